@@ -1,0 +1,76 @@
+// Command belfry is the scheduler's server, its host daemon and its client.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// group is a heading in the help text.
+type group string
+
+const (
+	groupWork    group = "Schedule and run work:"
+	groupExplain group = "See what happened:"
+	groupFleet   group = "Run servers and hosts:"
+	groupAdmin   group = "Administer:"
+)
+
+type listedCommand struct {
+	group group
+	build func() *cobra.Command
+}
+
+var commands []listedCommand
+
+// addCommand lists a top-level command. Each command's file calls it from init.
+func addCommand(g group, build func() *cobra.Command) {
+	commands = append(commands, listedCommand{g, build})
+}
+
+// exitStatus ends the program with that status, for a command that has already said why.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "belfry",
+		Short:         "Cron for a fleet of machines",
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	for _, g := range []group{groupWork, groupExplain, groupFleet, groupAdmin} {
+		root.AddGroup(&cobra.Group{ID: string(g), Title: string(g)})
+	}
+	for _, listed := range commands {
+		cmd := listed.build()
+		cmd.GroupID = string(listed.group)
+		root.AddCommand(cmd)
+	}
+	return root
+}
+
+func main() { os.Exit(run()) }
+
+func run() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	// A second signal ends a shutdown that is taking too long.
+	context.AfterFunc(ctx, stop)
+	err := newRootCommand().ExecuteContext(ctx)
+	if status, said := errors.AsType[exitStatus](err); said {
+		return int(status)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "belfry:", err)
+		return 1
+	}
+	return 0
+}
