@@ -1,0 +1,255 @@
+package journal
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"sort"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+const (
+	// Stream is the name of the journal's stream.
+	Stream = "BELFRY_JOURNAL"
+
+	appendSubject = "belfry.journal.append"
+	// A subscriber to appendSubject would also see the writes that the fence refused.
+	storedSubject = "belfry.journal.stored"
+)
+
+var (
+	// ErrFenced means that another writer appended first. The commit is not in the journal.
+	ErrFenced = errors.New("another server wrote to the journal first")
+	// ErrTrimmed means that the commits asked for are older than the journal's retention.
+	ErrTrimmed = errors.New("that part of the journal has been trimmed")
+)
+
+// Journal is the live journal. Its methods wait for JetStream through elections and outages, until their context ends.
+type Journal struct {
+	stream   stream
+	replicas int
+}
+
+// Open finds the journal, and creates it with that many replicas if there is none.
+func Open(ctx context.Context, conn *nats.Conn, replicas int) (*Journal, error) {
+	j, err := attach(conn, replicas)
+	if err != nil {
+		return nil, err
+	}
+	return j, j.stream.ensure(ctx, j.config())
+}
+
+func attach(conn *nats.Conn, replicas int) (*Journal, error) {
+	js, err := jetstream.New(conn)
+	return &Journal{stream: stream{js, Stream}, replicas: replicas}, err
+}
+
+func (j *Journal) config() jetstream.StreamConfig {
+	return jetstream.StreamConfig{
+		Description: "Belfry's journal: the only record of what happened",
+		Subjects:    []string{appendSubject},
+		RePublish:   &jetstream.RePublish{Source: appendSubject, Destination: storedSubject},
+		Replicas:    j.replicas,
+		Compression: jetstream.S2Compression,
+		Discard:     jetstream.DiscardNew,
+		DenyDelete:  true,
+	}
+}
+
+// Info describes the journal as the leader of its stream has it.
+type Info struct {
+	First    uint64    `json:"first"` // the oldest sequence kept; above 1 once trimmed
+	Last     uint64    `json:"last"`
+	Bytes    uint64    `json:"bytes"` // before compression
+	Replicas int       `json:"replicas"`
+	Leader   string    `json:"leader,omitempty"`
+	Peers    []Replica `json:"peers,omitempty"`
+}
+
+// Replica is a copy of the journal other than the leader's.
+type Replica struct {
+	Name    string `json:"name"`
+	Current bool   `json:"current"`
+}
+
+// Info's Last is at or past every commit acknowledged before the call.
+func (j *Journal) Info(ctx context.Context) (Info, error) {
+	raw, err := j.stream.info(ctx)
+	if err != nil {
+		return Info{}, err
+	}
+	info := Info{First: raw.State.FirstSeq, Last: raw.State.LastSeq, Bytes: raw.State.Bytes, Replicas: raw.Config.Replicas}
+	if raw.Cluster != nil {
+		info.Leader = raw.Cluster.Leader
+		for _, peer := range raw.Cluster.Replicas {
+			info.Peers = append(info.Peers, Replica{peer.Name, peer.Current && !peer.Offline && peer.Active < quorumWindow})
+		}
+	}
+	return info, nil
+}
+
+// Append commits lines after head, and returns once they are durable. Only one Append may be in flight.
+// After an error other than ErrFenced the commit may or may not be in the journal; reading it tells.
+func (j *Journal) Append(ctx context.Context, head Head, at time.Time, writer string, lines [][]byte) (Commit, error) {
+	commit, messages := Seal(head, at, writer, lines)
+	for _, m := range messages {
+		if err := persist(ctx, func(ctx context.Context) error { return j.put(ctx, m) }); err != nil {
+			return Commit{}, fmt.Errorf("append commit %d: %w", m.Seq, err)
+		}
+	}
+	return commit, nil
+}
+
+func (j *Journal) put(ctx context.Context, m Message) error {
+	_, err := j.stream.js.Publish(ctx, appendSubject, m.Raw, jetstream.WithExpectLastSequence(m.Seq-1), jetstream.WithRetryAttempts(0))
+	if !hasCode(err, jetstream.JSErrCodeStreamWrongLastSequence) {
+		return err
+	}
+	// The sequence is taken, perhaps by an earlier copy of this very message.
+	found, err := j.stream.fetch(ctx, m.Seq, 1)
+	switch {
+	case err != nil:
+		return err
+	case len(found) > 0 && bytes.Equal(found[0].data, m.Raw):
+		return nil
+	case len(found) > 0:
+		return ErrFenced
+	}
+	info, err := j.stream.info(ctx)
+	if err != nil {
+		return err
+	}
+	if info.State.LastSeq < m.Seq-1 {
+		return lostEnd(info.State.LastSeq, m.Seq-1)
+	}
+	return errNotCurrent
+}
+
+func lostEnd(last, seen uint64) error {
+	return damaged(last+1, "the journal ends before it, though it once reached commit %d", seen)
+}
+
+// Messages yields what is stored after a sequence, at least up to every commit acknowledged before the call.
+func (j *Journal) Messages(ctx context.Context, after uint64) Messages {
+	return func(yield func([]byte, error) bool) {
+		info, err := j.Info(ctx)
+		switch {
+		case err != nil:
+			yield(nil, err)
+		case after > info.Last:
+			yield(nil, lostEnd(info.Last, after))
+		default:
+			j.Between(ctx, after, info.Last)(yield)
+		}
+	}
+}
+
+// Between yields the messages after one sequence, up to and including another that is known to be stored.
+func (j *Journal) Between(ctx context.Context, after, last uint64) Messages {
+	return func(yield func([]byte, error) bool) {
+		next := after + 1
+		for m, err := range j.stream.between(ctx, after, last) {
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			if m.seq != next {
+				break
+			}
+			if next++; !yield(m.data, nil) {
+				return
+			}
+		}
+		if next <= last {
+			yield(nil, j.explainGap(ctx, next))
+		}
+	}
+}
+
+// explainGap tells trimming, which always leaves a snapshot past the gap, from loss.
+func (j *Journal) explainGap(ctx context.Context, seq uint64) error {
+	base, err := j.Base(ctx)
+	if errors.Is(err, ErrNoSnapshot) {
+		return damaged(seq, "it is missing")
+	}
+	if err != nil {
+		return err
+	}
+	defer base.Close()
+	if base.Head.Seq < seq {
+		return damaged(seq, "it is missing")
+	}
+	return fmt.Errorf("commit %d: %w; it now starts after commit %d", seq, ErrTrimmed, base.Head.Seq)
+}
+
+// Commits yields every commit after from, up to the present end. It halts on a gap or a broken hash.
+func (j *Journal) Commits(ctx context.Context, from Head) iter.Seq2[Commit, error] {
+	return NewChain(from).Commits(j.Messages(ctx, from.Seq))
+}
+
+// Message returns one message that is known to have been stored.
+func (j *Journal) Message(ctx context.Context, seq uint64) (Message, error) {
+	for raw, err := range j.Between(ctx, seq-1, seq) {
+		if err != nil {
+			return Message{}, err
+		}
+		m, err := ParseMessage(raw)
+		if _, newer := errors.AsType[*NewerFormatError](err); err != nil && !newer {
+			err = damaged(seq, "%v", err)
+		}
+		return m, err
+	}
+	return Message{}, fmt.Errorf("there is no commit %d", seq)
+}
+
+// Commit returns the commit whose Seq is seq.
+func (j *Journal) Commit(ctx context.Context, seq uint64) (Commit, error) {
+	m, err := j.Message(ctx, seq)
+	if err != nil {
+		return Commit{}, err
+	}
+	if m.Part == 0 && !m.More {
+		return Commit{Head{seq, m.Hash, m.Before + uint64(m.Count)}, seq, m.At, m.Writer, m.Lines}, nil
+	}
+	before := seq - uint64(m.Part) - 1
+	for commit, err := range NewChainAfter(before).Commits(j.Between(ctx, before, seq)) {
+		return commit, err
+	}
+	return Commit{}, fmt.Errorf("message %d is not the end of a commit", seq)
+}
+
+// Search bisects the journal for the first commit whose header satisfies past, which must
+// also hold for all later ones. It returns the sequence just before that commit, or the
+// journal's last if there is none: either way, the place to read on from.
+func (j *Journal) Search(ctx context.Context, past func(Header) bool) (uint64, error) {
+	info, err := j.Info(ctx)
+	if err != nil || info.Last == 0 {
+		return 0, err
+	}
+	skipped := sort.Search(int(info.Last-info.First+1), func(i int) bool {
+		if err != nil {
+			return true
+		}
+		var m Message
+		m, err = j.Message(ctx, info.First+uint64(i))
+		return err != nil || past(m.Header)
+	})
+	return info.First + uint64(skipped) - 1, err
+}
+
+// Watch calls stored with each message as JetStream stores it. Delivery is at most once,
+// so a follower reads whatever it finds that it has missed.
+func (j *Journal) Watch(stored func(seq uint64, raw []byte)) (*nats.Subscription, error) {
+	return j.stream.js.Conn().Subscribe(storedSubject, func(m *nats.Msg) {
+		line, _, _ := bytes.Cut(m.Data, lineEnd)
+		// A header that cannot be read is reported when the follower reads up to it.
+		if header, err := parseHeader(line); err == nil {
+			stored(header.Seq, m.Data)
+		}
+	})
+}

@@ -1,0 +1,149 @@
+package journal
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/goccy/go-json"
+	"github.com/klauspost/compress/s2"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// SnapshotFormat is the version of the envelope around a snapshot's contents.
+const SnapshotFormat = 1
+
+// ErrNoSnapshot means that there is no snapshot to start from.
+var ErrNoSnapshot = errors.New("there is no snapshot")
+
+// SnapshotHeader is a snapshot's first line. The contents follow, compressed and checksummed with S2.
+type SnapshotHeader struct {
+	Format int       `json:"snapshot"`
+	Head   Head      `json:"head"` // the last commit that it includes
+	At     time.Time `json:"at"`   // the time of that commit
+}
+
+// Snapshot is an open snapshot. Reading it gives the contents; damage shows as a read error.
+type Snapshot struct {
+	SnapshotHeader
+	io.Reader
+	io.Closer
+}
+
+// WriteSnapshot writes a snapshot of the state at head, whose contents come from fill.
+func WriteSnapshot(w io.Writer, head Head, at time.Time, fill func(io.Writer) error) error {
+	if err := json.NewEncoder(w).Encode(SnapshotHeader{SnapshotFormat, head, at}); err != nil {
+		return err
+	}
+	contents := s2.NewWriter(w, s2.WriterConcurrency(1), s2.WriterBlockSize(256<<10))
+	return errors.Join(fill(contents), contents.Close())
+}
+
+// OpenSnapshot reads a snapshot's header. It takes over closing r.
+func OpenSnapshot(r io.ReadCloser) (*Snapshot, error) {
+	buffered := bufio.NewReader(r)
+	s := &Snapshot{Reader: s2.NewReader(buffered, s2.ReaderAllocBlock(4096)), Closer: r}
+	line, err := buffered.ReadSlice('\n')
+	if err == nil {
+		err = json.Unmarshal(line, &s.SnapshotHeader)
+	}
+	switch {
+	case s.Format > SnapshotFormat:
+		err = &NewerFormatError{What: "snapshot", Found: s.Format, Known: SnapshotFormat}
+	case err != nil:
+		err = fmt.Errorf("the snapshot's header is unreadable: %w", err)
+	case s.Format < 1:
+		err = errors.New("the file is not a snapshot")
+	default:
+		return s, nil
+	}
+	r.Close()
+	return nil, err
+}
+
+// Copy writes out what has not been read of the snapshot, which should be all of it.
+func (s *Snapshot) Copy(w io.Writer) error {
+	return WriteSnapshot(w, s.Head, s.At, func(contents io.Writer) error {
+		_, err := io.Copy(contents, s.Reader)
+		return err
+	})
+}
+
+// Holds checks that head is a position in this journal, and not in one that was restored over or replaced.
+func (j *Journal) Holds(ctx context.Context, head Head) error {
+	m, err := j.Message(ctx, head.Seq)
+	if err == nil && m.Hash != head.Hash {
+		return fmt.Errorf("commit %d is not the one that it was made from", head.Seq)
+	}
+	return err
+}
+
+// The base snapshot stands in for trimmed commits, so it is replicated as they were.
+const (
+	baseBucket = "BELFRY_BASE"
+	baseObject = "snapshot"
+)
+
+// Base opens the snapshot that a trimmed journal starts from. It returns ErrNoSnapshot if the journal is whole.
+func (j *Journal) Base(ctx context.Context) (*Snapshot, error) {
+	var bucket jetstream.ObjectStore
+	err := persist(ctx, func(ctx context.Context) (err error) {
+		bucket, err = j.stream.js.ObjectStore(ctx, baseBucket)
+		return err
+	})
+	var object jetstream.ObjectResult
+	if err == nil {
+		object, err = bucket.Get(ctx, baseObject)
+	}
+	if errors.Is(err, jetstream.ErrBucketNotFound) || errors.Is(err, jetstream.ErrObjectNotFound) {
+		return nil, ErrNoSnapshot
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open the journal's base snapshot: %w", err)
+	}
+	return OpenSnapshot(object)
+}
+
+func (j *Journal) putBase(ctx context.Context, snapshot *Snapshot) error {
+	var bucket jetstream.ObjectStore
+	err := persist(ctx, func(ctx context.Context) (err error) {
+		bucket, err = j.stream.js.CreateOrUpdateObjectStore(ctx, jetstream.ObjectStoreConfig{
+			Bucket: baseBucket, Description: "The state that Belfry's trimmed journal starts from", Replicas: j.replicas,
+		})
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	r, w := io.Pipe()
+	defer r.Close()
+	go func() { w.CloseWithError(snapshot.Copy(w)) }()
+	_, err = bucket.Put(ctx, jetstream.ObjectMeta{Name: baseObject}, r)
+	return err
+}
+
+// Trim makes snapshot the journal's base and drops the commits that it covers, all but the last.
+// It drops nothing until the stored copy has been read back and verify has accepted it.
+func (j *Journal) Trim(ctx context.Context, snapshot *Snapshot, verify func(*Snapshot) error) error {
+	if err := j.Holds(ctx, snapshot.Head); err != nil {
+		return fmt.Errorf("the snapshot does not fit the journal: %w", err)
+	}
+	if err := j.putBase(ctx, snapshot); err != nil {
+		return fmt.Errorf("store the base snapshot: %w", err)
+	}
+	stored, err := j.Base(ctx)
+	if err != nil {
+		return err
+	}
+	defer stored.Close()
+	if stored.Head != snapshot.Head {
+		return fmt.Errorf("the base snapshot read back is of commit %d, not %d", stored.Head.Seq, snapshot.Head.Seq)
+	}
+	if err := verify(stored); err != nil {
+		return fmt.Errorf("verify the base snapshot: %w", err)
+	}
+	return j.stream.purge(ctx, snapshot.Head.Seq)
+}

@@ -1,0 +1,236 @@
+package journal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"strconv"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+const (
+	// A request that goes to a stopped or cut-off replica gets no answer, so it is tried
+	// again soon, with more patience each time in case the answer is merely slow.
+	firstPatience = 250 * time.Millisecond
+	maxPatience   = 4 * time.Second
+	retryPause    = 20 * time.Millisecond
+
+	readBatchMessages = 4096
+	readBatchBytes    = 4 << 20
+)
+
+// persist calls attempt until it gets an answer from JetStream or ctx ends.
+func persist(ctx context.Context, attempt func(context.Context) error) error {
+	for patience := firstPatience; ; patience = min(2*patience, maxPatience) {
+		limited, cancel := context.WithTimeout(ctx, patience)
+		err := attempt(limited)
+		cancel()
+		if !unanswered(err) {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("JetStream does not answer (%v): %w", err, context.Cause(ctx)) //nolint:errorlint // Callers test for the context's error.
+		case <-time.After(retryPause):
+		}
+	}
+}
+
+// Error codes of the JetStream API that nats.go has no name for.
+const (
+	codeClusterUnavailable jetstream.ErrorCode = 10008
+	codeNoPeers            jetstream.ErrorCode = 10005
+	codeStreamOffline      jetstream.ErrorCode = 10118
+	codeWriteInFlight      jetstream.ErrorCode = 10164
+)
+
+func hasCode(err error, codes ...jetstream.ErrorCode) bool {
+	if api, ok := errors.AsType[*jetstream.APIError](err); ok {
+		for _, code := range codes {
+			if api.ErrorCode == code {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+var errNotCurrent = errors.New("the replica is behind")
+
+// unanswered reports whether err leaves the outcome of a request open.
+func unanswered(err error) bool {
+	for _, open := range []error{
+		context.DeadlineExceeded, context.Canceled, nats.ErrTimeout, nats.ErrNoResponders, nats.ErrDisconnected,
+		nats.ErrReconnectBufExceeded, nats.ErrSlowConsumer, jetstream.ErrNoStreamResponse, errNotCurrent,
+	} {
+		if errors.Is(err, open) {
+			return true
+		}
+	}
+	return hasCode(err, codeClusterUnavailable, codeNoPeers, codeStreamOffline, codeWriteInFlight)
+}
+
+// stream reads one JetStream stream by sequence. It uses direct gets and no consumer, since
+// a consumer lives on one replica and stalls for seconds when that replica is lost.
+type stream struct {
+	js   jetstream.JetStream
+	name string
+}
+
+type stored struct {
+	seq  uint64
+	data []byte
+}
+
+// info asks the stream's leader for its state.
+func (s stream) info(ctx context.Context) (info *jetstream.StreamInfo, err error) {
+	err = persist(ctx, func(ctx context.Context) error {
+		handle, err := s.js.Stream(ctx, s.name)
+		if err != nil {
+			return err
+		}
+		if info = handle.CachedInfo(); !hasQuorum(info) {
+			return errNotCurrent
+		}
+		return nil
+	})
+	return info, err
+}
+
+// quorumWindow is under Raft's shortest election timeout in NATS, four seconds, and over its heartbeat, one.
+const quorumWindow = 2500 * time.Millisecond
+
+// hasQuorum reports whether the answer came from a leader that cannot have been replaced yet.
+// A leader that is cut off goes on answering for ten seconds or more.
+func hasQuorum(info *jetstream.StreamInfo) bool {
+	if info.Config.Replicas <= 1 || info.Cluster == nil {
+		return true
+	}
+	heard := 1
+	for _, peer := range info.Cluster.Replicas {
+		if peer.Active > 0 && peer.Active < quorumWindow {
+			heard++
+		}
+	}
+	return info.Cluster.Leader != "" && heard > info.Config.Replicas/2
+}
+
+// fetch returns up to limit messages from seq on, as far as the replica that answers has them.
+func (s stream) fetch(ctx context.Context, seq uint64, limit int) (batch []stored, err error) {
+	conn := s.js.Conn()
+	err = persist(ctx, func(ctx context.Context) error {
+		replies, err := conn.SubscribeSync(conn.NewInbox())
+		if err != nil {
+			return err
+		}
+		defer replies.Unsubscribe() //nolint:errcheck // It fails only on a closed connection.
+		request := fmt.Appendf(nil, `{"seq":%d,"batch":%d,"max_bytes":%d}`, seq, limit, readBatchBytes)
+		if err := conn.PublishRequest("$JS.API.DIRECT.GET."+s.name, replies.Subject, request); err != nil {
+			return err
+		}
+		for len(batch) < limit {
+			reply, err := replies.NextMsgWithContext(ctx)
+			if err != nil {
+				if len(batch) > 0 {
+					break
+				}
+				return err
+			}
+			switch status := reply.Header.Get("Status"); status {
+			case "":
+			case "204", "404": // The end of the batch; nothing stored from seq on.
+				return nil
+			default:
+				return fmt.Errorf("read %s: %s %s", s.name, status, reply.Header.Get("Description"))
+			}
+			at, err := strconv.ParseUint(reply.Header.Get(jetstream.SequenceHeader), 10, 64)
+			if err != nil {
+				return fmt.Errorf("read %s: %w", s.name, err)
+			}
+			batch = append(batch, stored{at, reply.Data})
+		}
+		return nil
+	})
+	return batch, err
+}
+
+// fetchKnown is fetch for a sequence that is known to have been stored: it waits out a replica that lags.
+// It returns nothing if the stream no longer holds seq or anything after it.
+func (s stream) fetchKnown(ctx context.Context, seq uint64, limit int) ([]stored, error) {
+	for tries := 1; ; tries++ {
+		batch, err := s.fetch(ctx, seq, limit)
+		if err != nil || len(batch) > 0 {
+			return batch, err
+		}
+		if tries%4 == 0 {
+			info, err := s.info(ctx)
+			if err != nil || info.State.Msgs == 0 || info.State.LastSeq < seq {
+				return nil, err
+			}
+			time.Sleep(retryPause)
+		}
+	}
+}
+
+// between yields the stored messages after one sequence, up to and including another.
+func (s stream) between(ctx context.Context, after, last uint64) iter.Seq2[stored, error] {
+	return func(yield func(stored, error) bool) {
+		// A reader that wants only a few messages should not pay for a full batch.
+		for limit := uint64(16); after < last; limit = min(4*limit, readBatchMessages) {
+			batch, err := s.fetchKnown(ctx, after+1, int(min(limit, last-after)))
+			if err != nil {
+				yield(stored{}, err)
+			}
+			if len(batch) == 0 {
+				return
+			}
+			for _, m := range batch {
+				if after = m.seq; after > last || !yield(m, nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// purge drops the messages before seq. Past the end, it makes seq the next to be stored.
+func (s stream) purge(ctx context.Context, seq uint64) error {
+	if seq <= 1 {
+		return nil // JetStream takes 0 to mean everything.
+	}
+	return persist(ctx, func(ctx context.Context) error {
+		handle, err := s.js.Stream(ctx, s.name)
+		if err != nil {
+			return err
+		}
+		return handle.Purge(ctx, jetstream.WithPurgeSequence(seq))
+	})
+}
+
+// ensure creates the stream unless it exists. An existing one keeps its settings, which an operator may have tuned.
+func (s stream) ensure(ctx context.Context, config jetstream.StreamConfig) error {
+	config.Name, config.Storage, config.AllowDirect = s.name, jetstream.FileStorage, true
+	err := persist(ctx, func(ctx context.Context) error {
+		_, err := s.js.Stream(ctx, s.name)
+		if errors.Is(err, jetstream.ErrStreamNotFound) {
+			_, err = s.js.CreateStream(ctx, config)
+		}
+		return err
+	})
+	if err != nil && !errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
+		return fmt.Errorf("open stream %s: %w", s.name, err)
+	}
+	return nil
+}
+
+// withoutFsync exempts a stream from an fsync a message. Replicated streams group their writes already.
+func withoutFsync(config jetstream.StreamConfig) jetstream.StreamConfig {
+	if config.Replicas <= 1 {
+		config.PersistMode = jetstream.AsyncPersistMode
+	}
+	return config
+}
