@@ -203,6 +203,9 @@ func FuzzCron(f *testing.F) {
 		if err != nil {
 			return
 		}
+		if cronIn(cron, "UTC").Words() == "" {
+			t.Fatal("a valid cron has no words")
+		}
 		after := time.Unix(unix%(1<<33), 0)
 		for _, next := range calendar.Upcoming(after, 3) {
 			if !next.After(after) {
