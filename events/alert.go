@@ -1,0 +1,102 @@
+package events
+
+import (
+	"slices"
+	"strings"
+	"time"
+)
+
+// AlertKind is something that people can ask to be told.
+type AlertKind string
+
+const (
+	AlertFailure     AlertKind = "failure"
+	AlertRecovery    AlertKind = "recovery"
+	AlertUnplaced    AlertKind = "unplaced"
+	AlertHostOffline AlertKind = "host_offline"
+	AlertBlocked     AlertKind = "blocked"
+	AlertOverdue     AlertKind = "overdue"
+	AlertPaused      AlertKind = "paused"
+)
+
+// AlertKinds lists every kind, in the order in which a notice gives them.
+var AlertKinds = []AlertKind{AlertFailure, AlertPaused, AlertUnplaced, AlertOverdue, AlertBlocked, AlertHostOffline, AlertRecovery}
+
+// WebhookName stands for an address, which may hold a secret and so lives in the server's environment.
+type WebhookName string
+
+// Check refuses anything but a short name, and never repeats what may be the secret address.
+func (w WebhookName) Check() error {
+	if slug.check(string(w)) != nil {
+		return Problemf(Invalid, "", "must be a short lowercase name, not an address").
+			Try("write ops, and give the servers the address in %s", WebhookName("ops").Variable())
+	}
+	return nil
+}
+
+// Variable is the environment variable that holds the address.
+func (w WebhookName) Variable() string {
+	return "BELFRY_WEBHOOK_" + strings.ToUpper(strings.ReplaceAll(string(w), "-", "_"))
+}
+
+// AlertSink is where a project's alerts go: to a profile or to a webhook.
+type AlertSink struct {
+	Profile ProfileName `json:"profile,omitempty" doc:"A profile to run with the notice as its inputs"`
+	Webhook WebhookName `json:"webhook,omitempty" doc:"The address is in the servers' BELFRY_WEBHOOK_<NAME>"`
+	On      []AlertKind `json:"on,omitempty" doc:"failure, recovery, unplaced, host_offline, blocked, overdue or paused; all if left out"`
+}
+
+// Wants reports whether alerts of this kind go to the sink.
+func (s AlertSink) Wants(kind AlertKind) bool { return len(s.On) == 0 || slices.Contains(s.On, kind) }
+
+func (s AlertSink) check() error {
+	if (s.Profile == "") == (s.Webhook == "") {
+		return Problemf(Invalid, "", "an alert goes to either a profile or a webhook").Try("give one of them")
+	}
+	return first(ifSet("profile", s.Profile), ifSet("webhook", s.Webhook),
+		checkEach("on", s.On, MaxListItems, func(kind AlertKind) error { return checkOneOf("", kind, AlertKinds...) }))
+}
+
+// AlertRaised waits to be grouped with whatever else is raised by GroupAt.
+type AlertRaised struct {
+	About
+	Kind    AlertKind `json:"kind"`
+	Message string    `json:"message"`
+	GroupAt time.Time `json:"group_at"`
+}
+
+// AlertGroup counts the alerts of one kind and quotes the first few.
+type AlertGroup struct {
+	Kind     AlertKind `json:"kind"`
+	Count    int       `json:"count"`
+	Examples []string  `json:"examples"`
+}
+
+// NoticeBody is what a webhook or a profile receives. Slack shows its text.
+type NoticeBody struct {
+	Text    string       `json:"text"`
+	Project ProjectName  `json:"project"`
+	Alerts  []AlertGroup `json:"alerts"`
+}
+
+// Notice is one message to one sink.
+type Notice struct {
+	ID   NoticeID   `json:"notice_id"`
+	Sink AlertSink  `json:"sink"`
+	Body NoticeBody `json:"body"`
+}
+
+// AlertsGrouped empties the project's raised alerts into notices.
+type AlertsGrouped struct {
+	About
+	Notices []Notice `json:"notices"`
+}
+
+// NoticeAttempted settles the notice, unless it has a time to try again.
+type NoticeAttempted struct {
+	About
+	Notice  NoticeID  `json:"notice_id"`
+	Attempt int       `json:"attempt"`
+	Error   string    `json:"error,omitempty"`
+	RetryAt time.Time `json:"retry_at,omitzero"`
+}

@@ -1,0 +1,87 @@
+package events
+
+// Catalogue lists every type of event. A name here is stored in journals and
+// published to subscribers, so it never changes.
+var Catalogue = []Kind{
+	kind[LeaderElected]("leader.elected", "An engine took over the decisions."),
+	kind[LeaderResigned]("leader.resigned", "The leader stopped cleanly."),
+	kind[EpochOpened]("epoch.opened", "The journal was restored from a backup."),
+	kind[FiringHeld]("firing.held", "No schedule fires until an admin releases firing."),
+	kind[FiringReleased]("firing.released", "An admin let schedules fire again."),
+
+	kind[ProjectCreated]("project.created", "A project was created."),
+	kind[ProjectConfigured]("project.configured", "A project's settings changed."),
+	kind[ProjectPaused]("project.paused", "A project's schedules stopped firing."),
+	kind[ProjectResumed]("project.resumed", "A project's schedules fire again."),
+	kind[TokenCreated]("token.created", "A token was issued. Only its hash is recorded."),
+	kind[TokenRevoked]("token.revoked", "A token stopped working."),
+
+	kind[ScriptSaved]("script.saved", "A script's draft changed."),
+	kind[ScriptDeleted]("script.deleted", "A script was deleted."),
+	kind[WorkflowSaved]("workflow.saved", "A workflow's draft changed."),
+	kind[WorkflowDeleted]("workflow.deleted", "A workflow was deleted."),
+	kind[EndpointSaved]("endpoint.saved", "An endpoint's draft changed."),
+	kind[EndpointPublished]("endpoint.published", "An endpoint froze a copy of its target."),
+	kind[EndpointDeleted]("endpoint.deleted", "An endpoint was deleted."),
+
+	kind[ScheduleCreated]("schedule.created", "A schedule was created."),
+	kind[ScheduleUpdated]("schedule.updated", "A schedule's definition was replaced."),
+	kind[ScheduleDeleted]("schedule.deleted", "A schedule was deleted."),
+	kind[SchedulePaused]("schedule.paused", "A schedule was paused, by someone or by its failures."),
+	kind[ScheduleResumed]("schedule.resumed", "A schedule was resumed."),
+	kind[ScheduleReset]("schedule.reset", "A schedule's due time was reset after a wrong clock."),
+	kind[ScheduleMissed]("schedule.missed", "Occurrences passed while nothing could fire them."),
+	kind[RetryBooked]("retry.booked", "A failed run will be tried again."),
+	kind[RetryCleared]("retry.cleared", "A booked retry will not happen."),
+
+	kind[RunCreated]("run.created", "A run began, or joined a queue."),
+	kind[RunSkipped]("run.skipped", "An occurrence came due and was not run."),
+	kind[RunQueued]("run.queued", "A queued run now waits for something else."),
+	kind[RunStarted]("run.started", "A queued run began."),
+	kind[RunStopping]("run.stopping", "A run is ending early and its work is being stopped."),
+	kind[RunFinished]("run.finished", "A run ended."),
+
+	kind[CrewWaiting]("crew.waiting", "A step waits, and why."),
+	kind[StepExpanded]("step.expanded", "A step became one step for each matching host."),
+	kind[StepLocked]("step.locked", "A step took its locks."),
+	kind[StepDispatched]("step.dispatched", "A step was given to a host."),
+	kind[StepStarted]("step.started", "The host started the step's work."),
+	kind[StepRefused]("step.refused", "The host did not take the step. No attempt was spent."),
+	kind[StepUnknown]("step.unknown", "The step's host fell silent."),
+	kind[StepFound]("step.found", "The step's host is back."),
+	kind[StepRetried]("step.retried", "An attempt of the step failed and another follows."),
+	kind[StepFinished]("step.finished", "A step ended."),
+	kind[DispatchStopping]("dispatch.stopping", "A host is told to end some work."),
+	kind[DispatchEnded]("dispatch.ended", "Work left its host, apart from the end of its step."),
+	kind[DispatchRecalled]("dispatch.recalled", "A host's ledger shows work that the restored journal lacks."),
+
+	kind[CardAdded]("card.added", "Someone put a card on the board."),
+	kind[CardClaimed]("card.claimed", "A worker took a card, or renewed its lease."),
+	kind[CardReturned]("card.returned", "A card went back on the board."),
+	kind[CardClosed]("card.closed", "A card was done, failed or removed."),
+
+	kind[HostJoined]("host.joined", "A host was admitted to the fleet."),
+	kind[HostRemoved]("host.removed", "A host was removed from the fleet."),
+	kind[HostOnline]("host.online", "A host connected."),
+	kind[HostOffered]("host.offered", "What a host can do changed."),
+	kind[HostOffline]("host.offline", "A host stopped or fell silent."),
+	kind[HostDrained]("host.drained", "A host was closed to new work, or opened again."),
+	kind[HostReconciled]("host.reconciled", "A host has reported its ledger since the restore."),
+	kind[HostShed]("host.shed", "A host's outbox was full and it dropped something."),
+
+	kind[HostScheduleSaved]("host_schedule.saved", "A host schedule was created, edited or deleted."),
+	kind[HostScheduleHeard]("host_schedule.heard", "The host holds this version of a host schedule."),
+	kind[HostScheduleRequested]("host_schedule.requested", "Someone asked the host to run it now."),
+	kind[HostScheduleFired]("host_schedule.fired", "The host fired a host schedule."),
+	kind[HostScheduleMissed]("host_schedule.missed", "Ticks passed while the host was not running."),
+
+	kind[SandboxSaved]("sandbox.saved", "A sandbox was created or redefined."),
+	kind[SandboxLaunching]("sandbox.launching", "The engine asked for a launch."),
+	kind[SandboxFailed]("sandbox.failed", "A launch failed, or the sandbox stopped reporting."),
+	kind[SandboxStopped]("sandbox.stopped", "Someone stopped a sandbox."),
+	kind[SandboxMaintenance]("sandbox.maintenance", "A sandbox's maintenance window opened or closed."),
+
+	kind[AlertRaised]("alert.raised", "Something happened that people asked to be told."),
+	kind[AlertsGrouped]("alert.grouped", "Raised alerts were gathered into notices."),
+	kind[NoticeAttempted]("alert.attempted", "A notice was delivered, or its delivery failed."),
+}

@@ -1,0 +1,146 @@
+package events
+
+import (
+	"time"
+
+	"github.com/belfry/belfry/events/trigger"
+)
+
+// Outcome is how a fire of a host schedule went.
+type Outcome string
+
+const (
+	OutcomeStarted         Outcome = "started"
+	OutcomeWorked          Outcome = "worked"
+	OutcomeDrained         Outcome = "drained"
+	OutcomeSkippedBusy     Outcome = "skipped_busy"
+	OutcomeRefusedCap      Outcome = "refused_cap"
+	OutcomeRefusedCron     Outcome = "refused_cron"
+	OutcomeRefusedDir      Outcome = "refused_dir"
+	OutcomeRefusedProfile  Outcome = "refused_profile"
+	OutcomeRefusedDisabled Outcome = "refused_disabled"
+	OutcomeWorkerFailed    Outcome = "worker_failed"
+	OutcomeError           Outcome = "error"
+)
+
+// Status is the status of a run with this outcome.
+func (o Outcome) Status() Status {
+	switch o {
+	case OutcomeStarted:
+		return Running
+	case OutcomeWorked, OutcomeDrained:
+		return Succeeded
+	case OutcomeSkippedBusy, OutcomeRefusedCap, OutcomeRefusedDisabled:
+		return Skipped
+	}
+	return Failed
+}
+
+// EditVersion orders the edits of a host schedule. It is the engine's time in
+// milliseconds, which a host estimates from the last order it had, and always
+// exceeds the version that the edit replaced.
+type EditVersion int64
+
+// Next is the version of an edit made at that time, over version v.
+func (v EditVersion) Next(engineTime time.Time) EditVersion {
+	return max(v+1, EditVersion(engineTime.UnixMilli()))
+}
+
+// HostScheduleSpec is the definition of a host schedule, which either side may edit.
+type HostScheduleSpec struct {
+	ID      HostScheduleID `json:"id"`
+	Profile ProfileName    `json:"profile"`
+	Cron    string         `json:"cron"`
+	Dir     string         `json:"dir"`
+	Enabled bool           `json:"enabled"`
+	Version EditVersion    `json:"version"`
+	Deleted bool           `json:"deleted,omitempty"`
+}
+
+// Supersedes is the whole merge rule, and both sides use it: a delete is
+// final, else the later edit wins, and content breaks a tie.
+func (s HostScheduleSpec) Supersedes(other HostScheduleSpec) bool {
+	switch {
+	case s.Deleted != other.Deleted:
+		return s.Deleted
+	case s.Version != other.Version:
+		return s.Version > other.Version
+	case s.Enabled != other.Enabled:
+		return other.Enabled
+	}
+	return string(s.Profile)+"\n"+s.Cron+"\n"+s.Dir > string(other.Profile)+"\n"+other.Cron+"\n"+other.Dir
+}
+
+// Check reports a definition that no host could run.
+func (s HostScheduleSpec) Check() error {
+	_, badCron := trigger.CompileIn(s.Cron, time.UTC)
+	return first(Within("id", s.ID.Check()), Within("profile", s.Profile.Check()), Within("", badCron), checkLength("dir", len(s.Dir), 1024, "bytes"))
+}
+
+// HostScheduleSaved is the edit that won.
+type HostScheduleSaved struct {
+	About
+	Spec HostScheduleSpec `json:"spec"`
+}
+
+// HostScheduleHeard is the host's word that it holds the engine's definition.
+type HostScheduleHeard struct {
+	About
+	ID        HostScheduleID `json:"host_schedule_id"`
+	Version   EditVersion    `json:"version"`
+	NextRunAt time.Time      `json:"next_run_at,omitzero"`
+}
+
+// RunNow asks a host to fire a host schedule outside its calendar.
+type RunNow struct {
+	ID HostScheduleID `json:"host_schedule_id"`
+	// Request makes the run's id, with HostRunID, so a repeated order starts nothing.
+	Request  RunID     `json:"request_id"`
+	Deadline time.Time `json:"deadline"`
+}
+
+// HostScheduleRequested is resent to the host until it fires or the deadline passes.
+type HostScheduleRequested struct {
+	About
+	RunNow
+}
+
+// HostFire is a host's record of one fire. If the outcome is started, the work
+// goes on as HostFireDispatch of the run, and its end is reported like any other.
+type HostFire struct {
+	ID      HostScheduleID `json:"host_schedule_id"`
+	Profile ProfileName    `json:"profile"`
+	// Request is set for a run-now, whose DueAt is no tick.
+	Request   RunID     `json:"request_id,omitempty"`
+	DueAt     time.Time `json:"due_at"`
+	FiredAt   time.Time `json:"fired_at"`
+	Outcome   Outcome   `json:"outcome"`
+	Message   string    `json:"message,omitempty"`
+	NextRunAt time.Time `json:"next_run_at,omitzero"`
+}
+
+// HostFireDispatch names the work of a host schedule's run.
+func HostFireDispatch(run RunID) DispatchID { return NewDispatchID(run, MainStep, 1, 1) }
+
+// HostScheduleFired creates a run, in the first project that the host serves.
+type HostScheduleFired struct {
+	About
+	Report ReportNumber `json:"report"`
+	HostFire
+}
+
+// HostMiss is a host's record of ticks that it did not fire.
+type HostMiss struct {
+	ID        HostScheduleID `json:"host_schedule_id"`
+	Count     int            `json:"count"`
+	From      time.Time      `json:"from"`
+	To        time.Time      `json:"to"`
+	NextRunAt time.Time      `json:"next_run_at,omitzero"`
+}
+
+// HostScheduleMissed accounts for ticks, which a host never fires late.
+type HostScheduleMissed struct {
+	About
+	Report ReportNumber `json:"report"`
+	HostMiss
+}

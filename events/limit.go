@@ -1,0 +1,36 @@
+package events
+
+import "strings"
+
+// Limits on what users bring. Together they keep one dispatch within a 1 MiB
+// NATS message, and each value within the 128 KiB that Linux allows one
+// environment variable.
+const (
+	MaxInputsBytes = 64 << 10
+	// MaxScriptBytes bounds a script as JSON encodes it.
+	MaxScriptBytes     = 512 << 10
+	MaxStepOutputBytes = 16 << 10
+	// MaxRunOutputBytes bounds the outputs of all the steps of a run together.
+	MaxRunOutputBytes = 96 << 10
+	MaxJSONDepth      = 64
+	MaxSteps          = 1000
+	MaxTextBytes      = 2000
+	MaxCardBodyBytes  = 64 << 10
+	MaxTimeoutSecs    = 366 * daySecs
+	MaxListItems      = 100
+	// MaxOfferItems bounds each list in a host's offer.
+	MaxOfferItems    = 2000
+	MaxHostSchedules = 10000
+	// MaxListedHosts bounds the hosts that an event explains.
+	MaxListedHosts = 12
+
+	daySecs = 24 * 60 * 60
+)
+
+// Clip shortens text from a host or a worker to MaxTextBytes, visibly.
+func Clip(text string) string {
+	if len(text) <= MaxTextBytes {
+		return text
+	}
+	return strings.ToValidUTF8(text[:MaxTextBytes], "") + "…"
+}

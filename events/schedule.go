@@ -1,0 +1,78 @@
+package events
+
+import "time"
+
+// Arming is where a schedule stands in its calendar.
+type Arming struct {
+	// NextDue is the nominal time of the next occurrence, and zero for never.
+	NextDue time.Time `json:"next_due_at,omitzero"`
+	// Armed counts how often the schedule was given a new calendar. It is part of each run's id.
+	Armed int `json:"armed"`
+}
+
+// ScheduleCreated carries the whole definition.
+type ScheduleCreated struct {
+	About
+	ID   ScheduleID   `json:"schedule_id"`
+	Spec ScheduleSpec `json:"spec"`
+	Arming
+}
+
+// ScheduleUpdated carries the whole definition.
+type ScheduleUpdated struct {
+	About
+	Spec ScheduleSpec `json:"spec"`
+	Arming
+}
+
+// ScheduleDeleted leaves runs that have started to finish.
+type ScheduleDeleted struct{ About }
+
+// SchedulePaused has a reason when no person did it.
+type SchedulePaused struct {
+	About
+	Reason  Reason `json:"reason,omitempty"`
+	Message string `json:"message,omitempty"`
+}
+
+// ScheduleResumed arms the schedule from now; a once is armed for its old instant.
+type ScheduleResumed struct {
+	About
+	Arming
+}
+
+// ScheduleReset forgets occurrences that a wrong clock brought.
+type ScheduleReset struct {
+	About
+	Arming
+}
+
+// ScheduleMissed accounts for Count occurrences, the first due at From and the last at To.
+type ScheduleMissed struct {
+	About
+	Count   int       `json:"count"`
+	From    time.Time `json:"from"`
+	To      time.Time `json:"to"`
+	NextDue time.Time `json:"next_due_at,omitzero"`
+}
+
+// Retry is an attempt that is yet to be made.
+type Retry struct {
+	Request RunID     `json:"request_id"`
+	Attempt int       `json:"attempt"`
+	DueAt   time.Time `json:"due_at"`
+	RetryAt time.Time `json:"retry_at"`
+}
+
+// RetryBooked concerns the run that failed.
+type RetryBooked struct {
+	About
+	Retry
+}
+
+// RetryCleared drops one booked retry.
+type RetryCleared struct {
+	About
+	Request RunID  `json:"request_id"`
+	Reason  Reason `json:"reason"`
+}

@@ -1,0 +1,195 @@
+package events
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+// RunOn limits the hosts for a step: any, sandbox, own, host:<id> or label:<key>=<value>.
+type RunOn string
+
+const (
+	RunOnAny     RunOn = "any"
+	RunOnSandbox RunOn = "sandbox"
+	RunOnOwn     RunOn = "own"
+)
+
+// RunOnHost pins a step to one host.
+func RunOnHost(id HostID) RunOn { return RunOn("host:" + id) }
+
+// Host returns the host that r pins, if it pins one.
+func (r RunOn) Host() (HostID, bool) {
+	id, pinned := strings.CutPrefix(string(r), "host:")
+	return HostID(id), pinned
+}
+
+// Label returns the label that r asks for, if it asks for one.
+func (r RunOn) Label() (key, value string, asked bool) {
+	pair, labelled := strings.CutPrefix(string(r), "label:")
+	key, value, paired := strings.Cut(pair, "=")
+	return key, value, labelled && paired && key != ""
+}
+
+// Check reports a value that is none of the five forms.
+func (r RunOn) Check() error {
+	if id, pinned := r.Host(); pinned {
+		return id.Check()
+	}
+	if _, _, asked := r.Label(); asked {
+		return checkLength("", len(r), 400, "bytes")
+	}
+	return checkOneOf("", r, RunOnAny, RunOnSandbox, RunOnOwn, "host:<id>", "label:<key>=<value>")
+}
+
+// Fallback says what a step does when no host that its RunOn allows could ever take it.
+type Fallback string
+
+const (
+	FallbackSkip Fallback = "skip"
+	FallbackNone Fallback = "none"
+	FallbackAny  Fallback = "any"
+)
+
+// Check reports an unknown value.
+func (f Fallback) Check() error { return checkOneOf("", f, FallbackSkip, FallbackNone, FallbackAny) }
+
+// EachHost runs a step on every host that matches.
+type EachHost struct {
+	MaxParallel int `json:"max_parallel,omitempty" doc:"How many hosts at a time; all of them if left out"`
+}
+
+// Execution says where and how work runs. On a schedule, it fills in what a
+// step leaves out, and its locks are held for the whole run.
+type Execution struct {
+	Repo          RepoName   `json:"repo,omitempty" doc:"The repository that the host must have; the work starts in its checkout"`
+	RunOn         RunOn      `json:"runOn,omitempty" doc:"any (default), sandbox, own, host:<id> or label:<key>=<value>"`
+	RunOnFallback Fallback   `json:"runOnFallback,omitempty" doc:"When no such host could take it: skip (default), none (fail) or any (try other hosts)"`
+	EachHost      *EachHost  `json:"each_host,omitempty" doc:"Run on every host that matches"`
+	TimeoutSecs   int        `json:"timeout_secs,omitempty" doc:"The host ends each execution after this long"`
+	Locks         []LockName `json:"locks,omitempty" doc:"Project locks to hold meanwhile"`
+}
+
+func (x Execution) normalize() (Execution, error) {
+	badLock := checkEach("locks", x.Locks, MaxListItems, LockName.Check)
+	x.Locks = sortedSet(x.Locks)
+	return x, first(badLock, ifSet("repo", x.Repo), ifSet("runOn", x.RunOn), ifSet("runOnFallback", x.RunOnFallback),
+		checkRange("each_host.max_parallel", orDefault(x.EachHost, EachHost{}).MaxParallel, 0, 100000),
+		checkRange("timeout_secs", x.TimeoutSecs, 0, MaxTimeoutSecs))
+}
+
+// WorkKind says what a host is asked to run.
+type WorkKind string
+
+const (
+	WorkScript  WorkKind = "script"
+	WorkProfile WorkKind = "profile"
+	WorkCrew    WorkKind = "crew"
+)
+
+// Step is one step of a workflow. It names exactly one of a script, a profile and a crew.
+type Step struct {
+	ID      StepID      `json:"id"`
+	Needs   []StepID    `json:"needs,omitempty" doc:"Steps that must have succeeded or been skipped first"`
+	Script  SourceName  `json:"script,omitempty"`
+	Profile ProfileName `json:"profile,omitempty"`
+	Crew    ProfileName `json:"crew,omitempty"`
+	Execution
+}
+
+// Work returns what the step runs; the name is empty for a script.
+func (s *Step) Work() (WorkKind, ProfileName) {
+	switch {
+	case s.Script != "":
+		return WorkScript, ""
+	case s.Crew != "":
+		return WorkCrew, s.Crew
+	}
+	return WorkProfile, s.Profile
+}
+
+func (s Step) normalize() (Step, error) {
+	var badExecution, badWork error
+	s.Execution, badExecution = s.Execution.normalize()
+	s.Needs = sortedSet(s.Needs)
+	if all := string(s.Script) + string(s.Profile+s.Crew); all == "" || all != cmp.Or(string(s.Script), string(s.Profile), string(s.Crew)) {
+		badWork = Problemf(Invalid, "", "a step runs exactly one of script, profile and crew").Try("give one of them")
+	}
+	return s, first(Within("id", s.ID.Check()), badWork,
+		ifSet("script", s.Script), ifSet("profile", s.Profile), ifSet("crew", s.Crew), badExecution)
+}
+
+// WorkflowSpec is steps joined by needs.
+type WorkflowSpec struct {
+	Steps []Step `json:"steps"`
+}
+
+// Normalize checks the workflow's form, and refuses cycles and unknown steps.
+func (w WorkflowSpec) Normalize() (WorkflowSpec, error) {
+	if len(w.Steps) == 0 {
+		return w, Problemf(Invalid, "steps", "a workflow needs at least one step").Try(`add one, such as {"id":"build","profile":"build"}`)
+	}
+	var normal WorkflowSpec
+	position := map[StepID]int{}
+	err := checkEach("steps", w.Steps, MaxSteps, func(s Step) (err error) {
+		if _, taken := position[s.ID]; taken {
+			return Problemf(Invalid, "id", "two steps are called %q", s.ID).Try("rename one")
+		}
+		position[s.ID] = len(normal.Steps)
+		s, err = s.normalize()
+		normal.Steps = append(normal.Steps, s)
+		return err
+	})
+	if err != nil {
+		return w, err
+	}
+	return normal, normal.checkNeeds(position)
+}
+
+func (w WorkflowSpec) checkNeeds(position map[StepID]int) error {
+	cleared := map[StepID]bool{}
+	var trail []string
+	var visit func(int) error
+	visit = func(i int) error {
+		step := &w.Steps[i]
+		if cleared[step.ID] {
+			return nil
+		}
+		field := fmt.Sprintf("steps[%d].needs", i)
+		if start := slices.Index(trail, string(step.ID)); start >= 0 {
+			return Problemf(Invalid, field, "the steps form a cycle: %s needs %s", strings.Join(trail[start:], " needs "), step.ID).Try("remove one of those needs")
+		}
+		trail = append(trail, string(step.ID))
+		for _, need := range step.Needs {
+			at, known := position[need]
+			if !known {
+				return Problemf(Invalid, field, "there is no step %.80q", need).Try("name the id of another step")
+			}
+			if err := visit(at); err != nil {
+				return err
+			}
+		}
+		trail, cleared[step.ID] = trail[:len(trail)-1], true
+		return nil
+	}
+	for i := range w.Steps {
+		if err := visit(i); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// CheckScript reports source text that cannot be stored or run.
+func CheckScript(source string) error {
+	if strings.TrimSpace(source) == "" {
+		return Problemf(Invalid, "source", "is empty").Try("give the script's text")
+	}
+	if !utf8.ValidString(source) || strings.ContainsRune(source, 0) {
+		return Problemf(Invalid, "source", "is not UTF-8 text").Try("save it as UTF-8, or install a binary on the host as a profile")
+	}
+	encoded, err := Marshal(source)
+	return first(err, checkLength("source", len(encoded), MaxScriptBytes, "bytes"))
+}
