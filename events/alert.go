@@ -57,12 +57,13 @@ func (s AlertSink) check() error {
 		checkEach("on", s.On, MaxListItems, func(kind AlertKind) error { return checkOneOf("", kind, AlertKinds...) }))
 }
 
-// AlertRaised waits to be grouped with whatever else is raised by GroupAt.
+// AlertRaised waits to be grouped with whatever else is raised by GroupAt,
+// which is left out when no sink wants it.
 type AlertRaised struct {
 	About
 	Kind    AlertKind `json:"kind"`
 	Message string    `json:"message"`
-	GroupAt time.Time `json:"group_at"`
+	GroupAt time.Time `json:"group_at,omitzero"`
 }
 
 // AlertGroup counts the alerts of one kind and quotes the first few.
@@ -92,11 +93,19 @@ type AlertsGrouped struct {
 	Notices []Notice `json:"notices"`
 }
 
-// NoticeAttempted settles the notice, unless it has a time to try again.
+// NoticeAttempted comes before the webhook's post, or after the creation of the profile's run.
 type NoticeAttempted struct {
 	About
+	Notice  NoticeID `json:"notice_id"`
+	Attempt int      `json:"attempt"`
+	// RetryAt is when a post that got no answer is made again.
+	RetryAt time.Time `json:"retry_at,omitzero"`
+}
+
+// NoticeAnswered settles the notice, unless it has a time to try again.
+type NoticeAnswered struct {
+	About
 	Notice  NoticeID  `json:"notice_id"`
-	Attempt int       `json:"attempt"`
 	Error   string    `json:"error,omitempty"`
 	RetryAt time.Time `json:"retry_at,omitzero"`
 }

@@ -83,5 +83,6 @@ var Catalogue = []Kind{
 
 	kind[AlertRaised]("alert.raised", "Something happened that people asked to be told."),
 	kind[AlertsGrouped]("alert.grouped", "Raised alerts were gathered into notices."),
-	kind[NoticeAttempted]("alert.attempted", "A notice was delivered, or its delivery failed."),
+	kind[NoticeAttempted]("alert.attempted", "A notice is being delivered."),
+	kind[NoticeAnswered]("alert.answered", "A notice was delivered, or its delivery failed."),
 }
