@@ -43,7 +43,7 @@ func (w WebhookName) Variable() string {
 type AlertSink struct {
 	Profile ProfileName `json:"profile,omitempty" doc:"A profile to run with the notice as its inputs"`
 	Webhook WebhookName `json:"webhook,omitempty" doc:"The address is in the servers' BELFRY_WEBHOOK_<NAME>"`
-	On      []AlertKind `json:"on,omitempty" doc:"failure, recovery, unplaced, host_offline, blocked, overdue or paused; all if left out"`
+	On      []AlertKind `json:"on,omitempty" enum:"failure,recovery,unplaced,host_offline,blocked,overdue,paused" doc:"All kinds if left out"`
 }
 
 // Wants reports whether alerts of this kind go to the sink.

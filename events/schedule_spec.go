@@ -35,7 +35,7 @@ type ScheduleDraft struct {
 	Target           Target          `json:"target"`
 	Inputs           JSON            `json:"inputs" doc:"A JSON object that the work receives; {} if there is none"`
 	Enabled          *bool           `json:"enabled,omitempty" doc:"Default true"`
-	OnOverlap        *Overlap        `json:"on_overlap,omitempty" doc:"skip (default), queue, parallel or replace"`
+	OnOverlap        *Overlap        `json:"on_overlap,omitempty" enum:"skip,queue,parallel,replace" doc:"skip (default), queue, parallel or replace"`
 	QueueCap         *int            `json:"queue_cap,omitempty" doc:"Most runs that may be queued; only with on_overlap queue"`
 	MaxAttempts      *int            `json:"max_attempts,omitempty" doc:"1-10, counting the first; default 1"`
 	RetryBackoffSecs *int            `json:"retry_backoff_secs,omitempty" doc:"1-86400; default 60"`
@@ -48,7 +48,7 @@ type Options struct {
 	Description string `json:"description,omitempty"`
 	Execution
 	RetryLost               bool      `json:"retry_lost,omitempty" doc:"Retry a run whose host was lost, though its work may still be going"`
-	RetryBackoff            Backoff   `json:"retry_backoff,omitempty" doc:"fixed (default), or exponential: the delay doubles with each attempt, up to a day"`
+	RetryBackoff            Backoff   `json:"retry_backoff,omitempty" enum:"fixed,exponential" doc:"fixed (default), or exponential: the delay doubles with each attempt, up to a day"`
 	NoRetryExitCodes        []int     `json:"no_retry_exit_codes,omitempty" doc:"Exit codes that are not retried"`
 	PauseAfterFailures      int       `json:"pause_after_failures,omitempty" doc:"Pause after this many occurrences in a row have failed"`
 	MaxRunsPerDay           int       `json:"max_runs_per_day,omitempty" doc:"Skip occurrences past this many in a calendar day of the cron's zone, or of UTC"`

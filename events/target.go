@@ -18,9 +18,9 @@ const (
 
 // Target is what a run runs.
 type Target struct {
-	Kind   TargetKind `json:"kind" doc:"script, workflow, endpoint or profile"`
+	Kind   TargetKind `json:"kind" enum:"script,workflow,endpoint,profile"`
 	Name   string     `json:"name,omitempty" doc:"folder/name of a script or workflow, or a profile's name"`
-	Method string     `json:"method,omitempty" doc:"An endpoint's method"`
+	Method string     `json:"method,omitempty" enum:"GET,POST,PUT,PATCH,DELETE" doc:"An endpoint's method"`
 	Path   string     `json:"path,omitempty" doc:"An endpoint's path"`
 }
 
@@ -50,7 +50,7 @@ func (t Target) String() string { return string(t.Kind) + " " + cmp.Or(t.Name, t
 
 // Route identifies an endpoint in its project.
 type Route struct {
-	Method string `json:"method" doc:"GET, POST, PUT, PATCH or DELETE"`
+	Method string `json:"method" enum:"GET,POST,PUT,PATCH,DELETE"`
 	Path   string `json:"path" doc:"Starts with /, and has no query or fragment"`
 }
 
@@ -73,7 +73,7 @@ func (r Route) String() string { return r.Method + " " + r.Path }
 type EndpointSpec struct {
 	Route
 	Target Target `json:"target" doc:"A script or workflow"`
-	Roles  []Role `json:"roles,omitempty" doc:"Who may call it: the lowest project role that may, and scheduler for schedules. With none, only admins"`
+	Roles  []Role `json:"roles,omitempty" enum:"viewer,member,editor,admin,scheduler" doc:"Who may call it: the lowest project role that may, and scheduler for schedules. With none, only admins"`
 }
 
 // Normalize checks the endpoint's form.

@@ -32,14 +32,17 @@ func (w Window) normalize(zone string) (Window, error) {
 	switch w {
 	case Window{Cron: w.Cron, DurationSecs: w.DurationSecs, Timezone: w.Timezone}:
 		opens, err := trigger.Trigger{Kind: trigger.Cron, Cron: w.Cron}.Normalize(zone, time.Time{})
-		w.Cron, w.Timezone = opens.Cron, zone
+		w.Cron, w.Timezone = opens.Cron, opens.Timezone
 		return w, first(err, checkRange("duration_secs", w.DurationSecs, 1, 31*daySecs))
 	case Window{Date: w.Date, Timezone: w.Timezone}:
 		if _, err := time.Parse(time.DateOnly, w.Date); err != nil {
 			return w, Problemf(Invalid, "date", "%.40q is not a date", w.Date).Try("write it like 2027-12-25")
 		}
-		_, err := trigger.Zone(zone)
-		return Window{Date: w.Date, Timezone: zone}, err
+		location, err := trigger.Zone(zone)
+		if err != nil {
+			return w, err
+		}
+		return Window{Date: w.Date, Timezone: location.String()}, nil
 	case Window{From: w.From, To: w.To}:
 		if w.From.IsZero() || !w.To.After(w.From) {
 			return w, Problemf(Invalid, "to", "a range needs a from and a later to").Try("give both, in RFC 3339")

@@ -66,9 +66,10 @@ type EachHost struct {
 type Execution struct {
 	Repo          RepoName   `json:"repo,omitempty" doc:"The repository that the host must have; the work starts in its checkout"`
 	RunOn         RunOn      `json:"runOn,omitempty" doc:"any (default), sandbox, own, host:<id> or label:<key>=<value>"`
-	RunOnFallback Fallback   `json:"runOnFallback,omitempty" doc:"When no such host could take it: skip (default), none (fail) or any (try other hosts)"`
+	RunOnFallback Fallback   `json:"runOnFallback,omitempty" enum:"skip,none,any" doc:"When no such host could take it: skip (default), none (fail) or any (try other hosts)"`
 	EachHost      *EachHost  `json:"each_host,omitempty" doc:"Run on every host that matches"`
 	TimeoutSecs   int        `json:"timeout_secs,omitempty" doc:"The host ends each execution after this long"`
+	MaxWaitSecs   int        `json:"max_wait_secs,omitempty" doc:"Give up sooner than no_host_ttl_hours on a wait for a machine or for room"`
 	Locks         []LockName `json:"locks,omitempty" doc:"Project locks to hold meanwhile"`
 }
 
@@ -77,6 +78,7 @@ func (x Execution) normalize() (Execution, error) {
 	x.Locks = sortedSet(x.Locks)
 	return x, first(badLock, ifSet("repo", x.Repo), ifSet("runOn", x.RunOn), ifSet("runOnFallback", x.RunOnFallback),
 		checkRange("each_host.max_parallel", orDefault(x.EachHost, EachHost{}).MaxParallel, 0, 100000),
+		checkRange("max_wait_secs", x.MaxWaitSecs, 0, MaxTimeoutSecs),
 		checkRange("timeout_secs", x.TimeoutSecs, 0, MaxTimeoutSecs))
 }
 

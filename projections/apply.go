@@ -1,0 +1,261 @@
+package projections
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/belfry/belfry/events"
+)
+
+// Apply folds in one event of the commit made at that time. An error means that
+// the event does not fit the state, which is then not to be trusted.
+func (s *State) Apply(at time.Time, event events.Event) error {
+	a := applying{s, at, event.Concerns()}
+	if err := a.apply(event); err != nil {
+		return fmt.Errorf("apply %s: %w", events.TypeOf(event), err)
+	}
+	// Alerts, cards and retries belong to a run's story too.
+	if run := s.Runs[a.about.Run]; run != nil {
+		s.touch(run)
+	}
+	return nil
+}
+
+type applying struct {
+	*State
+	at    time.Time
+	about *events.About
+}
+
+func unknown[ID ~string](kind string, id ID) error { return fmt.Errorf("there is no %s %q", kind, id) }
+func exists[ID ~string](kind string, id ID) error {
+	return fmt.Errorf("%s %q exists already", kind, id)
+}
+
+func (a applying) apply(event events.Event) error {
+	switch e := event.(type) {
+	case *events.RunCreated:
+		return a.tryProject(func(p *Project) error { return a.createRun(p, a.at, e) })
+	case *events.RunSkipped:
+		return a.onSchedule(func(s *Schedule) { a.skipRun(s, a.at, e) })
+	case *events.RunQueued:
+		return a.onRun(func(r *Run) { a.requeue(r, e.Reason) })
+	case *events.RunStarted:
+		return a.onRun(func(r *Run) { a.requeue(r, "") })
+	case *events.RunStopping:
+		return a.onRun(func(r *Run) { r.Stopping = &e.Ending })
+	case *events.RunFinished:
+		return a.onRun(func(r *Run) { a.finishRun(r, a.at, e.Ending) })
+
+	case *events.CrewWaiting:
+		return a.onStep(e.Step, func(s *Step) { s.wait(a.at, &e.Wait) })
+	case *events.StepExpanded:
+		return a.withStep(e.Step, func(s *Step) { a.expand(s, e.Hosts) })
+	case *events.StepLocked:
+		return a.onStep(e.Step, func(s *Step) { s.Locked, s.Wait, s.Phase = true, nil, Pending })
+	case *events.StepDispatched:
+		return errors.Join(a.onStep(e.Step, func(s *Step) { s.dispatch(a.at, e) }), a.withHost(func(h *Host) {
+			a.addDispatch(h, &Dispatch{ID: e.Dispatch, Project: e.Project, Workers: max(1, e.Workers), PlacedAt: a.at})
+		}))
+	case *events.StepStarted:
+		return errors.Join(a.withHost(func(h *Host) { h.changeDispatch(e.Dispatch, func(d *Dispatch) { d.Started = true }) }),
+			a.onStep(e.Step, func(s *Step) { s.StartedAt = e.StartedAt; s.found() }))
+	case *events.StepRefused:
+		a.endDispatch(&e.OfDispatch, "")
+		return errors.Join(a.withHost(func(h *Host) { h.FullUntil = e.AskAgainAt }), a.onStep(e.Step, a.unclaimed((*Step).leaveHost)))
+	case *events.StepUnknown:
+		return a.onStep(e.Step, func(s *Step) { s.Phase, s.LostAt = Unknown, e.LostAt })
+	case *events.StepFound:
+		return a.onStep(e.Step, (*Step).found)
+	case *events.StepRetried:
+		return a.onStep(e.Step, func(s *Step) { s.retry(a.at, e.Ending) })
+	case *events.StepFinished:
+		a.endDispatch(&e.OfDispatch, e.Outcome)
+		return a.withStep(e.Step, a.unclaimed(func(s *Step) {
+			a.finishStep(s, a.at, e.Ending, e.Result)
+			s.PassedOver = e.PassedOver
+		}))
+	case *events.DispatchStopping:
+		return a.withHost(func(h *Host) { h.changeDispatch(e.Dispatch, func(d *Dispatch) { d.Stopping = true }) })
+	case *events.DispatchEnded:
+		a.endDispatch(&e.OfDispatch, e.Outcome)
+	case *events.DispatchRecalled:
+		a.Epoch.recall(e)
+
+	case *events.ScheduleCreated:
+		return a.tryProject(func(p *Project) error {
+			if p.Schedule(e.Schedule) != nil {
+				return exists("schedule", e.Schedule)
+			}
+			a.createSchedule(p, a.at, e)
+			return nil
+		})
+	case *events.ScheduleUpdated:
+		return a.onSchedule(func(s *Schedule) { s.define(a.at, e.By, &e.Spec, e.Arming); a.shared.compact(s) })
+	case *events.ScheduleDeleted:
+		return a.withSchedule(a.deleteSchedule)
+	case *events.SchedulePaused:
+		return a.onSchedule(func(s *Schedule) { s.Paused, s.UpdatedAt = &Pause{e.By, a.at, e.Reason, e.Message}, a.at })
+	case *events.ScheduleResumed:
+		return a.onSchedule(func(s *Schedule) { s.resume(a.at); s.arm(e.Arming); s.UpdatedAt = a.at })
+	case *events.ScheduleReset:
+		return a.onSchedule(func(s *Schedule) { s.arm(e.Arming); s.LastDue = time.Time{} })
+	case *events.ScheduleMissed:
+		return a.onSchedule(func(s *Schedule) { s.settle(e.To, e.NextDue) })
+	case *events.RetryBooked:
+		return a.onSchedule(func(s *Schedule) { s.bookRetry(e.Retry) })
+	case *events.RetryCleared:
+		return a.onSchedule(func(s *Schedule) { s.dropRetry(e.Request) })
+	default:
+		return a.applyToProject(event)
+	}
+	return nil
+}
+
+func (a applying) applyToProject(event events.Event) error {
+	switch e := event.(type) {
+	case *events.ProjectCreated:
+		a.createProject(a.at, e)
+		return nil
+	case *events.ProjectConfigured:
+		return a.withProject(func(p *Project) { p.Settings = e.Settings })
+	case *events.ProjectPaused:
+		return a.withProject(func(p *Project) { a.pauseProject(p, &Pause{By: e.By, At: a.at}) })
+	case *events.ProjectResumed:
+		return a.withProject(func(p *Project) { a.pauseProject(p, nil) })
+
+	case *events.ScriptSaved:
+		return a.withProject(func(p *Project) {
+			p.Scripts[e.Name] = &Script{e.Name, e.Source, events.DigestOf([]byte(e.Source)), a.at, e.By}
+		})
+	case *events.ScriptDeleted:
+		return a.withProject(func(p *Project) { delete(p.Scripts, e.Name) })
+	case *events.WorkflowSaved:
+		return a.withProject(func(p *Project) {
+			p.Workflows[e.Name] = &Workflow{e.Name, e.WorkflowSpec, WorkflowVersion(e.WorkflowSpec), a.at, e.By}
+		})
+	case *events.WorkflowDeleted:
+		return a.withProject(func(p *Project) { delete(p.Workflows, e.Name) })
+	case *events.EndpointSaved:
+		return a.withProject(func(p *Project) { p.saveEndpoint(a.at, e) })
+	case *events.EndpointPublished:
+		return a.tryProject(func(p *Project) error { return p.publish(a.at, e) })
+	case *events.EndpointDeleted:
+		return a.withProject(func(p *Project) { delete(p.Endpoints, e.String()) })
+
+	case *events.CardAdded:
+		return a.withProject(func(p *Project) { a.addCard(p, a.at, e) })
+	case *events.CardClaimed:
+		return a.tryProject(func(p *Project) error {
+			return a.hand(p, e.Card, &Claim{e.By, e.Host, e.Worker, a.at, e.LeaseUntil}, "")
+		})
+	case *events.CardReturned:
+		return a.tryProject(func(p *Project) error { return a.hand(p, e.Card, nil, e.Message) })
+	case *events.CardClosed:
+		return a.withProject(func(p *Project) { a.closeCard(p, a.at, e) })
+
+	case *events.AlertRaised:
+		return a.withProject(func(p *Project) { a.raise(p, a.at, e) })
+	case *events.AlertsGrouped:
+		return a.onAlerts(func(alerts *Alerts) { alerts.group(a.at, e.Notices) })
+	case *events.NoticeAttempted:
+		return a.onAlerts(func(alerts *Alerts) { alerts.attempt(e) })
+	case *events.NoticeAnswered:
+		return a.onAlerts(func(alerts *Alerts) { alerts.answer(a.at, e) })
+	}
+	return a.applyToHost(event)
+}
+
+func (a applying) applyToHost(event events.Event) error {
+	switch e := event.(type) {
+	case *events.HostJoined:
+		a.joinHost(a.at, e.Host, e.Projects)
+		return nil
+	case *events.HostRemoved:
+		return a.withHost(a.removeHost)
+	case *events.HostOnline:
+		return a.onHost(func(h *Host) { a.connect(h, a.at, e) })
+	case *events.HostOffered:
+		return a.onHost(func(h *Host) { h.Offer, h.FullUntil = &e.Offer, time.Time{} })
+	case *events.HostOffline:
+		return a.onHost(func(h *Host) { a.disconnect(h, e) })
+	case *events.HostDrained:
+		return a.onHost(func(h *Host) {
+			if h.Drained = nil; e.Drained {
+				h.Drained = &Pause{By: e.By, At: a.at}
+			}
+		})
+	case *events.HostReconciled:
+		return a.withHost(func(h *Host) { h.Epoch = e.Epoch })
+	case *events.HostShed:
+		return a.withHost(func(h *Host) {
+			h.LastReport, h.ShedAt = e.Report, a.at
+			h.Shed = events.Shed{LogBytes: h.Shed.LogBytes + e.LogBytes, Results: h.Shed.Results + e.Results}
+		})
+
+	case *events.HostScheduleSaved:
+		return a.withHost(func(h *Host) { a.saveHostSchedule(h, a.at, e) })
+	case *events.HostScheduleHeard:
+		return a.withHost(func(h *Host) {
+			h.changeSchedule(e.ID, func(s *HostSchedule) { s.Heard, s.NextRunAt = true, e.NextRunAt })
+		})
+	case *events.HostScheduleRequested:
+		return a.withHost(func(h *Host) { h.request(a.at, e.RunNow) })
+	case *events.HostScheduleFired:
+		return a.tryProject(func(p *Project) error { return a.withHost(func(h *Host) { a.fireHostSchedule(p, h, a.at, e) }) })
+	case *events.HostScheduleMissed:
+		return a.withHost(func(h *Host) {
+			h.LastReport = e.Report
+			h.changeSchedule(e.ID, func(s *HostSchedule) { s.noteTick(e.To, e.NextRunAt) })
+		})
+
+	case *events.SandboxSaved:
+		a.saveSandbox(a.at, e.Spec)
+		return nil
+	case *events.SandboxLaunching:
+		return a.onSandbox(func(b *Sandbox) { b.launch(a.at, e) })
+	case *events.SandboxFailed:
+		return a.onSandbox(func(b *Sandbox) { b.goDown(SandboxFailed, e.Message, "") })
+	case *events.SandboxStopped:
+		return a.onSandbox(func(b *Sandbox) { b.goDown(SandboxStopped, "", e.By) })
+	case *events.SandboxMaintenance:
+		return a.onSandbox(func(b *Sandbox) { b.InMaintenance, b.MaintenanceUntil = e.Open, e.Until })
+	}
+	return a.applyToCluster(event)
+}
+
+func (a applying) applyToCluster(event events.Event) error {
+	switch e := event.(type) {
+	case *events.LeaderElected:
+		a.Leader = Leader{Node: e.Node, Since: a.at}
+	case *events.LeaderResigned:
+		a.Leader.Resigned = true
+	case *events.EpochOpened:
+		a.Epoch = Epoch{ID: e.Epoch, BackupAt: e.BackupAt, OpenedAt: a.at, Recalled: a.Epoch.Recalled}
+	case *events.FiringHeld:
+		a.Hold = &Hold{e.Reason, e.Detail, a.at}
+	case *events.FiringReleased:
+		if a.Hold = nil; e.Reset {
+			a.HighWater = a.at
+		}
+	case *events.TokenCreated:
+		a.Tokens[e.Hash] = &Token{e.ID, e.Name, e.Role, e.Project, e.Host, a.at, e.By}
+	case *events.TokenRevoked:
+		maps.DeleteFunc(a.Tokens, func(_ events.TokenHash, t *Token) bool { return t.ID == e.ID })
+	default:
+		return unknown("projection of", events.TypeOf(event))
+	}
+	return nil
+}
+
+func (ep *Epoch) recall(e *events.DispatchRecalled) {
+	if ep.Recalled == nil {
+		ep.Recalled = map[events.RunID]map[events.StepID]events.HostID{}
+	}
+	if ep.Recalled[e.Run] == nil {
+		ep.Recalled[e.Run] = map[events.StepID]events.HostID{}
+	}
+	ep.Recalled[e.Run][e.Step] = e.Host
+}

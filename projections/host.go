@@ -1,0 +1,159 @@
+package projections
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/belfry/belfry/events"
+)
+
+// Host is a machine that has been joined to the fleet.
+type Host struct {
+	ID    events.HostID `json:"id"`
+	Order Order         `json:"order"`
+	// Granted is what the join allows; see Projects.
+	Granted  []events.ProjectName `json:"granted"`
+	JoinedAt time.Time            `json:"joined_at"`
+	// Offer is the last one, and nil until the host first connects.
+	Offer  *events.Offer `json:"offer,omitempty"`
+	Online bool          `json:"online,omitempty"`
+	// Since is when the host came online, or when it was last heard before it went offline.
+	Since   time.Time       `json:"since,omitzero"`
+	Left    bool            `json:"left,omitempty"`
+	Ledger  events.LedgerID `json:"ledger,omitempty"`
+	Boot    uint64          `json:"boot,omitempty"`
+	Drained *Pause          `json:"drained,omitempty"`
+	// FullUntil follows a refusal.
+	FullUntil  time.Time           `json:"full_until,omitzero"`
+	AlertAt    time.Time           `json:"alert_at,omitzero"`
+	Epoch      events.EpochID      `json:"epoch,omitempty"`
+	LastReport events.ReportNumber `json:"last_report,omitempty"`
+	Shed       events.Shed         `json:"shed,omitzero"`
+	ShedAt     time.Time           `json:"shed_at,omitzero"`
+
+	Work map[events.DispatchID]*Dispatch `json:"work"`
+	// Schedules include tombstones.
+	Schedules map[events.HostScheduleID]*HostSchedule `json:"schedules"`
+	Requests  []events.RunNow                         `json:"requests,omitempty"`
+	Sandbox   *Sandbox                                `json:"sandbox,omitempty"`
+
+	// Projects are those that the host serves.
+	Projects []events.ProjectName `json:"-"`
+	// Used counts the slots that Work takes in the present ledger.
+	Used int `json:"-"`
+	// Unanswered is the work that has not been seen to start, or is being stopped.
+	Unanswered Line[*Dispatch] `json:"-"`
+	// Unheard are the schedules whose latest edit the host lacks.
+	Unheard Line[*HostSchedule] `json:"-"`
+
+	abilities map[ability]events.ProfileOffer
+	repos     map[events.RepoName]events.RepoOffer
+	// liveSchedules counts the Schedules that are not tombstones.
+	liveSchedules int
+}
+
+// Dispatch is work that a host has, or may have. It can outlive its step.
+type Dispatch struct {
+	ID       events.DispatchID  `json:"id"`
+	Order    Order              `json:"order"`
+	Project  events.ProjectName `json:"project"`
+	Ledger   events.LedgerID    `json:"ledger"`
+	Workers  int                `json:"workers"`
+	PlacedAt time.Time          `json:"placed_at"`
+	Started  bool               `json:"started,omitempty"`
+	Stopping bool               `json:"stopping,omitempty"`
+	// HostSchedule is set when the host fired the work itself.
+	HostSchedule events.HostScheduleID `json:"host_schedule_id,omitempty"`
+	// Holding are the cards that its workers have claimed.
+	Holding []HeldCard `json:"holding,omitempty"`
+}
+
+// HeldCard is the card that one worker has.
+type HeldCard struct {
+	Member  int                `json:"member"`
+	Project events.ProjectName `json:"project"`
+	Card    events.CardID      `json:"card_id"`
+}
+
+// Serves reports whether the host may take the project's work.
+func (h *Host) Serves(project events.ProjectName) bool { return slices.Contains(h.Projects, project) }
+
+// HomeProject holds the runs of the host's own schedules, and a sandbox's launches.
+func (h *Host) HomeProject() events.ProjectName {
+	if len(h.Projects) > 0 {
+		return h.Projects[0]
+	}
+	return h.Granted[0]
+}
+
+// Offered returns the host's last word on some work.
+func (h *Host) Offered(kind events.WorkKind, name events.ProfileName) (events.ProfileOffer, bool) {
+	offer, offered := h.abilities[ability{kind: kind, name: name}]
+	return offer, offered
+}
+
+// HasCheckout reports whether the repository was checked out when the host last said.
+func (h *Host) HasCheckout(repo events.RepoName) bool { return h.repos[repo].CheckedOut }
+
+// HasRoom reports whether an online host can start this many workers.
+func (h *Host) HasRoom(workers int, now time.Time) bool {
+	return h.Used+workers <= h.Offer.MaxWorkers && (h.FullUntil.IsZero() || !now.Before(h.FullUntil))
+}
+
+// Dispatches returns Work, oldest first.
+func (h *Host) Dispatches() []*Dispatch {
+	return slices.SortedFunc(maps.Values(h.Work), func(a, b *Dispatch) int { return cmp.Compare(a.Order, b.Order) })
+}
+
+// WakeAt is the host's next alert, or its sandbox's next deadline or window.
+func (h *Host) WakeAt() time.Time {
+	if h.Sandbox == nil {
+		return h.AlertAt
+	}
+	return Earliest(h.AlertAt, h.Sandbox.Deadline, h.Sandbox.MaintenanceUntil)
+}
+
+// StepOf returns the live step that is on this dispatch, or nil.
+func (s *State) StepOf(id events.DispatchID) *Step {
+	runID, stepID := id.Parts()
+	if run := s.Runs[runID]; run != nil {
+		if step := run.Step(stepID); step != nil && step.Dispatch == id && step.OnHost() {
+			return step
+		}
+	}
+	return nil
+}
+
+// SandboxState is where a sandbox's launch stands.
+type SandboxState string
+
+const (
+	SandboxLaunching SandboxState = "launching"
+	SandboxRunning   SandboxState = "running"
+	SandboxFailed    SandboxState = "failed"
+	SandboxStopped   SandboxState = "stopped"
+)
+
+// MostRelaunches bounds the engine's own launches of one sandbox in an hour.
+const MostRelaunches = 6
+
+// Sandbox is the part of a host that the engine launches.
+type Sandbox struct {
+	Spec  events.SandboxSpec `json:"spec"`
+	State SandboxState       `json:"state"`
+	// Message says why it failed, and By who stopped it.
+	Message string       `json:"message,omitempty"`
+	By      events.Actor `json:"by,omitempty"`
+	// Launch is the only launch whose token is good.
+	Launch      events.LaunchID `json:"launch_id,omitempty"`
+	LauncherRun events.RunID    `json:"launcher_run_id,omitempty"`
+	Deadline    time.Time       `json:"deadline,omitzero"`
+	// CameUp says that the latest launch connected.
+	CameUp bool `json:"came_up,omitempty"`
+	// Relaunches are the latest that the engine asked for by itself, oldest first.
+	Relaunches       []time.Time `json:"relaunches,omitempty"`
+	InMaintenance    bool        `json:"in_maintenance,omitempty"`
+	MaintenanceUntil time.Time   `json:"maintenance_until,omitzero"`
+}

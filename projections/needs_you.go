@@ -1,0 +1,205 @@
+package projections
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/belfry/belfry/events"
+)
+
+// NeedKind sorts the things that a person must act on. A step that waits or
+// was not placed, and a standing alert, use their reason or kind as well.
+type NeedKind string
+
+const (
+	NeedFiringHeld    NeedKind = "firing_held"
+	NeedClockBehind   NeedKind = "clock_behind"
+	NeedHostOffline   NeedKind = "host_offline"
+	NeedSandboxFailed NeedKind = "sandbox_failed"
+	NeedOutboxShed    NeedKind = "outbox_shed"
+	NeedStepWaiting   NeedKind = "step_waiting"
+	NeedStepUnplaced  NeedKind = "step_unplaced"
+	NeedAlertsFailing NeedKind = "alerts_failing"
+	NeedHostSchedule  NeedKind = "host_schedule_failing"
+	NeedMore          NeedKind = "more"
+)
+
+// Need is something that a person must act on.
+type Need struct {
+	Kind NeedKind `json:"kind"`
+	events.About
+	Reason  events.Reason `json:"reason,omitempty"`
+	Message string        `json:"message"`
+	Remedy  string        `json:"remedy"`
+	Since   time.Time     `json:"since,omitzero"`
+}
+
+// Unplaced is the latest run of a schedule, or of a target run by hand, with a step that no host took.
+type Unplaced struct {
+	Schedule events.ScheduleName `json:"schedule,omitempty"`
+	Target   events.Target       `json:"target,omitzero"`
+	Run      events.RunID        `json:"run_id"`
+	Step     events.StepID       `json:"step"`
+	events.Ending
+	At time.Time `json:"at"`
+}
+
+const (
+	// needsListed bounds each kind of need in each project.
+	needsListed = 50
+	needKept    = 7 * 24 * time.Hour
+	// clockSlack is a step back too small to silence a schedule for long.
+	clockSlack = 30 * time.Second
+)
+
+func (p *Project) noteUnplaced(run *Run) {
+	latest := Unplaced{Schedule: run.Schedule, Run: run.ID, At: run.FinishedAt}
+	if run.Schedule == "" {
+		latest.Target = run.Target
+	}
+	at := slices.IndexFunc(run.Steps, (*Step).Unplaced)
+	if at >= 0 || run.Status == events.Succeeded {
+		p.forgetUnplaced(latest.Schedule, latest.Target)
+	}
+	if at >= 0 {
+		latest.Step, latest.Ending = run.Steps[at].ID, run.Steps[at].Ending
+		p.Unplaced = append(p.Unplaced[max(0, len(p.Unplaced)-needsListed+1):], latest)
+	}
+}
+
+func (p *Project) forgetUnplaced(schedule events.ScheduleName, target events.Target) {
+	p.Unplaced = slices.DeleteFunc(p.Unplaced, func(u Unplaced) bool { return u.Schedule == schedule && u.Target == target })
+}
+
+// NeedsYou lists what a person who sees these projects must act on, the widest trouble first.
+func (s *State) NeedsYou(now time.Time, sees func(events.ProjectName) bool) []Need {
+	needs := s.clockNeeds(now)
+	for _, h := range s.Fleet {
+		if slices.ContainsFunc(h.Granted, sees) {
+			needs = append(needs, h.needs(now)...)
+		}
+	}
+	needs = append(needs, s.waitNeeds(sees)...)
+	for _, name := range slices.Sorted(maps.Keys(s.Projects)) {
+		if sees(name) {
+			needs = append(needs, s.Projects[name].needs(now)...)
+		}
+	}
+	return needs
+}
+
+func (s *State) clockNeeds(now time.Time) []Need {
+	needs := []Need{}
+	if hold := s.Hold; hold != nil {
+		needs = append(needs, Need{
+			Kind: NeedFiringHeld, Reason: events.Reason(hold.Reason), Since: hold.Since, Message: "nothing fires: " + hold.Detail,
+			Remedy: "an admin sees what would catch up with `belfry firing`, then runs `belfry firing release`",
+		})
+	}
+	if s.HighWater.Sub(now) > clockSlack {
+		needs = append(needs, Need{
+			Kind:    NeedClockBehind,
+			Message: "the clock went back; no occurrence repeats, so schedules that have fired stay silent until about " + clock(s.HighWater),
+			Remedy:  "correct the clock; or, if it was wrong before, an admin runs `belfry firing release --reset`",
+		})
+	}
+	return needs
+}
+
+func (h *Host) needs(now time.Time) (needs []Need) {
+	add := func(kind NeedKind, since time.Time, message, remedy string) {
+		needs = append(needs, Need{Kind: kind, About: events.About{Host: h.ID}, Since: since, Message: string(h.ID) + " " + message, Remedy: remedy})
+	}
+	switch box := h.Sandbox; {
+	case box == nil && !h.Online && h.Offer != nil && h.Drained == nil:
+		add(NeedHostOffline, h.Since, h.Absence(), "start `belfry host` on it, or drain or remove it if it is meant to be away")
+	case box != nil && box.State == SandboxFailed && !box.InMaintenance:
+		add(NeedSandboxFailed, h.Since, h.Absence(), fmt.Sprintf("read `belfry logs %s`, then `belfry sandbox start %s`", box.LauncherRun, h.ID))
+	}
+	if now.Sub(h.ShedAt) < needKept {
+		add(NeedOutboxShed, h.ShedAt, fmt.Sprintf("filled its outbox and has dropped %d bytes of output and %d results", h.Shed.LogBytes, h.Shed.Results),
+			"keep it connected more often, or give its outbox more room")
+	}
+	for _, schedule := range h.LiveSchedules() {
+		if schedule.Failing && schedule.Spec.Enabled && len(needs) < needsListed {
+			add(NeedHostSchedule, schedule.LastRunAt, fmt.Sprintf("has a failing schedule of %s", schedule.Spec.Profile), "read `belfry why "+string(schedule.LastRun)+"`")
+		}
+	}
+	return needs
+}
+
+func (s *State) waitNeeds(sees func(events.ProjectName) bool) (needs []Need) {
+	for key, line := range s.ParkedLines() {
+		if sees(key.Project) && key.Reason != events.Draining && key.Reason != events.Launching {
+			step := line.First()
+			needs = append(needs, Need{
+				Kind: NeedStepWaiting, About: step.run.About(), Reason: key.Reason, Since: step.WaitingSince, Remedy: RuleFor(key.Reason).Remedy,
+				Message: fmt.Sprintf("%s for %s: %s", counted(line.Len(), "step waits", "steps wait"), key.Work(), step.Wait.Message),
+			})
+		}
+	}
+	slices.SortFunc(needs, func(a, b Need) int {
+		return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.Run, b.Run), cmp.Compare(a.Message, b.Message))
+	})
+	return needs
+}
+
+func counted(n int, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return fmt.Sprint(n, " ", many)
+}
+
+var alertRemedies = map[events.AlertKind]string{
+	events.AlertFailure:  "read `belfry why %s`; a successful run clears this",
+	events.AlertUnplaced: "read `belfry why %s`; a run with every step placed clears this",
+	events.AlertOverdue:  "read `belfry why %s`; a successful run clears this",
+	events.AlertBlocked:  "see the run with `belfry why %s`, and cancel it if it is stuck",
+	events.AlertPaused:   "fix the cause, then `belfry schedule resume %s`",
+}
+
+func (p *Project) needs(now time.Time) (needs []Need) {
+	about := events.About{Project: p.Name}
+	if p.Alerts.Trouble != "" && len(p.Settings.Alerts) > 0 {
+		needs = append(needs, Need{
+			Kind: NeedAlertsFailing, About: about, Since: p.Alerts.TroubleAt,
+			Message: "alerts are not getting through: " + p.Alerts.Trouble, Remedy: "check the webhook or profile in the project's settings",
+		})
+	}
+	shown := map[events.ScheduleName]bool{}
+	for _, u := range slices.Backward(p.Unplaced) {
+		if now.Sub(u.At) < needKept {
+			shown[u.Schedule] = true
+			needs = append(needs, Need{
+				Kind: NeedStepUnplaced, About: events.About{Project: p.Name, Schedule: u.Schedule, Run: u.Run}, Reason: u.Reason, Since: u.At,
+				Message: fmt.Sprintf("step %s of %s %s: %s", u.Step, cmp.Or(string(u.Schedule), u.Target.String()), endedAs[u.Status], u.Message),
+				Remedy:  cmp.Or(RuleFor(u.Reason), RuleFor(events.NoMachine)).Remedy,
+			})
+		}
+	}
+	listed := 0
+	for schedule := range p.Troubled("") {
+		if listed++; listed > needsListed {
+			more := counted(p.TroubledCount()-needsListed, "more schedule has", "more schedules have")
+			return append(needs, Need{Kind: NeedMore, About: about, Message: more + " a standing alert", Remedy: "see `belfry runs --status failed`"})
+		}
+		about.Schedule = schedule.Name
+		for _, alert := range schedule.Watch.Alerts {
+			setAside := schedule.Paused != nil && schedule.Paused.By != ""
+			if !setAside && (alert.Kind != events.AlertUnplaced || !shown[schedule.Name]) {
+				needs = append(needs, Need{
+					Kind: NeedKind(alert.Kind), About: about, Since: alert.Since,
+					Message: alert.Message, Remedy: fmt.Sprintf(alertRemedies[alert.Kind], schedule.Name),
+				})
+			}
+		}
+		about.Schedule = ""
+	}
+	return needs
+}
+
+var endedAs = map[events.Status]string{events.Skipped: "was skipped", events.Failed: "failed"}

@@ -1,0 +1,132 @@
+package projections
+
+import (
+	"iter"
+	"time"
+
+	"github.com/tidwall/btree"
+
+	"github.com/belfry/belfry/events"
+)
+
+// Pause says who paused something, or else why the engine did.
+type Pause struct {
+	By      events.Actor  `json:"by,omitempty"`
+	At      time.Time     `json:"at"`
+	Reason  events.Reason `json:"reason,omitempty"`
+	Message string        `json:"message,omitempty"`
+}
+
+// Project is a namespace and all that is live in it.
+type Project struct {
+	ID        events.ProjectID                `json:"id"`
+	Name      events.ProjectName              `json:"name"`
+	Order     Order                           `json:"order"`
+	CreatedAt time.Time                       `json:"created_at"`
+	Settings  events.Settings                 `json:"settings"`
+	Paused    *Pause                          `json:"paused,omitempty"`
+	Scripts   map[events.SourceName]*Script   `json:"scripts"`
+	Workflows map[events.SourceName]*Workflow `json:"workflows"`
+	// Endpoints are keyed by Route.String.
+	Endpoints map[string]*Endpoint `json:"endpoints"`
+	// Cards are the live cards that people added.
+	Cards  map[events.CardID]*Card `json:"cards"`
+	Alerts Alerts                  `json:"alerts"`
+	// Unplaced are the latest runs with a step that no host took, oldest first.
+	Unplaced []Unplaced `json:"unplaced,omitempty"`
+
+	// Working counts the runs that hold a concurrency slot, and Parked those that wait for a machine.
+	Working int `json:"-"`
+	Parked  int `json:"-"`
+	// Deferred are the steps that wait for a concurrency slot or for the end of a hold.
+	Deferred Line[*Step] `json:"-"`
+	// Board is Cards, oldest first.
+	Board Line[*Card] `json:"-"`
+
+	schedules btree.Map[events.ScheduleName, *Schedule]
+	troubled  btree.Map[events.ScheduleName, *Schedule]
+	runs      *btree.BTreeG[*Run]
+	locks     map[events.LockName]*Lock
+	openCards map[cardKey]*Line[*Card]
+}
+
+func (s *State) createProject(at time.Time, e *events.ProjectCreated) {
+	p := &Project{
+		ID: e.ID, Name: e.Project, Order: s.nextOrder(), CreatedAt: at, Settings: events.DefaultSettings(),
+		Scripts: map[events.SourceName]*Script{}, Workflows: map[events.SourceName]*Workflow{},
+		Endpoints: map[string]*Endpoint{}, Cards: map[events.CardID]*Card{},
+	}
+	s.Projects[p.Name] = p
+	s.adoptProject(p)
+}
+
+func (s *State) adoptProject(p *Project) {
+	p.runs = btree.NewBTreeGOptions(func(a, b *Run) bool { return a.Cursor().Compare(b.Cursor()) < 0 }, btree.Options{NoLocks: true})
+	p.locks = map[events.LockName]*Lock{}
+	p.openCards = map[cardKey]*Line[*Card]{}
+	s.timers.set(p.Order, p, true)
+	for _, card := range p.Cards {
+		s.indexCard(card, true)
+	}
+}
+
+// pauseProject changes when each of the project's schedules wakes.
+func (s *State) pauseProject(p *Project, pause *Pause) {
+	for schedule := range p.Schedules("") {
+		s.indexSchedule(schedule, false)
+	}
+	p.Paused = pause
+	for schedule := range p.Schedules("") {
+		s.indexSchedule(schedule, true)
+	}
+}
+
+// Schedule returns the named schedule, or nil.
+func (p *Project) Schedule(name events.ScheduleName) *Schedule {
+	schedule, _ := p.schedules.Get(name)
+	return schedule
+}
+
+// ScheduleCount counts the project's schedules.
+func (p *Project) ScheduleCount() int { return p.schedules.Len() }
+
+// Schedules yields the schedules whose names sort after the given one.
+func (p *Project) Schedules(after events.ScheduleName) iter.Seq[*Schedule] {
+	return ascend(&p.schedules, after)
+}
+
+// Troubled is like Schedules, for those with a standing alert.
+func (p *Project) Troubled(after events.ScheduleName) iter.Seq[*Schedule] {
+	return ascend(&p.troubled, after)
+}
+
+// TroubledCount counts the schedules with a standing alert.
+func (p *Project) TroubledCount() int { return p.troubled.Len() }
+
+func ascend(tree *btree.Map[events.ScheduleName, *Schedule], after events.ScheduleName) iter.Seq[*Schedule] {
+	return func(yield func(*Schedule) bool) {
+		tree.Ascend(after, func(name events.ScheduleName, s *Schedule) bool { return name == after || yield(s) })
+	}
+}
+
+// RunCount counts the project's live runs.
+func (p *Project) RunCount() int { return p.runs.Len() }
+
+// Runs yields the live runs before the cursor, newest first. A zero cursor means all.
+func (p *Project) Runs(before RunCursor) iter.Seq[*Run] {
+	return func(yield func(*Run) bool) {
+		if before.CreatedAt.IsZero() {
+			p.runs.Reverse(yield)
+			return
+		}
+		p.runs.Descend(&Run{CreatedAt: before.CreatedAt, Order: before.Order}, func(r *Run) bool {
+			return r.Cursor().Compare(before) == 0 || yield(r)
+		})
+	}
+}
+
+// HasSlot reports whether one more run may start work.
+func (p *Project) HasSlot() bool {
+	limit := p.Settings.Autonomy.Concurrency
+	return limit == 0 || p.Working < limit
+}

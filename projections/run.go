@@ -1,0 +1,163 @@
+package projections
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/belfry/belfry/events"
+)
+
+// Phase says more than a status.
+type Phase string
+
+const (
+	// Pending is a step that has not been considered yet; no run has this phase.
+	Pending    Phase = "pending"
+	Queued     Phase = "queued"
+	Waiting    Phase = "waiting"
+	Dispatched Phase = "dispatched"
+	Running    Phase = "running"
+	Unknown    Phase = "unknown"
+	Done       Phase = "done"
+)
+
+// Run is one attempt at a target.
+type Run struct {
+	ID         events.RunID        `json:"id"`
+	Order      Order               `json:"order"`
+	Project    events.ProjectName  `json:"project"`
+	Schedule   events.ScheduleName `json:"schedule,omitempty"`
+	ScheduleID events.ScheduleID   `json:"schedule_id,omitempty"`
+	// Host and HostSchedule are set for a fire of a host schedule.
+	Host         events.HostID         `json:"host,omitempty"`
+	HostSchedule events.HostScheduleID `json:"host_schedule_id,omitempty"`
+
+	Request events.RunID  `json:"request_id"`
+	Attempt int           `json:"attempt"`
+	Cause   events.Cause  `json:"cause"`
+	By      events.Actor  `json:"by,omitempty"`
+	Target  events.Target `json:"target"`
+	Version events.Digest `json:"version,omitempty"`
+	Inputs  events.JSON   `json:"inputs"`
+	// Locks are held from the start of the run to its end.
+	Locks []events.LockName `json:"locks,omitempty"`
+
+	DueAt      time.Time `json:"due_at"`
+	CreatedAt  time.Time `json:"created_at"`
+	FinishedAt time.Time `json:"finished_at,omitzero"`
+	// Ending has the status running until the run has finished.
+	events.Ending
+	// Queued says what a run that has not begun waits for.
+	Queued   events.Reason  `json:"queued,omitempty"`
+	Stopping *events.Ending `json:"stopping,omitempty"`
+	// Blocker is the run that a skipped occurrence gave way to.
+	Blocker events.RunID `json:"blocked_by,omitempty"`
+	// Steps are the plan's, followed by the children of those that run on each host.
+	Steps []*Step `json:"steps,omitempty"`
+	// Commits are the journal sequences that hold the run's events.
+	Commits []uint64 `json:"commits,omitempty"`
+
+	project  *Project
+	schedule *Schedule
+	byID     map[events.StepID]*Step
+	// open counts the steps that are not done; working and parked, those that hold a slot and wait for a machine.
+	open, working, parked int
+	outputBytes           int
+	generation            uint32
+	touched               bool
+}
+
+// RunCursor is a run's place in a list.
+type RunCursor struct {
+	CreatedAt time.Time
+	Order     Order
+}
+
+// Compare puts older runs first.
+func (c RunCursor) Compare(other RunCursor) int {
+	return cmp.Or(c.CreatedAt.Compare(other.CreatedAt), cmp.Compare(c.Order, other.Order))
+}
+
+// Cursor is the run's place in a list.
+func (r *Run) Cursor() RunCursor { return RunCursor{r.CreatedAt, r.Order} }
+
+// About heads an event that concerns the run.
+func (r *Run) About() events.About {
+	return events.About{Project: r.Project, Schedule: r.Schedule, Run: r.ID}
+}
+
+// Owner returns a live run's schedule, or nil if it has none or that was deleted.
+func (r *Run) Owner() *Schedule { return r.schedule }
+
+// OpenSteps counts a live run's steps that are not done.
+func (r *Run) OpenSteps() int { return r.open }
+
+// OutputBytes is the size of the outputs that a live run's steps have given.
+func (r *Run) OutputBytes() int { return r.outputBytes }
+
+// HoldsSlot reports whether a live run counts against its project's concurrency.
+func (r *Run) HoldsSlot() bool { return r.working > 0 }
+
+// IsParked reports whether a live run does nothing but wait for a machine.
+func (r *Run) IsParked() bool { return r.parked > 0 && r.working == 0 }
+
+// Limited reports whether the project's limits apply. Alerts and launches must
+// get through when the project is full, and hosts fire their own schedules.
+func (r *Run) Limited() bool {
+	return r.Cause != events.CauseAlert && r.Cause != events.CauseLaunch && r.Cause != events.CauseHostSchedule
+}
+
+// CountsAsFailure reports whether a finished run counts toward brakes and alerts.
+func (r *Run) CountsAsFailure() bool {
+	return r.Status == events.Failed && r.Cause.Automatic() && r.Reason != events.Cancelled && r.Reason != events.Replaced
+}
+
+// Step returns the step with this id, or nil.
+func (r *Run) Step(id events.StepID) *Step {
+	if r.byID != nil {
+		return r.byID[id]
+	}
+	for _, step := range r.Steps {
+		if step.ID == id {
+			return step
+		}
+	}
+	return nil
+}
+
+// Standing is the run's phase, with the reason and message that explain it.
+func (r *Run) Standing() (Phase, events.Reason, string) {
+	switch {
+	case r.Status != events.Running:
+		return Done, r.Reason, r.Message
+	case r.Queued == events.WaitLock:
+		return Queued, r.Queued, "waiting for its locks"
+	case r.Queued != "":
+		return Queued, r.Queued, "waiting for an earlier run of its schedule"
+	}
+	rising := []Phase{Queued, Waiting, Dispatched, Running, Unknown}
+	phase, reason, message := Pending, events.Reason(""), ""
+	for _, step := range r.Steps {
+		if !step.Expanded && slices.Index(rising, step.Phase) > slices.Index(rising, phase) {
+			phase = step.Phase
+			reason, message = step.Why()
+		}
+	}
+	if r.Stopping != nil {
+		reason, message = r.Stopping.Reason, "stopping: "+r.Stopping.Message
+	}
+	return phase, reason, message
+}
+
+// Copy returns the run as it stands, safe to keep, and like one read from history.
+func (r *Run) Copy() *Run {
+	copied := *r
+	copied.project, copied.schedule, copied.byID = nil, nil, nil
+	copied.Commits, copied.Steps = slices.Clone(r.Commits), slices.Clone(r.Steps)
+	for i, step := range copied.Steps {
+		copied.Steps[i] = new(*step)
+		copied.Steps[i].links = links{}
+	}
+	return &copied
+}

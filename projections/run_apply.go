@@ -1,0 +1,191 @@
+package projections
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/belfry/belfry/events"
+)
+
+// touch comes before any change to a run or its steps.
+func (s *State) touch(run *Run) {
+	s.capture.keepRun(run)
+	if !run.touched {
+		run.touched = true
+		s.touched = append(s.touched, run)
+	}
+}
+
+func (s *State) newRun(p *Project, at time.Time, about *events.About) *Run {
+	run := &Run{
+		ID: about.Run, Order: s.nextOrder(), Project: p.Name, Request: about.Run, Attempt: 1, By: about.By,
+		Inputs: events.EmptyObject, CreatedAt: at, Ending: events.Ending{Status: events.Running},
+		project: p, generation: s.generation,
+	}
+	s.touch(run)
+	return run
+}
+
+func (r *Run) belongTo(schedule *Schedule) {
+	r.Schedule, r.ScheduleID, r.Inputs, r.schedule = schedule.Name, schedule.ID, schedule.Inputs, schedule
+}
+
+func (s *State) createRun(p *Project, at time.Time, e *events.RunCreated) error {
+	if s.Runs[e.Run] != nil {
+		return exists("run", e.Run)
+	}
+	schedule := p.Schedule(e.Schedule)
+	if schedule == nil && e.Schedule != "" {
+		return unknown("schedule", e.Schedule)
+	}
+	run := s.newRun(p, at, &e.About)
+	defaults := cmp.Or(e.Execution, new(events.Execution))
+	if schedule != nil {
+		run.belongTo(schedule)
+		defaults = &schedule.Policy.Execution
+		s.changeSchedule(schedule, func(schedule *Schedule) { schedule.noteRun(at, e) })
+	}
+	run.Request, run.Inputs = cmp.Or(e.Request, e.Run), cmp.Or(e.Inputs, run.Inputs)
+	run.Attempt, run.Cause, run.Target, run.Version, run.DueAt, run.Queued = e.Attempt, e.Cause, e.Target, e.Version, e.DueAt, e.Queued
+	// A target that is gone leaves the run with no steps, and the engine fails it.
+	if plan, err := p.Resolve(e.Target); err == nil {
+		s.plan(run, plan, defaults)
+	}
+	s.adoptRun(run)
+	return nil
+}
+
+// RunLocks are the locks that a run of the plan holds throughout. A run that
+// has any takes those of its steps too, so that it never holds one and waits for another.
+func RunLocks(plan *Plan, defaults *events.Execution) []events.LockName {
+	if len(defaults.Locks) == 0 {
+		return nil
+	}
+	locks := slices.Clone(defaults.Locks)
+	for i := range plan.Steps {
+		locks = append(locks, plan.Steps[i].Locks...)
+	}
+	slices.Sort(locks)
+	return slices.Compact(locks)
+}
+
+// FillStep returns the step as it runs under a schedule with these defaults.
+func FillStep(step events.Step, defaults *events.Execution) events.Step {
+	step.Repo, step.EachHost = cmp.Or(step.Repo, defaults.Repo), cmp.Or(step.EachHost, defaults.EachHost)
+	step.RunOn, step.RunOnFallback = cmp.Or(step.RunOn, defaults.RunOn), cmp.Or(step.RunOnFallback, defaults.RunOnFallback)
+	step.MaxWaitSecs = cmp.Or(step.MaxWaitSecs, defaults.MaxWaitSecs)
+	if limit := defaults.TimeoutSecs; limit > 0 {
+		step.TimeoutSecs = min(limit, cmp.Or(step.TimeoutSecs, limit))
+	}
+	if len(defaults.Locks) > 0 {
+		step.Locks = nil
+	}
+	return step
+}
+
+func (s *State) plan(run *Run, plan *Plan, defaults *events.Execution) {
+	run.Locks = RunLocks(plan, defaults)
+	run.Steps = make([]*Step, len(plan.Steps))
+	for i, definition := range plan.Steps {
+		step := &Step{Step: FillStep(definition, defaults), Order: s.nextOrder(), Phase: Pending, Attempt: 1}
+		if step.script = plan.Scripts[step.Script]; step.script != nil {
+			step.ScriptVersion = step.script.Version
+		}
+		run.Steps[i] = step
+	}
+}
+
+// adoptRun makes a new or loaded run live.
+func (s *State) adoptRun(run *Run) {
+	s.Runs[run.ID] = run
+	run.project.runs.Set(run)
+	s.indexRun(run, true)
+	s.adoptSteps(run, run.Steps)
+}
+
+// adoptSteps links steps that are already in run.Steps.
+func (s *State) adoptSteps(run *Run, steps []*Step) {
+	if len(run.Steps) > 8 {
+		run.byID = make(map[events.StepID]*Step, len(run.Steps))
+		for _, step := range run.Steps {
+			run.byID[step.ID] = step
+		}
+	}
+	for _, step := range steps {
+		step.run = run
+		for _, id := range step.Needs {
+			need := run.Step(id)
+			need.next = append(need.next, step)
+			if need.Phase != Done {
+				step.unmet++
+			}
+		}
+		if step.Parent != "" {
+			parent := run.Step(step.Parent)
+			parent.children = append(parent.children, step)
+		}
+		s.indexStep(step, true)
+	}
+}
+
+func (s *State) indexRun(run *Run, present bool) {
+	if run.Queued != events.WaitOverlap {
+		run.project.indexLocks(Claimant{Run: run}, run.Queued == "", present)
+	}
+	schedule := run.schedule
+	if schedule == nil {
+		return
+	}
+	if schedule.activity == nil {
+		schedule.activity = new(activity)
+	}
+	if run.Queued != events.WaitOverlap {
+		schedule.activity.going.set(run.Order, run, present)
+	} else if run.Cause == events.CauseRetry {
+		// The runs in the queue came after the attempt that failed.
+		schedule.activity.queued.set(run.Order, run, present)
+	} else {
+		schedule.activity.queued.set(run.Order|1<<62, run, present)
+	}
+	if schedule.Going().Len()+schedule.Queued().Len() == 0 {
+		schedule.activity = nil
+	}
+}
+
+func (s *State) requeue(run *Run, reason events.Reason) {
+	s.indexRun(run, false)
+	run.Queued = reason
+	s.indexRun(run, true)
+}
+
+func (s *State) skipRun(schedule *Schedule, at time.Time, e *events.RunSkipped) {
+	run := s.newRun(schedule.project, at, &e.About)
+	run.belongTo(schedule)
+	run.Cause, run.Target, run.DueAt, run.Blocker = events.CauseSchedule, schedule.Target, e.DueAt, e.Blocker
+	schedule.settle(e.DueAt, e.NextDue)
+	s.retire(run, at, events.Ending{Status: events.Skipped, Reason: e.Reason, Message: e.Message})
+	schedule.noteResult(run)
+}
+
+func (s *State) finishRun(run *Run, at time.Time, ending events.Ending) {
+	for _, step := range run.Steps {
+		if step.Phase != Done {
+			s.finishStep(step, at, events.Ending{Status: events.Skipped, Reason: events.RunEnded, Message: "the run ended first"}, events.Result{})
+		}
+	}
+	s.indexRun(run, false)
+	run.project.runs.Delete(run)
+	delete(s.Runs, run.ID)
+	p, schedule := run.project, run.schedule
+	s.retire(run, at, ending)
+	p.noteUnplaced(run)
+	if schedule != nil {
+		s.changeSchedule(schedule, func(schedule *Schedule) { schedule.noteResult(run) })
+	}
+}
+
+func (s *State) retire(run *Run, at time.Time, ending events.Ending) {
+	run.Ending, run.FinishedAt, run.Queued, run.Stopping = ending, at, "", nil
+	s.finished.Runs = append(s.finished.Runs, run)
+}

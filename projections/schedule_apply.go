@@ -1,0 +1,145 @@
+package projections
+
+import (
+	"slices"
+	"time"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/trigger"
+)
+
+func (s *State) indexSchedule(schedule *Schedule, present bool) {
+	s.timers.set(schedule.Order, schedule, present)
+	if schedule.Watch == nil || len(schedule.Watch.Alerts) == 0 {
+		return
+	}
+	if present {
+		schedule.project.troubled.Set(schedule.Name, schedule)
+	} else {
+		schedule.project.troubled.Delete(schedule.Name)
+	}
+}
+
+// changeSchedule is the only way in which a schedule changes.
+func (s *State) changeSchedule(schedule *Schedule, change func(*Schedule)) {
+	s.capture.keepSchedule(schedule)
+	s.indexSchedule(schedule, false)
+	change(schedule)
+	if w := schedule.Watch; w != nil && len(w.Retries)+len(w.Alerts)+w.Failures+w.RunsToday == 0 && w.ExpectedSince.IsZero() {
+		schedule.Watch = nil
+	}
+	s.indexSchedule(schedule, true)
+}
+
+func (s *State) adoptSchedule(p *Project, schedule *Schedule) {
+	schedule.project, schedule.generation = p, s.generation
+	s.shared.compact(schedule)
+	p.schedules.Set(schedule.Name, schedule)
+	s.indexSchedule(schedule, true)
+}
+
+func (s *State) createSchedule(p *Project, at time.Time, e *events.ScheduleCreated) {
+	schedule := &Schedule{ID: e.ID, Name: e.Schedule, Order: s.nextOrder(), CreatedAt: at}
+	schedule.define(at, e.By, &e.Spec, e.Arming)
+	s.adoptSchedule(p, schedule)
+}
+
+func (s *Schedule) define(at time.Time, by events.Actor, spec *events.ScheduleSpec, arming events.Arming) {
+	if spec.Enabled {
+		s.resume(at)
+	} else if s.Paused == nil {
+		s.Paused = &Pause{By: own(by), At: at}
+	}
+	switch {
+	case spec.ExpectSuccessWithinSecs == 0 && s.Watch != nil:
+		s.Watch.ExpectedSince = time.Time{}
+		s.clearAlerts(events.AlertOverdue)
+	case spec.ExpectSuccessWithinSecs > 0 && s.Watched().ExpectedSince.IsZero():
+		s.watch().ExpectedSince = at
+	}
+	s.Trigger, s.Target, s.Inputs, s.Policy = spec.Trigger, spec.Target, spec.Inputs, &spec.Policy
+	s.UpdatedAt, s.UpdatedBy = at, by
+	s.arm(arming)
+}
+
+func (s *Schedule) arm(arming events.Arming) {
+	s.Spent = s.Spent && arming.Armed == s.Armed
+	s.Arming = arming
+}
+
+func (s *Schedule) resume(at time.Time) {
+	if s.Paused == nil {
+		return
+	}
+	s.Paused = nil
+	s.clearAlerts(events.AlertPaused)
+	if s.Watch != nil {
+		s.Watch.Failures = 0
+		if !s.Watch.ExpectedSince.IsZero() {
+			s.Watch.ExpectedSince = at
+		}
+	}
+}
+
+func (s *State) deleteSchedule(schedule *Schedule) {
+	s.capture.keepSchedule(schedule)
+	s.indexSchedule(schedule, false)
+	schedule.project.schedules.Delete(schedule.Name)
+	schedule.project.forgetUnplaced(schedule.Name, events.Target{})
+	for _, run := range schedule.Runs() {
+		run.schedule = nil
+	}
+}
+
+// settle moves past an occurrence, however it went.
+func (s *Schedule) settle(due, next time.Time) {
+	s.LastDue, s.NextDue, s.Spent = due, next, s.Trigger.Kind == trigger.Once
+}
+
+func (s *Schedule) noteRun(at time.Time, e *events.RunCreated) {
+	s.LastFiredAt, s.LastRun = at, own(e.Run)
+	switch e.Cause {
+	case events.CauseSchedule:
+		s.settle(e.DueAt, e.NextDue)
+	case events.CauseRetry:
+		s.dropRetry(e.Request)
+	}
+	if !e.DayEnds.IsZero() {
+		w := s.watch()
+		if !w.DayEnds.Equal(e.DayEnds) {
+			w.DayEnds, w.RunsToday = e.DayEnds, 0
+		}
+		w.RunsToday++
+	}
+}
+
+func (s *Schedule) noteResult(run *Run) {
+	s.Recent = s.Recent[max(0, len(s.Recent)-recentKept+1):] + statusLetters[run.Status]
+	switch {
+	case run.Status == events.Succeeded:
+		s.LastSuccessAt = run.FinishedAt
+		if s.Watch != nil {
+			s.Watch.Failures = 0
+		}
+	case run.CountsAsFailure() && !s.retrying(run.Request):
+		s.watch().Failures++
+	}
+	if len(run.Steps) > 0 {
+		s.clearAlerts(events.AlertBlocked)
+	}
+}
+
+func (s *Schedule) retrying(request events.RunID) bool {
+	return slices.ContainsFunc(s.Watched().Retries, func(r events.Retry) bool { return r.Request == request })
+}
+
+func (s *Schedule) bookRetry(retry events.Retry) {
+	w := s.watch()
+	at, _ := slices.BinarySearchFunc(w.Retries, retry.RetryAt.Add(1), func(r events.Retry, t time.Time) int { return r.RetryAt.Compare(t) })
+	w.Retries = slices.Insert(w.Retries, at, retry)
+}
+
+func (s *Schedule) dropRetry(request events.RunID) {
+	w := s.watch()
+	w.Retries = slices.DeleteFunc(w.Retries, func(r events.Retry) bool { return r.Request == request })
+}

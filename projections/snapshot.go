@@ -1,0 +1,194 @@
+package projections
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"maps"
+	"math"
+
+	"github.com/belfry/belfry/events"
+)
+
+// SnapshotFormat is the version of the records below.
+const SnapshotFormat = 1
+
+// record is one line of a snapshot, with one part set. The first has the
+// state, the last has End, and between them the order is free.
+type record struct {
+	Format   int       `json:"format,omitempty"`
+	State    *State    `json:"state,omitempty"`
+	Schedule *Schedule `json:"schedule,omitempty"`
+	Run      *Run      `json:"run,omitempty"`
+	// Script is a version that some run keeps.
+	Script *Script `json:"script,omitempty"`
+	End    bool    `json:"end,omitempty"`
+}
+
+// Snapshot writes out a State as it stood at one commit while later commits
+// are applied: a schedule or run is written before its first change, and the
+// rest a few at a time. Its methods need the same exclusion as Apply.
+type Snapshot struct {
+	Position Position
+
+	state   *State
+	next    func() (struct{}, bool)
+	stop    func()
+	pending []byte
+	scripts map[events.Digest]bool
+	err     error
+}
+
+// StartSnapshot must come between commits, and not while another snapshot is open.
+func (s *State) StartSnapshot() *Snapshot {
+	snap := &Snapshot{Position: s.Position, state: s, scripts: map[events.Digest]bool{}}
+	s.capture = snap
+	s.generation++
+	snap.write(record{Format: SnapshotFormat, State: s})
+	snap.next, snap.stop = iter.Pull(snap.walk)
+	return snap
+}
+
+// keptAtATime takes about a millisecond.
+const keptAtATime = 500
+
+// walk pauses at each yield, and the state changes meanwhile.
+func (snap *Snapshot) walk(yield func(struct{}) bool) {
+	kept := 0
+	for _, run := range snap.state.Runs {
+		snap.keepRun(run)
+		if kept++; kept%keptAtATime == 0 && !yield(struct{}{}) {
+			return
+		}
+	}
+	for p := range maps.Values(snap.state.Projects) {
+		for last, more := events.ScheduleName(""), true; more; {
+			more = false
+			for schedule := range p.Schedules(last) {
+				snap.keepSchedule(schedule)
+				if kept++; kept%keptAtATime == 0 {
+					last, more = schedule.Name, true
+					break
+				}
+			}
+			if more && !yield(struct{}{}) {
+				return
+			}
+		}
+	}
+	snap.write(record{End: true})
+}
+
+// Next returns the next part of the snapshot, and closes it after the last.
+func (snap *Snapshot) Next() (part []byte, more bool, err error) {
+	_, more = snap.next()
+	part, snap.pending = snap.pending, nil
+	if more = more && snap.err == nil; !more {
+		snap.Close()
+	}
+	return part, more, snap.err
+}
+
+// Close abandons the snapshot. It is harmless after the last part.
+func (snap *Snapshot) Close() {
+	snap.stop()
+	if snap.state.capture == snap {
+		snap.state.capture = nil
+	}
+}
+
+func (snap *Snapshot) write(r record) {
+	line, err := events.Marshal(&r)
+	snap.pending, snap.err = append(append(snap.pending, line...), '\n'), errors.Join(snap.err, err)
+}
+
+func (snap *Snapshot) keepSchedule(schedule *Schedule) {
+	if snap != nil && schedule.generation != snap.state.generation {
+		schedule.generation = snap.state.generation
+		snap.write(record{Schedule: schedule})
+	}
+}
+
+func (snap *Snapshot) keepRun(run *Run) {
+	if snap == nil || run.generation == snap.state.generation {
+		return
+	}
+	run.generation = snap.state.generation
+	for _, step := range run.Steps {
+		if step.script != nil && !snap.scripts[step.ScriptVersion] {
+			snap.scripts[step.ScriptVersion] = true
+			snap.write(record{Script: step.script})
+		}
+	}
+	snap.write(record{Run: run})
+}
+
+// Load reads the parts of a snapshot, joined.
+func Load(r io.Reader) (*State, error) {
+	loading := loader{State: New(), scripts: map[events.Digest]*Script{}}
+	lines := bufio.NewScanner(r)
+	lines.Buffer(make([]byte, 1<<16), math.MaxInt)
+	for number := 1; lines.Scan(); number++ {
+		var rec record
+		if number == 1 {
+			rec.State = loading.State
+		}
+		err := events.Unmarshal(lines.Bytes(), &rec)
+		if number == 1 && rec.Format != SnapshotFormat && (err == nil || rec.Format != 0) {
+			err = fmt.Errorf("its format is %d, and this version of Belfry reads %d", rec.Format, SnapshotFormat)
+		}
+		if err == nil {
+			err = loading.take(&rec)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("snapshot line %d: %w", number, err)
+		}
+		if rec.End {
+			return loading.State, nil
+		}
+	}
+	return nil, fmt.Errorf("snapshot: %w", errors.Join(io.ErrUnexpectedEOF, lines.Err()))
+}
+
+type loader struct {
+	*State
+	scripts map[events.Digest]*Script
+	runs    []*Run
+}
+
+func (l *loader) take(rec *record) error {
+	switch {
+	case rec.Schedule != nil:
+		return with(l.Projects[rec.Schedule.Project], "project", rec.Schedule.Project, func(p *Project) { l.adoptSchedule(p, rec.Schedule) })
+	case rec.Run != nil:
+		l.runs = append(l.runs, rec.Run)
+		return with(l.Projects[rec.Run.Project], "project", rec.Run.Project, func(p *Project) { rec.Run.project = p })
+	case rec.Script != nil:
+		l.scripts[rec.Script.Version] = rec.Script
+	case rec.State != nil:
+		for _, p := range l.Projects {
+			l.adoptProject(p)
+		}
+		for _, h := range l.Hosts {
+			l.adoptHost(h)
+		}
+	case rec.End:
+		l.adoptRuns()
+	}
+	return nil
+}
+
+// adoptRuns comes last, because a run may be written before its schedule.
+func (l *loader) adoptRuns() {
+	for _, run := range l.runs {
+		if schedule := run.project.Schedule(run.Schedule); schedule != nil && schedule.ID == run.ScheduleID {
+			run.schedule = schedule
+		}
+		for _, step := range run.Steps {
+			step.script = l.scripts[step.ScriptVersion]
+		}
+		l.adoptRun(run)
+	}
+}

@@ -1,0 +1,137 @@
+// Package projections folds events into the state of everything that is live.
+// It takes time as an argument, does no I/O and never reconsiders a decision.
+//
+// A State is not safe for concurrent change. Readers may share it, must treat
+// all they reach as read-only, and must copy what they keep: see Run.Copy.
+package projections
+
+import (
+	"time"
+
+	"github.com/belfry/belfry/events"
+)
+
+// Position is the last commit that a State holds.
+type Position struct {
+	Seq  uint64    `json:"seq"`
+	Hash string    `json:"hash"`
+	At   time.Time `json:"at"`
+}
+
+// Order numbers everything in the order of its creation, so that all queues agree on what is oldest.
+type Order uint64
+
+// Leader is the node whose decisions the journal last took.
+type Leader struct {
+	Node     events.NodeName `json:"node"`
+	Since    time.Time       `json:"since"`
+	Resigned bool            `json:"resigned,omitempty"`
+}
+
+// Hold is why nothing fires.
+type Hold struct {
+	Reason events.HoldReason `json:"reason"`
+	Detail string            `json:"detail,omitempty"`
+	Since  time.Time         `json:"since"`
+}
+
+// Epoch is the latest restore.
+type Epoch struct {
+	ID       events.EpochID `json:"id"`
+	BackupAt time.Time      `json:"backup_at"`
+	OpenedAt time.Time      `json:"opened_at"`
+	// Recalled is the work that hosts started and the restored journal lacks.
+	Recalled map[events.RunID]map[events.StepID]events.HostID `json:"recalled,omitempty"`
+}
+
+// Token is a credential. With no project it is a server admin's, or a host's.
+type Token struct {
+	ID        events.TokenID     `json:"id"`
+	Name      events.Actor       `json:"name"`
+	Role      events.Role        `json:"role"`
+	Project   events.ProjectName `json:"project,omitempty"`
+	Host      events.HostID      `json:"host,omitempty"`
+	CreatedAt time.Time          `json:"created_at"`
+	CreatedBy events.Actor       `json:"created_by,omitempty"`
+}
+
+// Finished is what has left memory. Nothing changes it afterwards.
+type Finished struct {
+	Runs  []*Run
+	Cards []*Card
+}
+
+// State is everything that is live. Exported fields with JSON names are the
+// snapshot format; the rest are indexes, rebuilt on loading.
+type State struct {
+	Position Position `json:"position"`
+	// HighWater is the latest time that any commit has had.
+	HighWater time.Time                       `json:"high_water"`
+	LastOrder Order                           `json:"last_order"`
+	Leader    Leader                          `json:"leader"`
+	Epoch     Epoch                           `json:"epoch"`
+	Hold      *Hold                           `json:"hold,omitempty"`
+	Tokens    map[events.TokenHash]*Token     `json:"tokens"`
+	Projects  map[events.ProjectName]*Project `json:"projects"`
+	Hosts     map[events.HostID]*Host         `json:"hosts"`
+
+	Runs map[events.RunID]*Run `json:"-"`
+	// Fleet is the hosts, by id.
+	Fleet []*Host `json:"-"`
+	// FleetVersion changes whenever a Survey might.
+	FleetVersion uint64 `json:"-"`
+
+	timers   timers
+	waiting  waiting
+	shared   sharing
+	touched  []*Run
+	finished Finished
+	capture  *Snapshot
+	// generation tells the schedules and runs that a snapshot still lacks from those it has.
+	generation uint32
+}
+
+// New returns the state before the first event.
+func New() *State {
+	s := &State{
+		Tokens:   map[events.TokenHash]*Token{},
+		Projects: map[events.ProjectName]*Project{},
+		Hosts:    map[events.HostID]*Host{},
+		Runs:     map[events.RunID]*Run{},
+		timers:   newTimers(),
+		waiting:  newWaiting(),
+	}
+	return s
+}
+
+// recallKept outlasts any catch-up, retry or wait that a restored journal could still hold.
+const recallKept = 400 * 24 * time.Hour
+
+// Committed closes a commit whose events have all been applied.
+func (s *State) Committed(seq uint64, hash string, at time.Time) {
+	s.Position = Position{seq, hash, at}
+	if at.After(s.HighWater) {
+		s.HighWater = at
+	}
+	for _, run := range s.touched {
+		run.Commits, run.touched = append(run.Commits, seq), false
+	}
+	clear(s.touched)
+	s.touched = s.touched[:0]
+	if s.Epoch.Recalled != nil && s.Hold == nil && at.Sub(s.Epoch.OpenedAt) > recallKept {
+		s.Epoch.Recalled = nil
+	}
+}
+
+// TakeFinished hands over what has finished since the last call. Call it after
+// Committed, even with no use for the result, or memory grows.
+func (s *State) TakeFinished() Finished {
+	finished := s.finished
+	s.finished = Finished{}
+	return finished
+}
+
+func (s *State) nextOrder() Order {
+	s.LastOrder++
+	return s.LastOrder
+}

@@ -1,0 +1,139 @@
+package projections
+
+import (
+	"time"
+
+	"github.com/belfry/belfry/events"
+)
+
+// Step is one step of a run.
+type Step struct {
+	// Step is the definition, filled in from the schedule's.
+	events.Step
+	ScriptVersion events.Digest `json:"script_version,omitempty"`
+	Order         Order         `json:"order"`
+	Phase         Phase         `json:"phase"`
+	// Expanded marks a step that only gathers its children, each of which names it as Parent.
+	Expanded bool          `json:"expanded,omitempty"`
+	Parent   events.StepID `json:"parent,omitempty"`
+	Locked   bool          `json:"locked,omitempty"`
+
+	Wait *events.Wait `json:"wait,omitempty"`
+	// WaitingSince is when this attempt first waited for a host, and ReasonSince when the present reason arose.
+	WaitingSince time.Time `json:"waiting_since,omitzero"`
+	ReasonSince  time.Time `json:"reason_since,omitzero"`
+
+	Attempt    int `json:"attempt"`
+	Placements int `json:"placements,omitempty"`
+	// Try is the present attempt, and Earlier those that failed before it.
+	Try
+	Earlier []Try `json:"earlier,omitempty"`
+	// ClaimBy is when an unclaimed card fails the attempt. It is set only for board workers.
+	ClaimBy time.Time `json:"claim_by,omitzero"`
+	Claim   *Claim    `json:"claim,omitempty"`
+	LostAt  time.Time `json:"lost_at,omitzero"`
+	events.PassedOver
+
+	links
+}
+
+// Try is one attempt of a step. Its status is empty until it has ended.
+type Try struct {
+	Host         events.HostID     `json:"host,omitempty"`
+	Dispatch     events.DispatchID `json:"dispatch_id,omitempty"`
+	DispatchedAt time.Time         `json:"dispatched_at,omitzero"`
+	events.Ending
+	events.Result
+}
+
+// links join the steps of a live run.
+type links struct {
+	run    *Run
+	script *Script
+	// next are the steps that need this one.
+	next     []*Step
+	children []*Step
+	// unmet counts the needs that are not done, and openChildren the children.
+	unmet, openChildren int
+}
+
+// Run returns a live step's run.
+func (s *Step) Run() *Run { return s.run }
+
+// Source is the text of a live step's script, as it was when the run was created.
+func (s *Step) Source() string {
+	if s.script == nil {
+		return ""
+	}
+	return s.script.Source
+}
+
+// Next returns the live steps that need this one.
+func (s *Step) Next() []*Step { return s.next }
+
+// Children returns a live expanded step's steps, one a host.
+func (s *Step) Children() []*Step { return s.children }
+
+// OpenChildren counts the Children that are not done.
+func (s *Step) OpenChildren() int { return s.openChildren }
+
+// Ready reports whether a live step's needs are all done.
+func (s *Step) Ready() bool { return s.unmet == 0 }
+
+// OnHost reports whether the step has been given to a host and has not ended.
+func (s *Step) OnHost() bool {
+	return !s.Expanded && (s.Phase == Dispatched || s.Phase == Running || s.Phase == Unknown)
+}
+
+// Why explains the step's phase.
+func (s *Step) Why() (events.Reason, string) {
+	switch {
+	case s.Wait != nil:
+		return s.Wait.Reason, s.Wait.Message
+	case s.Phase == Unknown:
+		return events.HostIsOffline, "host " + string(s.Host) + " is silent, and the work may still be going"
+	}
+	return s.Reason, s.Message
+}
+
+// WaitsFor returns why the step waits, if it does.
+func (s *Step) WaitsFor() events.Reason {
+	if s.Wait == nil {
+		return ""
+	}
+	return s.Wait.Reason
+}
+
+// WakeAt is when the step's wait, silence or unclaimed card must be looked at.
+func (s *Step) WakeAt() time.Time {
+	switch {
+	case s.Wait != nil:
+		return Earliest(s.Wait.RetryAt, s.Wait.GiveUpAt)
+	case s.Phase == Unknown:
+		return s.LostAt
+	case s.OnHost() && s.Claim == nil:
+		return s.ClaimBy
+	}
+	return time.Time{}
+}
+
+// Demand is what a live step asks of a host.
+func (s *Step) Demand() Demand {
+	kind, name := s.Work()
+	return Demand{Project: s.run.Project, Kind: kind, Name: name, Repo: s.Repo, RunOn: s.RunOn, Fallback: s.RunOnFallback}
+}
+
+// Unplaced reports whether the step ended for want of a host.
+func (s *Step) Unplaced() bool {
+	return s.Phase == Done && s.Dispatch == "" && (RuleFor(s.Reason) != nil || s.Reason == events.NoHostTimeout || s.Reason == events.CapacityTimeout)
+}
+
+// Of heads an event about a live step that leaves its dispatch alone.
+func (s *Step) Of() events.OfDispatch { return events.OfDispatch{About: s.run.About(), Step: s.ID} }
+
+// OfDispatch heads an event about a live step's present dispatch.
+func (s *Step) OfDispatch() events.OfDispatch {
+	of := s.Of()
+	of.Host, of.Dispatch = s.Host, s.Dispatch
+	return of
+}

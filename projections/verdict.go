@@ -1,0 +1,77 @@
+package projections
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/belfry/belfry/events"
+)
+
+func (st *Standing) verdict(d Demand, now time.Time) events.HostVerdict {
+	h := st.Host
+	v := events.HostVerdict{Host: h.ID, Reason: st.Reason, State: events.Offline}
+	say := func(state events.Eligibility, format string, args ...any) {
+		v.State, v.Sentence = state, string(h.ID)+" "+fmt.Sprintf(format, args...)
+	}
+	switch st.Reason {
+	case events.OnlineNoWorkers:
+		switch {
+		case !h.HasRoom(st.Workers(), now):
+			v.Reason = events.DeferredCapacity
+			if say(events.Full, "is full: %d of %d workers are busy", h.Used, h.Offer.MaxWorkers); h.Used+st.Workers() <= h.Offer.MaxWorkers {
+				say(events.Full, "refused its last dispatch, and is asked again by %s", clock(h.FullUntil))
+			}
+		case st.Clones:
+			say(events.CanClone, "will clone %s first", d.Repo)
+		default:
+			say(events.Ready, "is ready, with %d of %d workers busy", h.Used, h.Offer.MaxWorkers)
+		}
+	case events.RepoNotCloned:
+		say(events.NoRepo, "has %s attached but not checked out", d.Repo)
+	case events.RepoNotAttached:
+		say(events.NoRepo, "does not have the repository %s", d.Repo)
+	case events.ProfileNotOffered:
+		if say(events.NoProfile, "does not offer %s", d.Work()); d.Kind == events.WorkScript {
+			say(events.NoProfile, "does not allow scripts")
+		}
+	case events.NoMachine:
+		switch {
+		case st.Excluded && h.Online:
+			say(events.NoProfile, "is ruled out by runOn %s", d.RunOn)
+		case st.Excluded:
+			say(events.Offline, "is ruled out by runOn %s", d.RunOn)
+		case h.Offer == nil && h.Sandbox == nil:
+			say(events.Offline, "has never connected")
+		case d.Repo != "":
+			say(events.Offline, "is offline and does not have the repository %s", d.Repo)
+		default:
+			say(events.Offline, "is offline and did not offer %s", d.Work())
+		}
+	default:
+		say(events.Offline, "%s", h.Absence())
+	}
+	return v
+}
+
+// Absence says why a host takes no work at all, after its id in a sentence. It is empty if the host does.
+func (h *Host) Absence() string {
+	switch box := h.Sandbox; {
+	case box != nil && box.State == SandboxStopped:
+		return "was stopped by " + string(box.By)
+	case box != nil && box.InMaintenance:
+		return "is in its maintenance window until " + clock(box.MaintenanceUntil)
+	case h.Drained != nil && h.Online:
+		return "was drained by " + string(h.Drained.By)
+	case box != nil && box.State == SandboxLaunching:
+		return "is launching"
+	case box != nil && box.State == SandboxFailed:
+		return "is down: " + box.Message
+	case h.Offer == nil:
+		return "has never connected"
+	case !h.Online:
+		return "has been offline since " + clock(h.Since)
+	}
+	return ""
+}
+
+func clock(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }
