@@ -17,6 +17,7 @@ const FeedStream = "BELFRY_EVENTS"
 const (
 	feedMaxAge   = 7 * 24 * time.Hour
 	feedMaxBytes = 1 << 30
+	feedPatience = 3 * time.Second
 	// feedWindow bounds the events awaiting acknowledgement, and so how long the feed can keep a core from a fire.
 	feedWindow = 512
 )
@@ -148,7 +149,7 @@ func (f *Feed) settle(ctx context.Context) error {
 		return nil
 	}
 	f.unacked = 0
-	ctx, cancel := context.WithTimeout(ctx, maxPatience)
+	ctx, cancel := context.WithTimeout(ctx, feedPatience)
 	defer cancel()
 	_, err := f.stream.js.PublishMsg(ctx, &f.message, jetstream.WithRetryAttempts(0))
 	return err

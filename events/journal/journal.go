@@ -33,6 +33,7 @@ var (
 type Journal struct {
 	stream   stream
 	replicas int
+	restored uint64
 }
 
 // Open finds the journal, and creates it with that many replicas if there is none.
@@ -41,7 +42,10 @@ func Open(ctx context.Context, conn *nats.Conn, replicas int) (*Journal, error) 
 	if err != nil {
 		return nil, err
 	}
-	return j, j.stream.ensure(ctx, j.config())
+	if err := j.stream.ensure(ctx, j.config()); err != nil {
+		return nil, err
+	}
+	return j, j.awaitRestore(ctx)
 }
 
 func attach(conn *nats.Conn, replicas int) (*Journal, error) {
@@ -244,12 +248,6 @@ func (j *Journal) Search(ctx context.Context, past func(Header) bool) (uint64, e
 
 // Watch calls stored with each message as JetStream stores it. Delivery is at most once,
 // so a follower reads whatever it finds that it has missed.
-func (j *Journal) Watch(stored func(seq uint64, raw []byte)) (*nats.Subscription, error) {
-	return j.stream.js.Conn().Subscribe(storedSubject, func(m *nats.Msg) {
-		line, _, _ := bytes.Cut(m.Data, lineEnd)
-		// A header that cannot be read is reported when the follower reads up to it.
-		if header, err := parseHeader(line); err == nil {
-			stored(header.Seq, m.Data)
-		}
-	})
+func (j *Journal) Watch(stored func(seq uint64, raw []byte)) (stop func(), err error) {
+	return j.stream.watch(storedSubject, stored)
 }

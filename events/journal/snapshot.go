@@ -10,7 +10,6 @@ import (
 
 	"github.com/goccy/go-json"
 	"github.com/klauspost/compress/s2"
-	"github.com/nats-io/nats.go/jetstream"
 )
 
 // SnapshotFormat is the version of the envelope around a snapshot's contents.
@@ -81,69 +80,3 @@ func (j *Journal) Holds(ctx context.Context, head Head) error {
 	return err
 }
 
-// The base snapshot stands in for trimmed commits, so it is replicated as they were.
-const (
-	baseBucket = "BELFRY_BASE"
-	baseObject = "snapshot"
-)
-
-// Base opens the snapshot that a trimmed journal starts from. It returns ErrNoSnapshot if the journal is whole.
-func (j *Journal) Base(ctx context.Context) (*Snapshot, error) {
-	var bucket jetstream.ObjectStore
-	err := persist(ctx, func(ctx context.Context) (err error) {
-		bucket, err = j.stream.js.ObjectStore(ctx, baseBucket)
-		return err
-	})
-	var object jetstream.ObjectResult
-	if err == nil {
-		object, err = bucket.Get(ctx, baseObject)
-	}
-	if errors.Is(err, jetstream.ErrBucketNotFound) || errors.Is(err, jetstream.ErrObjectNotFound) {
-		return nil, ErrNoSnapshot
-	}
-	if err != nil {
-		return nil, fmt.Errorf("open the journal's base snapshot: %w", err)
-	}
-	return OpenSnapshot(object)
-}
-
-func (j *Journal) putBase(ctx context.Context, snapshot *Snapshot) error {
-	var bucket jetstream.ObjectStore
-	err := persist(ctx, func(ctx context.Context) (err error) {
-		bucket, err = j.stream.js.CreateOrUpdateObjectStore(ctx, jetstream.ObjectStoreConfig{
-			Bucket: baseBucket, Description: "The state that Belfry's trimmed journal starts from", Replicas: j.replicas,
-		})
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	r, w := io.Pipe()
-	defer r.Close()
-	go func() { w.CloseWithError(snapshot.Copy(w)) }()
-	_, err = bucket.Put(ctx, jetstream.ObjectMeta{Name: baseObject}, r)
-	return err
-}
-
-// Trim makes snapshot the journal's base and drops the commits that it covers, all but the last.
-// It drops nothing until the stored copy has been read back and verify has accepted it.
-func (j *Journal) Trim(ctx context.Context, snapshot *Snapshot, verify func(*Snapshot) error) error {
-	if err := j.Holds(ctx, snapshot.Head); err != nil {
-		return fmt.Errorf("the snapshot does not fit the journal: %w", err)
-	}
-	if err := j.putBase(ctx, snapshot); err != nil {
-		return fmt.Errorf("store the base snapshot: %w", err)
-	}
-	stored, err := j.Base(ctx)
-	if err != nil {
-		return err
-	}
-	defer stored.Close()
-	if stored.Head != snapshot.Head {
-		return fmt.Errorf("the base snapshot read back is of commit %d, not %d", stored.Head.Seq, snapshot.Head.Seq)
-	}
-	if err := verify(stored); err != nil {
-		return fmt.Errorf("verify the base snapshot: %w", err)
-	}
-	return j.stream.purge(ctx, snapshot.Head.Seq)
-}

@@ -14,9 +14,10 @@ import (
 
 const (
 	// A request that goes to a stopped or cut-off replica gets no answer, so it is tried
-	// again soon, with more patience each time in case the answer is merely slow.
+	// again soon. Patience stays short for as long as an election lasts, and then grows,
+	// in case the answer is merely slow.
 	firstPatience = 250 * time.Millisecond
-	maxPatience   = 4 * time.Second
+	maxPatience   = 750 * time.Millisecond
 	retryPause    = 20 * time.Millisecond
 
 	readBatchMessages = 4096
@@ -25,9 +26,12 @@ const (
 
 // persist calls attempt until it gets an answer from JetStream or ctx ends.
 func persist(ctx context.Context, attempt func(context.Context) error) error {
-	for patience := firstPatience; ; patience = min(2*patience, maxPatience) {
+	for patience, began := firstPatience, time.Now(); ; {
 		limited, cancel := context.WithTimeout(ctx, patience)
 		err := attempt(limited)
+		if limited.Err() != nil {
+			patience = min(2*patience, max(maxPatience, time.Since(began)/16))
+		}
 		cancel()
 		if !unanswered(err) {
 			return err
@@ -120,7 +124,12 @@ func hasQuorum(info *jetstream.StreamInfo) bool {
 }
 
 // fetch returns up to limit messages from seq on, as far as the replica that answers has them.
-func (s stream) fetch(ctx context.Context, seq uint64, limit int) (batch []stored, err error) {
+func (s stream) fetch(ctx context.Context, seq uint64, limit int) ([]stored, error) {
+	return s.get(ctx, `"seq":`+strconv.FormatUint(seq, 10), limit)
+}
+
+// get makes a direct get, whose start is a JSON member.
+func (s stream) get(ctx context.Context, start string, limit int) (batch []stored, err error) {
 	conn := s.js.Conn()
 	err = persist(ctx, func(ctx context.Context) error {
 		replies, err := conn.SubscribeSync(conn.NewInbox())
@@ -128,7 +137,7 @@ func (s stream) fetch(ctx context.Context, seq uint64, limit int) (batch []store
 			return err
 		}
 		defer replies.Unsubscribe() //nolint:errcheck // It fails only on a closed connection.
-		request := fmt.Appendf(nil, `{"seq":%d,"batch":%d,"max_bytes":%d}`, seq, limit, readBatchBytes)
+		request := fmt.Appendf(nil, `{%s,"batch":%d,"max_bytes":%d}`, start, limit, readBatchBytes)
 		if err := conn.PublishRequest("$JS.API.DIRECT.GET."+s.name, replies.Subject, request); err != nil {
 			return err
 		}
@@ -195,6 +204,16 @@ func (s stream) between(ctx context.Context, after, last uint64) iter.Seq2[store
 			}
 		}
 	}
+}
+
+// watch subscribes to the subject on which the stream republishes what it stores.
+func (s stream) watch(subject string, stored func(seq uint64, data []byte)) (stop func(), err error) {
+	subscription, err := s.js.Conn().Subscribe(subject, func(m *nats.Msg) {
+		if seq, err := strconv.ParseUint(m.Header.Get(jetstream.SequenceHeader), 10, 64); err == nil {
+			stored(seq, m.Data)
+		}
+	})
+	return func() { _ = subscription.Unsubscribe() }, err
 }
 
 // purge drops the messages before seq. Past the end, it makes seq the next to be stored.

@@ -1,0 +1,178 @@
+package journal
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"time"
+
+	"github.com/goccy/go-json"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/belfry/belfry/events"
+)
+
+const (
+	// OutputStream is the name of the stream that holds what work printed.
+	OutputStream = "BELFRY_OUTPUT"
+	// OutputFormat is the version of a stored Record.
+	OutputFormat = 1
+
+	outputSubject       = "belfry.output.append"
+	outputStoredSubject = "belfry.output.stored"
+	outputMaxAge        = 30 * 24 * time.Hour
+	outputMaxBytes      = 8 << 30
+)
+
+// ErrExpired means that output was dropped for its age, or for room.
+var ErrExpired = errors.New("the output is no longer kept")
+
+// Record is the output that came in one message from a host. A host may
+// send a chunk twice, or one for work that is not its own: readers check.
+type Record struct {
+	Seq    uint64
+	Host   events.HostID
+	Chunks []events.LogChunk
+}
+
+// A stored Record is this as a line of JSON, then the bytes of each chunk.
+type recordHeader struct {
+	Format int           `json:"output"`
+	Host   events.HostID `json:"host"`
+	Chunks []chunkHeader `json:"chunks"`
+}
+
+type chunkHeader struct {
+	Dispatch events.DispatchID `json:"dispatch_id"`
+	Offset   int64             `json:"offset"`
+	Size     int               `json:"size"`
+}
+
+func (r Record) encode() ([]byte, error) {
+	header := recordHeader{Format: OutputFormat, Host: r.Host}
+	parts := make([][]byte, 2, 2+len(r.Chunks))
+	for _, chunk := range r.Chunks {
+		header.Chunks = append(header.Chunks, chunkHeader{chunk.Dispatch, chunk.Offset, len(chunk.Data)})
+		parts = append(parts, chunk.Data)
+	}
+	line, err := json.Marshal(&header)
+	parts[0], parts[1] = line, lineEnd
+	return bytes.Join(parts, nil), err
+}
+
+func decodeRecord(m stored) (Record, error) {
+	line, data, _ := bytes.Cut(m.data, lineEnd)
+	var header recordHeader
+	err := json.Unmarshal(line, &header)
+	if header.Format > OutputFormat {
+		return Record{}, &NewerFormatError{What: "output", Found: header.Format, Known: OutputFormat}
+	}
+	if err != nil {
+		return Record{}, fmt.Errorf("output record %d is unreadable: %w", m.seq, err)
+	}
+	r := Record{Seq: m.seq, Host: header.Host}
+	for _, chunk := range header.Chunks {
+		if chunk.Size < 0 || chunk.Size > len(data) {
+			return Record{}, fmt.Errorf("output record %d is cut short", m.seq)
+		}
+		r.Chunks = append(r.Chunks, events.LogChunk{Dispatch: chunk.Dispatch, Offset: chunk.Offset, Data: data[:chunk.Size:chunk.Size]})
+		data = data[chunk.Size:]
+	}
+	return r, nil
+}
+
+// Output is the stream of what work printed.
+type Output struct{ stream stream }
+
+// OpenOutput finds or creates the output stream.
+func (j *Journal) OpenOutput(ctx context.Context) (*Output, error) {
+	o := &Output{stream{j.stream.js, OutputStream}}
+	return o, o.stream.ensure(ctx, withoutFsync(jetstream.StreamConfig{
+		Description: "What Belfry's runs printed, for thirty days",
+		Subjects:    []string{outputSubject},
+		RePublish:   &jetstream.RePublish{Source: outputSubject, Destination: outputStoredSubject, HeadersOnly: true},
+		Replicas:    j.replicas,
+		Compression: jetstream.S2Compression,
+		MaxAge:      outputMaxAge,
+		MaxBytes:    outputMaxBytes,
+	}))
+}
+
+// Append stores a record and returns its sequence. Calls may overlap.
+func (o *Output) Append(ctx context.Context, r Record) (seq uint64, err error) {
+	data, err := r.encode()
+	if err != nil {
+		return 0, err
+	}
+	err = persist(ctx, func(ctx context.Context) error {
+		ack, err := o.stream.js.Publish(ctx, outputSubject, data, jetstream.WithRetryAttempts(0))
+		if err == nil {
+			seq = ack.Sequence
+		}
+		return err
+	})
+	return seq, err
+}
+
+// Last is at or past every record stored before the call.
+func (o *Output) Last(ctx context.Context) (uint64, error) {
+	info, err := o.stream.info(ctx)
+	if err != nil {
+		return 0, err
+	}
+	return info.State.LastSeq, nil
+}
+
+// Between yields the records still kept after one sequence, up to and including another that is known to be stored.
+func (o *Output) Between(ctx context.Context, after, last uint64) iter.Seq2[Record, error] {
+	return func(yield func(Record, error) bool) {
+		for m, err := range o.stream.between(ctx, after, last) {
+			var r Record
+			if err == nil {
+				r, err = decodeRecord(m)
+			}
+			if !yield(r, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+// Get returns one record, or ErrExpired.
+func (o *Output) Get(ctx context.Context, seq uint64) (Record, error) {
+	for r, err := range o.Between(ctx, seq-1, seq) {
+		return r, err
+	}
+	return Record{}, ErrExpired
+}
+
+// Watch calls stored with the sequence of each new record, at most once.
+func (o *Output) Watch(stored func(seq uint64)) (stop func(), err error) {
+	return o.stream.watch(outputStoredSubject, func(seq uint64, _ []byte) { stored(seq) })
+}
+
+// DropBefore drops the records stored before a time.
+func (o *Output) DropBefore(ctx context.Context, cutoff time.Time) error {
+	batch, err := o.stream.get(ctx, fmt.Sprintf(`"start_time":%q`, cutoff.UTC().Format(time.RFC3339Nano)), 1)
+	if err != nil {
+		return err
+	}
+	if len(batch) > 0 {
+		return o.stream.purge(ctx, batch[0].seq)
+	}
+	info, err := o.stream.info(ctx)
+	if err != nil || info.State.Msgs == 0 || info.State.LastTime.After(cutoff) {
+		return err
+	}
+	return o.stream.purge(ctx, info.State.LastSeq+1)
+}
+
+// Resume makes the stream go on after seq, if a power cut took records that a view had already seen.
+func (o *Output) Resume(ctx context.Context, seq uint64) error {
+	last, err := o.Last(ctx)
+	for ; err == nil && last < seq; last, err = o.Append(ctx, Record{}) {
+	}
+	return err
+}
