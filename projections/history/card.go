@@ -1,0 +1,177 @@
+package history
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/base64"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/projections"
+)
+
+func cardPlace(card *projections.Card) projections.RunCursor {
+	return projections.RunCursor{CreatedAt: card.CreatedAt, Order: card.Order}
+}
+
+func cardKeys(card *projections.Card) (record, id key) {
+	return append(in(tableCard).text(string(card.Project)), byte(cardClass[card.Status])).place(cardPlace(card)), in(tableCardID).id(string(card.ID))
+}
+
+// addCards stores people's cards. A step's card is made from its run.
+func (w *writes) addCards(cards []*projections.Card) {
+	for _, card := range cards {
+		record, id := cardKeys(card)
+		setRecord(w, record, card)
+		w.set(id, record[1:])
+	}
+}
+
+// Card finds a card that someone added or that a step opened.
+func (v View) Card(ctx context.Context, project events.ProjectName, id events.CardID) (card *projections.Card, err error) {
+	if runID, stepID, opened := id.Step(); opened {
+		var run *projections.Run
+		if run, err = v.FindRun(ctx, runID); run != nil && run.Step(stepID) != nil {
+			card = run.Card(run.Step(stepID))
+		}
+	} else {
+		card, err = v.addedCard(ctx, project, id)
+	}
+	if err == nil && (card == nil || card.Project != project) {
+		return nil, events.Problemf(events.NotFound, "", "there is no card %.120q in project %s", id, project).Try("list the cards to find its id")
+	}
+	return card, err
+}
+
+func (v View) addedCard(ctx context.Context, project events.ProjectName, id events.CardID) (card *projections.Card, err error) {
+	err = v.Look(ctx, func(s *projections.State) {
+		if p := s.Projects[project]; p != nil && p.Cards[id] != nil {
+			card = new(*p.Cards[id])
+		}
+	})
+	if err != nil || card != nil {
+		return card, err
+	}
+	err = v.History.read(ctx, func(db *pebble.DB) (err error) {
+		card, err = loadByID[projections.Card](db, in(tableCardID).id(string(id)), tableCard)
+		return err
+	})
+	return card, err
+}
+
+// CardQuery selects a project's cards.
+type CardQuery struct {
+	Project events.ProjectName
+	// Statuses are all of them if left out.
+	Statuses []events.CardStatus
+	// Cursor is what the previous page returned.
+	Cursor string
+	Limit  int
+}
+
+// listedCard has the place of its run, if it has one, and then its own order.
+type listedCard struct {
+	*projections.Card
+	place key
+}
+
+// cardPage gathers a page from sources that each give their newest first.
+type cardPage struct {
+	CardQuery
+	before key
+	cards  []listedCard
+	// fromSource counts what the present source has given.
+	fromSource int
+}
+
+// take reports whether the source should go on.
+func (p *cardPage) take(place projections.RunCursor, cards ...*projections.Card) bool {
+	for _, card := range cards {
+		at := key(nil).place(place).number(uint64(card.Order))
+		if (p.before == nil || bytes.Compare(at, p.before) < 0) && (len(p.Statuses) == 0 || slices.Contains(p.Statuses, card.Status)) {
+			p.cards, p.fromSource = append(p.cards, listedCard{new(*card), at}), p.fromSource+1
+		}
+	}
+	return p.fromSource <= p.Limit
+}
+
+// resume is a bound for runs that includes the one in which the last page ended.
+func (p *cardPage) resume() projections.RunCursor {
+	if p.before == nil {
+		return projections.RunCursor{}
+	}
+	cursor := readPlace(p.before)
+	cursor.Order++
+	return cursor
+}
+
+func (p *cardPage) takeLive(project *projections.Project) {
+	added := project.Board.Members()
+	slices.SortFunc(added, func(a, b *projections.Card) int { return cardPlace(b).Compare(cardPlace(a)) })
+	for _, card := range added {
+		if !p.take(cardPlace(card), card) {
+			break
+		}
+	}
+	p.fromSource = 0
+	for run := range project.Runs(p.resume()) {
+		if !p.take(run.Cursor(), run.Cards()...) {
+			break
+		}
+	}
+}
+
+func (p *cardPage) takeClosed(db *pebble.DB, table byte, take func(value []byte) (bool, error)) error {
+	var wanted class
+	if len(p.Statuses) == 0 {
+		wanted = anyCard
+	}
+	for _, status := range p.Statuses {
+		wanted |= cardClass[status]
+	}
+	lanes, err := classes(db, in(table).text(string(p.Project)), wanted.overlaps)
+	if err != nil {
+		return err
+	}
+	p.fromSource = 0
+	return descend(db, lanes, below(p.resume()), func(_ key, value []byte) (bool, error) { return take(value) })
+}
+
+// Cards returns a page of the board, newest first, and the cursor of the next page if there is one.
+func (v View) Cards(ctx context.Context, q CardQuery) (cards []*projections.Card, next string, err error) {
+	q.Limit = cmp.Or(max(q.Limit, 0), DefaultLimit)
+	page := cardPage{CardQuery: q}
+	if page.before, err = parseCursor(q.Cursor, placeBytes+8); err != nil {
+		return nil, "", err
+	}
+	err = v.Look(ctx, func(s *projections.State) {
+		if project := s.Projects[q.Project]; project != nil {
+			page.takeLive(project)
+		}
+	})
+	if err == nil {
+		err = v.History.read(ctx, func(db *pebble.DB) error {
+			return cmp.Or(page.takeClosed(db, tableCard, func(value []byte) (bool, error) {
+				card, err := decode[projections.Card](value)
+				return err == nil && page.take(cardPlace(card), card), err
+			}), page.takeClosed(db, tableRun, func(value []byte) (bool, error) {
+				run, err := decode[projections.Run](value)
+				return err == nil && page.take(run.Cursor(), run.Cards()...), err
+			}))
+		})
+	}
+	// Of a card that closed between the two reads, the later copy stays.
+	slices.Reverse(page.cards)
+	slices.SortStableFunc(page.cards, func(a, b listedCard) int { return bytes.Compare(b.place, a.place) })
+	listed := slices.CompactFunc(page.cards, func(a, b listedCard) bool { return a.ID == b.ID })
+	if len(listed) > q.Limit {
+		listed, next = listed[:q.Limit], base64.RawURLEncoding.EncodeToString(listed[q.Limit-1].place)
+	}
+	for _, card := range listed {
+		cards = append(cards, card.Card)
+	}
+	return cards, next, err
+}

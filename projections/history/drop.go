@@ -1,0 +1,100 @@
+package history
+
+import (
+	"bytes"
+	"context"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/belfry/belfry/projections"
+)
+
+// DropBefore forgets the runs and cards that ended before a time. Of each trail it keeps
+// the last earlier entry of each type, which says how things stood at that time.
+func (h *History) DropBefore(ctx context.Context, cutoff time.Time) error {
+	var keys runKeys
+	dropRun := func(w *writes, _ key, value []byte) {
+		run, err := decode[projections.Run](value)
+		if w.note(err); err != nil || !run.FinishedAt.Before(cutoff) {
+			return
+		}
+		keys.of(run)
+		w.delete(keys.record)
+		w.delete(keys.id)
+		if len(keys.owner) > 0 {
+			w.delete(keys.owner)
+		}
+		for _, prefix := range []key{runOutputKey(run.ID), in(tableTrail).text(string(ofRun(run.ID)))} {
+			w.note(scan(w.db, prefix, func(k key, _ []byte) (bool, error) { w.delete(k); return true, nil }))
+		}
+	}
+	dropCard := func(w *writes, k key, value []byte) {
+		card, err := decode[projections.Card](value)
+		if w.note(err); err == nil && card.ClosedAt.Before(cutoff) {
+			_, id := cardKeys(card)
+			w.delete(k)
+			w.delete(id)
+		}
+	}
+	var previous key
+	dropSuperseded := func(ending int) func(*writes, key, []byte) {
+		return func(w *writes, k key, _ []byte) {
+			if len(previous) == len(k) && bytes.HasPrefix(previous, k[:len(k)-ending]) {
+				w.delete(previous)
+			}
+			previous = k.with()
+		}
+	}
+	byPlace := func(k key, _ []byte) time.Time { return readTime(k[len(k)-placeBytes:]) }
+	for _, s := range []sweep{
+		{tableRun, placeBytes, byPlace, dropRun},
+		{tableCard, placeBytes, byPlace, dropCard},
+		{tableTrail, lineBytes, func(_ key, value []byte) time.Time { return readTime(value) }, dropSuperseded(lineBytes)},
+		{tableTime, timeBytes, func(k key, _ []byte) time.Time { return readTime(k[1:]) }, dropSuperseded(timeBytes)},
+	} {
+		for from := in(s.table); from != nil; {
+			err := h.read(ctx, func(db *pebble.DB) error {
+				return write(db, func(w *writes) { from = s.some(w, from, cutoff) })
+			})
+			if err == nil {
+				err = ctx.Err()
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// sweep visits the old start of each range of a table. Keys of one range differ only in their last ending bytes.
+type sweep struct {
+	table  byte
+	ending int
+	timeOf func(k key, value []byte) time.Time
+	visit  func(w *writes, k key, value []byte)
+}
+
+// some does a batch's worth, and returns where to go on, or nil.
+func (s sweep) some(w *writes, from key, cutoff time.Time) (next key) {
+	it, err := under(w.db, in(s.table))
+	if w.note(err); err != nil {
+		return nil
+	}
+	more := it.SeekGE(from)
+	for n := 0; more && n < 1000; n++ {
+		k := key(it.Key())
+		if s.timeOf(k, it.Value()).Before(cutoff) {
+			s.visit(w, k, it.Value())
+			more = it.Next()
+		} else {
+			more = it.SeekGE(k[:len(k)-s.ending].end())
+		}
+	}
+	if more {
+		next = key(it.Key()).with()
+	}
+	w.note(it.Close())
+	return next
+}

@@ -1,0 +1,389 @@
+// Package history is the on-disk view of what has left memory: finished runs,
+// closed cards, the trail of changes to each schedule and host, and where each
+// run's output is. All of it comes from the journal, and is made anew from the
+// journal whenever it is missing, damaged or from before a restore.
+package history
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/belfry/belfry/events/journal"
+	"github.com/belfry/belfry/projections"
+)
+
+// Journal is a journal that can be read in order and at random.
+type Journal interface {
+	journal.Source
+	Commit(ctx context.Context, seq uint64) (journal.Commit, error)
+}
+
+// Config says where a History is kept and what it is made from.
+type Config struct {
+	Dir     string
+	Journal Journal
+	// Output may be nil, and then no run has a log.
+	Output *journal.Output
+	Log    *slog.Logger
+}
+
+// ErrClosed is the answer of a History that has been closed.
+var ErrClosed = errors.New("the history is closed")
+
+// History is safe for concurrent use.
+type History struct {
+	config Config
+	// life ends at Close, and background is what runs until then.
+	life       context.Context
+	end        context.CancelFunc
+	background sync.WaitGroup
+	damage     chan error
+
+	// writing is held to add commits, and indexing to add output.
+	writing, indexing sync.Mutex
+	// inUse is held for reading around any use of db, and for writing to replace it.
+	inUse sync.RWMutex
+	db    *pebble.DB
+
+	mu        sync.Mutex
+	head      position
+	outputSeq uint64
+	// reached is the furthest that head has been. Readers wait for it during a rebuild.
+	reached uint64
+	// changed is closed at the next write, if anything waits.
+	changed chan struct{}
+}
+
+// position is the last commit that the view holds.
+type position struct {
+	journal.Head
+	At time.Time `json:"at"`
+}
+
+// Open opens the view, and empties it unless it is sound and the journal holds its last commit.
+func Open(ctx context.Context, config Config) (*History, error) {
+	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
+	h := &History{config: config, damage: make(chan error, 1)}
+	h.life, h.end = context.WithCancel(context.WithoutCancel(ctx))
+	if err := h.open(ctx); err != nil {
+		return nil, errors.Join(fmt.Errorf("open the history: %w", err), h.Close())
+	}
+	h.background.Go(h.repair)
+	return h, nil
+}
+
+func (h *History) open(ctx context.Context) error {
+	usable, err := checkFormat(h.config.Dir)
+	if err != nil {
+		return err
+	}
+	if usable {
+		if err = h.resume(ctx); ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if usable = err == nil; !usable {
+			h.config.Log.Warn("the history will be made anew from the journal", "reason", err)
+		}
+	}
+	if !usable {
+		if err := h.empty(); err != nil {
+			return err
+		}
+	}
+	h.reached = h.head.Seq
+	return h.watchOutput()
+}
+
+func (h *History) resume(ctx context.Context) (err error) {
+	if h.db, err = h.openStore(); err != nil {
+		return err
+	}
+	head, badHead := load[position](h.db, headKey)
+	outputSeq, badSeq := load[uint64](h.db, outputSeqKey)
+	if err := errors.Join(badHead, badSeq); err != nil {
+		return err
+	}
+	h.head, h.outputSeq = *cmp.Or(head, new(position)), *cmp.Or(outputSeq, new(uint64))
+	if head == nil {
+		return nil
+	}
+	commit, err := h.config.Journal.Commit(ctx, head.Seq)
+	if err == nil && commit.Head != head.Head {
+		err = fmt.Errorf("commit %d is not the one that it was made from", head.Seq)
+	}
+	return err
+}
+
+// empty replaces the store with a new one.
+func (h *History) empty() (err error) {
+	h.inUse.Lock()
+	defer h.inUse.Unlock()
+	if h.life.Err() != nil {
+		return ErrClosed
+	}
+	if h.db != nil {
+		h.db.Close() // Whatever is wrong with it goes with its files.
+	}
+	select {
+	case <-h.damage:
+	default:
+	}
+	h.advance(func() { h.db, h.head, h.outputSeq = nil, position{}, 0 })
+	if err = h.wipe(); err == nil {
+		h.db, err = h.openStore()
+	}
+	return err
+}
+
+// use runs do with the store, and has the view rebuilt if that finds damage.
+func (h *History) use(do func(*pebble.DB) error) error {
+	h.inUse.RLock()
+	defer h.inUse.RUnlock()
+	if h.db == nil {
+		return ErrClosed
+	}
+	err := do(h.db)
+	if isDamage(err) {
+		h.damaged(err)
+	}
+	return err
+}
+
+// read is use for readers, who never see a view that is half rebuilt.
+func (h *History) read(ctx context.Context, do func(*pebble.DB) error) error {
+	for {
+		var behind uint64
+		err := h.use(func(db *pebble.DB) error {
+			h.mu.Lock()
+			if h.head.Seq < h.reached {
+				behind = h.reached
+			}
+			h.mu.Unlock()
+			if behind > 0 {
+				return nil
+			}
+			return do(db)
+		})
+		if isDamage(err) {
+			return fmt.Errorf("the history was damaged and is being made anew from the journal; try again shortly: %w", err)
+		}
+		if behind == 0 {
+			return err
+		}
+		if err := h.Wait(ctx, behind); err != nil {
+			return err
+		}
+	}
+}
+
+func (h *History) damaged(err error) {
+	select {
+	case h.damage <- err:
+	default:
+	}
+}
+
+func (h *History) repair() {
+	for {
+		select {
+		case <-h.life.Done():
+			return
+		case reason := <-h.damage:
+			h.config.Log.Warn("the history is being made anew from the journal", "reason", reason)
+			if h.Rebuild(h.life) != nil {
+				h.pause(10 * time.Second)
+			}
+		}
+	}
+}
+
+func (h *History) pause(d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-h.life.Done():
+	}
+}
+
+// advance changes the positions, and wakes whoever waits for them.
+func (h *History) advance(change func()) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	change()
+	h.reached = max(h.reached, h.head.Seq)
+	if h.changed != nil {
+		close(h.changed)
+		h.changed = nil
+	}
+}
+
+// Changed is closed once another commit or more output has been added.
+func (h *History) Changed() <-chan struct{} {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.changed == nil {
+		h.changed = make(chan struct{})
+	}
+	return h.changed
+}
+
+func (h *History) position() position {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.head
+}
+
+// Head is the last commit that has been added.
+func (h *History) Head() journal.Head { return h.position().Head }
+
+// Journal is what the history is made from.
+func (h *History) Journal() Journal { return h.config.Journal }
+
+// Wait returns once the commit at seq has been added.
+func (h *History) Wait(ctx context.Context, seq uint64) error {
+	for h.Head().Seq < seq {
+		if changed := h.Changed(); h.Head().Seq < seq {
+			if err := h.await(ctx, changed); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (h *History) await(ctx context.Context, signal <-chan struct{}) error {
+	select {
+	case <-signal:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-h.life.Done():
+		return ErrClosed
+	}
+}
+
+// Add takes the next commit and what it finished. It ignores a commit that it has, and
+// reads any that it lacks from the journal. It can block, so keep it off the fire path.
+func (h *History) Add(ctx context.Context, commit Commit, finished projections.Finished) error {
+	h.writing.Lock()
+	defer h.writing.Unlock()
+	// Sequences skip the messages of an unfinished commit; the count of events does not.
+	if head := h.Head(); head.Seq < commit.Seq && head.Events+uint64(len(commit.Lines)) != commit.Head.Events {
+		return h.catchUp(ctx, commit.Seq)
+	}
+	return h.add(commit, finished)
+}
+
+func (h *History) add(commit Commit, finished projections.Finished) error {
+	last := h.position()
+	if commit.Seq <= last.Seq {
+		return nil
+	}
+	next := position{commit.Head, commit.At}
+	return h.use(func(db *pebble.DB) error {
+		err := write(db, func(w *writes) {
+			w.addRuns(finished.Runs)
+			w.addCards(finished.Cards)
+			w.addTrails(commit)
+			w.addTime(last.At, commit)
+			setRecord(w, headKey, &next)
+		})
+		if err == nil {
+			h.advance(func() { h.head = next })
+		}
+		return err
+	})
+}
+
+// CatchUp reads the journal until the view holds the commit at seq. Unless it
+// does already, that takes a replay from the journal's start.
+func (h *History) CatchUp(ctx context.Context, seq uint64) error {
+	h.writing.Lock()
+	defer h.writing.Unlock()
+	return h.catchUp(ctx, seq)
+}
+
+func (h *History) catchUp(ctx context.Context, seq uint64) error {
+	if h.Head().Seq >= seq {
+		return nil
+	}
+	state, base, err := Start(ctx, h.config.Journal)
+	if err == nil {
+		err = h.add(Commit{Commit: journal.Commit{Head: base, At: state.Position.At}}, projections.Finished{})
+	}
+	if err != nil || base.Seq >= seq {
+		return err
+	}
+	for commit, err := range Commits(ctx, h.config.Journal, base) {
+		var finished projections.Finished
+		if err == nil {
+			finished, err = Fold(state, commit)
+		}
+		if err == nil {
+			err = h.add(commit, finished)
+		}
+		if err != nil || commit.Seq >= seq {
+			return err
+		}
+	}
+	return fmt.Errorf("the journal ends before commit %d", seq)
+}
+
+// Rebuild makes the view anew. Readers and Add wait meanwhile. Once it has begun, only Close stops it.
+func (h *History) Rebuild(ctx context.Context) error {
+	h.writing.Lock()
+	defer h.writing.Unlock()
+	if err := cmp.Or(ctx.Err(), h.life.Err()); err != nil {
+		return err
+	}
+	h.mu.Lock()
+	reached := h.reached
+	h.mu.Unlock()
+	h.indexing.Lock()
+	err := h.empty()
+	h.indexing.Unlock()
+	if err == nil {
+		err = h.catchUp(h.life, reached)
+	}
+	if err == nil {
+		err = h.indexAllOutput(h.life)
+	}
+	if err != nil {
+		h.damaged(err) // so that it is tried again
+		return fmt.Errorf("rebuild the history: %w", err)
+	}
+	return h.Sync(h.life)
+}
+
+// Sync puts all that has been added on disk. Without it, a crash takes the view back some way.
+func (h *History) Sync(ctx context.Context) error {
+	return h.use(func(db *pebble.DB) error {
+		flushed, err := db.AsyncFlush()
+		if err != nil {
+			return err
+		}
+		return h.await(ctx, flushed)
+	})
+}
+
+// Close saves the view if the disk lets it, and ends every wait.
+func (h *History) Close() error {
+	ctx, cancel := context.WithTimeout(h.life, 10*time.Second)
+	defer cancel()
+	_ = h.Sync(ctx) // What is not saved is read from the journal again.
+	h.end()
+	h.background.Wait()
+	h.inUse.Lock()
+	defer h.inUse.Unlock()
+	db := h.db
+	if h.db = nil; db == nil {
+		return nil
+	}
+	return db.Close()
+}

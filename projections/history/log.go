@@ -1,0 +1,184 @@
+package history
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/journal"
+	"github.com/belfry/belfry/projections"
+)
+
+// LogOptions say which of a run's output to write.
+type LogOptions struct {
+	// Step, if given, is the only step to show, with its children.
+	Step events.StepID
+	// Follow goes on until the run has finished.
+	Follow bool
+}
+
+// WriteLog writes what a run's work printed, in the order of its arrival. When that
+// is more than one attempt of one step, a heading marks each change of speaker.
+func (v View) WriteLog(ctx context.Context, w io.Writer, project events.ProjectName, id events.RunID, options LogOptions) error {
+	h := v.History
+	log := runLog{History: h, w: w, step: options.Step, speakers: map[events.DispatchID]*speaker{}}
+	for {
+		changed := h.Changed()
+		run, err := v.Run(ctx, project, id)
+		if err != nil {
+			return err
+		}
+		if options.Step != "" && run.Step(options.Step) == nil {
+			return events.Problemf(events.NotFound, "step", "run %s has no step %.80q", run.ID, options.Step).Try("leave it out to see every step")
+		}
+		id = run.ID
+		// Output is stored before its result is decided, so the index then has all of a finished run's.
+		last := !options.Follow || run.Status != events.Running
+		if last {
+			err = h.indexAllOutput(ctx)
+		}
+		if err == nil {
+			err = log.writeNew(ctx, run)
+		}
+		if err != nil {
+			return err
+		}
+		if last {
+			return log.finish()
+		}
+		h.pause(gather)
+		if err := h.await(ctx, changed); err != nil {
+			return err
+		}
+	}
+}
+
+// speaker is one dispatch, and how far its output has been written.
+type speaker struct {
+	projections.Try
+	heading string
+	record  uint64
+	offset  int64
+}
+
+type runLog struct {
+	*History
+	w        io.Writer
+	step     events.StepID
+	speakers map[events.DispatchID]*speaker
+	headings bool
+	last     *speaker
+	midLine  bool
+	expired  bool
+}
+
+func (l *runLog) meet(run *projections.Run) {
+	shown := 0
+	for _, step := range run.Steps {
+		if l.step != "" && step.ID != l.step && step.Parent != l.step {
+			continue
+		}
+		shown += 1 + len(step.Earlier)
+		for i, try := range append(slices.Clip(step.Earlier), step.Try) {
+			if try.Dispatch == "" {
+				continue
+			}
+			if l.speakers[try.Dispatch] == nil {
+				heading := fmt.Sprintf("%s on %s", step.ID, try.Host)
+				if i > 0 {
+					heading += fmt.Sprintf(", attempt %d", i+1)
+				}
+				l.speakers[try.Dispatch] = &speaker{heading: heading}
+			}
+			l.speakers[try.Dispatch].Try = try
+		}
+	}
+	l.headings = shown > 1
+}
+
+func (l *runLog) writeNew(ctx context.Context, run *projections.Run) error {
+	l.meet(run)
+	var seqs []uint64
+	err := l.read(ctx, func(db *pebble.DB) error {
+		for _, s := range l.speakers {
+			found, err := recordsAfter(db, s.Dispatch, s.Host, s.record)
+			if err != nil {
+				return err
+			}
+			if len(found) > 0 {
+				seqs, s.record = append(seqs, found...), found[len(found)-1]
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	slices.Sort(seqs)
+	for _, seq := range slices.Compact(seqs) {
+		record, err := l.config.Output.Get(ctx, seq)
+		if errors.Is(err, journal.ErrExpired) {
+			l.expired = true
+			continue
+		}
+		for i := 0; i < len(record.Chunks) && err == nil; i++ {
+			err = l.writeChunk(record.Host, record.Chunks[i])
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *runLog) writeChunk(from events.HostID, chunk events.LogChunk) error {
+	s := l.speakers[chunk.Dispatch]
+	end := chunk.Offset + int64(len(chunk.Data))
+	if s == nil || s.Host != from || chunk.Offset < 0 || end <= s.offset || len(chunk.Data) == 0 {
+		return nil
+	}
+	if l.headings && s != l.last {
+		if err := l.note("==> " + s.heading + " <=="); err != nil {
+			return err
+		}
+	}
+	if missing := chunk.Offset - s.offset; missing > 0 {
+		if err := l.note(fmt.Sprintf("[belfry: %d bytes of output are not kept]", missing)); err != nil {
+			return err
+		}
+	}
+	data := chunk.Data[max(0, s.offset-chunk.Offset):]
+	l.last, l.midLine, s.offset = s, data[len(data)-1] != '\n', end
+	_, err := l.w.Write(data)
+	return err
+}
+
+// note writes a line of Belfry's own.
+func (l *runLog) note(text string) error {
+	if l.midLine {
+		text = "\n" + text
+	}
+	l.midLine = false
+	_, err := io.WriteString(l.w, text+"\n")
+	return err
+}
+
+// finish accounts for output that a host says it sent and that is not here.
+func (l *runLog) finish() error {
+	var missing int64
+	for _, s := range l.speakers {
+		missing += max(0, s.LogBytes-s.offset)
+	}
+	switch {
+	case missing > 0:
+		return l.note(fmt.Sprintf("[belfry: %d bytes of output are not kept]", missing))
+	case l.expired && l.last == nil:
+		return l.note("[belfry: " + journal.ErrExpired.Error() + "]")
+	}
+	return nil
+}

@@ -1,0 +1,135 @@
+package history
+
+import (
+	"context"
+	"encoding/binary"
+	"sync/atomic"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/journal"
+)
+
+// gather is how long the index and the followers of a log let changes pile up.
+const gather = 20 * time.Millisecond
+
+func runOutputKey(run events.RunID) key { return in(tableOutputLog).id(string(run)) }
+
+// outputKey includes the sender, so what a host says of another's work is filed where no reader looks.
+func outputKey(dispatch events.DispatchID, host events.HostID) key {
+	run, _ := dispatch.Parts()
+	return runOutputKey(run).text(string(host)).text(string(dispatch[len(run):]))
+}
+
+// OutputSeq is the last record of the output stream that has been indexed.
+func (h *History) OutputSeq() uint64 {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.outputSeq
+}
+
+// watchOutput indexes records as they are stored. A signal that is lost costs nothing, because readers catch up first.
+func (h *History) watchOutput() error {
+	if h.config.Output == nil {
+		return nil
+	}
+	var latest atomic.Uint64
+	stored := make(chan struct{}, 1)
+	stop, err := h.config.Output.Watch(func(seq uint64) {
+		latest.Store(seq)
+		select {
+		case stored <- struct{}{}:
+		default:
+		}
+	})
+	if err != nil {
+		return err
+	}
+	h.background.Go(func() {
+		defer stop()
+		for err := h.indexAllOutput(h.life); h.life.Err() == nil; err = h.indexOutput(h.life, latest.Load()) {
+			if err != nil {
+				h.config.Log.Warn("output could not be indexed", "error", err)
+			}
+			h.pause(gather)
+			if h.await(h.life, stored) != nil {
+				return
+			}
+		}
+	})
+	return nil
+}
+
+func (h *History) indexAllOutput(ctx context.Context) error {
+	if h.config.Output == nil {
+		return nil
+	}
+	last, err := h.config.Output.Last(ctx)
+	if err != nil {
+		return err
+	}
+	return h.indexOutput(ctx, last)
+}
+
+func (h *History) indexOutput(ctx context.Context, last uint64) error {
+	h.indexing.Lock()
+	defer h.indexing.Unlock()
+	if h.OutputSeq() >= last {
+		return nil
+	}
+	var keys []key
+	for record, err := range h.config.Output.Between(ctx, h.OutputSeq(), last) {
+		if err != nil {
+			return err
+		}
+		if keys = appendOutputKeys(keys, record); len(keys) >= 1000 {
+			if err := h.addOutput(keys, record.Seq); err != nil {
+				return err
+			}
+			keys = keys[:0]
+		}
+	}
+	return h.addOutput(keys, last)
+}
+
+func appendOutputKeys(keys []key, record journal.Record) []key {
+	for i, chunk := range record.Chunks {
+		if i == 0 || chunk.Dispatch != record.Chunks[i-1].Dispatch {
+			keys = append(keys, outputKey(chunk.Dispatch, record.Host).number(record.Seq))
+		}
+	}
+	return keys
+}
+
+func (h *History) addOutput(keys []key, seq uint64) error {
+	return h.use(func(db *pebble.DB) error {
+		err := write(db, func(w *writes) {
+			for _, k := range keys {
+				w.set(k, nil)
+			}
+			setRecord(w, outputSeqKey, &seq)
+		})
+		if err == nil {
+			h.advance(func() { h.outputSeq = seq })
+		}
+		return err
+	})
+}
+
+// recordsAfter lists the records in which a host sent output of a dispatch.
+func recordsAfter(db *pebble.DB, dispatch events.DispatchID, host events.HostID, after uint64) (seqs []uint64, err error) {
+	prefix := outputKey(dispatch, host)
+	it, err := under(db, prefix)
+	if err != nil {
+		return nil, err
+	}
+	for more := it.SeekGE(prefix.with().number(after + 1)); more; more = it.Next() {
+		// A dispatch id with a zero in it could make a longer key.
+		if rest := it.Key()[len(prefix):]; len(rest) == 8 {
+			seqs = append(seqs, binary.BigEndian.Uint64(rest))
+		}
+	}
+	return seqs, closing(it, nil)
+}

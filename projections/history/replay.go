@@ -1,0 +1,134 @@
+package history
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"runtime"
+	"sync"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/journal"
+	"github.com/belfry/belfry/projections"
+)
+
+// Commit is a commit with its lines decoded, one event a line.
+type Commit struct {
+	journal.Commit
+	Events []events.Event
+}
+
+// Start returns the state from which a journal goes on: an empty one, or the base of a trimmed journal.
+func Start(ctx context.Context, source journal.Source) (*projections.State, journal.Head, error) {
+	base, err := source.Base(ctx)
+	if errors.Is(err, journal.ErrNoSnapshot) {
+		return projections.New(), journal.Head{}, nil
+	}
+	if err != nil {
+		return nil, journal.Head{}, err
+	}
+	defer base.Close()
+	state, err := projections.Load(base)
+	return state, base.Head, err
+}
+
+// Fold applies a commit and returns what it finished.
+func Fold(state *projections.State, commit Commit) (projections.Finished, error) {
+	for _, event := range commit.Events {
+		if err := state.Apply(commit.At, event); err != nil {
+			return projections.Finished{}, &journal.DamageError{Seq: commit.Seq, Problem: err.Error()}
+		}
+	}
+	state.Committed(commit.Seq, commit.Hash.String(), commit.At)
+	return state.TakeFinished(), nil
+}
+
+// Commits yields the source's commits after from, checked and decoded.
+func Commits(ctx context.Context, source journal.Source, from journal.Head) iter.Seq2[Commit, error] {
+	return func(yield func(Commit, error) bool) {
+		// Decode reads ahead, and must not be left waiting on the source when its caller has had enough.
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		for commit, err := range Decode(journal.NewChain(from).Commits(source.Messages(ctx, from.Seq))) {
+			if !yield(commit, err) {
+				cancel()
+				return
+			}
+		}
+	}
+}
+
+// linesAtATime is enough work to be worth a goroutine.
+const linesAtATime = 1000
+
+// decoding is some commits that one goroutine decodes, and the error that follows them.
+type decoding struct {
+	commits []Commit
+	err     error
+	done    chan struct{}
+}
+
+func (d *decoding) run() {
+	defer close(d.done)
+	for i := range d.commits {
+		commit := &d.commits[i]
+		commit.Events = make([]events.Event, len(commit.Lines))
+		for n, line := range commit.Lines {
+			var err error
+			if commit.Events[n], err = events.Decode(line); err != nil {
+				d.commits, d.err = d.commits[:i], fmt.Errorf("commit %d: %w", commit.Seq, err)
+				return
+			}
+		}
+	}
+}
+
+// Decode yields the commits in order, decoding a bounded way ahead on every core. It stops at the first error.
+func Decode(commits iter.Seq2[journal.Commit, error]) iter.Seq2[Commit, error] {
+	return func(yield func(Commit, error) bool) {
+		ahead, stop := make(chan *decoding, runtime.GOMAXPROCS(0)), make(chan struct{})
+		var reader sync.WaitGroup
+		defer reader.Wait()
+		defer close(stop)
+		reader.Go(func() { readAhead(commits, ahead, stop) })
+		for d := range ahead {
+			<-d.done
+			for _, commit := range d.commits {
+				if !yield(commit, nil) {
+					return
+				}
+			}
+			if d.err != nil {
+				yield(Commit{}, d.err)
+				return
+			}
+		}
+	}
+}
+
+func readAhead(commits iter.Seq2[journal.Commit, error], ahead chan<- *decoding, stop <-chan struct{}) {
+	defer close(ahead)
+	next, lines := new(decoding), 0
+	send := func() bool {
+		d := next
+		next, lines, d.done = new(decoding), 0, make(chan struct{})
+		go d.run()
+		select {
+		case ahead <- d:
+			return true
+		case <-stop:
+			return false
+		}
+	}
+	for commit, err := range commits {
+		if next.err = err; err != nil {
+			break
+		}
+		next.commits = append(next.commits, Commit{Commit: commit})
+		if lines += len(commit.Lines) + 1; lines >= linesAtATime && !send() {
+			return
+		}
+	}
+	send()
+}

@@ -1,0 +1,287 @@
+package history
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/journal"
+	"github.com/belfry/belfry/projections"
+)
+
+// Entry is an event and its place in the journal.
+type Entry struct {
+	Commit uint64
+	// Index is the event's place in its commit, from zero.
+	Index int
+	At    time.Time
+	Event events.Event
+}
+
+// Compare puts earlier entries first.
+func (e Entry) Compare(other Entry) int {
+	return cmp.Or(cmp.Compare(e.Commit, other.Commit), cmp.Compare(e.Index, other.Index))
+}
+
+// MarshalJSON writes the event as the public feed does, with its commit and that commit's time.
+func (e Entry) MarshalJSON() ([]byte, error) {
+	line, err := events.AppendLine(nil, e.Event)
+	if err != nil {
+		return nil, err
+	}
+	line = strconv.AppendUint(append(line[:len(line)-1], `,"commit":`...), e.Commit, 10)
+	return append(e.At.UTC().AppendFormat(append(line, `,"committed_at":"`...), time.RFC3339Nano), `"}`...), nil
+}
+
+// UnmarshalJSON reads what MarshalJSON wrote.
+func (e *Entry) UnmarshalJSON(data []byte) error {
+	var head struct {
+		Type   events.Type `json:"type"`
+		Commit uint64      `json:"commit"`
+		At     time.Time   `json:"committed_at"`
+	}
+	if err := events.Unmarshal(data, &head); err != nil {
+		return err
+	}
+	// Decode looks for the type at the very start, where indented text does not have it.
+	_, fields, _ := bytes.Cut(data, []byte("{"))
+	event, err := events.Decode(append(fmt.Appendf(nil, `{"type":%q,`, head.Type), fields...))
+	*e = Entry{Commit: head.Commit, At: head.At, Event: event}
+	return err
+}
+
+// Subject is something that has a trail: the events about it that belong to no run's steps.
+type Subject string
+
+// OfFleet is the subject of leadership, restores and holds.
+const OfFleet Subject = "f"
+
+// OfProject is the subject of a project's settings, pauses and notices.
+func OfProject(project events.ProjectName) Subject { return "p/" + Subject(project) }
+
+// OfSchedule covers every schedule that has had the name.
+func OfSchedule(project events.ProjectName, name events.ScheduleName) Subject {
+	return "s/" + Subject(project) + "/" + Subject(name)
+}
+
+// OfTarget is the subject of the edits of a script, a workflow or an endpoint.
+func OfTarget(project events.ProjectName, target events.Target) Subject {
+	return "d/" + Subject(project) + "/" + Subject(target.String())
+}
+
+// OfHost is the subject of a host's or a sandbox's comings and goings.
+func OfHost(host events.HostID) Subject { return "h/" + Subject(host) }
+
+// OfHostSchedule is the subject of a host schedule's edits and missed ticks.
+func OfHostSchedule(host events.HostID, id events.HostScheduleID) Subject {
+	return "l/" + Subject(host) + "/" + Subject(id)
+}
+
+// ofRun is for events that may come after their run has finished, and so be missing from its Commits.
+func ofRun(id events.RunID) Subject { return "r/" + Subject(id) }
+
+// subjectOf is empty for an event that leaves no trail.
+func subjectOf(event events.Event) Subject {
+	about := event.Concerns()
+	source := func(kind events.TargetKind, name events.SourceName) Subject {
+		return OfTarget(about.Project, events.Target{Kind: kind, Name: string(name)})
+	}
+	switch e := event.(type) {
+	case *events.ScheduleCreated, *events.ScheduleUpdated, *events.ScheduleDeleted, *events.SchedulePaused,
+		*events.ScheduleResumed, *events.ScheduleReset, *events.ScheduleMissed, *events.RetryBooked, *events.RetryCleared:
+		return OfSchedule(about.Project, about.Schedule)
+	case *events.AlertRaised:
+		if about.Schedule != "" {
+			return OfSchedule(about.Project, about.Schedule)
+		}
+		return OfProject(about.Project)
+	case *events.ProjectCreated, *events.ProjectConfigured, *events.ProjectPaused, *events.ProjectResumed,
+		*events.AlertsGrouped, *events.NoticeAttempted, *events.NoticeAnswered:
+		return OfProject(about.Project)
+	case *events.ScriptSaved:
+		return source(events.TargetScript, e.Name)
+	case *events.ScriptDeleted:
+		return source(events.TargetScript, e.Name)
+	case *events.WorkflowSaved:
+		return source(events.TargetWorkflow, e.Name)
+	case *events.WorkflowDeleted:
+		return source(events.TargetWorkflow, e.Name)
+	case *events.EndpointPublished:
+		return OfTarget(about.Project, e.Target())
+	case *events.EndpointDeleted:
+		return OfTarget(about.Project, e.Target())
+	case *events.HostJoined, *events.HostRemoved, *events.HostOnline, *events.HostOffered, *events.HostOffline, *events.HostDrained,
+		*events.HostShed, *events.SandboxSaved, *events.SandboxLaunching, *events.SandboxFailed, *events.SandboxStopped, *events.SandboxMaintenance:
+		return OfHost(about.Host)
+	case *events.HostScheduleSaved:
+		return OfHostSchedule(about.Host, e.Spec.ID)
+	case *events.HostScheduleHeard:
+		return OfHostSchedule(about.Host, e.ID)
+	case *events.HostScheduleRequested:
+		return OfHostSchedule(about.Host, e.ID)
+	case *events.HostScheduleMissed:
+		return OfHostSchedule(about.Host, e.ID)
+	case *events.LeaderElected, *events.LeaderResigned, *events.EpochOpened, *events.FiringHeld, *events.FiringReleased:
+		return OfFleet
+	case *events.DispatchEnded, *events.DispatchStopping, *events.DispatchRecalled:
+		return ofRun(about.Run)
+	}
+	return ""
+}
+
+// Each type has a range of its own, so that a rare edit is found at once among many retries.
+func trailKey(subject Subject, t events.Type) key {
+	return in(tableTrail).text(string(subject)).text(string(t))
+}
+
+func (k key) line(commit uint64, index int) key {
+	return binary.BigEndian.AppendUint32(k.number(commit), uint32(index))
+}
+
+const lineBytes = 12
+
+func (w *writes) addTrails(commit Commit) {
+	var value key
+	for i, event := range commit.Events {
+		if subject := subjectOf(event); subject != "" {
+			value = append(value[:0].time(commit.At), commit.Lines[i]...)
+			w.set(trailKey(subject, events.TypeOf(event)).line(commit.Seq, i), value)
+		}
+	}
+}
+
+func readEntry(k key, value []byte) (Entry, error) {
+	event, err := events.Decode(value[timeBytes:])
+	if err != nil {
+		return Entry{}, fmt.Errorf("%w: %w", errUnreadable, err)
+	}
+	line := k[len(k)-lineBytes:]
+	return Entry{binary.BigEndian.Uint64(line), int(binary.BigEndian.Uint32(line[8:])), readTime(value), event}, nil
+}
+
+// TrailQuery selects part of a subject's trail.
+type TrailQuery struct {
+	Subject Subject
+	// Types are all of them if left out.
+	Types []events.Type
+	// After and Before are commits that are themselves left out. Zero is no bound.
+	After, Before uint64
+	// Limit keeps the newest entries, or the oldest if Oldest is set. Zero is no limit.
+	Limit  int
+	Oldest bool
+}
+
+// Trail returns entries in the journal's order.
+func (h *History) Trail(ctx context.Context, q TrailQuery) (entries []Entry, err error) {
+	if q.Before != 0 && q.Before <= q.After+1 {
+		return nil, nil
+	}
+	err = h.read(ctx, func(db *pebble.DB) error {
+		it, err := under(db, in(tableTrail).text(string(q.Subject)))
+		if err != nil {
+			return err
+		}
+		for more := it.First(); more && err == nil; {
+			lane := key(it.Key()[:len(it.Key())-lineBytes]).with()
+			if t := events.Type(lane[len(q.Subject)+2 : len(lane)-1]); len(q.Types) == 0 || slices.Contains(q.Types, t) {
+				entries, err = q.readLane(db, lane, entries)
+			}
+			more = it.SeekGE(lane.end())
+		}
+		return closing(it, err)
+	})
+	slices.SortFunc(entries, Entry.Compare)
+	if extra := len(entries) - q.Limit; q.Limit > 0 && extra > 0 {
+		if q.Oldest {
+			return entries[:q.Limit], err
+		}
+		return entries[extra:], err
+	}
+	return entries, err
+}
+
+func (q TrailQuery) readLane(db *pebble.DB, lane key, entries []Entry) ([]Entry, error) {
+	bounds := &pebble.IterOptions{LowerBound: lane.with().number(q.After + 1), UpperBound: lane.end()}
+	if q.Before != 0 {
+		bounds.UpperBound = lane.with().number(q.Before)
+	}
+	it, err := db.NewIter(bounds)
+	if err != nil {
+		return nil, err
+	}
+	first, next := it.Last, it.Prev
+	if q.Oldest {
+		first, next = it.First, it.Next
+	}
+	for n, more := 0, first(); more && err == nil && (q.Limit == 0 || n < q.Limit); n, more = n+1, next() {
+		var entry Entry
+		if entry, err = readEntry(it.Key(), it.Value()); err == nil {
+			entries = append(entries, entry)
+		}
+	}
+	return entries, closing(it, err)
+}
+
+// addTime keeps the table true when a clock steps back: what was filed under later times is superseded.
+func (w *writes) addTime(previous time.Time, commit Commit) {
+	at := in(tableTime).time(commit.At)
+	if commit.At.Before(previous) {
+		w.deleteRange(at.with(0), in(tableTime).end())
+	}
+	w.set(at, key(nil).number(commit.Seq))
+}
+
+// SeqAt returns the last commit whose time is at or before t, or zero if the view has none.
+func (h *History) SeqAt(ctx context.Context, t time.Time) (seq uint64, err error) {
+	err = h.read(ctx, func(db *pebble.DB) error {
+		return descend(db, []key{in(tableTime)}, key(nil).time(t).with(0), func(_ key, value []byte) (bool, error) {
+			seq = binary.BigEndian.Uint64(value)
+			return false, nil
+		})
+	})
+	return seq, err
+}
+
+// RunEvents returns a run's events in order, apart from any that the journal has trimmed.
+func (v View) RunEvents(ctx context.Context, run *projections.Run) ([]Entry, error) {
+	late, err := v.History.Trail(ctx, TrailQuery{Subject: ofRun(run.ID)})
+	if err != nil {
+		return nil, err
+	}
+	var entries []Entry
+	mark := []byte(`"run_id":"` + run.ID + `"`)
+	for _, seq := range run.Commits {
+		commit, err := v.History.config.Journal.Commit(ctx, seq)
+		if errors.Is(err, journal.ErrTrimmed) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		for i, line := range commit.Lines {
+			if !bytes.Contains(line, mark) {
+				continue
+			}
+			event, err := events.Decode(line)
+			if err != nil {
+				return nil, err
+			}
+			// A user's inputs can hold the mark too.
+			if event.Concerns().Run == run.ID {
+				entries = append(entries, Entry{seq, i, commit.At, event})
+			}
+		}
+	}
+	entries = append(entries, late...)
+	slices.SortFunc(entries, Entry.Compare)
+	return slices.CompactFunc(entries, func(a, b Entry) bool { return a.Compare(b) == 0 }), nil
+}
