@@ -192,6 +192,11 @@ func decodeStruct(node *yaml.Node, into reflect.Value, path string) *Error {
 
 // respell gives a choice its proper letter case. What is no choice at all is left for validation.
 func respell(field reflect.Value, choices []string) {
+	if field.Kind() == reflect.Slice && len(choices) > 0 {
+		for _, item := range field.Seq2() {
+			respell(item, choices)
+		}
+	}
 	for _, choice := range choices {
 		if field.Kind() == reflect.String && strings.EqualFold(strings.TrimSpace(field.String()), choice) {
 			field.SetString(choice)

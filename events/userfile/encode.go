@@ -11,24 +11,61 @@ import (
 )
 
 // Encode writes a value as YAML that Decode reads back, with the names and order of its json tags.
-func Encode[T any](value T) ([]byte, error) {
-	text, err := json.Marshal(value)
-	if err != nil {
-		return nil, err
+func Encode[T any](value T) ([]byte, error) { return Rewrite("", nil, value) }
+
+// Rewrite gives a file's new content: JSON if its name says so, or else YAML that keeps
+// the old content's comments beside the keys that remain.
+func Rewrite[T any](name string, old []byte, value T) ([]byte, error) {
+	var out bytes.Buffer
+	asJSON := json.NewEncoder(&out)
+	asJSON.SetEscapeHTML(false)
+	asJSON.SetIndent("", "  ")
+	if err := asJSON.Encode(value); err != nil || namedJSON(name) {
+		return out.Bytes(), err
 	}
-	root, fault := parseJSON(text)
+	root, fault := parseJSON(out.Bytes())
 	if fault != nil {
 		return nil, fault
 	}
 	tidy(root)
-	var out bytes.Buffer
+	document, previous := &yaml.Node{Kind: yaml.DocumentNode, Content: []*yaml.Node{root}}, &yaml.Node{}
+	if text, err := Text(name, old); err == nil && len(text) > 0 && yaml.Unmarshal(text, previous) == nil {
+		keepComments(previous, document)
+	}
+	out.Reset()
 	encoder := yaml.NewEncoder(&out)
 	encoder.SetIndent(2)
-	if err := encoder.Encode(root); err != nil {
+	if err := encoder.Encode(document); err != nil {
 		return nil, err
 	}
-	err = encoder.Close()
+	err := encoder.Close()
 	return out.Bytes(), err
+}
+
+func keepComments(from, to *yaml.Node) {
+	to.HeadComment, to.FootComment = from.HeadComment, from.FootComment
+	if to.Kind == yaml.ScalarNode || to.Style == yaml.FlowStyle {
+		to.LineComment = from.LineComment
+	} else if from.Kind == to.Kind && to.Kind == yaml.MappingNode {
+		places := map[string]int{}
+		for i := 0; i < len(from.Content); i += 2 {
+			places[from.Content[i].Value] = i
+		}
+		for i := 0; i < len(to.Content); i += 2 {
+			if j, kept := places[to.Content[i].Value]; kept {
+				keepComments(from.Content[j], to.Content[i])
+				keepComments(from.Content[j+1], to.Content[i+1])
+				if to.Content[i+1].Style == yaml.FlowStyle && to.Content[i].LineComment != "" {
+					// After the key it would comment out the list.
+					to.Content[i+1].LineComment, to.Content[i].LineComment = to.Content[i].LineComment, ""
+				}
+			}
+		}
+	} else if from.Kind == to.Kind {
+		for i := range min(len(from.Content), len(to.Content)) {
+			keepComments(from.Content[i], to.Content[i])
+		}
+	}
 }
 
 // tidy drops needless quotes and puts short lists on one line.
@@ -44,7 +81,7 @@ func tidy(node *yaml.Node) {
 			width += shortList
 		}
 	}
-	if node.Kind == yaml.SequenceNode && width <= shortList {
+	if node.Kind == yaml.SequenceNode && width <= shortList || node.Kind == yaml.MappingNode && width == 0 {
 		node.Style = yaml.FlowStyle
 	}
 }

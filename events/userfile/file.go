@@ -80,8 +80,11 @@ func ReadFile(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, MaxBytes+1))
+	return ReadAll(file)
 }
+
+// ReadAll is ReadFile for a file that is already open.
+func ReadAll(file io.Reader) ([]byte, error) { return io.ReadAll(io.LimitReader(file, MaxBytes+1)) }
 
 // Text gives a file as UTF-8 with no byte order mark, and with \n for each \r\n.
 func Text(name string, data []byte) ([]byte, error) {

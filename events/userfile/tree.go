@@ -27,7 +27,7 @@ const (
 // parseTree reads JSON with a JSON parser, because the YAML one refuses some of it, such as surrogate pairs.
 func parseTree(name string, text []byte) (*yaml.Node, *Error) {
 	parse := parseYAML
-	if strings.EqualFold(filepath.Ext(name), ".json") || json.Valid(text) {
+	if namedJSON(name) || json.Valid(text) {
 		parse = parseJSON
 	}
 	root, fault := parse(text)
@@ -37,6 +37,8 @@ func parseTree(name string, text []byte) (*yaml.Node, *Error) {
 	budget := maxAliasBytes
 	return root, checkLimits(root, 1, 0, &budget)
 }
+
+func namedJSON(name string) bool { return strings.EqualFold(filepath.Ext(name), ".json") }
 
 func parseYAML(text []byte) (root *yaml.Node, _ *Error) {
 	decoder := yaml.NewDecoder(bytes.NewReader(text))

@@ -151,6 +151,17 @@ func TestEncodeIsTidy(t *testing.T) {
 	}
 }
 
+func TestRewriteKeepsComments(t *testing.T) {
+	const old = "# Top\n\n# Its name\nname: a # short\nenabled: true\nsteps: # in order\n  # First\n  - id: x\n    needs: # none yet\n      - w\n"
+	const want = "# Top\n\n# Its name\nname: b # short\nenabled: false\nsteps: # in order\n  # First\n  - id: x\n    needs: [z] # none yet\n"
+	if got, err := Rewrite("job.yaml", []byte(old), job{Name: "b", Steps: []step{{"x", []string{"z"}}}}); string(got) != want || err != nil {
+		t.Errorf("got %v:\n%s", err, got)
+	}
+	if got, _ := Rewrite("job.json", nil, step{ID: "<x>"}); string(got) != "{\n  \"id\": \"<x>\"\n}\n" {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestAnyTextSurvivesEncodeAndDecode(t *testing.T) {
 	text := rapid.OneOf(rapid.String(), rapid.StringMatching(`[ \n\t:#'"!&*<~.+e01-]{0,5}`),
 		rapid.SampledFrom([]string{"null", "~", "<<", "1e999", "0o7", ".inf", "True", "2030-01-31", "a\r\nb"}))

@@ -1,0 +1,74 @@
+package crontab
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/joho/godotenv"
+)
+
+// secretPrefix keeps a secret from acting on jobs that did not set it, since one env file serves them all.
+const secretPrefix = "CRONTAB_"
+
+const secretWords = `passw(or)?d|passphrase|secret|token|credential|api_?key|webhook`
+
+var secretNames = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)` + secretWords + `|(pass|pwd|key)s?(_|$)|(^|_)(pw|auth|dsn|pat|salt|cookie)(_|$)`)
+})
+
+var secretTexts = sync.OnceValue(func() *regexp.Regexp {
+	// A value that is a path, a variable or a command's output points to a secret and is not one.
+	const literal = `["']?[^\s"'$/~` + "`" + `]`
+	return regexp.MustCompile(strings.Join([]string{
+		`://[^/\s:]*:[^/\s$]+@`,
+		`(?i:(` + secretWords + `|pass|pwd|[_?&-]key|[?&]sig)["']?(=|: ?))` + literal,
+		`(?i:--[\w-]*(` + secretWords + `|pass|auth)\s+)` + literal,
+		`(?i:\b(bearer|authorization: \w+) )` + literal,
+		`\b(mysql\w*|mariadb[\w-]*)\b.* -p` + literal,
+		`\b(sshpass|mongo\w*)\b.* -p ?` + literal,
+		`\bredis-cli\b.* -a ` + literal,
+		`\b(curl|lftp)\b.* (-\w*u|--user) ?\S+[:,]` + literal,
+		`hooks\.slack\.com/|/api/webhooks/|hc-ping\.com/|api\.telegram\.org/bot`,
+		`\b(gh[pousr]_|github_pat_|glpat-|xox[abprs]-|[sr]k[_-]|AKIA|eyJ)[\w-]{12}`,
+		`(://\S*|^)\b([0-9A-Za-z]{32,}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})\b`,
+	}, "|"))
+})
+
+func secretName(name string) bool { return secretNames().MatchString(name) }
+func secretText(text string) bool { return secretTexts().MatchString(text) }
+
+func secretVariable(name, value string) bool {
+	pointsToFile := strings.HasPrefix(value, "/") && (strings.HasSuffix(name, "_FILE") || strings.HasSuffix(name, "_PATH") || strings.HasSuffix(name, "_SOCK"))
+	return value != "" && !pointsToFile && (secretName(name) || secretText(value))
+}
+
+// hide puts a value in the env file and returns the shell word that reads it from there.
+func (im *importer) hide(name, value string) (string, error) {
+	key := secretPrefix + name
+	for n := 2; ; n++ {
+		if held, taken := im.Secrets[key]; !taken {
+			break
+		} else if held == value {
+			return secretReference(key), nil
+		}
+		key = secretPrefix + name + "_" + strconv.Itoa(n)
+	}
+	// Env files have no one way to quote that keeps every value, so take the first that reads back.
+	escaped := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "\n", `\n`).Replace(value)
+	for _, spelling := range []string{"'" + value + "'", `"` + escaped + `"`, value} {
+		line := key + "=" + spelling + "\n"
+		if read, err := godotenv.Unmarshal(line); err == nil && len(read) == 1 && read[key] == value {
+			im.Secrets[key] = value
+			im.EnvFile += line
+			return secretReference(key), nil
+		}
+	}
+	return "", fmt.Errorf("%s looks like a secret, and its quotes or backslashes cannot be written in an env file", name)
+}
+
+func secretReference(key string) string {
+	return `"${` + key + `?is not in the env_file of this host}"`
+}
