@@ -1,0 +1,103 @@
+package wire
+
+import (
+	"time"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/projections"
+)
+
+// ScriptSource is the text of a script's draft.
+type ScriptSource struct {
+	Source string `json:"source" doc:"Run by its #! line, or else by /bin/sh"`
+}
+
+// Script is a script's draft.
+type Script struct {
+	Name      events.SourceName `json:"name"`
+	Source    string            `json:"source,omitempty" doc:"Left out of a list"`
+	Bytes     int               `json:"bytes"`
+	Version   events.Digest     `json:"version"`
+	UpdatedAt time.Time         `json:"updated_at"`
+	UpdatedBy events.Actor      `json:"updated_by,omitempty"`
+}
+
+// Workflow is a workflow's draft.
+type Workflow struct {
+	Name      events.SourceName `json:"name"`
+	Steps     []events.Step     `json:"steps,omitempty" doc:"Left out of a list"`
+	StepCount int               `json:"step_count"`
+	Version   events.Digest     `json:"version"`
+	UpdatedAt time.Time         `json:"updated_at"`
+	UpdatedBy events.Actor      `json:"updated_by,omitempty"`
+}
+
+// Endpoint is a draft and what is published of it.
+type Endpoint struct {
+	events.EndpointSpec
+	UpdatedAt    time.Time     `json:"updated_at"`
+	UpdatedBy    events.Actor  `json:"updated_by,omitempty"`
+	DraftVersion events.Digest `json:"draft_version,omitempty" doc:"The version that publishing would freeze; left out if the target is missing"`
+	Published    *Publication  `json:"published,omitempty"`
+}
+
+// Publication is the frozen copy that calls and schedules run.
+type Publication struct {
+	Target  events.Target `json:"target"`
+	Version events.Digest `json:"version"`
+	At      time.Time     `json:"at"`
+	By      events.Actor  `json:"by,omitempty"`
+	// Plan is given only when one endpoint is asked for.
+	Plan *projections.Plan `json:"plan,omitempty" doc:"The frozen steps and scripts; left out of a list"`
+}
+
+// RouteQuery names an endpoint in a query string.
+type RouteQuery struct {
+	Method string `query:"method" enum:"GET,POST,PUT,PATCH,DELETE"`
+	Path   string `query:"path"`
+}
+
+// Card is a unit of work on the board.
+type Card struct {
+	ID events.CardID `json:"id"`
+	events.CardSpec
+	Status    events.CardStatus  `json:"status" enum:"open,waiting,claimed,done,failed,dropped"`
+	CreatedAt time.Time          `json:"created_at"`
+	CreatedBy events.Actor       `json:"created_by,omitempty"`
+	Claim     *projections.Claim `json:"claim,omitempty"`
+	ClosedAt  time.Time          `json:"closed_at,omitzero"`
+	Reason    events.Reason      `json:"reason,omitempty" doc:"Why it waits"`
+	Message   string             `json:"message,omitempty"`
+	Output    events.JSON        `json:"output,omitempty"`
+	Run       events.RunID       `json:"run_id,omitempty" doc:"Set on a card that a step opened"`
+	Step      events.StepID      `json:"step,omitempty"`
+	Wait      *events.Wait       `json:"wait,omitempty"`
+}
+
+// CardOf copies a card.
+func CardOf(c *projections.Card) Card {
+	return Card{
+		ID: c.ID, CardSpec: c.CardSpec, Status: c.Status, CreatedAt: c.CreatedAt, CreatedBy: c.CreatedBy, Claim: c.Claim,
+		ClosedAt: c.ClosedAt, Reason: OrZero(c.Wait).Reason, Message: c.Message, Output: c.Output, Run: c.Run, Step: c.Step, Wait: c.Wait,
+	}
+}
+
+// CardQuery selects cards: people's that are on the board, oldest first; then those of live steps; then closed ones, newest first.
+type CardQuery struct {
+	Paging
+	Status events.CardStatus `query:"status,omitempty" enum:"open,waiting,claimed,done,failed,dropped"`
+}
+
+// CardClaim asks for the oldest open card that fits, or for one by its id.
+type CardClaim struct {
+	Card      events.CardID      `json:"card_id,omitempty" doc:"A card to claim; claiming one's own again renews its lease"`
+	Profile   events.ProfileName `json:"profile,omitempty" doc:"Also take cards meant for this profile"`
+	Repo      events.RepoName    `json:"repo,omitempty" doc:"Also take cards for this repository"`
+	LeaseSecs int                `json:"lease_secs,omitempty" doc:"The card returns to the board after this long"`
+}
+
+// CardResult closes a card.
+type CardResult struct {
+	Message string      `json:"message,omitempty"`
+	Output  events.JSON `json:"output,omitempty"`
+}

@@ -1,0 +1,117 @@
+package wire
+
+import (
+	"time"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/projections"
+)
+
+// NewHost asks for a host's join token.
+type NewHost struct {
+	ID       events.HostID        `json:"id"`
+	Projects []events.ProjectName `json:"projects,omitempty" doc:"The projects it may serve; default [default]"`
+}
+
+// JoinedHost is the only time that a join token is shown.
+type JoinedHost struct {
+	ID       events.HostID        `json:"id"`
+	Projects []events.ProjectName `json:"projects"`
+	Token    string               `json:"token" doc:"For BELFRY_HOST_TOKEN"`
+	Servers  []string             `json:"servers,omitempty" doc:"For belfry host --server"`
+}
+
+// HostState is a host's standing in a word.
+type HostState string
+
+const (
+	HostOnline   HostState = "online"
+	HostDraining HostState = "draining"
+	HostOffline  HostState = "offline"
+	// HostJoined has never connected.
+	HostJoined HostState = "joined"
+)
+
+// Host is a machine in the fleet. It names only those projects that the caller can see.
+type Host struct {
+	ID       events.HostID        `json:"id"`
+	State    HostState            `json:"state" enum:"online,draining,offline,joined"`
+	Online   bool                 `json:"online"`
+	Sentence string               `json:"sentence,omitempty" doc:"Why it takes no work"`
+	Since    time.Time            `json:"since,omitzero" doc:"When it came online, or was last heard"`
+	JoinedAt time.Time            `json:"joined_at"`
+	Projects []events.ProjectName `json:"projects"`
+	// Offer is the host's last word on what it can do. Its own Projects is always nil.
+	events.Offer
+	Used      int                `json:"workers" doc:"Busy workers, of max_workers"`
+	Drained   *projections.Pause `json:"drained,omitempty"`
+	Schedules int                `json:"schedules"`
+	Unheard   int                `json:"unheard_edits,omitempty" doc:"Edits of its schedules that it has not heard of"`
+	Sandbox   *Sandbox           `json:"sandbox,omitempty"`
+	Editable  bool               `json:"editable" doc:"Whether the caller may change its schedules, drain it and drive its sandbox"`
+}
+
+// Sandbox is a host that the engine launches.
+type Sandbox struct {
+	events.SandboxSpec
+	State            projections.SandboxState `json:"state" enum:"launching,running,failed,stopped"`
+	Online           bool                     `json:"online"`
+	Message          string                   `json:"message,omitempty" doc:"Why it failed"`
+	StoppedBy        events.Actor             `json:"stopped_by,omitempty"`
+	LauncherRun      events.RunID             `json:"launcher_run_id,omitempty"`
+	Relaunches       []time.Time              `json:"relaunches,omitempty" doc:"The latest launches that the engine asked for by itself"`
+	InMaintenance    bool                     `json:"in_maintenance,omitempty"`
+	MaintenanceUntil time.Time                `json:"maintenance_until,omitzero" doc:"When in_maintenance next changes"`
+}
+
+// EligibilityQuery describes some work.
+type EligibilityQuery struct {
+	Profile events.ProfileName `query:"profile,omitempty" doc:"A profile, or with kind crew, a crew"`
+	Kind    events.WorkKind    `query:"kind,omitempty" enum:"profile,crew,script" doc:"Default profile"`
+	Repo    events.RepoName    `query:"repo,omitempty"`
+	RunOn   events.RunOn       `query:"runOn,omitempty"`
+	Project events.ProjectName `query:"project,omitempty" doc:"Only hosts that serve this project"`
+}
+
+// HostSchedule is a schedule that a host keeps and fires.
+type HostSchedule struct {
+	ID          events.HostScheduleID `json:"id"`
+	Host        events.HostID         `json:"host_id"`
+	Profile     events.ProfileName    `json:"profile"`
+	Cron        string                `json:"cron"`
+	Dir         string                `json:"dir"`
+	Enabled     bool                  `json:"enabled"`
+	Version     events.EditVersion    `json:"version"`
+	LastRunAt   *time.Time            `json:"last_run_at"`
+	LastOutcome *events.Outcome       `json:"last_outcome"`
+	NextRunAt   *time.Time            `json:"next_run_at"`
+
+	Heard     bool               `json:"heard" doc:"False while the host still fires an earlier definition"`
+	Timezone  string             `json:"timezone,omitempty" doc:"The host's local zone"`
+	Project   events.ProjectName `json:"project,omitempty" doc:"The project that holds its runs"`
+	LastRun   events.RunID       `json:"last_run_id,omitempty"`
+	UpdatedAt time.Time          `json:"updated_at"`
+	UpdatedBy events.Actor       `json:"updated_by,omitempty"`
+}
+
+// NewHostSchedule adds a schedule to a host.
+type NewHostSchedule struct {
+	Profile events.ProfileName `json:"profile"`
+	Cron    string             `json:"cron" doc:"In the host's local time"`
+	Dir     string             `json:"dir" doc:"One of the directories that the host offers"`
+	Enabled *bool              `json:"enabled,omitempty" doc:"Default true"`
+}
+
+// HostSchedulePatch changes the fields that it names.
+type HostSchedulePatch struct {
+	Profile *events.ProfileName `json:"profile,omitempty"`
+	Cron    *string             `json:"cron,omitempty"`
+	Dir     *string             `json:"dir,omitempty"`
+	Enabled *bool               `json:"enabled,omitempty"`
+}
+
+// HostRunRequested names the run that a host was asked to start. It exists once the host has reported it.
+type HostRunRequested struct {
+	Run     events.RunID       `json:"run_id"`
+	Project events.ProjectName `json:"project"`
+}

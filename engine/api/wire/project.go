@@ -1,0 +1,63 @@
+package wire
+
+import (
+	"time"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/projections"
+)
+
+// NewProject asks for a project.
+type NewProject struct {
+	Name events.ProjectName `json:"name" doc:"1-63 lowercase letters, digits, _ or -, starting with a letter"`
+}
+
+// Project is a namespace and how busy it is.
+type Project struct {
+	ID        events.ProjectID   `json:"id"`
+	Name      events.ProjectName `json:"name"`
+	CreatedAt time.Time          `json:"created_at"`
+	Paused    *projections.Pause `json:"paused,omitempty"`
+	Schedules int                `json:"schedules"`
+	LiveRuns  int                `json:"live_runs"`
+	Working   int                `json:"working" doc:"Runs that count against autonomy.concurrency"`
+	Parked    int                `json:"parked" doc:"Runs that only wait for a machine"`
+}
+
+// NewToken asks for a token.
+type NewToken struct {
+	Name events.Actor `json:"name" doc:"Who will use it; changes are recorded under this name"`
+	Role events.Role  `json:"role,omitempty" enum:"viewer,member,editor,admin" doc:"Required for a project's token; a server's is always admin"`
+}
+
+// Token is a credential without its secret.
+type Token = projections.Token
+
+// IssuedToken is the only time that a token's secret is shown.
+type IssuedToken struct {
+	Token
+	Secret string `json:"token"`
+}
+
+// Identity is who a token says its holder is.
+type Identity struct {
+	Token
+	ServerAdmin bool `json:"server_admin"`
+}
+
+// Lock is a named lock that has a count, is held or is wanted.
+type Lock struct {
+	Name    events.LockName `json:"name"`
+	Count   int             `json:"count" doc:"How many may hold it at once"`
+	Held    int             `json:"held"`
+	Waiting int             `json:"waiting"`
+	Holders []LockUser      `json:"holders" doc:"The oldest 20"`
+	Waiters []LockUser      `json:"waiters" doc:"The next 20"`
+}
+
+// LockUser is a run, or one step of it.
+type LockUser struct {
+	Run      events.RunID        `json:"run_id"`
+	Schedule events.ScheduleName `json:"schedule,omitempty"`
+	Step     events.StepID       `json:"step,omitempty"`
+}

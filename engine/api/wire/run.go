@@ -1,0 +1,187 @@
+package wire
+
+import (
+	"time"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/projections"
+)
+
+// Run is one attempt at a target.
+type Run struct {
+	ID           events.RunID       `json:"id"`
+	ScheduleID   *events.ScheduleID `json:"schedule_id"`
+	Request      events.RunID       `json:"request_id" doc:"The id of the first attempt"`
+	Target       events.Target      `json:"target"`
+	Inputs       events.JSON        `json:"inputs"`
+	Status       events.Status      `json:"status" enum:"running,succeeded,failed,skipped"`
+	Attempt      int                `json:"attempt"`
+	StartedAt    time.Time          `json:"started_at" doc:"When the run was created; each step says when its work began"`
+	FinishedAt   *time.Time         `json:"finished_at"`
+	ErrorMessage *string            `json:"error_message" doc:"Why it failed or was skipped"`
+
+	Phase        projections.Phase     `json:"phase" enum:"queued,waiting,dispatched,running,unknown,done"`
+	Reason       events.Reason         `json:"reason,omitempty"`
+	Message      string                `json:"message,omitempty" doc:"The reason as a sentence"`
+	Project      events.ProjectName    `json:"project"`
+	Schedule     events.ScheduleName   `json:"schedule,omitempty"`
+	Host         events.HostID         `json:"host,omitempty" doc:"Where it runs, if that is one host"`
+	HostSchedule events.HostScheduleID `json:"host_schedule_id,omitempty"`
+	Cause        events.Cause          `json:"cause"`
+	By           events.Actor          `json:"by,omitempty"`
+	DueAt        time.Time             `json:"due_at"`
+	Version      events.Digest         `json:"version,omitempty" doc:"Of the scripts and steps that it runs"`
+	Locks        []events.LockName     `json:"locks,omitempty"`
+	Blocker      events.RunID          `json:"blocked_by,omitempty" doc:"The run that a skipped occurrence gave way to"`
+	Unplaced     int                   `json:"unplaced_steps,omitempty" doc:"How many steps ended for want of a host"`
+	StepCount    int                   `json:"step_count"`
+	Steps        []Step                `json:"steps,omitempty" doc:"In a list, left out for a run of more than 20 steps"`
+}
+
+// Step is one step of a run.
+type Step struct {
+	events.Step
+	Phase   projections.Phase `json:"phase" enum:"pending,queued,waiting,dispatched,running,unknown,done"`
+	Attempt int               `json:"attempt"`
+	// Try has the status running from the step's first wait or dispatch to its end, and while it waits, the wait's reason.
+	projections.Try
+	Earlier       []projections.Try `json:"earlier,omitempty" doc:"The attempts that failed before this one"`
+	ScriptVersion events.Digest     `json:"script_version,omitempty"`
+	Expanded      bool              `json:"expanded,omitempty" doc:"It only gathers the steps that name it as parent, one a host"`
+	Parent        events.StepID     `json:"parent,omitempty"`
+	WaitingSince  time.Time         `json:"waiting_since,omitzero"`
+	RetryAt       time.Time         `json:"retry_at,omitzero" doc:"The next check; it starts sooner if a host can take it"`
+	GiveUpAt      time.Time         `json:"give_up_at,omitzero"`
+	events.PassedOver
+}
+
+// mostStepsListed keeps a page of long workflows small.
+const mostStepsListed = 20
+
+// RunOf copies a live or finished run, with all of its steps.
+func RunOf(r *projections.Run) Run { return runWithin(r, len(r.Steps)) }
+
+// RunRowOf is RunOf for a list.
+func RunRowOf(r *projections.Run) Run { return runWithin(r, mostStepsListed) }
+
+func runWithin(r *projections.Run, mostSteps int) Run {
+	view := Run{
+		ID: r.ID, ScheduleID: OrNull(r.ScheduleID), Request: r.Request, Target: r.Target, Inputs: r.Inputs, Status: r.Status,
+		Attempt: r.Attempt, StartedAt: r.CreatedAt, FinishedAt: TimeOrNull(r.FinishedAt),
+		Project: r.Project, Schedule: r.Schedule, Host: r.Host, HostSchedule: r.HostSchedule, Cause: r.Cause, By: r.By,
+		DueAt: r.DueAt, Version: r.Version, Locks: r.Locks, Blocker: r.Blocker, StepCount: len(r.Steps),
+	}
+	view.Phase, view.Reason, view.Message = r.Standing()
+	if r.Status == events.Failed || r.Status == events.Skipped {
+		view.ErrorMessage = new(r.Message)
+		if r.Message == "" {
+			*view.ErrorMessage = string(r.Reason)
+		}
+	}
+	spread := false
+	for _, step := range r.Steps {
+		if step.Host != "" {
+			spread = spread || view.Host != "" && view.Host != step.Host
+			view.Host = step.Host
+		}
+		if step.Unplaced() {
+			view.Unplaced++
+		}
+		if len(r.Steps) <= mostSteps {
+			view.Steps = append(view.Steps, stepOf(step))
+		}
+	}
+	if spread {
+		view.Host = ""
+	}
+	return view
+}
+
+func stepOf(s *projections.Step) Step {
+	view := Step{
+		Step: s.Step, Phase: s.Phase, Attempt: s.Attempt, Try: s.Try, Earlier: s.Earlier, ScriptVersion: s.ScriptVersion,
+		Expanded: s.Expanded, Parent: s.Parent, WaitingSince: s.WaitingSince, PassedOver: s.PassedOver,
+	}
+	view.Reason, view.Message = s.Why()
+	if s.Phase != projections.Done && s.Phase != projections.Pending {
+		view.Status = events.Running
+	}
+	if s.Wait != nil {
+		view.RetryAt, view.GiveUpAt, view.PassedOver = s.Wait.RetryAt, s.Wait.GiveUpAt, s.Wait.PassedOver
+	}
+	return view
+}
+
+// RunQuery selects runs, which are listed newest first.
+type RunQuery struct {
+	Paging
+	Before       string                `query:"before,omitempty" doc:"Only runs that started before this RFC 3339 instant, or before the run with this id"`
+	Status       events.Status         `query:"status,omitempty" enum:"running,succeeded,failed,skipped"`
+	Schedule     events.ScheduleName   `query:"schedule,omitempty"`
+	HostSchedule events.HostScheduleID `query:"host_schedule_id,omitempty"`
+}
+
+// NewRun runs a script, workflow or profile by hand.
+type NewRun struct {
+	Target events.Target `json:"target"`
+	RunOptions
+}
+
+// RunOptions say how to run a target by hand.
+type RunOptions struct {
+	Inputs events.JSON `json:"inputs,omitempty" doc:"A JSON object; default {}"`
+	events.Execution
+}
+
+// Started names the run that a request created.
+type Started struct {
+	Request events.RunID `json:"request_id" doc:"Also the id of the run"`
+}
+
+// MaxWaitSecs bounds RunWait.
+const MaxWaitSecs = 300
+
+// RunWait holds an answer back until the run has finished.
+type RunWait struct {
+	Secs int `query:"wait_secs,omitempty" doc:"Wait up to this long, at most 300, for the run to finish"`
+}
+
+// LogQuery selects a run's output.
+type LogQuery struct {
+	Step   events.StepID `query:"step,omitempty" doc:"Only this step's output"`
+	Follow bool          `query:"follow,omitempty" doc:"Keep sending until the run has finished"`
+	Offset int64         `query:"offset,omitempty" doc:"Skip this many bytes, to go on after a broken connection"`
+}
+
+// RunEvent is what all of a run's events have. Each also has the fields of its type, which Fields holds.
+type RunEvent struct {
+	Type   events.Type  `json:"type"`
+	At     time.Time    `json:"at"`
+	Seq    uint64       `json:"seq" doc:"The journal commit that holds it"`
+	Fields events.Event `json:"-"`
+}
+
+type eventStamp struct {
+	At  time.Time `json:"at"`
+	Seq uint64    `json:"seq"`
+}
+
+// MarshalJSON writes one flat object.
+func (e RunEvent) MarshalJSON() ([]byte, error) {
+	line, err := events.AppendLine(nil, e.Fields)
+	if err != nil {
+		return nil, err
+	}
+	stamp, err := events.Marshal(eventStamp{e.At, e.Seq})
+	if err != nil {
+		return nil, err
+	}
+	return append(append(line[:len(line)-1], ','), stamp[1:]...), nil
+}
+
+// UnmarshalJSON leaves Fields nil for a type that this version does not know.
+func (e *RunEvent) UnmarshalJSON(data []byte) error {
+	type common RunEvent
+	e.Fields, _ = events.Decode(data)
+	return events.Unmarshal(data, (*common)(e))
+}
