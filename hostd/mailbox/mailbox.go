@@ -1,0 +1,65 @@
+// Package mailbox is a queue that never blocks its senders and hands over everything that waits at once.
+package mailbox
+
+import (
+	"iter"
+	"sync"
+)
+
+// Box has any number of senders and one receiver.
+type Box[T any] struct {
+	mu      sync.Mutex
+	waiting []T
+	closed  bool
+	ready   chan struct{}
+}
+
+// New returns an empty box.
+func New[T any]() *Box[T] { return &Box[T]{ready: make(chan struct{}, 1)} }
+
+// Put adds items. A closed box drops them.
+func (b *Box[T]) Put(items ...T) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.closed || len(items) == 0 {
+		return
+	}
+	b.waiting = append(b.waiting, items...)
+	select {
+	case b.ready <- struct{}{}:
+	default:
+	}
+}
+
+// Ready yields when Take may have something.
+func (b *Box[T]) Ready() <-chan struct{} { return b.ready }
+
+// Take empties the box.
+func (b *Box[T]) Take() []T {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	taken := b.waiting
+	b.waiting = nil
+	return taken
+}
+
+// Batches yields what waits, until the box is closed and empty.
+func (b *Box[T]) Batches() iter.Seq[[]T] {
+	return func(yield func([]T) bool) {
+		for range b.ready {
+			if batch := b.Take(); len(batch) > 0 && !yield(batch) {
+				return
+			}
+		}
+	}
+}
+
+// Close ends Batches.
+func (b *Box[T]) Close() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !b.closed {
+		b.closed = true
+		close(b.ready)
+	}
+}

@@ -1,0 +1,201 @@
+package process
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// drainTime is how long output is awaited after the exit, from something like a tee that the command left behind.
+	drainTime = time.Second
+	// A command that keeps writing crumbs is read at intervals, so that each does not become an event.
+	crumbSize, crumbsBeforePause, crumbPause = 4 << 10, 16, 10 * time.Millisecond
+)
+
+// command is one Spec's life inside the keeper.
+type command struct {
+	spec    *Spec
+	capture *Capture
+	stop    <-chan Cause
+	emit    func(Event)
+	offset  int64
+}
+
+// run returns once the command has ended and nothing holds its output pipe.
+func (c *command) run(children *children) {
+	attributes := newSession(c.spec.User)
+	var limit *memoryLimit
+	var unlimited error
+	if c.spec.MaxMemory > 0 {
+		limit, unlimited = limitMemory(attributes, c.spec.CgroupDir, c.spec.MaxMemory)
+		defer limit.release()
+	}
+	child, err := children.start(c.spec, attributes)
+	if err != nil {
+		c.emit(Event{Exit: &Exit{Cause: NotStarted, Code: -1, Error: fmt.Sprintf("cannot start %s: %v", c.spec.Path, err)}})
+		return
+	}
+	defer child.output.Close()
+	c.emit(Event{PID: child.pid})
+	if unlimited != nil {
+		c.report(fmt.Appendf(nil, "[belfry: max_memory is not enforced: %v]\n", unlimited))
+	}
+
+	copied := make(chan error)
+	go func() { copied <- c.copyOutput(child.output) }()
+	exit := c.wait(child)
+	if exit.Cause == Exited && exit.Code != 0 && limit.wasHit() {
+		exit.Cause = OutOfMemory
+	}
+	_ = child.output.SetReadDeadline(time.Now().Add(drainTime))
+	stillOpen := os.IsTimeout(<-copied)
+	c.report(c.capture.End())
+	c.emit(Event{Exit: &exit})
+	if stillOpen {
+		// What a command leaves in the background is its own business, as under cron. A closed pipe would kill it.
+		_ = child.output.SetReadDeadline(time.Time{})
+		_, _ = io.Copy(io.Discard, child.output)
+	}
+}
+
+func (c *command) wait(child *child) Exit {
+	var timeout <-chan time.Time
+	if c.spec.Timeout > 0 {
+		timeout = time.After(c.spec.Timeout)
+	}
+	cause := TimedOut
+	select {
+	case status := <-child.exited:
+		return exitOf(Exited, status)
+	case cause = <-c.stop:
+	case <-timeout:
+	}
+	tree{session: child.pid, mark: c.spec.ID, pipe: child.pipeID()}.end(c.spec.Grace)
+	return exitOf(cause, <-child.exited)
+}
+
+func exitOf(cause Cause, status syscall.WaitStatus) Exit {
+	exit := Exit{Cause: cause, Code: status.ExitStatus()}
+	if status.Signaled() {
+		exit.Signal = unix.SignalName(status.Signal())
+	}
+	return exit
+}
+
+var readBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
+
+func (c *command) copyOutput(pipe *os.File) error {
+	buffer := readBuffers.Get().(*[32 << 10]byte)
+	defer readBuffers.Put(buffer)
+	for crumbs := 0; ; {
+		n, err := pipe.Read(buffer[:])
+		if err != nil {
+			return err
+		}
+		shown := c.capture.Next(buffer[:n])
+		c.report(shown)
+		if n >= crumbSize || len(shown) == 0 {
+			crumbs = 0
+		} else if crumbs++; crumbs > crumbsBeforePause {
+			time.Sleep(crumbPause)
+		}
+	}
+}
+
+func (c *command) report(output []byte) {
+	if len(output) > 0 {
+		c.emit(Event{Output: output, Offset: c.offset})
+		c.offset += int64(len(output))
+	}
+}
+
+// children starts processes and collects their exits with one waiter, not a thread each.
+type children struct {
+	null     *os.File
+	starting chan struct{} // bounds the threads that sit in fork
+	reaping  sync.RWMutex  // keeps an exit from being collected before its start is noted
+	byPID    sync.Map      // int → *child
+}
+
+type child struct {
+	pid    int
+	output *os.File
+	exited chan syscall.WaitStatus
+}
+
+func watchChildren() (*children, error) {
+	null, err := os.Open(os.DevNull)
+	if err != nil {
+		return nil, err
+	}
+	adoptOrphans()
+	c := &children{null: null, starting: make(chan struct{}, runtime.GOMAXPROCS(0))}
+	exits := make(chan os.Signal, 1)
+	signal.Notify(exits, syscall.SIGCHLD)
+	go func() {
+		for range exits {
+			for c.reapOne() {
+			}
+		}
+	}()
+	return c, nil
+}
+
+func (c *children) start(spec *Spec, attributes *syscall.SysProcAttr) (*child, error) {
+	c.starting <- struct{}{}
+	defer func() { <-c.starting }()
+	output, input, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer input.Close()
+	c.reaping.RLock()
+	defer c.reaping.RUnlock()
+	pid, err := syscall.ForkExec(spec.Path, spec.Args, &syscall.ProcAttr{
+		Dir:   spec.Dir,
+		Env:   append(spec.Env, MarkVariable+"="+spec.ID),
+		Files: []uintptr{c.null.Fd(), input.Fd(), input.Fd()},
+		Sys:   attributes,
+	})
+	if err != nil {
+		output.Close()
+		return nil, err
+	}
+	started := &child{pid: pid, output: output, exited: make(chan syscall.WaitStatus, 1)}
+	c.byPID.Store(pid, started)
+	return started, nil
+}
+
+func (c *children) reapOne() bool {
+	var status syscall.WaitStatus
+	pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG, nil)
+	if pid <= 0 {
+		return err == syscall.EINTR
+	}
+	ended, known := c.byPID.LoadAndDelete(pid)
+	if !known { // An adopted orphan, or a command that beat its own start.
+		c.reaping.Lock()
+		ended, known = c.byPID.LoadAndDelete(pid)
+		c.reaping.Unlock()
+	}
+	if known {
+		ended.(*child).exited <- status
+	}
+	return true
+}
+
+func (c *child) pipeID() uint64 {
+	info, err := c.output.Stat()
+	if err != nil {
+		return 0
+	}
+	return info.Sys().(*syscall.Stat_t).Ino
+}
