@@ -55,6 +55,8 @@ type Result struct {
 	Notes []Note
 	// EnvFile is the lines to add to the host's env file.
 	EnvFile string
+	// NeedsEnvFile is also set if the file already held all that the jobs need.
+	NeedsEnvFile bool
 }
 
 type importer struct {

@@ -47,6 +47,7 @@ func secretVariable(name, value string) bool {
 
 // hide puts a value in the env file and returns the shell word that reads it from there.
 func (im *importer) hide(name, value string) (string, error) {
+	im.NeedsEnvFile = true
 	key := secretPrefix + name
 	for n := 2; ; n++ {
 		if held, taken := im.Secrets[key]; !taken {

@@ -1,0 +1,50 @@
+package events
+
+import "time"
+
+// MaxPushBytes bounds one push as JSON.
+const MaxPushBytes = 64 << 20
+
+// Export is every definition in a project at one moment.
+type Export struct {
+	ProjectID   ProjectID    `json:"project_id"`
+	CreatedAt   time.Time    `json:"created_at"`
+	DefaultZone string       `json:"default_timezone" doc:"The zone of a cron that names none"`
+	Items       []StoredItem `json:"items"`
+}
+
+// StoredItem is a definition as the server holds it.
+type StoredItem struct {
+	Item
+	Version Digest `json:"version" doc:"What a change to this item gives as was"`
+	Spent   bool   `json:"spent,omitempty" doc:"A once that has fired; saving it with the same instant does not arm it again"`
+	Stale   bool   `json:"stale,omitempty" doc:"An endpoint whose publication differs from the drafts"`
+}
+
+// Change saves or deletes one definition, if it is still as its author last saw it.
+type Change struct {
+	ItemKey
+	Was     Digest `json:"was,omitempty" doc:"The version being replaced or deleted; left out for a new item"`
+	Save    *Item  `json:"save,omitempty" doc:"Left out to delete"`
+	Publish bool   `json:"publish,omitempty" doc:"Publish this endpoint again, from the drafts as the push leaves them"`
+}
+
+// PushPreview is what a push would do. With any refusal it would change nothing.
+type PushPreview struct {
+	Refusals []ItemRefusal `json:"refusals,omitempty"`
+	Outlooks []Outlook     `json:"outlooks,omitempty" doc:"One for each saved schedule and workflow"`
+}
+
+// ItemRefusal is why one change cannot be made.
+type ItemRefusal struct {
+	Item    ItemKey `json:"item"`
+	Problem Problem `json:"problem"`
+}
+
+// Outlook is what awaits a definition once it is saved.
+type Outlook struct {
+	Item ItemKey     `json:"item"`
+	Next []time.Time `json:"next,omitempty" doc:"A schedule's next due times, before jitter and blackouts"`
+	// NoHost is empty when each step has a host that could take it, given room.
+	NoHost string `json:"no_host,omitempty" doc:"Why no host could run it now"`
+}
