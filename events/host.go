@@ -61,6 +61,8 @@ func (o *Offer) Check() error {
 type HostJoined struct {
 	About
 	Projects []ProjectName `json:"projects"`
+	// AllProjects makes the engine add each new project.
+	AllProjects bool `json:"all_projects,omitempty"`
 }
 
 // HostRemoved forgets a host or sandbox, and its schedules.

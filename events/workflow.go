@@ -184,6 +184,15 @@ func (w WorkflowSpec) checkNeeds(position map[StepID]int) error {
 	return nil
 }
 
+// PlainScript undoes what a Windows editor adds, which would break the #! line.
+func PlainScript(source string) string {
+	source = strings.TrimPrefix(source, "\ufeff")
+	if opening, _, _ := strings.Cut(source, "\n"); strings.HasSuffix(opening, "\r") {
+		return strings.ReplaceAll(source, "\r\n", "\n")
+	}
+	return source
+}
+
 // CheckScript reports source text that cannot be stored or run.
 func CheckScript(source string) error {
 	if strings.TrimSpace(source) == "" {

@@ -171,7 +171,7 @@ func (a applying) applyToProject(event events.Event) error {
 func (a applying) applyToHost(event events.Event) error {
 	switch e := event.(type) {
 	case *events.HostJoined:
-		a.joinHost(a.at, e.Host, e.Projects)
+		a.joinHost(a.at, e.Host, e.Projects).AllProjects = e.AllProjects
 		return nil
 	case *events.HostRemoved:
 		return a.withHost(a.removeHost)

@@ -14,8 +14,9 @@ type Host struct {
 	ID    events.HostID `json:"id"`
 	Order Order         `json:"order"`
 	// Granted is what the join allows; see Projects.
-	Granted  []events.ProjectName `json:"granted"`
-	JoinedAt time.Time            `json:"joined_at"`
+	Granted     []events.ProjectName `json:"granted"`
+	AllProjects bool                 `json:"all_projects,omitempty"`
+	JoinedAt    time.Time            `json:"joined_at"`
 	// Offer is the last one, and nil until the host first connects.
 	Offer  *events.Offer `json:"offer,omitempty"`
 	Online bool          `json:"online,omitempty"`

@@ -96,6 +96,9 @@ func (r *Run) OpenSteps() int { return r.open }
 // OutputBytes is the size of the outputs that a live run's steps have given.
 func (r *Run) OutputBytes() int { return r.outputBytes }
 
+// WorkingSteps counts a live run's steps that are on a host or wait for room on one.
+func (r *Run) WorkingSteps() int { return r.working }
+
 // HoldsSlot reports whether a live run counts against its project's concurrency.
 func (r *Run) HoldsSlot() bool { return r.working > 0 }
 

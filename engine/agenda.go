@@ -1,0 +1,124 @@
+package engine
+
+import (
+	"container/heap"
+	"time"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/projections"
+)
+
+// agenda holds the steps and queued runs that may be able to move, oldest
+// first. Only the head of a line is put on it; one that moves brings the next.
+// So a freed slot or lock goes to the oldest taker, at a cost that does not
+// depend on how many wait.
+type agenda []projections.Claimant
+
+func (a agenda) Len() int           { return len(a) }
+func (a agenda) Less(i, j int) bool { return a[i].Order() < a[j].Order() }
+func (a agenda) Swap(i, j int)      { a[i], a[j] = a[j], a[i] }
+func (a *agenda) Push(item any)     { *a = append(*a, item.(projections.Claimant)) }
+func (a *agenda) Pop() any {
+	last := len(*a) - 1
+	(*a)[last], *a = projections.Claimant{}, (*a)[:last]
+	return nil
+}
+
+func (a *agenda) add(c projections.Claimant) {
+	*a = append(*a, c)
+	heap.Fix(a, len(*a)-1)
+}
+
+func (e *Engine) consider(step *projections.Step) {
+	if step != nil {
+		e.agenda.add(projections.Claimant{Run: step.Run(), Step: step})
+	}
+}
+
+// settle moves all that can move. Every input ends with it.
+func (e *Engine) settle() {
+	for e.broken == nil {
+		if e.surveys.wokenAt != e.state.FleetVersion {
+			e.surveys.wokenAt = e.state.FleetVersion
+			for _, line := range e.state.ParkedLines() {
+				e.consider(line.First())
+			}
+		}
+		if len(e.agenda) == 0 {
+			break
+		}
+		next := e.agenda[0]
+		heap.Pop(&e.agenda)
+		if next.Step != nil {
+			e.place(next.Step, false)
+		} else {
+			e.admit(next.Run)
+		}
+	}
+}
+
+// offerRoom follows anything that may let a host take more.
+func (e *Engine) offerRoom(h *projections.Host) {
+	for line := range e.state.RoomLines(h) {
+		e.consider(line.First())
+	}
+}
+
+// offerSlot follows anything that may free one of the project's concurrency slots.
+func (e *Engine) offerSlot(p *projections.Project) {
+	if p.Deferred.Len() > 0 && p.HasSlot() && e.state.Hold == nil {
+		e.consider(p.Deferred.First())
+	}
+}
+
+// offerLocks follows any change in who holds these locks or heads their queues.
+func (e *Engine) offerLocks(p *projections.Project, locks []events.LockName) {
+	for _, name := range locks {
+		if lock := p.Lock(name); lock != nil && lock.Waiters.Len() > 0 {
+			e.agenda.add(lock.Waiters.First())
+		}
+	}
+}
+
+// surveys caches what the fleet can do for each demand.
+type surveys struct {
+	version, wokenAt uint64
+	byDemand         map[projections.Demand]*projections.Survey
+	standings        int
+	// explained lasts a round, in which a burst of steps would all say the same.
+	explained map[*projections.Survey]explanation
+}
+
+type explanation struct {
+	summary string
+	events.PassedOver
+}
+
+// mostStandings bounds the cache at about 16 MiB.
+const mostStandings = 200_000
+
+func (s *surveys) of(state *projections.State, d projections.Demand) *projections.Survey {
+	if s.byDemand == nil || s.version != state.FleetVersion || s.standings > mostStandings {
+		s.version, s.byDemand, s.standings = state.FleetVersion, map[projections.Demand]*projections.Survey{}, 0
+	}
+	survey := s.byDemand[d]
+	if survey == nil {
+		survey = state.Survey(d)
+		s.byDemand[d], s.standings = survey, s.standings+len(survey.Standings)+4
+	}
+	return survey
+}
+
+func (s *surveys) explain(survey *projections.Survey, now time.Time) explanation {
+	known, found := s.explained[survey]
+	if !found {
+		if s.explained == nil {
+			s.explained = map[*projections.Survey]explanation{}
+		}
+		known = explanation{survey.Summary(now), survey.Explain(now, events.MaxListedHosts)}
+		s.explained[survey] = known
+	}
+	return known
+}
+
+func (s *surveys) forgetExplanations() { s.explained = nil }

@@ -1,0 +1,140 @@
+package engine
+
+import (
+	"cmp"
+	"reflect"
+	"slices"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/projections"
+)
+
+func init() {
+	register(CreateProject{})
+	register(ConfigureProject{})
+	register(PauseProject{})
+	register(CreateToken{})
+	register(RevokeToken{})
+}
+
+// CreateProject refuses a name that is taken.
+type CreateProject struct{ Name events.ProjectName }
+
+func (c CreateProject) decide(e *Engine) (events.ProjectID, error) {
+	if err := c.Name.Check(); err != nil {
+		return "", events.Within("name", err)
+	}
+	if e.state.Projects[c.Name] != nil {
+		return "", events.Problemf(events.Conflict, "name", "project %q exists already", c.Name).Try("use it, or choose another name")
+	}
+	id := freshID[events.ProjectID](e)
+	e.emit(&events.ProjectCreated{About: events.About{Project: c.Name, By: e.by}, ID: id})
+	for _, h := range e.state.Fleet {
+		if h.AllProjects {
+			e.emit(&events.HostJoined{About: e.aboutHost(h.ID), Projects: append(slices.Clone(h.Granted), c.Name), AllProjects: true})
+		}
+	}
+	return id, nil
+}
+
+// ConfigureProject changes the settings that the patch names.
+type ConfigureProject struct {
+	Project events.ProjectName
+	Patch   events.SettingsPatch
+}
+
+func (c ConfigureProject) decide(e *Engine) (events.Settings, error) {
+	return inProject(e, c.Project, func(p *projections.Project) (events.Settings, error) {
+		settings, err := p.Settings.With(c.Patch)
+		if err == nil {
+			e.saveSettings(p, settings)
+		}
+		return settings, err
+	})
+}
+
+func (e *Engine) saveSettings(p *projections.Project, settings events.Settings) {
+	was := p.Settings
+	if reflect.DeepEqual(was, settings) {
+		return
+	}
+	e.emit(&events.ProjectConfigured{About: e.about(p), Settings: settings})
+	e.offerSlot(p)
+	e.offerLocks(p, p.LockNames())
+	if was.Autonomy.NoHostTTLHours != settings.Autonomy.NoHostTTLHours {
+		e.unbidden(func() { e.recheckWaits(p) })
+	}
+}
+
+// PauseProject pauses, or with Paused false resumes, all of a project's schedules. Runs by hand still work.
+type PauseProject struct {
+	Project events.ProjectName
+	Paused  bool
+}
+
+func (c PauseProject) decide(e *Engine) (Done, error) {
+	return inProject(e, c.Project, func(p *projections.Project) (Done, error) {
+		switch {
+		case c.Paused && p.Paused == nil:
+			e.emit(&events.ProjectPaused{About: e.about(p)})
+		case !c.Paused && p.Paused != nil:
+			e.emit(&events.ProjectResumed{About: e.about(p)})
+		}
+		return Done{}, nil
+	})
+}
+
+// CreateToken records the hash of a token that the caller made. With no project it is a server admin's.
+type CreateToken struct {
+	Project events.ProjectName
+	Name    events.Actor
+	Role    events.Role
+	Hash    events.TokenHash
+}
+
+func (c CreateToken) decide(e *Engine) (projections.Token, error) {
+	err := cmp.Or(events.Within("name", c.Name.Check()), events.Within("role", c.Role.Check()))
+	switch {
+	case err != nil:
+	case c.Project != "":
+		_, err = e.project(c.Project)
+	case c.Role != events.RoleAdmin:
+		err = events.Problemf(events.Invalid, "role", "a token with no project is a server admin's").Try("give it the role admin, or a project")
+	}
+	if err != nil {
+		return projections.Token{}, err
+	}
+	return e.issueToken(events.About{Project: c.Project, By: e.by}, c.Name, c.Role, c.Hash), nil
+}
+
+func (e *Engine) issueToken(about events.About, name events.Actor, role events.Role, hash events.TokenHash) projections.Token {
+	e.emit(&events.TokenCreated{About: about, ID: freshID[events.TokenID](e), Name: name, Role: role, Hash: hash})
+	return *e.state.Tokens[hash]
+}
+
+// RevokeToken revokes one of a project's tokens, or with no project, any token.
+type RevokeToken struct {
+	Project events.ProjectName
+	ID      events.TokenID
+}
+
+func (c RevokeToken) decide(e *Engine) (Done, error) {
+	if e.revoke(func(t *projections.Token) bool { return t.ID == c.ID && (c.Project == "" || t.Project == c.Project) }) == 0 {
+		return Done{}, NotFound("token", c.ID)
+	}
+	return Done{}, nil
+}
+
+func (e *Engine) revoke(matches func(*projections.Token) bool) int {
+	var tokens []*projections.Token
+	for _, token := range e.state.Tokens {
+		if matches(token) {
+			tokens = append(tokens, token)
+		}
+	}
+	slices.SortFunc(tokens, func(a, b *projections.Token) int { return cmp.Compare(a.ID, b.ID) })
+	for _, t := range tokens {
+		e.emit(&events.TokenRevoked{About: events.About{Project: t.Project, Host: t.Host, By: e.by}, ID: t.ID, Name: t.Name})
+	}
+	return len(tokens)
+}
