@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/projections"
 )
 
 // Term is a node's claim to lead.
@@ -24,18 +25,25 @@ const (
 	hostsAwaited = events.HeartbeatEvery + time.Second
 )
 
-// Lead records the claim. It comes first in a new engine's first round.
-func (e *Engine) Lead(term Term) {
-	previous := e.state.Position.At
-	e.emit(&events.LeaderElected{Node: term.Node, Version: term.Version, LastAlive: term.LastAlive.UTC()})
+// Claim returns the events of a bid to lead, and applies nothing: a node that
+// loses the bid keeps its state. The winner applies them as it would any commit.
+func Claim(state *projections.State, term Term, now time.Time) []events.Event {
+	last := state.Position
+	claim := []events.Event{&events.LeaderElected{Node: term.Node, Version: term.Version, LastAlive: later(last.At, term.LastAlive).UTC()}}
+	if term.Restored {
+		claim = append(claim,
+			&events.EpochOpened{Epoch: events.DeriveID[events.EpochID](last.Hash, now.UnixNano()), BackupAt: last.At},
+			&events.FiringHeld{Reason: events.HoldRestore, Detail: "the journal was restored to " + clock(last.At)})
+	}
+	return claim
+}
+
+// Lead comes first in the first round of an engine whose claim has won.
+func (e *Engine) Lead() {
 	if e.state.Projects[events.DefaultProject] == nil {
 		e.emit(&events.ProjectCreated{About: events.About{Project: events.DefaultProject}, ID: freshID[events.ProjectID](e)})
 	}
-	if term.Restored {
-		e.emit(&events.EpochOpened{Epoch: freshID[events.EpochID](e), BackupAt: previous})
-		e.emit(&events.FiringHeld{Reason: events.HoldRestore, Detail: "the journal was restored to " + clock(previous)})
-	}
-	outage := e.now.Sub(later(previous, term.LastAlive))
+	outage := e.now.Sub(e.state.Leader.LastAlive)
 	for _, h := range e.state.Fleet {
 		if !h.Online {
 			continue

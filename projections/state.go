@@ -23,9 +23,11 @@ type Order uint64
 
 // Leader is the node whose decisions the journal last took.
 type Leader struct {
-	Node     events.NodeName `json:"node"`
-	Since    time.Time       `json:"since"`
-	Resigned bool            `json:"resigned,omitempty"`
+	Node  events.NodeName `json:"node"`
+	Since time.Time       `json:"since"`
+	// LastAlive is when the leader before it was last known to run.
+	LastAlive time.Time `json:"last_alive,omitzero"`
+	Resigned  bool      `json:"resigned,omitempty"`
 }
 
 // Hold is why nothing fires.
@@ -93,7 +95,7 @@ type State struct {
 
 // New returns the state before the first event.
 func New() *State {
-	s := &State{
+	return &State{
 		Tokens:   map[events.TokenHash]*Token{},
 		Projects: map[events.ProjectName]*Project{},
 		Hosts:    map[events.HostID]*Host{},
@@ -101,7 +103,6 @@ func New() *State {
 		timers:   newTimers(),
 		waiting:  newWaiting(),
 	}
-	return s
 }
 
 // recallKept outlasts any catch-up, retry or wait that a restored journal could still hold.
