@@ -109,10 +109,9 @@ func (p *cardPage) resume() projections.RunCursor {
 }
 
 func (p *cardPage) takeLive(project *projections.Project) {
-	added := project.Board.Members()
-	slices.SortFunc(added, func(a, b *projections.Card) int { return cardPlace(b).Compare(cardPlace(a)) })
-	for _, card := range added {
-		if !p.take(cardPlace(card), card) {
+	onBoard := len(p.Statuses) == 0 || slices.Contains(p.Statuses, events.CardOpen) || slices.Contains(p.Statuses, events.CardHeld)
+	for card := range project.Board.Before(p.resume().Order) {
+		if !onBoard || !p.take(cardPlace(card), card) {
 			break
 		}
 	}

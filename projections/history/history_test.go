@@ -53,7 +53,7 @@ func TestListsJoinLiveAndFinishedRunsUnderEveryFilter(t *testing.T) {
 		for _, wanted := range append(statuses, "") {
 			q := RunQuery{Project: "default", Status: wanted, Limit: 1 + random.IntN(7)}
 			if name != "" {
-				q.Schedule = scheduleID("default", name)
+				q.Schedule, q.Name = scheduleID("default", name), []events.ScheduleName{"", name}[random.IntN(2)]
 			}
 			var want []events.RunID
 			for _, k := range slices.Backward(all) {

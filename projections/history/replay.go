@@ -72,16 +72,23 @@ type decoding struct {
 func (d *decoding) run() {
 	defer close(d.done)
 	for i := range d.commits {
-		commit := &d.commits[i]
-		commit.Events = make([]events.Event, len(commit.Lines))
-		for n, line := range commit.Lines {
-			var err error
-			if commit.Events[n], err = events.Decode(line); err != nil {
-				d.commits, d.err = d.commits[:i], fmt.Errorf("commit %d: %w", commit.Seq, err)
-				return
-			}
+		var err error
+		if d.commits[i], err = DecodeOne(d.commits[i].Commit); err != nil {
+			d.commits, d.err = d.commits[:i], err
+			return
 		}
 	}
+}
+
+// DecodeOne decodes a commit's lines.
+func DecodeOne(commit journal.Commit) (decoded Commit, err error) {
+	decoded = Commit{commit, make([]events.Event, len(commit.Lines))}
+	for i, line := range commit.Lines {
+		if decoded.Events[i], err = events.Decode(line); err != nil {
+			return Commit{}, fmt.Errorf("commit %d: %w", commit.Seq, err)
+		}
+	}
+	return decoded, nil
 }
 
 // Decode yields the commits in order, decoding a bounded way ahead on every core. It stops at the first error.

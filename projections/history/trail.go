@@ -2,13 +2,11 @@ package history
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -19,45 +17,7 @@ import (
 )
 
 // Entry is an event and its place in the journal.
-type Entry struct {
-	Commit uint64
-	// Index is the event's place in its commit, from zero.
-	Index int
-	At    time.Time
-	Event events.Event
-}
-
-// Compare puts earlier entries first.
-func (e Entry) Compare(other Entry) int {
-	return cmp.Or(cmp.Compare(e.Commit, other.Commit), cmp.Compare(e.Index, other.Index))
-}
-
-// MarshalJSON writes the event as the public feed does, with its commit and that commit's time.
-func (e Entry) MarshalJSON() ([]byte, error) {
-	line, err := events.AppendLine(nil, e.Event)
-	if err != nil {
-		return nil, err
-	}
-	line = strconv.AppendUint(append(line[:len(line)-1], `,"commit":`...), e.Commit, 10)
-	return append(e.At.UTC().AppendFormat(append(line, `,"committed_at":"`...), time.RFC3339Nano), `"}`...), nil
-}
-
-// UnmarshalJSON reads what MarshalJSON wrote.
-func (e *Entry) UnmarshalJSON(data []byte) error {
-	var head struct {
-		Type   events.Type `json:"type"`
-		Commit uint64      `json:"commit"`
-		At     time.Time   `json:"committed_at"`
-	}
-	if err := events.Unmarshal(data, &head); err != nil {
-		return err
-	}
-	// Decode looks for the type at the very start, where indented text does not have it.
-	_, fields, _ := bytes.Cut(data, []byte("{"))
-	event, err := events.Decode(append(fmt.Appendf(nil, `{"type":%q,`, head.Type), fields...))
-	*e = Entry{Commit: head.Commit, At: head.At, Event: event}
-	return err
-}
+type Entry = events.Entry
 
 // Subject is something that has a trail: the events about it that belong to no run's steps.
 type Subject string
@@ -165,7 +125,7 @@ func readEntry(k key, value []byte) (Entry, error) {
 		return Entry{}, fmt.Errorf("%w: %w", errUnreadable, err)
 	}
 	line := k[len(k)-lineBytes:]
-	return Entry{binary.BigEndian.Uint64(line), int(binary.BigEndian.Uint32(line[8:])), readTime(value), event}, nil
+	return Entry{Commit: binary.BigEndian.Uint64(line), Index: int(binary.BigEndian.Uint32(line[8:])), At: readTime(value), Event: event}, nil
 }
 
 // TrailQuery selects part of a subject's trail.
@@ -240,14 +200,20 @@ func (w *writes) addTime(previous time.Time, commit Commit) {
 	w.set(at, key(nil).number(commit.Seq))
 }
 
-// SeqAt returns the last commit whose time is at or before t, or zero if the view has none.
-func (h *History) SeqAt(ctx context.Context, t time.Time) (seq uint64, err error) {
+// LastBy returns the last commit whose time is at or before t, and that time. Both are zero if the view has none.
+func (h *History) LastBy(ctx context.Context, t time.Time) (seq uint64, at time.Time, err error) {
 	err = h.read(ctx, func(db *pebble.DB) error {
-		return descend(db, []key{in(tableTime)}, key(nil).time(t).with(0), func(_ key, value []byte) (bool, error) {
-			seq = binary.BigEndian.Uint64(value)
+		return descend(db, []key{in(tableTime)}, key(nil).time(t).with(0), func(k key, value []byte) (bool, error) {
+			seq, at = binary.BigEndian.Uint64(value), readTime(k[1:])
 			return false, nil
 		})
 	})
+	return seq, at, err
+}
+
+// SeqAt is LastBy without the time.
+func (h *History) SeqAt(ctx context.Context, t time.Time) (uint64, error) {
+	seq, _, err := h.LastBy(ctx, t)
 	return seq, err
 }
 
@@ -277,7 +243,7 @@ func (v View) RunEvents(ctx context.Context, run *projections.Run) ([]Entry, err
 			}
 			// A user's inputs can hold the mark too.
 			if event.Concerns().Run == run.ID {
-				entries = append(entries, Entry{seq, i, commit.At, event})
+				entries = append(entries, Entry{Commit: seq, Index: i, At: commit.At, Event: event})
 			}
 		}
 	}

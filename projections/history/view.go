@@ -102,8 +102,10 @@ const DefaultLimit = 50
 // RunQuery selects the runs of a project, of one of its schedules, or of a host schedule.
 type RunQuery struct {
 	// Project may be left out for a host schedule.
-	Project      events.ProjectName
-	Schedule     events.ScheduleID
+	Project  events.ProjectName
+	Schedule events.ScheduleID
+	// Name is that schedule's, and spares a look at every live run of the project.
+	Name         events.ScheduleName
 	Host         events.HostID
 	HostSchedule events.HostScheduleID
 	Status       events.Status
@@ -146,7 +148,11 @@ func (q RunQuery) candidates(s *projections.State) iter.Seq[*projections.Run] {
 			}
 		}
 	} else if project := s.Projects[q.Project]; project != nil {
-		return project.Runs(q.Before)
+		schedule := project.Schedule(q.Name)
+		if schedule == nil || schedule.ID != q.Schedule {
+			return project.Runs(q.Before)
+		}
+		runs = schedule.Runs()
 	}
 	slices.SortFunc(runs, func(a, b *projections.Run) int { return b.Cursor().Compare(a.Cursor()) })
 	return slices.Values(runs)
