@@ -1,0 +1,91 @@
+package check
+
+import (
+	"slices"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/projections"
+)
+
+// From returns a Checker for the commit after a snapshot, whose word it takes for all that came before.
+func From(state *projections.State) *Checker {
+	c := New()
+	c.held = state.Hold != nil
+	if !state.Leader.Resigned {
+		c.ledSince = state.Leader.Since
+	}
+	for id, steps := range state.Epoch.Recalled {
+		for step := range steps {
+			c.recalled[stepKey{id, step}] = true
+		}
+	}
+	for _, p := range state.Projects {
+		c.adoptProject(p)
+	}
+	for _, h := range state.Hosts {
+		c.adoptHost(h)
+	}
+	for _, r := range state.Runs {
+		c.adoptRun(r)
+	}
+	return c
+}
+
+func (c *Checker) adoptProject(from *projections.Project) {
+	p := c.addProject(from.Name)
+	p.paused, p.lockSizes = from.Paused != nil, from.Settings.Locks
+	for name := range from.Scripts {
+		p.scripts[name] = true
+	}
+	for name, workflow := range from.Workflows {
+		p.workflows[name] = workflow.Steps
+	}
+	for _, endpoint := range from.Endpoints {
+		if p.endpoints[endpoint.Spec.Route] = endpoint.Spec.Target; endpoint.Published != nil {
+			p.published[endpoint.Spec.Route] = endpoint.Published.Plan.Steps
+		}
+	}
+	for s := range from.Schedules("") {
+		p.schedules[s.Name] = &schedule{
+			project: p, id: s.ID, trigger: s.Trigger, policy: s.Policy, paused: s.Paused != nil,
+			Arming: s.Arming, settled: s.LastDue, spent: s.Spent, retries: slices.Clone(s.Watched().Retries),
+		}
+	}
+}
+
+func (c *Checker) adoptHost(from *projections.Host) {
+	h := c.join(from.ID, from.Granted)
+	h.online, h.drained, h.ledger = from.Online, from.Drained != nil, from.Ledger
+	if from.Offer != nil {
+		h.setOffer(*from.Offer)
+	}
+	if box := from.Sandbox; box != nil {
+		h.sandbox, h.inMaintenance = true, box.InMaintenance
+		h.down, h.stopped = box.State != projections.SandboxRunning, box.State == projections.SandboxStopped
+	}
+	for id, d := range from.Work {
+		h.takeSlots(id, slots{d.Ledger, d.Workers})
+	}
+}
+
+func (c *Checker) adoptRun(from *projections.Run) {
+	r := &run{project: c.projects[from.Project], cause: from.Cause, attempt: from.Attempt, queued: from.Queued, locks: from.Locks}
+	if from.Owner() != nil {
+		r.schedule = r.project.schedules[from.Schedule]
+	}
+	var held []events.LockName
+	if r.count(1); r.queued == "" {
+		held = append(held, r.locks...)
+	}
+	for _, was := range from.Steps {
+		s := r.add(was.Step)
+		s.attempt, s.placements, s.on, s.done = was.Attempt, was.Placements, was.Dispatch, was.Phase == projections.Done
+		if was.Locked {
+			s.held, held = was.Locks, append(held, was.Locks...)
+		}
+	}
+	for _, name := range held {
+		r.project.lockHolders[name]++
+	}
+	c.runs[from.ID] = r
+}

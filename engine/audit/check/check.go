@@ -1,0 +1,226 @@
+// Package check reads a journal's events and reports each promise that they break.
+//
+// It keeps books of its own and states each rule afresh, so a fault in the engine's
+// decisions or in the projections cannot hide itself. Only the calendar is shared.
+package check
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/trigger"
+)
+
+// Rule is a promise that a journal can break.
+type Rule string
+
+const (
+	// Chain is that each commit is whole and follows from the one before. Whoever reads the commits checks it.
+	Chain Rule = "chain"
+	// NeverTwice is that no occurrence, attempt or placement starts twice.
+	NeverTwice Rule = "never_twice"
+	// Accounted is that each due occurrence is fired, skipped or recorded as missed.
+	Accounted Rule = "accounted_for"
+	// OnlyWhenDue is that nothing fires early, while paused, or while firing is held.
+	OnlyWhenDue Rule = "only_when_due"
+	// Overlap is that overlap policies, queue caps and locks hold.
+	Overlap Rule = "overlap"
+	// Eligible is that each dispatch goes to a host that can take it.
+	Eligible Rule = "eligible_host"
+	// Coherent is that each event concerns something that exists.
+	Coherent Rule = "coherent"
+)
+
+// Violation is one broken promise.
+type Violation struct {
+	Commit uint64    `json:"commit"`
+	At     time.Time `json:"at,omitzero"`
+	Rule   Rule      `json:"rule" enum:"chain,never_twice,accounted_for,only_when_due,overlap,eligible_host,coherent"`
+	events.About
+	Message string `json:"message"`
+}
+
+func (v Violation) Error() string {
+	subject := ""
+	if v.Schedule != "" {
+		subject = fmt.Sprintf("%s/%s: ", v.Project, v.Schedule)
+	}
+	return fmt.Sprintf("commit %d breaks %s: %s%s", v.Commit, v.Rule, subject, v.Message)
+}
+
+// ZoneChange is recorded due times that today's zone data does not give, and other rules for the zone would.
+type ZoneChange struct {
+	Zone string `json:"zone"`
+	// Commit and Message are of the first.
+	Commit  uint64 `json:"commit"`
+	Message string `json:"message"`
+	Count   int    `json:"count"`
+}
+
+// Findings are all that a Checker has to say.
+type Findings struct {
+	// Violations are the first hundred, in the journal's order, and More counts the rest.
+	Violations  []Violation  `json:"violations"`
+	More        int          `json:"more_violations,omitempty"`
+	ZoneChanges []ZoneChange `json:"zone_changes,omitempty"`
+	// Occurrences and Dispatches count what was checked.
+	Occurrences int `json:"occurrences"`
+	Dispatches  int `json:"dispatches"`
+}
+
+// Err joins the violations, and is nil if there are none.
+func (f Findings) Err() error {
+	errs := make([]error, len(f.Violations))
+	for i, v := range f.Violations {
+		errs[i] = v
+	}
+	return errors.Join(errs...)
+}
+
+const mostViolations = 100
+
+// Checker takes commits in order. Its memory holds what is live, and nothing of finished runs.
+type Checker struct {
+	findings Findings
+	// seq, at and about are of the event in hand.
+	seq   uint64
+	at    time.Time
+	about *events.About
+
+	projects  map[events.ProjectName]*project
+	hosts     map[events.HostID]*host
+	runs      map[events.RunID]*run
+	recalled  map[stepKey]bool
+	calendars map[trigger.Trigger]*trigger.Calendar
+	zones     map[string]*ZoneChange
+
+	held bool
+	// ledSince is when the present leader was elected, and is zero once it has resigned.
+	ledSince time.Time
+	// caughtUp is the latest commit by which the leader had had time for all that was due.
+	caughtUp struct {
+		seq uint64
+		at  time.Time
+	}
+}
+
+// New returns a Checker for a journal's first commit.
+func New() *Checker {
+	return &Checker{
+		projects: map[events.ProjectName]*project{}, hosts: map[events.HostID]*host{}, runs: map[events.RunID]*run{},
+		recalled: map[stepKey]bool{}, calendars: map[trigger.Trigger]*trigger.Calendar{}, zones: map[string]*ZoneChange{},
+	}
+}
+
+const (
+	// A commit with fewer events than smallCommit was not cut short in the middle of a burst.
+	smallCommit = 100
+	// grace is how long a new leader may take to settle in, and a due occurrence to be seen to.
+	grace = time.Minute
+)
+
+// Commit checks the events of the commit made at that time.
+func (c *Checker) Commit(seq uint64, at time.Time, all []events.Event) {
+	c.seq, c.at = seq, at
+	for _, event := range all {
+		c.about = event.Concerns()
+		c.take(event)
+	}
+	if len(all) < smallCommit && !c.held && !c.ledSince.IsZero() && at.Sub(c.ledSince) > grace {
+		c.caughtUp.seq, c.caughtUp.at = seq, at
+	}
+}
+
+// Findings returns what is wrong with the journal if it ends here. More commits may follow.
+func (c *Checker) Findings() Findings {
+	f := c.findings
+	f.Violations = append(append([]Violation{}, f.Violations...), c.overlooked()...)
+	slices.SortStableFunc(f.Violations, func(a, b Violation) int { return int(int64(a.Commit - b.Commit)) })
+	if extra := len(f.Violations) - mostViolations; extra > 0 {
+		f.Violations, f.More = f.Violations[:mostViolations], f.More+extra
+	}
+	for _, zone := range slices.Sorted(maps.Keys(c.zones)) {
+		f.ZoneChanges = append(f.ZoneChanges, *c.zones[zone])
+	}
+	return f
+}
+
+func (c *Checker) breaks(rule Rule, format string, args ...any) {
+	if len(c.findings.Violations) == mostViolations {
+		c.findings.More++
+		return
+	}
+	c.findings.Violations = append(c.findings.Violations, Violation{c.seq, c.at, rule, *c.about, fmt.Sprintf(format, args...)})
+}
+
+func (c *Checker) take(event events.Event) {
+	switch e := event.(type) {
+	case *events.RunCreated:
+		c.createRun(e)
+	case *events.StepDispatched:
+		c.dispatch(e)
+	case *events.StepFinished:
+		c.freeSlots(&e.OfDispatch)
+		c.onStep(e.Step, (*step).finish)
+	case *events.RunFinished:
+		c.onRun(c.finishRun)
+	case *events.RunSkipped:
+		c.onSchedule(func(s *schedule) { c.skip(s, e) })
+	case *events.RunQueued:
+		c.onRun(func(r *run) { c.move(r, e.Reason) })
+	case *events.RunStarted:
+		c.onRun(func(r *run) { c.move(r, "") })
+	case *events.StepExpanded:
+		c.onStep(e.Step, func(s *step) { s.expand(e.Hosts) })
+	case *events.StepLocked:
+		c.onStep(e.Step, func(s *step) { s.held = e.Locks; c.takeLocks(s.run.project, s.held) })
+	case *events.StepRefused:
+		c.freeSlots(&e.OfDispatch)
+		c.onStep(e.Step, func(s *step) { s.on = "" })
+	case *events.StepRetried:
+		c.onStep(e.Step, func(s *step) { s.on, s.attempt, s.placements = "", s.attempt+1, 0 })
+	case *events.DispatchEnded:
+		c.freeSlots(&e.OfDispatch)
+	case *events.DispatchRecalled:
+		c.recalled[stepKey{e.Run, e.Step}] = true
+	case *events.HostScheduleFired:
+		c.hostFire(e)
+
+	case *events.LeaderElected:
+		c.ledSince = c.at
+	case *events.LeaderResigned:
+		c.ledSince = time.Time{}
+	case *events.FiringHeld:
+		c.held = true
+	case *events.FiringReleased:
+		c.held = false
+	default:
+		c.takeForSchedule(event)
+		c.takeForProject(event)
+		c.takeForHost(event)
+	}
+}
+
+// on passes use what the event concerns, or reports that there is no such thing.
+func on[ID ~string, T any](c *Checker, kind string, all map[ID]*T, id ID, use func(*T)) {
+	if found := all[id]; found != nil {
+		use(found)
+	} else {
+		c.breaks(Coherent, "there is no %s %q", kind, id)
+	}
+}
+
+// own copies a name, which would otherwise keep its whole line in memory.
+func own[S ~string](text S) S { return S(strings.Clone(string(text))) }
+
+func clock(t time.Time) string {
+	if t.IsZero() {
+		return "never"
+	}
+	return t.UTC().Format(time.RFC3339Nano)
+}

@@ -1,0 +1,94 @@
+package check
+
+import "github.com/belfry/belfry/events"
+
+type project struct {
+	name      events.ProjectName
+	schedules map[events.ScheduleName]*schedule
+	paused    bool
+	// resumed is the commit that last resumed it.
+	resumed uint64
+
+	scripts   map[events.SourceName]bool
+	workflows map[events.SourceName][]events.Step
+	endpoints map[events.Route]events.Target
+	published map[events.Route][]events.Step
+
+	lockSizes, lockHolders map[events.LockName]int
+}
+
+func (c *Checker) addProject(name events.ProjectName) *project {
+	c.projects[name] = &project{
+		name: name, schedules: map[events.ScheduleName]*schedule{},
+		scripts: map[events.SourceName]bool{}, workflows: map[events.SourceName][]events.Step{},
+		endpoints: map[events.Route]events.Target{}, published: map[events.Route][]events.Step{},
+		lockHolders: map[events.LockName]int{},
+	}
+	return c.projects[name]
+}
+
+func (c *Checker) onProject(use func(*project)) { on(c, "project", c.projects, c.about.Project, use) }
+
+func (c *Checker) takeForProject(event events.Event) {
+	switch e := event.(type) {
+	case *events.ProjectCreated:
+		c.addProject(e.Project)
+	case *events.ProjectConfigured:
+		c.onProject(func(p *project) { p.lockSizes = e.Settings.Locks })
+	case *events.ProjectPaused:
+		c.onProject(func(p *project) { p.paused = true })
+	case *events.ProjectResumed:
+		c.onProject(func(p *project) { p.paused, p.resumed = false, c.seq })
+	case *events.ScriptSaved:
+		c.onProject(func(p *project) { p.scripts[own(e.Name)] = true })
+	case *events.ScriptDeleted:
+		c.onProject(func(p *project) { delete(p.scripts, e.Name) })
+	case *events.WorkflowSaved:
+		c.onProject(func(p *project) { p.workflows[e.Name] = e.Steps })
+	case *events.WorkflowDeleted:
+		c.onProject(func(p *project) { delete(p.workflows, e.Name) })
+	case *events.EndpointSaved:
+		c.onProject(func(p *project) { p.endpoints[e.Route] = e.EndpointSpec.Target })
+	case *events.EndpointPublished:
+		c.onProject(func(p *project) { p.published[e.Route] = p.stepsOf(p.endpoints[e.Route]) })
+	case *events.EndpointDeleted:
+		c.onProject(func(p *project) { delete(p.endpoints, e.Route); delete(p.published, e.Route) })
+	}
+}
+
+// stepsOf is nil if the target, or a script that it names, is gone.
+func (p *project) stepsOf(target events.Target) []events.Step {
+	var steps []events.Step
+	switch target.Kind {
+	case events.TargetEndpoint:
+		return p.published[target.Route()]
+	case events.TargetProfile:
+		steps = []events.Step{{ID: events.MainStep, Profile: events.ProfileName(target.Name)}}
+	case events.TargetScript:
+		steps = []events.Step{{ID: events.MainStep, Script: events.SourceName(target.Name)}}
+	case events.TargetWorkflow:
+		steps = p.workflows[events.SourceName(target.Name)]
+	}
+	for i := range steps {
+		if steps[i].Script != "" && !p.scripts[steps[i].Script] {
+			return nil
+		}
+	}
+	return steps
+}
+
+func (c *Checker) takeLocks(p *project, locks []events.LockName) {
+	for _, name := range locks {
+		if p.lockHolders[name]++; p.lockHolders[name] > max(1, p.lockSizes[name]) {
+			c.breaks(Overlap, "run %s is holder %d of lock %s, which allows %d", c.about.Run, p.lockHolders[name], name, max(1, p.lockSizes[name]))
+		}
+	}
+}
+
+func (p *project) releaseLocks(locks []events.LockName) {
+	for _, name := range locks {
+		if p.lockHolders[name]--; p.lockHolders[name] == 0 {
+			delete(p.lockHolders, name)
+		}
+	}
+}
