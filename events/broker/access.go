@@ -27,8 +27,8 @@ type doorkeeper struct{ *Embedded }
 
 func (d doorkeeper) Check(client server.ClientAuthentication) bool {
 	token := client.GetOpts().Token
-	// NATS logs who a connection is, and would otherwise hold the token for that.
-	client.GetOpts().Token = ""
+	// NATS logs the user of a refused connection, which is where some clients put a token.
+	client.GetOpts().Username, client.GetOpts().Nkey, client.GetOpts().JWT = "", "", ""
 	if subtle.ConstantTimeCompare([]byte(token), []byte(d.ownKey)) == 1 {
 		client.RegisterUser(&server.User{Username: ownUser})
 		return true

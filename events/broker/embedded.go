@@ -49,6 +49,7 @@ type Embedded struct {
 	config  Config
 	ownKey  string // what the server's own connections present; it never leaves memory
 	running atomic.Pointer[server.Server]
+	log     atomic.Pointer[serverLog]
 	// admitting keeps a sweep from passing over a client that is being let in.
 	admitting sync.RWMutex
 }
@@ -135,6 +136,7 @@ func (e *Embedded) start(ctx context.Context) error {
 	}
 	log := newServerLog(e.config.Log)
 	s.SetLogger(log, false, false)
+	e.log.Store(log)
 	e.running.Store(s)
 	s.Start()
 	// With a longer wait, ReadyForConnections sleeps 25 ms between looks.
@@ -169,13 +171,12 @@ func (e *Embedded) Connect() (*nats.Conn, error) {
 	return connect("", e.config.Name, e.config.Log, nats.InProcessServer(e), nats.Token(e.ownKey))
 }
 
-// Leads reports whether this server leads the replicas of a stream.
-func (e *Embedded) Leads(stream string) bool {
-	return e.running.Load().JetStreamIsStreamLeader(server.DEFAULT_GLOBAL_ACCOUNT, stream)
+// Failed reports that NATS has given up on its store after a failed write, as on a full disk.
+func (e *Embedded) Failed() bool {
+	return e.log.Load().gaveUp.Load() || !e.running.Load().JetStreamEnabled()
 }
 
-// Restart stops the server and starts it again. NATS gives up on a store after a
-// failed write, as on a full disk, and only a restart makes it try again.
+// Restart stops the server and starts it again, which is the only way back from Failed.
 func (e *Embedded) Restart(ctx context.Context) error {
 	e.Stop()
 	return e.start(ctx)

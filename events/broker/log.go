@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -13,6 +14,8 @@ import (
 type serverLog struct {
 	log   *slog.Logger
 	fatal chan error
+	// gaveUp is set once NATS has stopped using a store. Its log is the only place that says so at once.
+	gaveUp atomic.Bool
 
 	mu   sync.Mutex
 	said map[string]time.Time
@@ -53,9 +56,15 @@ func (l *serverLog) repeats(format string) bool {
 
 func (l *serverLog) Noticef(format string, args ...any) { l.say(slog.LevelDebug, format, args) }
 func (l *serverLog) Warnf(format string, args ...any)   { l.say(slog.LevelWarn, format, args) }
-func (l *serverLog) Errorf(format string, args ...any)  { l.say(slog.LevelWarn, format, args) }
 func (l *serverLog) Debugf(string, ...any)              {}
 func (l *serverLog) Tracef(string, ...any)              {}
+
+func (l *serverLog) Errorf(format string, args ...any) {
+	if strings.Contains(format, "ritical write error") || strings.Contains(format, "will be DISABLED") {
+		l.gaveUp.Store(true)
+	}
+	l.say(slog.LevelWarn, format, args)
+}
 
 func (l *serverLog) Fatalf(format string, args ...any) {
 	select {

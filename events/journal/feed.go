@@ -155,13 +155,7 @@ func (f *Feed) settle(ctx context.Context) error {
 	return err
 }
 
-// Shed empties the feed to free disk space. It goes on from the next event.
-func (f *Feed) Shed(ctx context.Context) error { return f.stream.shed(ctx) }
-
-func (s stream) shed(ctx context.Context) error {
-	info, err := s.info(ctx)
-	if err != nil {
-		return err
-	}
-	return s.purge(ctx, info.State.LastSeq+1)
+// DropBefore drops the events published before a time.
+func (f *Feed) DropBefore(ctx context.Context, cutoff time.Time) error {
+	return f.stream.dropBefore(ctx, cutoff)
 }

@@ -155,18 +155,7 @@ func (o *Output) Watch(stored func(seq uint64)) (stop func(), err error) {
 
 // DropBefore drops the records stored before a time.
 func (o *Output) DropBefore(ctx context.Context, cutoff time.Time) error {
-	batch, err := o.stream.get(ctx, fmt.Sprintf(`"start_time":%q`, cutoff.UTC().Format(time.RFC3339Nano)), 1)
-	if err != nil {
-		return err
-	}
-	if len(batch) > 0 {
-		return o.stream.purge(ctx, batch[0].seq)
-	}
-	info, err := o.stream.info(ctx)
-	if err != nil || info.State.Msgs == 0 || info.State.LastTime.After(cutoff) {
-		return err
-	}
-	return o.stream.purge(ctx, info.State.LastSeq+1)
+	return o.stream.dropBefore(ctx, cutoff)
 }
 
 // Resume makes the stream go on after seq, if a power cut took records that a view had already seen.

@@ -79,4 +79,3 @@ func (j *Journal) Holds(ctx context.Context, head Head) error {
 	}
 	return err
 }
-

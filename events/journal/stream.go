@@ -230,6 +230,21 @@ func (s stream) purge(ctx context.Context, seq uint64) error {
 	})
 }
 
+func (s stream) dropBefore(ctx context.Context, cutoff time.Time) error {
+	batch, err := s.get(ctx, fmt.Sprintf(`"start_time":%q`, cutoff.UTC().Format(time.RFC3339Nano)), 1)
+	if err != nil {
+		return err
+	}
+	if len(batch) > 0 {
+		return s.purge(ctx, batch[0].seq)
+	}
+	info, err := s.info(ctx)
+	if err != nil || info.State.Msgs == 0 || info.State.LastTime.After(cutoff) {
+		return err
+	}
+	return s.purge(ctx, info.State.LastSeq+1)
+}
+
 // ensure creates the stream unless it exists. An existing one keeps its settings, which an operator may have tuned.
 func (s stream) ensure(ctx context.Context, config jetstream.StreamConfig) error {
 	config.Name, config.Storage, config.AllowDirect = s.name, jetstream.FileStorage, true
