@@ -110,7 +110,10 @@ func (e *Engine) fire(s *projections.Schedule) {
 	if s.Policy.OnOverlap == events.OverlapReplace {
 		e.replaceRuns(s, about.Run)
 	}
-	e.createRun(s, &events.RunCreated{About: about, Cause: events.CauseSchedule, Attempt: 1, DueAt: due.last, NextDue: due.next, DayEnds: e.dayEnds(s)})
+	e.createRun(s, &events.RunCreated{
+		About: about, Cause: events.CauseSchedule, Attempt: 1, DueAt: due.last, NextDue: due.next,
+		JitterMs: jitter.Milliseconds(), DayEnds: e.dayEnds(s),
+	})
 }
 
 func (e *Engine) reasonToSkip(s *projections.Schedule, run events.RunID, due time.Time, late time.Duration) *events.RunSkipped {

@@ -125,6 +125,9 @@ func (e *Engine) Hear(sender events.HostID, message *events.HostMessage) {
 	if message.Goodbye && h.Online {
 		e.takeOffline(h, e.now, true)
 	}
+	if message.Reconnected {
+		c.resentAt = time.Time{}
+	}
 	if h.Online {
 		e.keepUpWith(h, c, arrives)
 	}

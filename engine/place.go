@@ -18,12 +18,10 @@ func (e *Engine) place(step *projections.Step, recheck bool) {
 	}
 	p, line, waited := e.state.Projects[run.Project], e.state.WaitLine(step), step.WaitsFor()
 	e.seekHost(p, step, recheck)
-	if step.WaitsFor() != waited {
-		if line != &p.Deferred {
-			e.consider(line.First())
-		}
-		e.offerSlot(p)
+	if step.WaitsFor() != waited && line != &p.Deferred {
+		e.consider(line.First())
 	}
+	e.offerSlot(p)
 }
 
 func (e *Engine) seekHost(p *projections.Project, step *projections.Step, recheck bool) {
@@ -120,7 +118,7 @@ func (e *Engine) await(p *projections.Project, step *projections.Step, survey *p
 func wouldPark(step *projections.Step) bool {
 	run := step.Run()
 	others := run.WorkingSteps()
-	if step.WaitsFor() == events.DeferredCapacity {
+	if step.HoldsSlot() {
 		others--
 	}
 	return run.Limited() && !run.IsParked() && others == 0

@@ -39,6 +39,8 @@ type HostMessage struct {
 	Reports []Report `json:"reports,omitempty"`
 	// Goodbye takes the host offline at once. This boot gets no more work.
 	Goodbye bool `json:"goodbye,omitempty"`
+	// Reconnected asks for all that is unanswered at once, as orders may have been lost.
+	Reconnected bool `json:"reconnected,omitempty"`
 	// SentAt is the host's clock, for showing skew.
 	SentAt time.Time `json:"sent_at,omitzero"`
 }

@@ -51,6 +51,8 @@ type RunCreated struct {
 	Inputs  JSON      `json:"inputs,omitempty"`
 	DueAt   time.Time `json:"due_at"`
 	NextDue time.Time `json:"next_due_at,omitzero"`
+	// JitterMs is how long after DueAt the occurrence was meant to fire.
+	JitterMs int64 `json:"jitter_ms,omitempty"`
 	// DayEnds is when the day that counts toward max_runs_per_day is over.
 	DayEnds time.Time `json:"day_ends_at,omitzero"`
 	// Execution is given for a run that has no schedule to take it from.

@@ -16,7 +16,9 @@ type Step struct {
 	// Expanded marks a step that only gathers its children, each of which names it as Parent.
 	Expanded bool          `json:"expanded,omitempty"`
 	Parent   events.StepID `json:"parent,omitempty"`
-	Locked   bool          `json:"locked,omitempty"`
+	// KeepsSlot marks a pending step whose run was just at work, so that no other run takes its concurrency slot between steps.
+	KeepsSlot bool `json:"keeps_slot,omitempty"`
+	Locked    bool `json:"locked,omitempty"`
 
 	Wait *events.Wait `json:"wait,omitempty"`
 	// WaitingSince is when this attempt first waited for a host, and ReasonSince when the present reason arose.
@@ -83,6 +85,11 @@ func (s *Step) Ready() bool { return s.unmet == 0 }
 // OnHost reports whether the step has been given to a host and has not ended.
 func (s *Step) OnHost() bool {
 	return !s.Expanded && (s.Phase == Dispatched || s.Phase == Running || s.Phase == Unknown)
+}
+
+// HoldsSlot reports whether the step makes its run count against the project's concurrency.
+func (s *Step) HoldsSlot() bool {
+	return s.OnHost() || s.KeepsSlot && s.Phase == Pending || s.WaitsFor() == events.DeferredCapacity
 }
 
 // Why explains the step's phase.

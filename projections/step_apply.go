@@ -22,13 +22,13 @@ func (s *State) indexStep(step *Step, present bool) {
 		p.indexLocks(Claimant{run, step}, step.Locked, present)
 	}
 	run.countInProject(-1)
-	switch {
-	case step.OnHost():
+	if step.HoldsSlot() {
 		run.working += by
+	}
+	switch {
 	case reason == events.WaitConcurrency || reason == events.WaitHold:
 		p.Deferred.set(step.Order, step, present)
 	case reason == events.DeferredCapacity:
-		run.working += by
 		s.waiting.set(step, present)
 	case RuleFor(reason) != nil:
 		run.parked += by
@@ -59,7 +59,7 @@ func (s *Step) wait(at time.Time, wait *events.Wait) {
 	if wait.Reason != s.WaitsFor() {
 		s.ReasonSince = at
 	}
-	s.Wait, s.Phase = wait, Waiting
+	s.Wait, s.Phase, s.KeepsSlot = wait, Waiting, false
 	if RuleFor(wait.Reason) == nil {
 		s.Phase, s.WaitingSince = Queued, time.Time{}
 	} else if s.WaitingSince.IsZero() {
@@ -70,12 +70,13 @@ func (s *Step) wait(at time.Time, wait *events.Wait) {
 func (s *Step) dispatch(at time.Time, e *events.StepDispatched) {
 	s.Phase, s.Wait, s.ReasonSince, s.ClaimBy = Dispatched, nil, time.Time{}, e.ClaimBy
 	s.Try = Try{Host: e.Host, Dispatch: e.Dispatch, DispatchedAt: at}
-	s.Placements++
+	s.Placements, s.KeepsSlot = s.Placements+1, false
 }
 
 // leaveHost makes the step ready to be placed again.
 func (s *Step) leaveHost() {
 	s.Phase, s.Try, s.Claim, s.ClaimBy, s.LostAt = Pending, Try{}, nil, time.Time{}, time.Time{}
+	s.KeepsSlot = true
 }
 
 func (s *Step) retry(at time.Time, ending events.Ending) {
@@ -106,6 +107,7 @@ func (s *State) expand(step *Step, hosts []events.HostID) {
 }
 
 func (s *State) finishStep(step *Step, at time.Time, ending events.Ending, result events.Result) {
+	heldSlot := step.HoldsSlot()
 	s.changeStep(step, func(step *Step) {
 		if result.StartedAt.IsZero() {
 			result.StartedAt = step.StartedAt
@@ -117,6 +119,8 @@ func (s *State) finishStep(step *Step, at time.Time, ending events.Ending, resul
 		step.Wait, step.Locked, step.LostAt, step.ReasonSince = nil, false, time.Time{}, time.Time{}
 	})
 	for _, next := range step.next {
-		next.unmet--
+		if next.unmet--; next.unmet == 0 && heldSlot && next.Phase == Pending {
+			s.changeStep(next, func(next *Step) { next.KeepsSlot = true })
+		}
 	}
 }
