@@ -44,10 +44,18 @@ func (k ItemKey) Route() Route {
 	return Route{method, path}
 }
 
+// Target names a script, workflow or endpoint.
+func (k ItemKey) Target() Target {
+	if k.Kind == ItemEndpoint {
+		return k.Route().Target()
+	}
+	return Target{Kind: TargetKind(k.Kind), Name: k.Name}
+}
+
 // Key is the definition that the target names. A profile, which lives on hosts, has none.
 func (t Target) Key() (ItemKey, bool) {
 	if t.Kind == TargetEndpoint {
-		return ItemKey{ItemEndpoint, t.Route().String()}, true
+		return ItemKey{ItemEndpoint, strings.ToUpper(t.Method) + " " + t.Path}, true
 	}
 	return ItemKey{ItemKind(t.Kind), t.Name}, t.Kind != TargetProfile
 }

@@ -41,7 +41,12 @@ func (s *Schedule) item() events.StoredItem {
 	return events.StoredItem{Item: events.Item{Schedule: new(spec.Draft())}, Spent: s.Spent}
 }
 
-// Items returns every definition in the order of saving, without versions: those can be worked out once the state is unlocked.
+// Export leaves out the versions, which can be added once the state is unlocked.
+func (p *Project) Export(defaultZone string) events.Export {
+	return events.Export{ProjectID: p.ID, CreatedAt: p.CreatedAt, DefaultZone: defaultZone, Items: p.Items()}
+}
+
+// Items returns every definition, in the order of saving.
 func (p *Project) Items() []events.StoredItem {
 	keys := []events.ItemKey{{Kind: events.ItemSettings}}
 	for name := range p.Scripts {

@@ -61,8 +61,8 @@ func pathFor(key events.ItemKey) string {
 func decodeItem(kind events.ItemKind, relative, shown string, data []byte) (item events.Item, file *userfile.File, err error) {
 	_, name, _ := strings.Cut(relative, "/")
 	if kind == events.ItemScript {
-		source, err := userfile.Text(shown, data)
-		return events.Item{Script: &events.ScriptItem{Name: events.SourceName(name), Source: string(source)}}, nil, err
+		source, err := userfile.UTF8(shown, data)
+		return events.Item{Script: &events.ScriptItem{Name: events.SourceName(name), Source: events.PlainScript(string(source))}}, nil, err
 	}
 	if _, known := cutFormat(relative); !known {
 		return item, nil, &userfile.Error{File: shown, Message: "only .yaml, .yml and .json files belong here; rename it or move it"}

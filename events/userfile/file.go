@@ -88,6 +88,12 @@ func ReadAll(file io.Reader) ([]byte, error) { return io.ReadAll(io.LimitReader(
 
 // Text gives a file as UTF-8 with no byte order mark, and with \n for each \r\n.
 func Text(name string, data []byte) ([]byte, error) {
+	text, err := UTF8(name, data)
+	return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), err
+}
+
+// UTF8 is Text that leaves line endings alone.
+func UTF8(name string, data []byte) ([]byte, error) {
 	if len(data) > MaxBytes {
 		return nil, &Error{File: name, Message: fmt.Sprintf("the file is larger than the limit of %d MiB; make it smaller", MaxBytes>>20)}
 	}
@@ -101,7 +107,7 @@ func Text(name string, data []byte) ([]byte, error) {
 			return nil, &Error{File: name, Line: number, Message: "this is not UTF-8 text; save the file as UTF-8"}
 		}
 	}
-	return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), nil
+	return text, nil
 }
 
 // ErrorAt places a message at a field, given as a path such as trigger.cron or steps[1].needs.
