@@ -1,0 +1,91 @@
+package main
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belfry/belfry/cmd/belfry/internal/display"
+	"github.com/belfry/belfry/cmd/belfry/internal/remote"
+	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/events"
+)
+
+// completeLive offers what the server lists, and nothing if it is slow or refuses.
+func completeLive[T any](fetch func(s *session, typed string) (wire.Page[T], error), describe func(T) (name, about string)) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, given []string, typed string) (offers []cobra.Completion, _ cobra.ShellCompDirective) {
+		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+		defer cancel()
+		cmd.SetContext(ctx)
+		_ = withSession(cmd, func(s *session) error {
+			page, err := fetch(s, typed)
+			for _, item := range page.Items {
+				if name, about := describe(item); strings.HasPrefix(name, typed) && !slices.Contains(given, name) {
+					offers = append(offers, cobra.CompletionWithDesc(events.Printable(name), events.Printable(about)))
+				}
+			}
+			return err
+		})
+		return offers, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder
+	}
+}
+
+// completeEach completes each argument with the function at its position.
+func completeEach(completers ...cobra.CompletionFunc) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, given []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		if len(given) >= len(completers) {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return completers[len(given)](cmd, given, typed)
+	}
+}
+
+func completeFlag(cmd *cobra.Command, name string, complete cobra.CompletionFunc) {
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(name, complete))
+}
+
+func completeWords(words ...string) cobra.CompletionFunc {
+	return cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)
+}
+
+func completeFiles(*cobra.Command, []string, string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	return nil, cobra.ShellCompDirectiveDefault
+}
+
+func completeContexts(*cobra.Command, []string, string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	all, _ := remote.ReadContexts()
+	return append(slices.Sorted(maps.Keys(all.Saved)), remote.DevContext), cobra.ShellCompDirectiveNoFileComp
+}
+
+var (
+	completeProjects = completeLive(
+		func(s *session, _ string) (wire.Page[wire.Project], error) {
+			return s.api.Projects(s.ctx, wire.Paging{})
+		},
+		func(p wire.Project) (string, string) { return string(p.Name), display.Count(p.Schedules, "schedule") })
+	completeSchedules = completeLive(
+		func(s *session, typed string) (wire.Page[wire.Schedule], error) {
+			return s.api.Schedules(s.ctx, s.project, wire.ScheduleQuery{Prefix: typed})
+		},
+		func(s wire.Schedule) (string, string) { return string(s.Name), s.Trigger.String() })
+	completeRuns = completeLive(
+		func(s *session, _ string) (wire.Page[wire.Run], error) {
+			return s.api.Runs(s.ctx, s.project, wire.RunQuery{})
+		},
+		func(r wire.Run) (string, string) {
+			return display.ShortID(r.ID), string(r.Status) + " " + r.Target.String()
+		})
+	completeHosts = completeLive(
+		func(s *session, _ string) (wire.Page[wire.Host], error) { return s.api.Hosts(s.ctx, wire.Paging{}) },
+		func(h wire.Host) (string, string) { return string(h.ID), string(h.State) })
+)
+
+func completeSchedulesAndRuns(cmd *cobra.Command, given []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	schedules, directive := completeSchedules(cmd, given, typed)
+	runs, _ := completeRuns(cmd, given, typed)
+	return append(schedules, runs...), directive
+}
