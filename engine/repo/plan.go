@@ -62,8 +62,8 @@ type Plan struct {
 type Planned struct {
 	Action Action `json:"action"`
 	events.ItemKey
-	File   string      `json:"file,omitempty"`
-	Fields []FieldDiff `json:"fields,omitempty"`
+	File   string             `json:"file,omitempty"`
+	Fields []events.FieldDiff `json:"fields,omitempty"`
 	// Diff is a script's, in unified form.
 	Diff      string `json:"diff,omitempty"`
 	Publishes bool   `json:"publishes,omitempty"`
@@ -124,7 +124,7 @@ func (p *Plan) planSaves(remote map[events.ItemKey]*stored, republish bool) {
 		}
 		if s != nil && differs {
 			planned.Action, planned.Reverts = Update, !slices.Contains([]events.Digest{"", s.fileVersion}, p.base.version(key))
-			planned.Fields, planned.Diff = diffItems(s.asFile, planned.item)
+			planned.Fields, planned.Diff = events.DiffItems(s.asFile, planned.item)
 		}
 		if endpoint := f.Item.Endpoint; endpoint != nil && s != nil && s.Endpoint.Published {
 			stale := s.Stale || usesMoved || endpoint.Target != s.Endpoint.Target

@@ -1,7 +1,6 @@
 package repo
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -63,7 +62,7 @@ func (c Planned) describe(out *text, now time.Time) {
 		out.line("    runs %s: %s", schedule.Target, schedule.Trigger)
 	}
 	for _, diff := range c.Fields {
-		out.line("    %s: %s -> %s", diff.Field, shownValue(diff.Old), shownValue(diff.New))
+		out.line("    %s", diff)
 	}
 	for line := range strings.Lines(c.Diff) {
 		out.line("    %s", strings.TrimSuffix(line, "\n"))
@@ -83,8 +82,6 @@ func (c Planned) describe(out *text, now time.Time) {
 		out.line("    this replaces an edit made on the server since the last pull or push from here")
 	}
 }
-
-func shownValue(value events.JSON) string { return events.Clip(cmp.Or(string(value), "(none)")) }
 
 func nextText(schedule *events.ScheduleDraft, next []time.Time, now time.Time) string {
 	switch {

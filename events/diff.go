@@ -1,44 +1,54 @@
-package repo
+package events
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/rogpeppe/go-internal/diff"
-
-	"github.com/belfry/belfry/events"
 )
 
 // FieldDiff is one field's old and new value. A side that lacks the field is left out.
 type FieldDiff struct {
-	Field string      `json:"field"`
-	Old   events.JSON `json:"old,omitempty"`
-	New   events.JSON `json:"new,omitempty"`
+	Field string `json:"field"`
+	Old   JSON   `json:"old,omitempty"`
+	New   JSON   `json:"new,omitempty"`
 }
 
-func diffItems(old, next events.Item) (fields []FieldDiff, unified string) {
+func (d FieldDiff) String() string {
+	return d.Field + ": " + Clip(cmp.Or(string(d.Old), "(none)")) + " -> " + Clip(cmp.Or(string(d.New), "(none)"))
+}
+
+// DiffJSON compares two objects, written by the same encoder, down to the fields that differ.
+func DiffJSON(old, next []byte) []FieldDiff { return diffValues(nil, "", old, next) }
+
+// DiffItems compares two items of one kind: scripts as a unified diff, and the rest by field.
+func DiffItems(old, next Item) (fields []FieldDiff, unified string) {
 	if old.Script != nil {
-		_, hunks, _ := strings.Cut(string(diff.Diff("", []byte(old.Script.Source), "", []byte(next.Script.Source))), "\n@@")
-		return nil, "@@" + hunks
+		_, hunks, differ := strings.Cut(string(diff.Diff("", []byte(old.Script.Source), "", []byte(next.Script.Source))), "\n@@")
+		if differ {
+			unified = "@@" + hunks
+		}
+		return nil, unified
 	}
-	return diffValues(nil, "", fieldsOf(old), fieldsOf(next)), ""
+	return DiffJSON(fieldsOf(old), fieldsOf(next)), ""
 }
 
 // fieldsOf is the item as JSON. A workflow's steps are keyed by id, so that adding one does not change all that follow.
-func fieldsOf(item events.Item) json.RawMessage {
+func fieldsOf(item Item) json.RawMessage {
 	if item.Workflow == nil {
-		encoded, _ := events.Marshal(item) // A normalized item always encodes.
+		encoded, _ := Marshal(item) // A normalized item always encodes.
 		return members(encoded)[string(item.Key().Kind)]
 	}
-	steps, order := map[events.StepID]events.Step{}, []events.StepID{}
+	steps, order := map[StepID]Step{}, []StepID{}
 	for _, step := range item.Workflow.Steps {
 		steps[step.ID], order = step, append(order, step.ID)
 	}
-	encoded, _ := events.Marshal(struct {
-		Steps map[events.StepID]events.Step `json:"steps"`
-		Order []events.StepID               `json:"order"`
+	encoded, _ := Marshal(struct {
+		Steps map[StepID]Step `json:"steps"`
+		Order []StepID        `json:"order"`
 	}{steps, order})
 	return encoded
 }
@@ -55,7 +65,7 @@ func diffValues(found []FieldDiff, field string, old, next json.RawMessage) []Fi
 	}
 	oldMembers, nextMembers := members(old), members(next)
 	if oldMembers == nil || nextMembers == nil {
-		return append(found, FieldDiff{field, events.JSON(old), events.JSON(next)})
+		return append(found, FieldDiff{field, JSON(old), JSON(next)})
 	}
 	names := slices.AppendSeq(slices.Collect(maps.Keys(oldMembers)), maps.Keys(nextMembers))
 	slices.Sort(names)
