@@ -42,7 +42,8 @@ type keyring struct {
 	mu       sync.RWMutex
 	tokens   map[events.TokenHash]projections.Token
 	admins   map[events.TokenHash]projections.Token
-	narrowed mark // rises when a token may have stopped working
+	ids      map[events.TokenID]bool // of both
+	narrowed mark                    // rises when a token may have stopped working
 }
 
 func (k *keyring) find(hash events.TokenHash) (projections.Token, bool) {
@@ -59,10 +60,17 @@ func (k *keyring) find(hash events.TokenHash) (projections.Token, bool) {
 func (k *keyring) replace(which *map[events.TokenHash]projections.Token, with map[events.TokenHash]projections.Token) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if !maps.Equal(*which, with) {
-		*which = with
-		k.narrowed.raise(k.narrowed.get() + 1)
+	if maps.Equal(*which, with) {
+		return
 	}
+	*which = with
+	clear(k.ids)
+	for _, tokens := range []map[events.TokenHash]projections.Token{k.tokens, k.admins} {
+		for _, token := range tokens {
+			k.ids[token.ID] = true
+		}
+	}
+	k.narrowed.raise(k.narrowed.get() + 1)
 }
 
 // SetAdminTokens replaces the admin tokens that this node takes by itself. They
@@ -102,7 +110,7 @@ func (n *Node) noteTokens(committed []events.Event) {
 		case *events.TokenCreated:
 			if token := n.state.Tokens[e.Hash]; token != nil {
 				n.keys.mu.Lock()
-				n.keys.tokens[e.Hash] = *token
+				n.keys.tokens[e.Hash], n.keys.ids[token.ID] = *token, true
 				n.keys.mu.Unlock()
 			}
 		case *events.TokenRevoked, *events.HostRemoved, *events.SandboxLaunching, *events.SandboxStopped, *events.SandboxFailed:
@@ -138,18 +146,11 @@ func (n *Node) Authenticate(ctx context.Context, token string) (projections.Toke
 	return found, nil
 }
 
-// ValidTokens returns the tokens that work now, and a channel that is closed when one may have stopped working.
-func (n *Node) ValidTokens() (map[events.TokenID]bool, <-chan struct{}) {
-	changed := n.Revoked()
+// Honours reports whether a token that once authenticated still would.
+func (n *Node) Honours(id events.TokenID) bool {
 	n.keys.mu.RLock()
 	defer n.keys.mu.RUnlock()
-	valid := map[events.TokenID]bool{}
-	for _, tokens := range []map[events.TokenHash]projections.Token{n.keys.tokens, n.keys.admins} {
-		for _, token := range tokens {
-			valid[token.ID] = true
-		}
-	}
-	return valid, changed
+	return n.keys.ids[id]
 }
 
 // Revoked returns a channel that is closed when some token may have stopped working.

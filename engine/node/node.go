@@ -139,7 +139,7 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 		requests: make(chan *request, maxBatchInputs), beat: newNudge(), reconsider: newNudge(),
 		leaving: make(chan struct{}), left: make(chan struct{}),
 	}
-	n.keys.tokens = map[events.TokenHash]projections.Token{}
+	n.keys.tokens, n.keys.ids = map[events.TokenHash]projections.Token{}, map[events.TokenID]bool{}
 	n.leader.Store(&leadership{})
 	n.archive.added, n.archive.wanted = newNudge(), newNudge()
 	n.life, n.end = context.WithCancelCause(context.Background())

@@ -173,7 +173,7 @@ func (e *Embedded) Connect() (*nats.Conn, error) {
 
 // Failed reports that NATS has given up on its store after a failed write, as on a full disk.
 func (e *Embedded) Failed() bool {
-	return e.log.Load().gaveUp.Load() || !e.running.Load().JetStreamEnabled()
+	return e.log.Load().gaveUp.Load() || !e.running.Load().JetStreamEnabled() || !e.running.Load().Running()
 }
 
 // Restart stops the server and starts it again, which is the only way back from Failed.

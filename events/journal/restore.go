@@ -108,7 +108,7 @@ func (s stream) load(ctx context.Context, subject string, messages Messages, seq
 			if !hasCode(err, jetstream.JSErrCodeStreamWrongLastSequence) {
 				return err
 			}
-			if info, err := s.info(ctx); err != nil || info.State.LastSeq == seq {
+			if info, err := s.info(ctx); err != nil || info.State.LastSeq >= seq {
 				return err
 			}
 			return errNotCurrent

@@ -76,10 +76,15 @@ func WriteFile(path string, fill func(io.Writer) error) error {
 	if err := os.Rename(file.Name(), path); err != nil {
 		return err
 	}
-	dir, err := os.Open(filepath.Dir(path))
+	return SyncPath(filepath.Dir(path))
+}
+
+// SyncPath puts a file, or a directory's list of names, on disk.
+func SyncPath(path string) error {
+	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	defer dir.Close()
-	return dir.Sync()
+	defer file.Close()
+	return file.Sync()
 }

@@ -8,9 +8,16 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"slices"
+	"strings"
 )
+
+// IsLoopback reports whether a host name or address is this machine's own, where TLS is not needed.
+func IsLoopback(host string) bool {
+	return strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
+}
 
 // pinOf names an authority by its public key.
 func pinOf(certificate *x509.Certificate) string {

@@ -1,0 +1,92 @@
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"sync/atomic"
+	"time"
+)
+
+// web answers probes from the first moment, and everything else once the node has started.
+type web struct {
+	server *http.Server
+	routes atomic.Pointer[http.Handler]
+	// hangUp ends the requests that outlast a drain, such as followed logs.
+	hangUp context.CancelFunc
+}
+
+func (w *web) ServeHTTP(response http.ResponseWriter, r *http.Request) {
+	if routes := w.routes.Load(); routes != nil {
+		(*routes).ServeHTTP(response, r)
+		return
+	}
+	if r.URL.Path == "/healthz" {
+		_, _ = io.WriteString(response, "ok\n")
+		return
+	}
+	response.Header().Set("Content-Type", "application/problem+json")
+	response.Header().Set("Retry-After", "1")
+	response.WriteHeader(http.StatusServiceUnavailable)
+	_, _ = io.WriteString(response, `{"title":"Service Unavailable","status":503,"detail":"the server is starting: it is reading the journal, or waiting for the other servers"}`+"\n")
+}
+
+func (s *Server) listen(context.Context) error {
+	listener, err := net.Listen("tcp", s.config.HTTP)
+	if err != nil {
+		return fmt.Errorf("%w; choose another address with --http", err)
+	}
+	s.URL = "http://" + dialable(listener.Addr().String())
+	if s.creds.http != nil {
+		s.creds.http.NextProtos = []string{"h2", "http/1.1"}
+		s.URL, listener = "https://"+dialable(listener.Addr().String()), tls.NewListener(listener, s.creds.http)
+	}
+	requests, hangUp := context.WithCancel(context.Background())
+	s.web.hangUp = hangUp
+	s.web.server = &http.Server{
+		Handler:           &s.web,
+		BaseContext:       func(net.Listener) context.Context { return requests },
+		ReadHeaderTimeout: 30 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		ErrorLog:          slog.NewLogLogger(s.config.Log.Handler(), slog.LevelWarn),
+	}
+	go func() {
+		if err := s.web.server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			s.config.Log.Error("the HTTP listener has failed", "error", err)
+		}
+	}()
+	s.onStop(func() error { s.web.drain(); return nil })
+	return nil
+}
+
+func (s *Server) serve(context.Context) error {
+	routes := s.routes()
+	s.web.routes.Store(&routes)
+	s.onStop(func() error { s.web.drain(); return nil })
+	if err := writeJSON(s.dir, addressesFile, s.Addresses); err != nil {
+		s.config.Log.Warn("cannot leave the server's addresses in its data directory", "error", err)
+		return nil
+	}
+	s.onStop(func() error { return os.RemoveAll(s.dir.path(addressesFile)) })
+	return nil
+}
+
+// drainTime is enough for a write in progress to be committed and answered.
+const drainTime = 500 * time.Millisecond
+
+func (w *web) drain() {
+	ctx, cancel := context.WithTimeout(context.Background(), 2*drainTime)
+	defer cancel()
+	late := time.AfterFunc(drainTime, w.hangUp)
+	defer late.Stop()
+	if w.server.Shutdown(ctx) != nil {
+		w.server.Close()
+	}
+	w.hangUp()
+}

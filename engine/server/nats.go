@@ -1,0 +1,176 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/belfry/belfry/engine/node"
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/broker"
+	"github.com/belfry/belfry/events/trust"
+	"github.com/belfry/belfry/projections"
+)
+
+// DefaultClusterAddress is for a member that is given peers and no address of its own.
+const DefaultClusterAddress = "127.0.0.1:6222"
+
+func (s *Server) connect(ctx context.Context) (err error) {
+	if s.config.mode() == external {
+		err = s.dialExternal()
+	} else {
+		err = s.embed(ctx)
+	}
+	if err == nil {
+		s.onStop(func() error {
+			_ = s.conn.FlushTimeout(time.Second) // The last orders are sent again if they are lost.
+			s.conn.Close()
+			return nil
+		})
+	}
+	return err
+}
+
+func (s *Server) dialExternal() (err error) {
+	e := s.config.External
+	var secure *tls.Config
+	if e.CA != "" || e.Cert != "" {
+		if secure, err = trust.Client("", e.CA); err != nil {
+			return err
+		}
+	}
+	if e.Cert != "" {
+		own, err := trust.ServerFromFiles(e.Cert, e.Key)
+		if err != nil {
+			return err
+		}
+		secure.GetClientCertificate = own.GetClientCertificate
+	}
+	s.conn, err = broker.External{URL: e.URL, Credentials: e.Credentials, TLS: secure, Plain: s.config.TLS.Mode == TLSOff}.Dial(string(s.config.Name), s.config.Log)
+	return err
+}
+
+func (s *Server) embed(ctx context.Context) (err error) {
+	c := &s.config
+	config := broker.Config{Name: string(c.Name), Dir: s.dir.path(storeDir), Listen: c.NATS, TLS: s.creds.nats, Gate: s.admit, Log: c.Log}
+	if c.mode() == clustered {
+		config.Cluster = &broker.Cluster{Listen: cmp.Or(c.Cluster, DefaultClusterAddress), Advertise: c.ClusterAdvertise, Peers: c.Peers, TLS: s.creds.routes}
+	} else if err := s.restoreAlone(ctx); err != nil {
+		return err
+	}
+	if s.embedded, err = broker.Start(ctx, config); err != nil {
+		return fmt.Errorf("%w; if the address is taken, choose another with --nats or --cluster", err)
+	}
+	s.onStop(func() error { s.embedded.Stop(); return nil })
+	s.background(s.reviveStore)
+	scheme := "nats://"
+	if config.TLS != nil {
+		scheme = "tls://"
+	}
+	s.NATS = scheme + dialable(s.embedded.Addr())
+	s.conn, err = s.embedded.Connect()
+	return err
+}
+
+func (s *Server) replicas() int {
+	switch c := &s.config; {
+	case c.mode() == clustered:
+		return min(len(c.Peers), maxReplicas)
+	case c.mode() == external && c.External.Replicas > 0:
+		return c.External.Replicas
+	case c.mode() == external && s.conn.ConnectedClusterName() != "":
+		return 3
+	}
+	return 1
+}
+
+// reviveStore restarts NATS after it has given up on its store, once the disk has room.
+func (s *Server) reviveStore(ctx context.Context) {
+	for wait := time.Second; sleep(ctx, wait); {
+		if wait = time.Second; !s.embedded.Failed() {
+			continue
+		}
+		if disk, err := node.MeasureDisk(s.Data, 0); err != nil || disk.Full() {
+			continue
+		}
+		s.config.Log.Warn("restarting NATS, which stopped using its store after a failed write")
+		if err := s.embedded.Restart(ctx); err != nil && ctx.Err() == nil {
+			s.config.Log.Error("NATS did not restart; trying again", "error", err)
+		}
+		wait = 5 * time.Second
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// InProcessConn reaches the embedded NATS without a socket. The connection still needs a token.
+func (s *Server) InProcessConn() (net.Conn, error) { return s.embedded.InProcessConn() }
+
+// admitPatience is under the two seconds for which NATS clients wait to be let in.
+const admitPatience = 1500 * time.Millisecond
+
+func (s *Server) admit(token string) (broker.Grant, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), admitPatience)
+	defer cancel()
+	select {
+	case <-s.started:
+	case <-ctx.Done():
+		return broker.Grant{}, errors.New("the server is starting")
+	}
+	holder, err := s.Node.Authenticate(ctx, token)
+	if errors.Is(err, node.ErrBadToken) {
+		err = broker.ErrRefused
+	}
+	return grantFor(holder), err
+}
+
+// grantFor gives hosts and projects' tokens nothing that JetStream answers: NATS does not
+// check a request's reply subject, so whoever may ask can have the answer stored in any stream.
+func grantFor(token projections.Token) broker.Grant {
+	grant := broker.Grant{Holder: string(token.ID)}
+	switch {
+	case token.Role == events.RoleHost:
+		grant.Publish, grant.Subscribe = []string{token.Host.MessageSubject()}, []string{token.Host.OrderSubject()}
+	case token.Project != "":
+		grant.Subscribe = []string{events.FeedSubject(token.Project, ">")}
+	case token.Role == events.RoleAdmin:
+		grant.Subscribe = []string{"belfry.events.>", "_INBOX.>"}
+		grant.Publish = []string{
+			"$JS.API.INFO", "$JS.API.STREAM.NAMES", "$JS.API.STREAM.LIST", "$JS.API.STREAM.INFO.*", "$JS.API.STREAM.MSG.GET.*",
+			"$JS.API.STREAM.LEADER.STEPDOWN.*", "$JS.API.DIRECT.GET.>", "$JS.API.CONSUMER.>", "$JS.ACK.>", "$JS.FC.>",
+		}
+	}
+	return grant
+}
+
+// dropRevoked ends the NATS connections of tokens that have stopped working.
+func (s *Server) dropRevoked(ctx context.Context) {
+	look := time.NewTicker(time.Second)
+	defer look.Stop()
+	for changed := s.Node.Revoked(); ; {
+		select {
+		case <-look.C:
+			s.admins.refresh(s.Node)
+		case <-changed:
+			if changed = s.Node.Revoked(); s.embedded == nil {
+				continue
+			}
+			if err := s.embedded.Sweep(func(holder string) bool { return s.Node.Honours(events.TokenID(holder)) }); err != nil {
+				s.config.Log.Error("cannot drop the connections of revoked tokens", "error", err)
+			}
+		case <-ctx.Done():
+			return
+		}
+	}
+}

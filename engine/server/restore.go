@@ -1,0 +1,204 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/belfry/belfry/events/broker"
+	"github.com/belfry/belfry/events/journal"
+)
+
+// StageRestore checks a backup and leaves it in an empty data directory. The first server to
+// start there loads it, so one backup can become a standalone server, a cluster or an external NATS's.
+func StageRestore(ctx context.Context, file, path string) (journal.Manifest, error) {
+	backup, err := journal.OpenBackup(file)
+	if err != nil {
+		return journal.Manifest{}, err
+	}
+	defer backup.Close()
+	if err := backup.Verify(ctx); err != nil {
+		return backup.Manifest, fmt.Errorf("%s is damaged, and nothing was restored: %w", file, err)
+	}
+	dir, unlock, err := lockDataDir(path)
+	if err != nil {
+		return backup.Manifest, err
+	}
+	defer unlock() //nolint:errcheck // The lock goes with the process anyway.
+	if dir.has(identityFile) || dir.has(storeDir) {
+		return backup.Manifest, fmt.Errorf("%s holds a server's data, which a restore would lose; move it aside, or give another --data", dir)
+	}
+	source, err := os.Open(file)
+	if err != nil {
+		return backup.Manifest, err
+	}
+	defer source.Close()
+	if err := journal.WriteFile(dir.path(stagedBackupFile), func(w io.Writer) error {
+		_, err := io.Copy(w, source)
+		return err
+	}); err != nil {
+		return backup.Manifest, err
+	}
+	return backup.Manifest, errors.Join(dir.giveToOwner(stagedBackupFile), dir.giveToOwner(lockFile))
+}
+
+func (s *Server) restoreInto(ctx context.Context, conn *nats.Conn) error {
+	backup, err := journal.OpenBackup(s.dir.path(stagedBackupFile))
+	if err != nil {
+		return err
+	}
+	defer backup.Close()
+	return journal.Restore(ctx, conn, s.replicas(), backup)
+}
+
+// withStore runs a private NATS on a store, with no fsync for each message.
+func withStore(ctx context.Context, store string, log *slog.Logger, use func(*nats.Conn) error) error {
+	private, err := broker.Start(ctx, broker.Config{Name: "belfry", Dir: store, Log: log, Bulk: true})
+	if err != nil {
+		return err
+	}
+	defer private.Stop()
+	conn, err := private.Connect()
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	return use(conn)
+}
+
+// restoreAlone builds a standalone server's store beside its place, and moves it in once all of it is on disk.
+func (s *Server) restoreAlone(ctx context.Context) error {
+	if !s.dir.has(stagedBackupFile) || s.dir.has(storeDir) {
+		return nil
+	}
+	building := s.dir.path(storeDir + ".partial")
+	if err := os.RemoveAll(building); err != nil {
+		return err
+	}
+	if err := withStore(ctx, building, s.config.Log, func(conn *nats.Conn) error { return s.restoreInto(ctx, conn) }); err != nil {
+		return err
+	}
+	if err := filepath.WalkDir(building, func(path string, _ fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		return journal.SyncPath(path)
+	}); err != nil {
+		return err
+	}
+	return errors.Join(os.Rename(building, s.dir.path(storeDir)), journal.SyncPath(s.Data))
+}
+
+// prepareJournal loads a staged backup, or makes sure that no other member is about to.
+func (s *Server) prepareJournal(ctx context.Context) error {
+	staged := s.dir.has(stagedBackupFile)
+	if s.config.mode() == clustered {
+		slow := time.AfterFunc(3*time.Second, func() {
+			s.config.Log.Info("waiting for the other servers; they need the same "+SecretVariable, "peers", strings.Join(s.config.Peers, ","))
+		})
+		defer slow.Stop()
+		if err := s.meetMembers(ctx, staged); err != nil {
+			return err
+		}
+	}
+	if !staged {
+		return nil
+	}
+	if err := s.restoreInto(ctx, s.conn); err != nil {
+		return fmt.Errorf("%s: %w", s.dir.path(stagedBackupFile), err)
+	}
+	s.config.Log.Warn("the backup is restored, and firing is held; see what would catch up with `belfry firing`, then run `belfry firing release`")
+	return os.Remove(s.dir.path(stagedBackupFile))
+}
+
+const (
+	rollCallSubject = "belfry.node.roll"
+	stagedAnswer    = " has a backup"
+)
+
+// meetMembers returns once there is a journal, or every member has said that it has no backup to make one from.
+func (s *Server) meetMembers(ctx context.Context, staged bool) error {
+	answer := string(s.config.Name)
+	if staged {
+		answer += stagedAnswer
+	}
+	if _, err := s.conn.Subscribe(rollCallSubject, func(m *nats.Msg) { _ = m.Respond([]byte(answer)) }); err != nil || staged {
+		return err
+	}
+	answers, err := s.conn.SubscribeSync(s.conn.NewInbox())
+	if err != nil {
+		return err
+	}
+	defer answers.Unsubscribe() //nolint:errcheck // It fails only on a closed connection.
+	for empty := map[string]bool{}; len(empty) < len(s.config.Peers); {
+		if exists, err := journal.Exists(ctx, s.conn); exists || err != nil {
+			return err
+		}
+		_ = s.conn.PublishRequest(rollCallSubject, answers.Subject, nil) // It is asked again.
+		for len(empty) < len(s.config.Peers) {
+			m, err := answers.NextMsg(100 * time.Millisecond)
+			if err != nil {
+				break
+			}
+			if !strings.HasSuffix(string(m.Data), stagedAnswer) {
+				empty[string(m.Data)] = true
+			}
+		}
+	}
+	return nil
+}
+
+// BackUpStopped writes a backup from the data directory of a server that is not running. It is the
+// way back from a lost quorum. It works on a copy of the store, which it makes under scratch.
+func BackUpStopped(ctx context.Context, w io.Writer, path, scratch string, log *slog.Logger) error {
+	if !dataDir(path).has(storeDir) {
+		return fmt.Errorf("%s holds no journal; give the --data that the server was started with", path)
+	}
+	dir, unlock, err := lockDataDir(path)
+	if err != nil {
+		return err
+	}
+	defer unlock() //nolint:errcheck // The lock goes with the process anyway.
+	if _, err := dir.identity(); err != nil {
+		return err
+	}
+	copied, err := os.MkdirTemp(scratch, ".belfry-store-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(copied)
+	if err := broker.CopyStreams(copied, dir.path(storeDir), func(stream string) bool { return stream != journal.FeedStream }); err != nil {
+		return fmt.Errorf("copy the store: %w", err)
+	}
+	return withStore(ctx, copied, log, func(conn *nats.Conn) error {
+		if exists, err := journal.Exists(ctx, conn); err != nil || !exists {
+			return errors.Join(err, fmt.Errorf("%s holds no journal that can be opened", path))
+		}
+		j, err := journal.Open(ctx, conn, 1)
+		if err != nil {
+			return err
+		}
+		output, err := j.OpenOutput(ctx)
+		if err != nil {
+			return err
+		}
+		return journal.WriteBackup(ctx, w, j, output)
+	})
+}
+
+func explainDamage(err error) error {
+	if _, damaged := errors.AsType[*journal.DamageError](err); damaged {
+		return fmt.Errorf("%w; nothing past it is read. Restore a backup into an empty data directory, "+
+			"or in a cluster, start this member again with an empty one", err)
+	}
+	return err
+}
