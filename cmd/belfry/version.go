@@ -2,8 +2,6 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
-	"fmt"
 	"runtime"
 	"runtime/debug"
 
@@ -24,24 +22,20 @@ func buildVersion() string {
 func init() { addCommand(groupAdmin, versionCommand) }
 
 func versionCommand() *cobra.Command {
-	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "version",
 		Short: "Show which build this is",
-		Args:  cobra.NoArgs,
+		Args:  argsAsInUse,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			build := struct {
 				Version  string `json:"version"`
 				Go       string `json:"go"`
 				Platform string `json:"platform"`
 			}{buildVersion(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
-			if asJSON {
-				return json.NewEncoder(cmd.OutOrStdout()).Encode(build)
-			}
-			_, err := fmt.Fprintf(cmd.OutOrStdout(), "belfry %s (%s, %s)\n", build.Version, build.Go, build.Platform)
-			return err
+			out := printerOf(cmd)
+			return out.Result(build, func() { out.Line("belfry %s (%s, %s)", build.Version, build.Go, build.Platform) })
 		},
 	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	addJSONFlag(cmd)
 	return cmd
 }

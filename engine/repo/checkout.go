@@ -53,14 +53,23 @@ type File struct {
 // Faults is an error with a line for each fault.
 type Faults []*userfile.Error
 
+// Lines has a line for every fault.
+func (f Faults) Lines() []string {
+	lines := make([]string, len(f))
+	for i, fault := range f {
+		lines[i] = events.Printable(fault.Error())
+	}
+	return lines
+}
+
 func (f Faults) Error() string {
 	const mostShown = 50
-	var lines []string
-	for _, fault := range f[:min(len(f), mostShown)] {
-		lines = append(lines, printable(fault.Error()))
-	}
+	lines := f[:min(len(f), mostShown)].Lines()
 	if len(f) > mostShown {
 		lines = append(lines, fmt.Sprintf("and %d more", len(f)-mostShown))
+	}
+	if len(f) > 1 {
+		return fmt.Sprintf("%d faults:\n%s", len(f), strings.Join(lines, "\n"))
 	}
 	return strings.Join(lines, "\n")
 }
@@ -214,6 +223,22 @@ func (c *Checkout) Err() error {
 		return fmt.Errorf("%s has no settings.yaml and nothing in schedules, scripts, workflows or endpoints; give the directory that holds them", c.Dir)
 	}
 	return nil
+}
+
+// Report is what a checkout holds, for programs.
+type Report struct {
+	Items    []events.Item `json:"items"`
+	Faults   Faults        `json:"faults"`
+	Warnings Faults        `json:"warnings"`
+}
+
+// Report has the items with their defaults filled in.
+func (c *Checkout) Report() Report {
+	report := Report{[]events.Item{}, append(Faults{}, c.Faults...), append(Faults{}, c.Warnings...)}
+	for _, key := range c.Keys() {
+		report.Items = append(report.Items, c.Files[key].Item)
+	}
+	return report
 }
 
 // CheckReferences adds a fault for each name that leads nowhere. If the checkout has no

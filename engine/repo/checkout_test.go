@@ -77,7 +77,7 @@ func TestImportWritesWhatPushTakes(t *testing.T) {
 	for range 2 {
 		report, err := ImportCrontab("tab", []byte(tab), options)
 		must(t, err)
-		expect(t, report.NotesText()+report.Text("default"), "tab:3: not imported", "1 imported", `{default: {user: ada, env_file: "`+envFile)
+		expect(t, report.NotesText()+report.Text(), "tab:3: not imported", "1 imported", `{default: {user: ada, env_file: "`+envFile)
 	}
 	secrets, _ := os.ReadFile(envFile)
 	if info, err := os.Stat(envFile); err != nil || info.Mode() != 0o600 || string(secrets) != "CRONTAB_API_TOKEN='hunter2'\n" {

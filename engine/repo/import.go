@@ -142,7 +142,7 @@ func (r ImportReport) NotesText() string {
 }
 
 // Text lists the jobs and what is left to do.
-func (r ImportReport) Text(project events.ProjectName) string {
+func (r ImportReport) Text() string {
 	var out text
 	var users []string
 	for _, job := range r.Jobs {
@@ -162,7 +162,7 @@ func (r ImportReport) Text(project events.ProjectName) string {
 	out.line("Next:")
 	out.line("  1. In the file of host %s, let the project's editors run scripts as that user:", r.Host)
 	out.line("       allow_scripts: true")
-	out.line("       scripts: {%s: {%s}}", project, strings.Join(settings, ", "))
+	out.line("       scripts: {%s: {%s}}", events.DefaultProject, strings.Join(settings, ", "))
 	out.line("  2. belfry push %s --dry-run", r.Dir)
 	out.line("  3. Take the imported lines out of cron, or they will run twice; then push.")
 	return out.String()

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -133,17 +132,5 @@ func (r PullReport) Text() string {
 type text struct{ strings.Builder }
 
 func (t *text) line(format string, args ...any) {
-	t.WriteString(printable(fmt.Sprintf(format, args...)) + "\n")
-}
-
-func printable(line string) string {
-	var out strings.Builder
-	for _, r := range line {
-		if r == '\t' || strconv.IsPrint(r) {
-			out.WriteRune(r)
-		} else {
-			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return out.String()
+	t.WriteString(events.Printable(fmt.Sprintf(format, args...)) + "\n")
 }

@@ -27,10 +27,10 @@ const (
 
 // Error is a fault at a place in a file. Line and Field are zero when the fault has none.
 type Error struct {
-	File    string
-	Line    int
-	Field   string // a path such as steps[1].needs
-	Message string
+	File    string `json:"file"`
+	Line    int    `json:"line,omitempty"`
+	Field   string `json:"field,omitempty"` // a path such as steps[1].needs
+	Message string `json:"message"`
 }
 
 func (e *Error) Error() string {

@@ -56,6 +56,13 @@ func LocalMachine() Machine {
 	return m
 }
 
+// LocalHost is the id that this machine's name suggests.
+func LocalHost() events.HostID {
+	name, _ := os.Hostname()
+	name, _, _ = strings.Cut(name, ".")
+	return events.HostID(name)
+}
+
 func localZone() string {
 	link, _ := os.Readlink("/etc/localtime")
 	_, linked, _ := strings.Cut(link, "zoneinfo/")

@@ -1,0 +1,88 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belfry/belfry/cmd/belfry/internal/display"
+	"github.com/belfry/belfry/engine/repo"
+	"github.com/belfry/belfry/engine/repo/crontab"
+	"github.com/belfry/belfry/events/userfile"
+)
+
+func init() {
+	addCommand(groupWork, func() *cobra.Command {
+		return parentCommand(&cobra.Command{Use: "import", Short: "Turn a crontab into project files"}, importCrontabCommand())
+	})
+}
+
+type importFlags struct {
+	repo.ImportOptions
+	zone, dialect string
+	strict        bool
+}
+
+func importCrontabCommand() *cobra.Command {
+	var f importFlags
+	cmd := &cobra.Command{
+		Use:   "crontab FILE",
+		Short: "Write a schedule and a script for each job of a crontab",
+		Long: `Each job keeps its machine, user, zone, environment and directory. Run the import on that machine,
+or say what differs with --host, --user, --timezone and --cron. A FILE of - is standard input.`,
+		Example: `  crontab -l | belfry import crontab - --out ./jobs --host db1
+  belfry import crontab /etc/cron.d/backup --out ./jobs --host db1`,
+		Args:              argsAsInUse,
+		ValidArgsFunction: completeEach(completeFiles),
+		RunE:              func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0]) },
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.Dir, "out", "jobs", "`directory` to add the files to")
+	flags.StringVar((*string)(&f.Host), "host", "", "`id` of the host that runs the jobs (default this machine's name)")
+	flags.StringVar(&f.User, "user", "", "the file has no user column, and is this user's (default you)")
+	flags.BoolVar(&f.System, "system", false, "the file has a user column, as /etc/crontab does")
+	flags.StringVar(&f.zone, "timezone", "", "zone that cron ran in (default this machine's)")
+	flags.StringVar(&f.dialect, "cron", "", "which cron ran the file: debian or cronie (default this machine's)")
+	flags.StringVar(&f.Prefix, "prefix", "", "start of each schedule's name (default the host)")
+	flags.StringVar(&f.EnvFile, "env-file", "", "file to add secrets to (default crontab-HOST.env in your belfry configuration)")
+	flags.BoolVar(&f.Disabled, "disabled", false, "write the schedules with enabled: false")
+	flags.BoolVar(&f.Force, "force", false, "replace files of the same name")
+	flags.BoolVar(&f.strict, "strict", false, "exit with status 1 if any line was not imported")
+	cmd.MarkFlagsMutuallyExclusive("user", "system")
+	completeFlag(cmd, "cron", completeWords(string(crontab.Debian), string(crontab.Cronie)))
+	addJSONFlag(cmd)
+	return cmd
+}
+
+func (f importFlags) run(cmd *cobra.Command, source string) (err error) {
+	f.Machine, f.Host = crontab.LocalMachine(), cmp.Or(f.Host, crontab.LocalHost())
+	f.Zone, f.Dialect = cmp.Or(f.zone, f.Zone), cmp.Or(crontab.Dialect(f.dialect), f.Dialect)
+	var data []byte
+	if source == "-" {
+		source = "stdin"
+		data, err = userfile.ReadAll(cmd.InOrStdin())
+	} else {
+		data, err = userfile.ReadFile(source)
+	}
+	if err != nil {
+		return err
+	}
+	report, err := repo.ImportCrontab(source, data, f.ImportOptions)
+	if err != nil {
+		return err
+	}
+	out := printerOf(cmd)
+	err = out.Result(report, func() {
+		if fmt.Fprint(out.Err, report.NotesText()); len(report.Jobs) > 0 {
+			out.Text("", report.Text())
+		}
+	})
+	switch {
+	case len(report.Jobs) == 0:
+		return fmt.Errorf("%s has no job that can be imported, so nothing was written", source)
+	case f.strict && report.Skipped() > 0:
+		return fmt.Errorf("%s could not be imported", display.Count(report.Skipped(), "line"))
+	}
+	return err
+}
