@@ -1,0 +1,259 @@
+// Package store keeps a ledger on disk.
+//
+// Commits are appended to a log, with at most one fsync each. When the log has grown, a new one is begun, and in the
+// background the state at that point is written as a snapshot and its settled entries as an archive. Memory so holds
+// only what is live, while the ledger still knows a dispatch from months ago.
+package store
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/belfry/belfry/hostd/durable"
+	"github.com/belfry/belfry/hostd/ledger"
+)
+
+const (
+	// A log is closed at busyLogSize, or at quietLogSize when nothing is going on.
+	busyLogSize, quietLogSize = 8 << 20, 1 << 20
+	// lingering keeps archived entries in memory while their neighbours in time are still arriving.
+	lingering = 3 * time.Second
+)
+
+// Store is a ledger with its files. It is not safe for concurrent use.
+type Store struct {
+	*ledger.State
+	Identity Identity
+
+	dir          string
+	log          *logFile
+	generation   int
+	snapshotSize int64
+	mustSync     bool
+	lastCommit   time.Time
+	archive      *archive
+	compacting   chan compaction // nil unless one is going on
+	archived     []compaction    // their entries are still in memory
+}
+
+type compaction struct {
+	settled      []*ledger.Entry
+	shelf        *shelf
+	snapshotSize int64
+	finished     time.Time
+	err          error
+}
+
+// Open reads the ledger in dir, or starts one. The caller holds a lock on it.
+func Open(dir string, zone *time.Location) (*Store, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	s := &Store{State: ledger.New(zone), dir: dir}
+	logs, err := s.generations("log")
+	if err != nil {
+		return nil, err
+	}
+	if s.Identity, err = nextIdentity(dir, len(logs) > 0); err != nil {
+		return nil, err
+	}
+	if s.archive, err = openArchive(dir); err != nil {
+		return nil, err
+	}
+	s.Archived = s.archive.find
+	if len(logs) == 0 {
+		return s, s.beginLog()
+	}
+	return s, s.load(logs[len(logs)-1])
+}
+
+func (s *Store) path(kind string, generation int) string {
+	return filepath.Join(s.dir, fmt.Sprintf("%s.%d", kind, generation))
+}
+
+func (s *Store) generations(kind string) (found []int, err error) {
+	entries, err := os.ReadDir(s.dir)
+	for _, entry := range entries {
+		var n int
+		if _, err := fmt.Sscanf(entry.Name(), kind+".%d", &n); err == nil && entry.Name() == filepath.Base(s.path(kind, n)) {
+			found = append(found, n)
+		}
+	}
+	slices.Sort(found)
+	return found, err
+}
+
+// load applies the latest snapshot and every log from its generation on.
+func (s *Store) load(last int) error {
+	snapshots, err := s.generations("snapshot")
+	if err != nil {
+		return err
+	}
+	var files []string
+	first := 1
+	if len(snapshots) > 0 {
+		first = snapshots[len(snapshots)-1]
+		files = append(files, s.path("snapshot", first))
+	}
+	s.generation = max(first, last)
+	for generation := first; generation <= s.generation; generation++ {
+		files = append(files, s.path("log", generation))
+	}
+	var size int64
+	for i, path := range files {
+		var torn bool
+		if size, torn, err = replay(path, s.State); os.IsNotExist(err) {
+			return damaged(path, errors.New("it is missing"))
+		} else if err != nil {
+			return err
+		} else if torn && i < len(files)-1 {
+			return damaged(path, fmt.Errorf("the commit at byte %d fails its checksum", size))
+		}
+	}
+	if err := s.openLog(size); err != nil {
+		return err
+	}
+	return errors.Join(s.log.file.Truncate(size), s.log.file.Sync())
+}
+
+func (s *Store) openLog(size int64) error {
+	file, err := os.OpenFile(s.path("log", s.generation), os.O_WRONLY, 0)
+	if err == nil {
+		s.log = &logFile{file: file, synced: size}
+	}
+	return err
+}
+
+func (s *Store) beginLog() error {
+	path := s.path("log", s.generation+1)
+	err := durable.WriteFile(path, nil)
+	if s.generation++; err == nil {
+		err = s.openLog(0)
+	}
+	if err != nil {
+		s.generation--
+		os.Remove(path)
+	}
+	return err
+}
+
+// Commit stores the ledger's changes, with an fsync if they need one or sync is set. After an error nothing may be
+// acted on until a later Commit succeeds.
+func (s *Store) Commit(sync bool) error {
+	records, urgent := s.TakeRecords()
+	if len(records) > 0 {
+		s.lastCommit = time.Now()
+	}
+	s.mustSync = s.mustSync || urgent || sync
+	if err := s.log.append(records, s.mustSync); err != nil {
+		return fmt.Errorf("write the ledger: %w", err)
+	}
+	s.mustSync = false
+	return nil
+}
+
+// Tidy moves compaction along. Call it about once a second. Its errors cost only space.
+func (s *Store) Tidy() error {
+	select {
+	case done := <-s.compacting:
+		if s.compacting = nil; done.err != nil {
+			return fmt.Errorf("compact the ledger: %w", done.err)
+		}
+		s.snapshotSize, s.archived = done.snapshotSize, append(s.archived, done)
+		s.archive.add(done.shelf)
+	default:
+	}
+	for len(s.archived) > 0 && time.Since(s.archived[0].finished) > lingering {
+		s.Forget(s.archived[0].settled)
+		s.archived = slices.Delete(s.archived, 0, 1)
+	}
+	limit := int64(busyLogSize)
+	if time.Since(s.lastCommit) > lingering {
+		limit = quietLogSize
+	}
+	if s.compacting != nil || s.log.size() < limit+s.snapshotSize {
+		return nil
+	}
+	return s.compact()
+}
+
+func (s *Store) compact() error {
+	old := s.log
+	if err := s.Commit(true); err != nil {
+		return err
+	}
+	if err := s.beginLog(); err != nil {
+		return err
+	}
+	old.file.Close()
+	records, settled := s.Checkpoint()
+	if len(s.archived) > 0 {
+		onDisk := map[*ledger.Entry]bool{}
+		for _, earlier := range s.archived {
+			for _, entry := range earlier.settled {
+				onDisk[entry] = true
+			}
+		}
+		settled = slices.DeleteFunc(settled, func(entry *ledger.Entry) bool { return onDisk[entry] })
+	}
+	done, generation := make(chan compaction, 1), s.generation
+	s.compacting = done
+	go func() {
+		c := compaction{settled: settled}
+		if c.shelf, c.err = writeShelf(s.dir, generation, settled); c.err == nil {
+			c.snapshotSize, c.err = s.writeSnapshot(generation, records)
+		}
+		c.finished = time.Now()
+		done <- c
+	}()
+	return nil
+}
+
+func (s *Store) writeSnapshot(generation int, records []ledger.Record) (size int64, err error) {
+	err = durable.Replace(s.path("snapshot", generation), func(f *os.File) error {
+		var line bytes.Buffer
+		for some := range slices.Chunk(records, 1000) {
+			if err := appendLine(&line, 0, some); err != nil {
+				return err
+			}
+			n, err := line.WriteTo(f)
+			if size += n; err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return 0, err
+	}
+	for _, kind := range []string{"log", "snapshot"} {
+		found, _ := s.generations(kind)
+		for _, older := range found {
+			if older < generation {
+				os.Remove(s.path(kind, older))
+			}
+		}
+	}
+	return size, nil
+}
+
+// Err reports an archive that could not be read. The ledger then took the dispatch for one that it had started.
+func (s *Store) Err() error {
+	err := s.archive.err
+	s.archive.err = nil
+	return err
+}
+
+// Close commits what is left.
+func (s *Store) Close() error {
+	if s.compacting != nil {
+		<-s.compacting
+	}
+	s.archive.close()
+	return errors.Join(s.Commit(true), s.log.file.Close())
+}
