@@ -25,7 +25,7 @@ func TestFaultsNameTheirPlace(t *testing.T) {
 		`schedules/a.yaml:3: max_attempts: 11 is outside 1 to 10`:                    {"schedules/a.yaml": nightly + "max_attempts: 11"},
 		`schedules/a.json:3: trigger.cron: "0 25 * * *": hour 25`:                    {"schedules/a.json": "{\"trigger\": {\n\"kind\": \"cron\",\n\"cron\": \"0 25 * * *\"}}"},
 		`schedules/a.yaml:3: name: "b" differs from the file's name`:                 {"schedules/a.yaml": nightly + "name: b"},
-		`schedules/a.yaml:1: trigger.kind: is required`:                              {"schedules/a.yaml": "# nothing yet"},
+		`settings.yaml:1: the file is empty`:                                         {"settings.yaml": "# nothing yet"},
 		`schedules/a b.yaml:1: name: "a b" is not a valid name`:                      {"schedules/a b.yaml": nightly},
 		`schedules/a.yaml.txt: only .yaml, .yml and .json`:                           {"schedules/a.yaml.txt": nightly},
 		`schedule nightly is also in`:                                                {"schedules/old/nightly.yml": nightly},

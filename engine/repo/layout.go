@@ -87,6 +87,10 @@ func decodeItem(kind events.ItemKind, relative, shown string, data []byte) (item
 		}
 		item.Schedule.Name = named
 	}
+	if err == nil && file.Empty() {
+		// As settings, a file that a failed copy left empty would reset them all.
+		err = file.ErrorAt("", "the file is empty; fill it in or remove it")
+	}
 	return item, file, err
 }
 

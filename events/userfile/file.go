@@ -110,6 +110,9 @@ func UTF8(name string, data []byte) ([]byte, error) {
 	return text, nil
 }
 
+// Empty reports a file that holds nothing but comments and blanks.
+func (f *File) Empty() bool { return f.root == nil }
+
 // ErrorAt places a message at a field, given as a path such as trigger.cron or steps[1].needs.
 func (f *File) ErrorAt(field, message string) *Error {
 	return &Error{File: f.name, Line: f.Line(field), Field: field, Message: message}

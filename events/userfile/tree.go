@@ -68,6 +68,7 @@ var commonSlips = sync.OnceValue(func() []commonSlip {
 	return []commonSlip{
 		{regexp.MustCompile(`^[^#"']*(:|^\s*-)\s+(\*([^\w]|$)|@)`), `YAML needs quotes around a value that starts with * or @, as in cron: "*/5 * * * *"`},
 		{regexp.MustCompile(`^ *\t\s*[^\s#]`), "YAML cannot be indented with tabs; use spaces"},
+		{regexp.MustCompile("^```"), "remove the Markdown fence around the file"},
 		{regexp.MustCompile(`^\s*\x{a0}|:\x{a0}`), "there is a no-break space here; use ordinary spaces"},
 	}
 })
@@ -80,8 +81,8 @@ func explainYAML(err error, text []byte) *Error {
 	}
 	number := 0
 	for source := range strings.Lines(string(text)) {
-		// The parser reports where the enclosing value began, which may be above the slip.
-		if number++; number < line {
+		// The parser reports where the enclosing value began, or the line after the slip.
+		if number++; number < line-1 {
 			continue
 		}
 		for _, slip := range commonSlips() {
@@ -95,7 +96,7 @@ func explainYAML(err error, text []byte) *Error {
 
 func parseJSON(text []byte) (*yaml.Node, *Error) {
 	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(json.RawMessage))); ok {
-		return nil, faultAt(1+bytes.Count(text[:max(0, syntax.Offset-1)], []byte("\n")), "", "this is not valid JSON: %v", syntax)
+		return nil, explainJSON(text[:syntax.Offset], syntax)
 	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()
@@ -118,6 +119,18 @@ func parseJSON(text []byte) (*yaml.Node, *Error) {
 			open = append(open, node)
 		}
 	}
+}
+
+// explainJSON takes the text up to and including the byte at fault.
+func explainJSON(text []byte, syntax *json.SyntaxError) *Error {
+	before, remedy := text[:max(0, len(text)-1)], "check its quotes, commas and brackets"
+	switch culprit := string(text[len(before):]); {
+	case culprit == "/" || culprit == "#":
+		remedy = "JSON has no comments, so remove it or use YAML"
+	case (culprit == "}" || culprit == "]") && bytes.HasSuffix(bytes.TrimSpace(before), []byte(",")):
+		remedy = "remove the comma after the last item"
+	}
+	return faultAt(1+bytes.Count(before, []byte("\n")), "", "this is not valid JSON: %v; %s", syntax, remedy)
 }
 
 func tokenNode(token json.Token) *yaml.Node {

@@ -100,6 +100,7 @@ func TestErrorsGiveFileLineAndField(t *testing.T) {
 		"steps:\n-\n":                        "steps[0]: the item is empty",
 		"- a":                                "job.yaml:1: expected keys with values, found a list",
 		"hours: 1\nname: */5 * * * *":        "job.yaml:2: YAML needs quotes",
+		"name:\u00a0a\nhours: 1":             "job.yaml:1: there is a no-break space",
 		"name: @daily":                       "job.yaml:1: YAML needs quotes",
 		"labels:\n\ta: b":                    "job.yaml:2: YAML cannot be indented with tabs",
 		"hours: 1\nname: \"a":                "job.yaml:2: this is not valid YAML",
@@ -114,8 +115,10 @@ func TestErrorsGiveFileLineAndField(t *testing.T) {
 			t.Errorf("%.50q: got %v, want %s", text, err, want)
 		}
 	}
-	if err := Decode("job.json", []byte("{\n// note\n}"), new(job)); err == nil || !strings.Contains(err.Error(), "job.json:2: this is not valid JSON") {
-		t.Errorf("got %v", err)
+	for text, remedy := range map[string]string{"{\n// note\n}": "JSON has no comments", "{\"name\": \"a\",\n}": "remove the comma", "{\n\"name": "check its quotes"} {
+		if got := fmt.Sprint(Decode("job.json", []byte(text), new(job))); !strings.HasPrefix(got, "job.json:2: this is not valid JSON") || !strings.Contains(got, remedy) {
+			t.Errorf("%q: got %s", text, got)
+		}
 	}
 }
 

@@ -126,7 +126,7 @@ func TestHowTheFileWasSavedChangesNothing(t *testing.T) {
 	want := mustImport(t, sample, options(t))
 	for _, text := range []string{
 		"\ufeff" + sample, strings.ReplaceAll(sample, "\n", "\r\n"), strings.TrimSpace(sample),
-		strings.ReplaceAll(sample, "* ", "*\t "), strings.ReplaceAll(sample, "\n", "\n \t"),
+		strings.ReplaceAll(sample, "* ", "*\t "), strings.ReplaceAll(sample, "\n", "  \n \t"), strings.ReplaceAll(sample, "* ", "*\u00a0"),
 	} {
 		if got := mustImport(t, text, options(t)); !reflect.DeepEqual(got, want) {
 			t.Errorf("%q: got %+v", text, got)

@@ -5,7 +5,8 @@ import (
 	"strings"
 )
 
-const blanks = " \t"
+// blanks include the no-break space, which comes with lines copied from web pages.
+const blanks = " \t\u00a0"
 
 // parseVariable reads `name = value`. Either side may be quoted; nothing is expanded, and # starts no comment.
 func parseVariable(line string) (name, value string, ok bool) {
@@ -94,6 +95,9 @@ func splitInput(text string, dialect Dialect) (command, input string) {
 			}
 		}
 		out.WriteByte(text[i])
+	}
+	if trimmed := strings.TrimRight(out.String(), " \t"); !strings.HasSuffix(trimmed, `\`) {
+		return trimmed, ""
 	}
 	return out.String(), ""
 }
