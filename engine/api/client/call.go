@@ -84,13 +84,29 @@ func stream[Q any](ctx context.Context, c *Client, path string, query Q) (io.Rea
 	return response.Body, nil
 }
 
-func write[Out, In any](ctx context.Context, c *Client, method, path string, in In) (out Out, err error) {
-	body, err := events.Marshal(in)
-	if err != nil {
+// whole reads a short list to its end.
+func whole[Item any](fetch func(wire.Paging) (wire.Page[Item], error)) ([]Item, error) {
+	items := []Item{}
+	for item, err := range All(fetch) {
+		if err != nil {
+			return nil, err
+		}
+		items = append(items, item)
+	}
+	return items, nil
+}
+
+// submit sends a request with a body.
+func submit[Out, In any](ctx context.Context, c *Client, r request, in In) (out Out, err error) {
+	if r.body, err = events.Marshal(in); err != nil {
 		return out, fmt.Errorf("encode the request: %w", err)
 	}
-	out, _, err = exchange[Out](ctx, c, request{method: method, path: path, body: body})
+	out, _, err = exchange[Out](ctx, c, r)
 	return out, err
+}
+
+func write[Out, In any](ctx context.Context, c *Client, method, path string, in In) (Out, error) {
+	return submit[Out](ctx, c, request{method: method, path: path}, in)
 }
 
 func post[Out, In any](ctx context.Context, c *Client, path string, in In) (Out, error) {

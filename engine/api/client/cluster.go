@@ -8,7 +8,9 @@ import (
 
 // NeedsYou lists what a person must act on.
 func (c *Client) NeedsYou(ctx context.Context) ([]wire.Need, error) {
-	return get[[]wire.Need](ctx, c, "/v1/needs-you", none{})
+	return whole(func(paging wire.Paging) (wire.Page[wire.Need], error) {
+		return list[wire.Need](ctx, c, "/v1/needs-you", paging)
+	})
 }
 
 // Cluster says how the servers stand.

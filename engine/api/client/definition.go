@@ -25,9 +25,9 @@ func (c *Client) SaveScript(ctx context.Context, project events.ProjectName, nam
 	return write[wire.Script](ctx, c, http.MethodPut, sourcePath(project, "scripts", name), wire.ScriptSource{Source: source})
 }
 
-// DeleteScript leaves runs and publications with the copy they have.
-func (c *Client) DeleteScript(ctx context.Context, project events.ProjectName, name events.SourceName) error {
-	return remove(ctx, c, sourcePath(project, "scripts", name), none{})
+// DeleteScript leaves runs and publications with the copy they have. Unless forced, it refuses one that is in use.
+func (c *Client) DeleteScript(ctx context.Context, project events.ProjectName, name events.SourceName, force bool) error {
+	return remove(ctx, c, sourcePath(project, "scripts", name), wire.Removal{Force: force})
 }
 
 // Workflows lists a project's workflows by name, without their steps.
@@ -45,9 +45,9 @@ func (c *Client) SaveWorkflow(ctx context.Context, project events.ProjectName, n
 	return write[wire.Workflow](ctx, c, http.MethodPut, sourcePath(project, "workflows", name), spec)
 }
 
-// DeleteWorkflow leaves runs and publications with the copy they have.
-func (c *Client) DeleteWorkflow(ctx context.Context, project events.ProjectName, name events.SourceName) error {
-	return remove(ctx, c, sourcePath(project, "workflows", name), none{})
+// DeleteWorkflow leaves runs and publications with the copy they have. Unless forced, it refuses one that is in use.
+func (c *Client) DeleteWorkflow(ctx context.Context, project events.ProjectName, name events.SourceName, force bool) error {
+	return remove(ctx, c, sourcePath(project, "workflows", name), wire.Removal{Force: force})
 }
 
 // Endpoints lists a project's endpoints.
@@ -70,9 +70,9 @@ func (c *Client) PublishEndpoint(ctx context.Context, project events.ProjectName
 	return post[wire.Endpoint](ctx, c, projectPath(project)+"/endpoints/publish", route)
 }
 
-// DeleteEndpoint removes the draft and the publication.
-func (c *Client) DeleteEndpoint(ctx context.Context, project events.ProjectName, route events.Route) error {
-	return remove(ctx, c, projectPath(project)+"/endpoints", wire.RouteQuery(route))
+// DeleteEndpoint removes the draft and the publication. Unless forced, it refuses one that is in use.
+func (c *Client) DeleteEndpoint(ctx context.Context, project events.ProjectName, route events.Route, force bool) error {
+	return remove(ctx, c, projectPath(project)+"/endpoints", wire.EndpointRemoval{RouteQuery: wire.RouteQuery(route), Removal: wire.Removal{Force: force}})
 }
 
 // CallEndpoint starts a run of a published endpoint.

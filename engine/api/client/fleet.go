@@ -23,9 +23,9 @@ func (c *Client) JoinHost(ctx context.Context, host wire.NewHost) (wire.JoinedHo
 	return post[wire.JoinedHost](ctx, c, "/v1/hosts", host)
 }
 
-// RemoveHost forgets a host, its schedules and its token.
-func (c *Client) RemoveHost(ctx context.Context, id events.HostID) error {
-	return remove(ctx, c, "/v1/hosts/"+segment(id), none{})
+// RemoveHost forgets a host, its schedules and its token. Unless forced, it refuses one that is in use.
+func (c *Client) RemoveHost(ctx context.Context, id events.HostID, force bool) error {
+	return remove(ctx, c, "/v1/hosts/"+segment(id), wire.Removal{Force: force})
 }
 
 // DrainHost lets a host's work finish and sends it no more.
@@ -40,7 +40,10 @@ func (c *Client) UndrainHost(ctx context.Context, id events.HostID) (wire.Host, 
 
 // Eligibility says of each host whether it could take some work, closest first.
 func (c *Client) Eligibility(ctx context.Context, query wire.EligibilityQuery) ([]events.HostVerdict, error) {
-	return get[[]events.HostVerdict](ctx, c, "/v1/factory/hosts/eligibility", query)
+	return whole(func(paging wire.Paging) (wire.Page[events.HostVerdict], error) {
+		query.Paging = paging
+		return list[events.HostVerdict](ctx, c, "/v1/factory/hosts/eligibility", query)
+	})
 }
 
 // Sandboxes lists the sandboxes that serve the token's projects, by id.
@@ -73,9 +76,9 @@ func (c *Client) StopSandbox(ctx context.Context, id events.HostID) (wire.Sandbo
 	return post[wire.Sandbox](ctx, c, sandboxPath(id)+"/stop", none{})
 }
 
-// DeleteSandbox stops and forgets a sandbox.
-func (c *Client) DeleteSandbox(ctx context.Context, id events.HostID) error {
-	return remove(ctx, c, sandboxPath(id), none{})
+// DeleteSandbox forgets a sandbox. Unless forced, it refuses one that is in use.
+func (c *Client) DeleteSandbox(ctx context.Context, id events.HostID, force bool) error {
+	return remove(ctx, c, sandboxPath(id), wire.Removal{Force: force})
 }
 
 // HostSchedules lists a host's own schedules, or with no host, every host's.

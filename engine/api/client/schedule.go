@@ -28,6 +28,27 @@ func (c *Client) ReplaceSchedule(ctx context.Context, project events.ProjectName
 	return write[wire.Schedule](ctx, c, http.MethodPut, schedulePath(project, draft.Name), draft)
 }
 
+// EditSchedule changes what edit changes and keeps the rest. If someone else
+// saves the schedule meanwhile, it calls edit again on their version.
+func (c *Client) EditSchedule(ctx context.Context, project events.ProjectName, name events.ScheduleName, edit func(*events.ScheduleDraft) error) (wire.Schedule, error) {
+	for triesLeft := 10; ; triesLeft-- {
+		current, err := c.Schedule(ctx, project, name)
+		if err != nil {
+			return wire.Schedule{}, err
+		}
+		draft := current.Draft()
+		if err := edit(&draft); err != nil {
+			return wire.Schedule{}, err
+		}
+		saved, err := submit[wire.Schedule](ctx, c, request{
+			method: http.MethodPut, path: schedulePath(project, name), query: queryOf(wire.Precondition{UpdatedAt: current.UpdatedAt}),
+		}, draft)
+		if !wire.Is(err, events.Conflict) || triesLeft == 1 {
+			return saved, err
+		}
+	}
+}
+
 // DeleteSchedule leaves runs that have started to finish.
 func (c *Client) DeleteSchedule(ctx context.Context, project events.ProjectName, name events.ScheduleName) error {
 	return remove(ctx, c, schedulePath(project, name), none{})
@@ -44,8 +65,8 @@ func (c *Client) ResumeSchedule(ctx context.Context, project events.ProjectName,
 }
 
 // TriggerSchedule runs the schedule now.
-func (c *Client) TriggerSchedule(ctx context.Context, project events.ProjectName, name events.ScheduleName) (wire.Started, error) {
-	return post[wire.Started](ctx, c, schedulePath(project, name)+"/trigger", none{})
+func (c *Client) TriggerSchedule(ctx context.Context, project events.ProjectName, name events.ScheduleName, options wire.RunOptions) (wire.Started, error) {
+	return post[wire.Started](ctx, c, schedulePath(project, name)+"/trigger", options)
 }
 
 // Backfill runs, or previews, a schedule's occurrences in a past range.

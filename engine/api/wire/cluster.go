@@ -36,20 +36,20 @@ type Member struct {
 type Firing struct {
 	Held    bool              `json:"held"`
 	Hold    *projections.Hold `json:"hold,omitempty"`
-	Overdue []Overdue         `json:"overdue" doc:"The schedules whose time has passed, longest first; at most 1000"`
-	More    bool              `json:"more,omitempty" doc:"There are more overdue schedules than are listed"`
+	Overdue int               `json:"overdue" doc:"How many schedules are past their time"`
+	CatchUp []CatchUp         `json:"catch_up" doc:"The first 1000 of them, longest overdue first"`
 	// Unreconciled hosts may have started work that a restored journal lacks.
 	Unreconciled []events.HostID `json:"unreconciled_hosts,omitempty" doc:"Hosts that have not yet said what they did since the backup"`
 }
 
-// Overdue is a schedule with occurrences that have not been settled.
-type Overdue struct {
-	Project     events.ProjectName  `json:"project"`
-	Schedule    events.ScheduleName `json:"schedule"`
-	Occurrences int                 `json:"occurrences"`
-	FirstDue    time.Time           `json:"first_due_at"`
-	LastDue     time.Time           `json:"last_due_at"`
-	Fires       bool                `json:"fires" doc:"Whether its catch-up policy would fire the last of them"`
+// CatchUp is what a schedule would do if firing were released now.
+type CatchUp struct {
+	Project  events.ProjectName  `json:"project"`
+	Schedule events.ScheduleName `json:"schedule"`
+	DueAt    time.Time           `json:"due_at"`
+	Missed   int                 `json:"missed" doc:"Earlier occurrences, which are only recorded"`
+	Skip     events.Reason       `json:"skip,omitempty" doc:"Why it would not run"`
+	Message  string              `json:"message,omitempty"`
 }
 
 // FiringHold stops all firing by hand.

@@ -57,6 +57,12 @@ type RouteQuery struct {
 	Path   string `query:"path"`
 }
 
+// EndpointRemoval names an endpoint to delete.
+type EndpointRemoval struct {
+	RouteQuery
+	Removal
+}
+
 // Card is a unit of work on the board.
 type Card struct {
 	ID events.CardID `json:"id"`
@@ -82,7 +88,7 @@ func CardOf(c *projections.Card) Card {
 	}
 }
 
-// CardQuery selects cards: people's that are on the board, oldest first; then those of live steps; then closed ones, newest first.
+// CardQuery selects cards, which are listed newest first.
 type CardQuery struct {
 	Paging
 	Status events.CardStatus `query:"status,omitempty" enum:"open,waiting,claimed,done,failed,dropped"`
@@ -90,10 +96,11 @@ type CardQuery struct {
 
 // CardClaim asks for the oldest open card that fits, or for one by its id.
 type CardClaim struct {
-	Card      events.CardID      `json:"card_id,omitempty" doc:"A card to claim; claiming one's own again renews its lease"`
-	Profile   events.ProfileName `json:"profile,omitempty" doc:"Also take cards meant for this profile"`
-	Repo      events.RepoName    `json:"repo,omitempty" doc:"Also take cards for this repository"`
-	LeaseSecs int                `json:"lease_secs,omitempty" doc:"The card returns to the board after this long"`
+	Card      events.CardID      `json:"card_id,omitempty" doc:"A card to claim"`
+	Renew     bool               `json:"renew,omitempty" doc:"Extend the lease on card_id, which the caller holds"`
+	Profile   events.ProfileName `json:"profile,omitempty" doc:"Pass over cards meant for another profile"`
+	Repo      events.RepoName    `json:"repo,omitempty" doc:"Pass over cards for another repository"`
+	LeaseSecs int                `json:"lease_secs,omitempty" doc:"The card returns to the board after this long; default 1800"`
 }
 
 // CardResult closes a card.

@@ -9,8 +9,10 @@ import (
 
 // NewHost asks for a host's join token.
 type NewHost struct {
-	ID       events.HostID        `json:"id"`
-	Projects []events.ProjectName `json:"projects,omitempty" doc:"The projects it may serve; default [default]"`
+	ID          events.HostID        `json:"id"`
+	Projects    []events.ProjectName `json:"projects,omitempty" doc:"The projects it may serve; default [default]"`
+	AllProjects bool                 `json:"all_projects,omitempty" doc:"It may serve every project, now and later"`
+	Rejoin      bool                 `json:"rejoin,omitempty" doc:"If the host exists, replace its token, and its projects if any are given"`
 }
 
 // JoinedHost is the only time that a join token is shown.
@@ -66,6 +68,7 @@ type Sandbox struct {
 
 // EligibilityQuery describes some work.
 type EligibilityQuery struct {
+	Paging
 	Profile events.ProfileName `query:"profile,omitempty" doc:"A profile, or with kind crew, a crew"`
 	Kind    events.WorkKind    `query:"kind,omitempty" enum:"profile,crew,script" doc:"Default profile"`
 	Repo    events.RepoName    `query:"repo,omitempty"`

@@ -117,7 +117,9 @@ type RunQuery struct {
 	Paging
 	Before       string                `query:"before,omitempty" doc:"Only runs that started before this RFC 3339 instant, or before the run with this id"`
 	Status       events.Status         `query:"status,omitempty" enum:"running,succeeded,failed,skipped"`
+	Phase        projections.Phase     `query:"phase,omitempty" enum:"queued,waiting,dispatched,running,unknown,done"`
 	Schedule     events.ScheduleName   `query:"schedule,omitempty"`
+	Host         events.HostID         `query:"host,omitempty" doc:"The host that keeps host_schedule_id"`
 	HostSchedule events.HostScheduleID `query:"host_schedule_id,omitempty"`
 }
 
@@ -129,8 +131,7 @@ type NewRun struct {
 
 // RunOptions say how to run a target by hand.
 type RunOptions struct {
-	Inputs events.JSON `json:"inputs,omitempty" doc:"A JSON object; default {}"`
-	events.Execution
+	Inputs events.JSON `json:"inputs,omitempty" doc:"A JSON object; default {}, or the schedule's"`
 }
 
 // Started names the run that a request created.

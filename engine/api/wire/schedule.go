@@ -36,7 +36,7 @@ type Schedule struct {
 	LastSuccessAt time.Time                   `json:"last_success_at,omitzero"`
 	Recent        []events.Status             `json:"recent,omitempty" doc:"The latest results, oldest first"`
 	Alerts        []projections.StandingAlert `json:"alerts,omitempty"`
-	ActiveRuns    int                         `json:"active_runs,omitempty"`
+	ActiveRuns    int                         `json:"active_runs,omitempty" doc:"Left out of the answer to a change, as is queued_runs"`
 	QueuedRuns    int                         `json:"queued_runs,omitempty"`
 }
 
@@ -65,6 +65,11 @@ func (s Schedule) Draft() events.ScheduleDraft {
 		OnOverlap: s.OnOverlap, QueueCap: OrZero(s.QueueCap), MaxAttempts: s.MaxAttempts,
 		RetryBackoffSecs: s.RetryBackoffSecs, CatchUp: s.CatchUp, Options: s.Options,
 	}}.Draft()
+}
+
+// Precondition keeps a replacement from overwriting an edit that its sender has not seen.
+type Precondition struct {
+	UpdatedAt time.Time `query:"if_updated_at,omitempty" doc:"Refuse with 409 unless the schedule's updated_at is still this"`
 }
 
 // ScheduleQuery selects schedules, which are listed by name.
@@ -103,7 +108,7 @@ type Upcoming struct {
 type Backfill struct {
 	From    time.Time `json:"from"`
 	To      time.Time `json:"to" doc:"Both ends are included"`
-	Limit   int       `json:"limit,omitempty" doc:"Refuse if there are more occurrences than this"`
+	MaxRuns int       `json:"max_runs,omitempty" doc:"Refuse a range with more occurrences; default 100, at most 10000"`
 	Preview bool      `json:"preview,omitempty" doc:"List the occurrences and start nothing"`
 }
 

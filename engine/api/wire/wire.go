@@ -88,6 +88,11 @@ type Page[T any] struct {
 	Next  string
 }
 
+// Removal says how to delete something.
+type Removal struct {
+	Force bool `query:"force,omitempty" doc:"Delete it although it is in use"`
+}
+
 // TimeOrNull is nil for the zero time, which means never.
 func TimeOrNull(t time.Time) *time.Time {
 	if t.IsZero() {
