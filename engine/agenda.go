@@ -40,7 +40,7 @@ func (e *Engine) settle() {
 	for e.broken == nil {
 		if e.surveys.wokenAt != e.state.FleetVersion {
 			e.surveys.wokenAt = e.state.FleetVersion
-			for _, line := range e.state.ParkedLines() {
+			for _, line := range e.state.WaitLines() {
 				e.consider(line.First())
 			}
 		}
@@ -57,7 +57,7 @@ func (e *Engine) settle() {
 	}
 }
 
-// offerRoom follows anything that may let a host take more.
+// offerRoom follows the end of work on a host. Settle notices other changes in the fleet by itself.
 func (e *Engine) offerRoom(h *projections.Host) {
 	for line := range e.state.RoomLines(h) {
 		e.consider(line.First())

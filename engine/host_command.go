@@ -57,7 +57,6 @@ func (c JoinHost) decide(e *Engine) ([]events.ProjectName, error) {
 	}
 	if h == nil || c.AllProjects != h.AllProjects || !c.AllProjects && !slices.Equal(projects, h.Granted) {
 		e.emit(&events.HostJoined{About: e.aboutHost(c.ID), Projects: projects, AllProjects: c.AllProjects})
-		e.offerRoom(e.state.Hosts[c.ID])
 	}
 	if c.Hash != "" && e.state.Tokens[c.Hash] == nil {
 		e.revokeHost(c.ID)
@@ -143,7 +142,6 @@ func (c DrainHost) decide(e *Engine) (Done, error) {
 	return onHost(e, c.ID, func(h *projections.Host) (Done, error) {
 		if c.Drained != (h.Drained != nil) {
 			e.emit(&events.HostDrained{About: e.aboutHost(h.ID), Drained: c.Drained})
-			e.offerRoom(h)
 		}
 		return Done{}, nil
 	})

@@ -3,7 +3,6 @@ package engine_test
 import (
 	"bytes"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -143,18 +142,22 @@ func (l *leader) advanceSnapshot(seq uint64) {
 	}
 }
 
-// checkJournal requires a clean audit, and that the leader's state, a full replay, and snapshot plus tail are all the same.
 func (l *leader) checkJournal() {
-	if l.writing != nil {
-		l.writing.Close()
-		l.writing, l.partial = nil, nil
-	}
 	checker := check.New()
 	for i, c := range l.journal {
 		checker.Commit(uint64(i+1), c.at, c.events())
 	}
 	if err := checker.Findings().Err(); err != nil {
 		l.tb.Errorf("the audit objects: %v", err)
+	}
+	l.checkReplay()
+}
+
+// checkReplay requires that the leader's state, a full replay, and snapshot plus tail are all the same.
+func (l *leader) checkReplay() {
+	if l.writing != nil {
+		l.writing.Close()
+		l.writing, l.partial = nil, nil
 	}
 	want := describe(l.recover(nil))
 	for name, state := range map[string]*projections.State{"the leader's state": l.state, "snapshot plus tail": l.recover(l.snapshot)} {
@@ -187,7 +190,7 @@ func describe(state *projections.State) []string {
 	for _, h := range state.Fleet {
 		fmt.Fprintln(&text, h.ID, h.Used, h.Unanswered.Len(), h.Unheard.Len(), h.Projects, h.ScheduleCount())
 	}
-	for key, line := range maps.Collect(state.WaitLines()) {
+	for key, line := range state.WaitLines() {
 		fmt.Fprintln(&text, key, line.Len(), line.First().Order)
 	}
 	for id, run := range state.Runs {

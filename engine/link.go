@@ -188,7 +188,6 @@ func (e *Engine) takeOffer(h *projections.Host, offer *events.Offer) {
 	was, _ := events.Marshal(h.Offer)
 	if is, _ := events.Marshal(offer); !bytes.Equal(was, is) {
 		e.emit(&events.HostOffered{About: events.About{Host: h.ID}, Offer: *offer})
-		e.offerRoom(h)
 	}
 }
 
@@ -201,7 +200,7 @@ func (e *Engine) keepUpWith(h *projections.Host, c *contact, arrived bool) {
 			}
 		}
 	}
-	if arrived || e.reached(h.FullUntil) {
+	if e.reached(h.FullUntil) {
 		e.offerRoom(h)
 	}
 	if all := arrived || c.resentAt.IsZero(); all || e.now.Sub(c.resentAt).Abs() >= resendEvery {

@@ -18,7 +18,7 @@ func (e *Engine) place(step *projections.Step, recheck bool) {
 	}
 	p, line, waited := e.state.Projects[run.Project], e.state.WaitLine(step), step.WaitsFor()
 	e.seekHost(p, step, recheck)
-	if step.WaitsFor() != waited && line != &p.Deferred {
+	if step.WaitsFor() != waited {
 		e.consider(line.First())
 	}
 	e.offerSlot(p)

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -18,6 +19,9 @@ func (e *Engine) takeReport(h *projections.Host, report *events.Report, answers 
 	d := h.Work[report.Dispatch]
 	if d != nil && d.Ledger != h.Ledger {
 		d = nil
+	}
+	if !storable(report) {
+		return answers
 	}
 	about, fresh := events.About{Host: h.ID}, report.Number > h.LastReport
 	switch {
@@ -46,6 +50,24 @@ func (e *Engine) takeReport(h *projections.Host, report *events.Report, answers 
 		e.workStarted(d, report.Started)
 	}
 	return answers
+}
+
+// storable reports whether each time in the report can be written in UTC and read back.
+func storable(report *events.Report) bool {
+	times := append(make([]time.Time, 0, 10), report.Started)
+	if ended := report.Ended; ended != nil {
+		times = append(times, ended.StartedAt, ended.FinishedAt)
+	}
+	if fired := report.Fired; fired != nil {
+		times = append(times, fired.DueAt, fired.FiredAt, fired.NextRunAt)
+	}
+	if missed := report.Missed; missed != nil {
+		times = append(times, missed.From, missed.To, missed.NextRunAt)
+	}
+	if held := report.Holds; held != nil {
+		times = append(times, held.NextRunAt)
+	}
+	return !slices.ContainsFunc(times, func(t time.Time) bool { return events.CheckInstant("", t) != nil })
 }
 
 func (e *Engine) recall(h *projections.Host, id events.DispatchID) {

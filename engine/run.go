@@ -95,7 +95,7 @@ func (e *Engine) stopRun(run *projections.Run, ending events.Ending) {
 		e.concludeIfOver(run)
 		return
 	}
-	if e.by == "" && !slices.ContainsFunc(run.Steps, (*projections.Step).OnHost) {
+	if e.by == "" && !slices.ContainsFunc(run.Steps, func(s *projections.Step) bool { return s.OnHost() || s.Wait != nil }) {
 		e.finishRun(run, ending)
 		return
 	}

@@ -40,7 +40,6 @@ func (c SaveSandbox) decide(e *Engine) (Done, error) {
 	e.emit(&events.SandboxSaved{About: e.aboutHost(spec.ID), Spec: spec})
 	h = e.state.Hosts[spec.ID]
 	e.followMaintenance(h)
-	e.offerRoom(h)
 	if !c.Replace {
 		e.launch(h)
 	}
@@ -153,7 +152,6 @@ func (e *Engine) wakeSandbox(h *projections.Host) {
 		return
 	}
 	e.followMaintenance(h)
-	e.offerRoom(h)
 }
 
 func (e *Engine) followMaintenance(h *projections.Host) {

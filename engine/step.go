@@ -63,8 +63,10 @@ func (e *Engine) abandon(step *projections.Step) events.OfDispatch {
 }
 
 func (e *Engine) recordEnd(step *projections.Step, finished *events.StepFinished) {
-	p := e.state.Projects[step.Run().Project]
+	p, line := e.state.Projects[step.Run().Project], e.state.WaitLine(step)
 	e.emit(finished)
+	// The step may have been on the agenda for its whole line.
+	e.consider(line.First())
 	e.offerLocks(p, step.Locks)
 	e.offerSlot(p)
 }

@@ -32,10 +32,14 @@ type world struct {
 // newWorld starts at noon on Monday 2027-01-04 unless given another time.
 func newWorld(t *testing.T, start ...string) *world {
 	t.Parallel()
-	w := &world{t: t, hosts: map[events.HostID]*machine{}}
-	w.leader = newLeader(t, instant(append(start, "2027-01-04T12:00:00Z")[0]))
-	w.deliver(w.lead(engine.Term{}))
+	w := startWorld(t, append(start, "2027-01-04T12:00:00Z")[0])
 	t.Cleanup(w.checkJournal)
+	return w
+}
+
+func startWorld(t *testing.T, start string) *world {
+	w := &world{leader: newLeader(t, instant(start)), t: t, hosts: map[events.HostID]*machine{}}
+	w.deliver(w.lead(engine.Term{}))
 	return w
 }
 

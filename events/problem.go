@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/belfry/belfry/events/trigger"
 )
@@ -71,6 +72,14 @@ func checkRange[N int | float64](field string, value, least, most N) error {
 		return nil
 	}
 	return Problemf(Invalid, field, "%v is outside %v to %v", value, least, most).Try("give a value in that range")
+}
+
+// CheckInstant reports a time that could not be stored. The zero time means none.
+func CheckInstant(field string, t time.Time) error {
+	if year := t.UTC().Year(); !t.IsZero() && (year < 1900 || year > 9000) {
+		return Problemf(Invalid, field, "the year %d is outside 1900 to 9000", year).Try("check the date")
+	}
+	return nil
 }
 
 func checkOneOf[S ~string](field string, value S, allowed ...S) error {

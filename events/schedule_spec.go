@@ -108,7 +108,8 @@ func (d ScheduleDraft) Spec(defaultZone string, now time.Time) (ScheduleSpec, er
 		}
 	}
 	return spec, first(
-		Within("name", d.Name.Check()), Within("trigger", badTrigger), Within("target", badTarget), badInputs,
+		Within("name", d.Name.Check()), Within("trigger", badTrigger), CheckInstant("trigger.at", spec.Trigger.At),
+		Within("target", badTarget), badInputs,
 		checkOneOf("on_overlap", spec.OnOverlap, OverlapSkip, OverlapQueue, OverlapParallel, OverlapReplace),
 		badCap,
 		checkRange("max_attempts", spec.MaxAttempts, 1, 10),
@@ -139,6 +140,7 @@ func (o Options) normalize(zone string) (Options, error) {
 		o.RetryBackoff = ""
 	}
 	return o, first(badExecution, badBlackout, badCode, badBackoff,
+		CheckInstant("start_at", o.StartAt), CheckInstant("end_at", o.EndAt),
 		checkLength("description", len(o.Description), MaxTextBytes, "bytes"),
 		checkRange("pause_after_failures", o.PauseAfterFailures, 0, 100000),
 		checkRange("max_runs_per_day", o.MaxRunsPerDay, 0, 100000),

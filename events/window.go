@@ -47,7 +47,7 @@ func (w Window) normalize(zone string) (Window, error) {
 		if w.From.IsZero() || !w.To.After(w.From) {
 			return w, Problemf(Invalid, "to", "a range needs a from and a later to").Try("give both, in RFC 3339")
 		}
-		return Window{From: w.From.UTC(), To: w.To.UTC()}, nil
+		return Window{From: w.From.UTC(), To: w.To.UTC()}, first(CheckInstant("from", w.From), CheckInstant("to", w.To))
 	}
 	return w, Problemf(Invalid, "", "mixes kinds of window").Try("give cron and duration_secs, or date, or from and to")
 }

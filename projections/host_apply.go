@@ -142,7 +142,9 @@ func (s *State) endDispatch(of *events.OfDispatch, outcome events.Outcome) {
 	d := h.Work[of.Dispatch]
 	h.indexDispatch(d, false)
 	delete(h.Work, d.ID)
-	h.FullUntil = time.Time{}
+	if d.Ledger == h.Ledger {
+		h.FullUntil = time.Time{}
+	}
 	if schedule := h.Schedules[d.HostSchedule]; schedule != nil {
 		schedule.noteOutcome(of.Run, cmp.Or(outcome, events.OutcomeError))
 	}

@@ -132,7 +132,7 @@ func (h *Host) needs(now time.Time) (needs []Need) {
 }
 
 func (s *State) waitNeeds(sees func(events.ProjectName) bool) (needs []Need) {
-	for key, line := range s.ParkedLines() {
+	for key, line := range s.waiting.parked {
 		if sees(key.Project) && key.Reason != events.Draining && key.Reason != events.Launching {
 			step := line.First()
 			needs = append(needs, Need{

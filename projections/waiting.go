@@ -3,6 +3,7 @@ package projections
 import (
 	"iter"
 	"maps"
+	"slices"
 
 	"github.com/belfry/belfry/events"
 )
@@ -52,13 +53,12 @@ func (w waiting) set(step *Step, present bool) {
 	}
 }
 
-// WaitLine returns the line in which a step stands, or nil.
+// WaitLine returns the line in which a step waits for a machine or for room, or nil.
 func (s *State) WaitLine(step *Step) *Line[*Step] {
-	switch key := (WaitKey{step.Demand(), step.WaitsFor()}); key.Reason {
-	case "", events.WaitLock:
+	if step.Phase != Waiting {
 		return nil
-	case events.WaitConcurrency, events.WaitHold:
-		return &step.run.project.Deferred
+	}
+	switch key := (WaitKey{step.Demand(), step.Wait.Reason}); key.Reason {
 	case events.DeferredCapacity:
 		return s.waiting.forRoom[key.ability()][key]
 	default:
@@ -66,16 +66,17 @@ func (s *State) WaitLine(step *Step) *Line[*Step] {
 	}
 }
 
-// ParkedLines yields the groups that wait for a machine, in no order.
-func (s *State) ParkedLines() iter.Seq2[WaitKey, *Line[*Step]] { return maps.All(s.waiting.parked) }
-
 // WaitLines yields every group that waits for a machine or for room, in no order.
 func (s *State) WaitLines() iter.Seq2[WaitKey, *Line[*Step]] {
-	all := maps.Clone(s.waiting.parked)
-	for _, groups := range s.waiting.forRoom {
-		maps.Copy(all, groups)
+	return func(yield func(WaitKey, *Line[*Step]) bool) {
+		for _, groups := range slices.AppendSeq([]map[WaitKey]*Line[*Step]{s.waiting.parked}, maps.Values(s.waiting.forRoom)) {
+			for key, line := range groups {
+				if !yield(key, line) {
+					return
+				}
+			}
+		}
 	}
-	return maps.All(all)
 }
 
 // RoomLines yields the groups that wait for room and that this host might serve, in no order.

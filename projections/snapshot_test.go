@@ -1,0 +1,133 @@
+package projections_test
+
+import (
+	"bytes"
+	"fmt"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/trigger"
+	"github.com/belfry/belfry/projections"
+)
+
+var noon = time.Date(2027, 1, 4, 12, 0, 0, 0, time.UTC)
+
+// apply goes through the event's line, as a reader of the journal does.
+func apply(tb testing.TB, state *projections.State, event events.Event) {
+	tb.Helper()
+	line, err := events.AppendLine(nil, event)
+	if err == nil {
+		event, err = events.Decode(line)
+	}
+	if err == nil {
+		err = state.Apply(noon, event)
+	}
+	if err != nil {
+		tb.Fatal(err)
+	}
+}
+
+func about(i int) events.About {
+	return events.About{Project: events.DefaultProject, Schedule: events.ScheduleName(fmt.Sprintf("nightly-%07d", i))}
+}
+
+func created(i int) events.Event {
+	return &events.ScheduleCreated{
+		About: about(i), ID: events.DeriveID[events.ScheduleID]("", int64(i)), Arming: events.Arming{NextDue: noon.Add(time.Duration(i) * time.Second), Armed: 1},
+		Spec: events.ScheduleSpec{
+			Trigger: trigger.Trigger{Kind: trigger.Cron, Cron: fmt.Sprint(i%60, " 2 * * *"), Timezone: "UTC"},
+			Target:  events.Target{Kind: events.TargetProfile, Name: "backup"}, Inputs: events.EmptyObject, Enabled: true,
+			Policy: events.Policy{OnOverlap: events.OverlapSkip, MaxAttempts: 1, RetryBackoffSecs: 60, CatchUp: true},
+		},
+	}
+}
+
+func withSchedules(tb testing.TB, n int) *projections.State {
+	state := projections.New()
+	apply(tb, state, &events.ProjectCreated{About: events.About{Project: events.DefaultProject}})
+	for i := range n {
+		apply(tb, state, created(i))
+	}
+	return state
+}
+
+func snapshot(tb testing.TB, state *projections.State, betweenParts func()) (whole []byte) {
+	snap := state.StartSnapshot()
+	for more := true; more; betweenParts() {
+		part, next, err := snap.Next()
+		if err != nil {
+			tb.Fatal(err)
+		}
+		whole, more = append(whole, part...), next
+	}
+	return whole
+}
+
+func TestSnapshotIsOfItsStartWhateverChangesMeanwhile(t *testing.T) {
+	const n = 2200
+	state, parts := withSchedules(t, n), 0
+	want := snapshot(t, state, func() {})
+	changing := snapshot(t, state, func() {
+		parts++
+		for _, i := range []int{parts * 3, n - parts*3} { // behind the walk, and ahead of it
+			apply(t, state, &events.SchedulePaused{About: about(i)})
+			apply(t, state, &events.ScheduleDeleted{About: about(i + 1)})
+			apply(t, state, &events.ScheduleDeleted{About: about(i + 2)})
+			apply(t, state, created(i+2))
+		}
+	})
+	loaded, err := projections.Load(bytes.NewReader(changing))
+	if err != nil || parts < 3 {
+		t.Fatalf("%d parts: %v", parts, err)
+	}
+	if !bytes.Equal(snapshot(t, loaded, func() {}), want) {
+		t.Fatal("the snapshot holds changes made after it began")
+	}
+}
+
+func TestDamagedSnapshotsAreRefused(t *testing.T) {
+	whole := string(snapshot(t, withSchedules(t, 2), func() {}))
+	for text, says := range map[string]string{
+		"": "unexpected EOF",
+		strings.TrimSuffix(whole, `{"end":true}`+"\n"):                    "unexpected EOF",
+		whole[:len(whole)/2]:                                              "snapshot line",
+		strings.Replace(whole, `"format":1`, `"format":99`, 1):            "its format is 99",
+		strings.Replace(whole, `"project":"default"`, `"project":"x"`, 1): `no project "x"`,
+	} {
+		if _, err := projections.Load(strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), says) {
+			t.Errorf("got %v, want %q", err, says)
+		}
+	}
+}
+
+func TestEveryEventIsAppliedOrRefusedWithoutPanic(t *testing.T) {
+	for _, kind := range events.Catalogue {
+		if err := projections.New().Apply(noon, kind.New()); err != nil && strings.Contains(err.Error(), "projection of") {
+			t.Error(err)
+		}
+	}
+}
+
+func heapInUse() float64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return float64(stats.HeapAlloc)
+}
+
+func BenchmarkLoad(b *testing.B) {
+	const n = 200_000
+	whole := snapshot(b, withSchedules(b, n), func() {})
+	before := heapInUse()
+	var state *projections.State
+	for b.Loop() {
+		state, _ = projections.Load(bytes.NewReader(whole))
+	}
+	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N)/n, "ns/schedule")
+	b.ReportMetric((heapInUse()-before)/float64(state.Projects[events.DefaultProject].ScheduleCount()), "bytes/schedule")
+	runtime.KeepAlive(whole)
+	runtime.KeepAlive(state)
+}
