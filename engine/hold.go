@@ -15,12 +15,19 @@ func init() {
 	register(ReleaseFiring{})
 }
 
-// HoldFiring is for a node that saw its clock leap. It must come before anything else in the round.
-type HoldFiring struct{ Detail string }
+// HoldFiring is an admin's brake. A node that saw its clock leap uses it too, before anything else in the round.
+type HoldFiring struct {
+	Detail string
+	ByHand bool
+}
 
 func (c HoldFiring) decide(e *Engine) (Done, error) {
 	if e.state.Hold == nil {
-		e.emit(&events.FiringHeld{Reason: events.HoldClockLeap, Detail: c.Detail})
+		held := &events.FiringHeld{Reason: events.HoldClockLeap, Detail: events.Clip(c.Detail)}
+		if c.ByHand {
+			held.By, held.Reason = e.by, events.HoldByHand
+		}
+		e.emit(held)
 	}
 	return Done{}, nil
 }

@@ -27,7 +27,7 @@ func (e *Engine) orderTo(h *projections.Host, bytes int) *events.HostOrder {
 	}
 	if !drafting {
 		open = draft{at: len(e.batch.Orders)}
-		e.addOrder(h.ID, h.Ledger, h.Boot)
+		e.addOrder(h.ID, h.Ledger, h.Boot).Home = h.HomeProject()
 	}
 	open.bytes += bytes
 	e.links.drafts[h.ID] = open

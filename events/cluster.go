@@ -38,6 +38,7 @@ type HoldReason string
 const (
 	HoldRestore   HoldReason = "restore"
 	HoldClockLeap HoldReason = "clock_leap"
+	HoldByHand    HoldReason = "by_hand"
 )
 
 // FiringHeld stops schedules, retries and new dispatches. Work on hosts goes on.

@@ -37,7 +37,7 @@ type HostMessage struct {
 	Logs []LogChunk `json:"logs,omitempty"`
 	// Reports are in the order of their numbers, from batch to batch too.
 	Reports []Report `json:"reports,omitempty"`
-	// Goodbye takes the host offline at once. This boot gets no more work.
+	// Goodbye takes the host offline at once. This boot gets no more work, but its batches are still taken.
 	Goodbye bool `json:"goodbye,omitempty"`
 	// Reconnected asks for all that is unanswered at once, as orders may have been lost.
 	Reconnected bool `json:"reconnected,omitempty"`
@@ -153,6 +153,8 @@ type HostOrder struct {
 	// Now is the engine's clock, by which deadlines and edit versions are read.
 	Now time.Time `json:"now"`
 	Ack uint64    `json:"ack,omitempty"`
+	// Home is the project of the runs that the host fires itself.
+	Home ProjectName `json:"home,omitempty"`
 	// Introduce asks for the offer. The batch in flight was not taken: send it again with one.
 	Introduce bool `json:"introduce,omitempty"`
 	// Rejected says why the engine will not have this daemon now. It keeps trying.

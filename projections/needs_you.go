@@ -75,10 +75,11 @@ func (p *Project) forgetUnplaced(schedule events.ScheduleName, target events.Tar
 }
 
 // NeedsYou lists what a person who sees these projects must act on, the widest trouble first.
+// One who sees the empty project sees the whole fleet.
 func (s *State) NeedsYou(now time.Time, sees func(events.ProjectName) bool) []Need {
 	needs := s.clockNeeds(now)
 	for _, h := range s.Fleet {
-		if slices.ContainsFunc(h.Granted, sees) {
+		if sees("") || slices.ContainsFunc(h.Projects, sees) {
 			needs = append(needs, h.needs(now)...)
 		}
 	}
