@@ -35,6 +35,10 @@ func (t *term) listenToHosts() error {
 			t.log.Debug("dropped a message from a host", "host", m.sender, "error", err)
 			return
 		}
+		// A batch may have waited in the outbox, but a heartbeat is always fresh.
+		if m.Batch == 0 && !m.SentAt.IsZero() {
+			t.skews.note(m.sender, m.SentAt.Sub(t.Now()))
+		}
 		if len(m.Logs) == 0 {
 			t.queue(m)
 			return

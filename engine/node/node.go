@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/belfry/belfry/engine"
+	"github.com/belfry/belfry/engine/doctor"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
 	"github.com/belfry/belfry/projections"
@@ -32,8 +33,10 @@ type Config struct {
 	Conn     *nats.Conn
 	Replicas int
 	// Sole promises that no other node can reach the journal, which spares heartbeats and checks for stale reads.
-	Sole   bool
-	Engine engine.Config
+	Sole bool
+	// ExternalNATS says that Conn leads to a NATS that Belfry did not set up.
+	ExternalNATS bool
+	Engine       engine.Config
 	// Secret is shared by all nodes. Sandboxes' tokens derive from it.
 	Secret string
 	// Pin names the servers' generated authority, if they use one.
@@ -41,7 +44,7 @@ type Config struct {
 	// Retain is how long commits are kept. Zero is for ever.
 	Retain time.Duration
 	// Quota bounds Dir. Zero leaves that to its disk.
-	Quota Size
+	Quota doctor.Size
 	// Getenv finds the addresses of webhooks and of the outside monitor.
 	Getenv func(string) string
 	// OnUnknownToken is a last chance to call SetAdminTokens before a token is refused.
@@ -94,13 +97,14 @@ type Node struct {
 	applied  mark           // the last message that the state reflects
 	known    mark           // the last message known to be stored
 	leader   atomic.Pointer[leadership]
-	disk     atomic.Pointer[Disk]
+	disk     atomic.Pointer[doctor.Disk]
 	keys     keyring
 	peers    peers
 	pulse    pulse
 	barriers barriers
 	archive  archive
 	rush     rush
+	skews    skews
 
 	requests    chan *request
 	beat        nudge
@@ -188,7 +192,7 @@ func (n *Node) open() (err error) {
 	if n.config.Sole {
 		return nil
 	}
-	return errors.Join(n.meetPeers(), n.serveForwarded())
+	return errors.Join(n.meetPeers(), n.serveForwarded(), n.serveCheckups())
 }
 
 // spawn runs a part of the node. If it fails, the node does.

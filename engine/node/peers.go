@@ -10,6 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/belfry/belfry/engine/doctor"
 	"github.com/belfry/belfry/events"
 )
 
@@ -36,7 +37,7 @@ type Peer struct {
 	Leading    bool            `json:"leading,omitempty"`
 	Seq        uint64          `json:"seq"`
 	Now        time.Time       `json:"now"`
-	Disk       Disk            `json:"disk"`
+	Disk       doctor.Disk     `json:"disk"`
 	// DefaultZone should be the same on all nodes.
 	DefaultZone string `json:"default_zone"`
 

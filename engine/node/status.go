@@ -2,9 +2,9 @@ package node
 
 import (
 	"context"
-	"fmt"
 	"time"
 
+	"github.com/belfry/belfry/engine/doctor"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/projections"
 )
@@ -75,27 +75,26 @@ const (
 	NeedServerClock projections.NeedKind = "server_clock"
 )
 
-// SkewLimit is a difference between clocks that is worth a person's attention.
-const SkewLimit = 2 * time.Second
+const replaceServer = "start it, or replace it with an empty server of the same name"
 
 // Needs lists the servers' own troubles, which go ahead of the state's in Needs you.
 func (n *Node) Needs() (needs []projections.Need) {
-	const makeRoom = "free some space there, or restart the server with --retain (such as --retain 90d) to trim old records"
+	add := func(kind projections.NeedKind, subject string, check doctor.Check) {
+		if check.Verdict != doctor.OK {
+			needs = append(needs, projections.Need{Kind: kind, Message: subject + " " + check.Detail, Remedy: check.Remedy})
+		}
+	}
 	for _, peer := range append([]Peer{n.self()}, n.peers.list()...) {
-		add := func(kind projections.NeedKind, remedy, message string, args ...any) {
-			needs = append(needs, projections.Need{Kind: kind, Message: fmt.Sprintf("server %s ", peer.Name) + fmt.Sprintf(message, args...), Remedy: remedy})
+		server, space := "server "+string(peer.Name), NeedDiskLow
+		if peer.Silent {
+			add(NeedServerDown, server, doctor.Warn(doctor.Replicas, "has not been heard from since %s", peer.Now.Format(time.RFC3339)).Try(replaceServer))
+			continue
 		}
-		switch {
-		case peer.Silent:
-			add(NeedServerDown, "start it, or replace it with an empty server of the same name", "has not been heard from since %s", peer.Now.Format(time.RFC3339))
-		case peer.Disk.Full():
-			add(NeedDiskFull, makeRoom, "has a full disk (%s free), so it records and fires nothing", peer.Disk.Free)
-		case peer.Disk.Low():
-			add(NeedDiskLow, makeRoom, "has %s free of %s, and stops recording when its disk is full", peer.Disk.Free, peer.Disk.Total)
+		if peer.Disk.Full() {
+			space = NeedDiskFull
 		}
-		if !peer.Silent && peer.Skew.Abs() > SkewLimit {
-			add(NeedServerClock, "run NTP on the servers", "has a clock that is %s off that of %s", peer.Skew.Abs().Round(time.Second), n.config.Name)
-		}
+		add(space, "the disk of "+server, peer.Disk.Check())
+		add(NeedServerClock, server+" is", doctor.Skew(peer.Skew, string(n.config.Name)))
 	}
 	return needs
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/belfry/belfry/engine/doctor"
 	"github.com/belfry/belfry/engine/node"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/trust"
@@ -43,7 +44,7 @@ type Config struct {
 	External External
 	TLS      TLS
 	Retain   time.Duration
-	Quota    node.Size
+	Quota    doctor.Size
 
 	// KeepAdminToken puts an admin token in the data directory even if the environment has one.
 	KeepAdminToken bool

@@ -9,6 +9,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/belfry/belfry/engine/doctor"
 	"github.com/belfry/belfry/engine/node"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/broker"
@@ -94,7 +95,7 @@ func (s *Server) reviveStore(ctx context.Context) {
 		if wait = time.Second; !s.embedded.Failed() {
 			continue
 		}
-		if disk, err := node.MeasureDisk(s.Data, 0); err != nil || disk.Full() {
+		if disk, err := doctor.MeasureDisk(s.Data, 0); err != nil || disk.Full() {
 			continue
 		}
 		s.config.Log.Warn("restarting NATS, which stopped using its store after a failed write")

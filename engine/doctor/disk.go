@@ -1,0 +1,66 @@
+package doctor
+
+import (
+	"fmt"
+	"io/fs"
+	"path/filepath"
+
+	"github.com/dustin/go-humanize"
+	"golang.org/x/sys/unix"
+)
+
+// Disk is the room that a node's data directory has.
+type Disk struct {
+	Free  Size `json:"free"`
+	Total Size `json:"total"`
+}
+
+// Size is a number of bytes.
+type Size int64
+
+func (s Size) String() string { return humanize.IBytes(uint64(s)) }
+
+// Full reports that only the reserve is left. Writes stop here and not at the last byte,
+// because NATS gives up on a store whose write failed, and trimming needs room too.
+func (d Disk) Full() bool { return d.Free < min(d.Total/16, 128<<20) }
+
+// Low reports that someone should act before the disk is Full.
+func (d Disk) Low() bool { return d.Free < min(d.Total/5, 4<<30) }
+
+// MeasureDisk looks at the file system that holds dir. With a quota, it also adds up the directory.
+func MeasureDisk(dir string, quota Size) (Disk, error) {
+	var stat unix.Statfs_t
+	if err := unix.Statfs(dir, &stat); err != nil {
+		return Disk{}, fmt.Errorf("measure the disk of %s: %w", dir, err)
+	}
+	d := Disk{Free: Size(stat.Bavail) * Size(stat.Bsize), Total: Size(stat.Blocks) * Size(stat.Bsize)}
+	if quota == 0 {
+		return d, nil
+	}
+	left := quota
+	// Files come and go during the walk; one that has gone takes no room.
+	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			if info, err := entry.Info(); err == nil {
+				left -= Size(info.Size())
+			}
+		}
+		return nil
+	})
+	if left < d.Free {
+		d = Disk{Free: max(left, 0), Total: quota}
+	}
+	return d, nil
+}
+
+// Check says how the disk stands.
+func (d Disk) Check() Check {
+	const makeRoom = "free some space there, or restart the server with --retain (such as --retain 90d) to trim old records"
+	switch {
+	case d.Full():
+		return Fail(Space, "is full (%s free), so the server records and fires nothing", d.Free).Try(makeRoom)
+	case d.Low():
+		return Warn(Space, "has %s free of %s; the server stops recording when it is full", d.Free, d.Total).Try(makeRoom)
+	}
+	return Pass(Space, "has %s free of %s", d.Free, d.Total)
+}
