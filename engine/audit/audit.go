@@ -1,0 +1,276 @@
+// Package audit turns the journal into answers: why something did or did not
+// run, how things stood at any time, what will fire, and whether the record can
+// be trusted. It only reads, and works alike on a server and on a file.
+package audit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"os"
+	"time"
+
+	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/journal"
+	"github.com/belfry/belfry/projections"
+	"github.com/belfry/belfry/projections/history"
+)
+
+// Auditor answers from one journal. A server's is safe for concurrent use.
+type Auditor struct {
+	journal history.Journal
+	now     func() time.Time
+	// progress hears how far a read of the journal has come.
+	progress func(wire.Progress)
+	*server
+	*archive
+}
+
+// server is what an Auditor has when the journal is live.
+type server struct {
+	view  history.View
+	live  *journal.Journal
+	shelf journal.Shelf
+	// turn lets one replay go on at a time, since each takes a core and a second copy of the state.
+	turn chan struct{}
+}
+
+// Live returns the Auditor of a running server. The shelf's snapshots, if there are any, shorten replays.
+func Live(view history.View, j *journal.Journal, shelf journal.Shelf, now func() time.Time) *Auditor {
+	return &Auditor{journal: j, now: now, server: &server{view, j, shelf, make(chan struct{}, 1)}}
+}
+
+// Reporting returns an Auditor that tells progress how far its long reads have come.
+func (a *Auditor) Reporting(progress func(wire.Progress)) *Auditor {
+	reporting := *a
+	reporting.progress = progress
+	return &reporting
+}
+
+func (a *Auditor) report(done, total uint64) {
+	if a.progress != nil {
+		a.progress(wire.Progress{Done: done, Total: total})
+	}
+}
+
+// Access is what a caller may see.
+type Access struct {
+	// Everything is for a server admin, or someone who holds a copy of the journal.
+	Everything bool
+	// Project and Role are otherwise those of the caller's token.
+	Project events.ProjectName
+	Role    events.Role
+}
+
+// head is the last commit that was acknowledged before the call. A file's may be unknown, and then it is zero.
+func (a *Auditor) head(ctx context.Context) (journal.Head, error) {
+	if a.server == nil {
+		return a.end, nil
+	}
+	err := a.view.Look(ctx, func(*projections.State) {})
+	for err == nil {
+		// A rebuild can empty the view at any time.
+		if head := a.view.History.Head(); head.Seq > 0 {
+			return head, a.view.History.Wait(ctx, head.Seq)
+		}
+		err = a.view.History.Wait(ctx, 1)
+	}
+	return journal.Head{}, err
+}
+
+// takeTurn waits for any other long read on a server.
+func (a *Auditor) takeTurn(ctx context.Context) (done func(), err error) {
+	if a.server == nil {
+		return func() {}, nil
+	}
+	select {
+	case a.turn <- struct{}{}:
+		return func() { <-a.turn }, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// decoded yields the commits after from. On a server it keeps to one core, and leaves the rest for firing.
+func (a *Auditor) decoded(ctx context.Context, from journal.Head) iter.Seq2[history.Commit, error] {
+	if a.server == nil {
+		return history.Commits(ctx, a.journal, from)
+	}
+	return func(yield func(history.Commit, error) bool) {
+		for raw, err := range a.live.Commits(ctx, from) {
+			var commit history.Commit
+			if err == nil {
+				commit, err = history.DecodeOne(raw)
+			}
+			if !yield(commit, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+// base is the commit after which the journal's record starts.
+func (a *Auditor) base(ctx context.Context) (journal.SnapshotHeader, error) {
+	base, err := a.journal.Base(ctx)
+	if errors.Is(err, journal.ErrNoSnapshot) {
+		return journal.SnapshotHeader{}, nil
+	}
+	if err != nil {
+		return journal.SnapshotHeader{}, err
+	}
+	return base.SnapshotHeader, base.Close()
+}
+
+// archive is what an Auditor has when the journal is a file.
+type archive struct {
+	end    journal.Head
+	closer io.Closer
+	// scratch holds the views that are made from the file when a question first needs them.
+	scratch string
+	made    history.View
+	endsAt  time.Time
+}
+
+// Open returns the Auditor of an export or a backup. For it, now is the time of the last commit.
+func Open(path string) (*Auditor, error) {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s is not a file; give one that `belfry audit export` or `belfry backup` wrote", path)
+	}
+	var source journal.Source
+	file := new(archive)
+	if backup, err := journal.OpenBackup(path); err == nil {
+		source, file.end, file.closer = backup, backup.Head, backup
+	} else if !errors.Is(err, journal.ErrNotBackup) {
+		return nil, err
+	} else {
+		export, err := openExport(func() (io.ReadCloser, error) { return os.Open(path) })
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+		source, file.end, file.closer = export, export.Head, export
+	}
+	return &Auditor{journal: &forward{Source: source}, now: func() time.Time { return file.endsAt }, archive: file}, nil
+}
+
+// Close releases a file, and the views made from it.
+func (a *Auditor) Close() (err error) {
+	if a.archive == nil {
+		return nil
+	}
+	if a.made.History != nil {
+		err = a.made.History.Close()
+	}
+	a.journal.(*forward).rewind()
+	return errors.Join(err, a.closer.Close(), os.RemoveAll(a.scratch))
+}
+
+// views returns the state and the history at the journal's end.
+func (a *Auditor) views(ctx context.Context) (view history.View, err error) {
+	if a.server != nil {
+		return a.view, nil
+	}
+	if a.made.History != nil {
+		return a.made, nil
+	}
+	state, base, err := history.Start(ctx, a.journal)
+	if err == nil && a.scratch == "" {
+		a.scratch, err = os.MkdirTemp("", "belfry-audit-")
+	}
+	if err == nil {
+		view.History, err = history.Open(ctx, history.Config{Dir: a.scratch, Journal: a.journal})
+	}
+	if err != nil {
+		return view, err
+	}
+	if err := a.fill(ctx, view.History, state, base); err != nil {
+		return view, errors.Join(err, view.History.Close())
+	}
+	view.Read = func(_ context.Context, read func(*projections.State) error) error { return read(state) }
+	a.made, a.endsAt = view, state.Position.At
+	return view, nil
+}
+
+func (a *Auditor) fill(ctx context.Context, h *history.History, state *projections.State, base journal.Head) error {
+	if err := h.CatchUp(ctx, base.Seq); err != nil {
+		return err
+	}
+	for commit, err := range a.decoded(ctx, base) {
+		var finished projections.Finished
+		if err == nil {
+			finished, err = history.Fold(state, commit)
+		}
+		if err == nil {
+			err = h.Add(ctx, commit, finished)
+		}
+		if err != nil {
+			return err
+		}
+		a.report(commit.Seq, a.end.Seq)
+	}
+	return nil
+}
+
+// forward gives single commits from a source that can only be read in order. Asking in order costs one pass.
+type forward struct {
+	journal.Source
+	next func() (journal.Commit, error, bool)
+	stop func()
+	last journal.Commit
+}
+
+func (f *forward) rewind() {
+	if f.stop != nil {
+		f.stop()
+	}
+	f.next, f.stop, f.last = nil, nil, journal.Commit{}
+}
+
+func (f *forward) Commit(ctx context.Context, seq uint64) (journal.Commit, error) {
+	if f.next == nil || seq < f.last.Seq {
+		f.rewind()
+		var from journal.Head
+		if base, err := f.Base(ctx); err == nil {
+			from = base.Head
+			base.Close()
+		}
+		if seq <= from.Seq {
+			return journal.Commit{}, journal.ErrTrimmed
+		}
+		f.next, f.stop = iter.Pull2(journal.NewChain(from).Commits(f.Messages(ctx, from.Seq)))
+	}
+	for f.last.Seq < seq {
+		commit, err, more := f.next()
+		if err != nil || !more {
+			f.rewind()
+			return journal.Commit{}, errors.Join(fmt.Errorf("commit %d cannot be read", seq), err)
+		}
+		f.last = commit
+	}
+	return f.last, nil
+}
+
+// Rebuild makes a server's history anew from the journal.
+func (a *Auditor) Rebuild(ctx context.Context) (wire.Rebuilt, error) {
+	done, err := a.takeTurn(ctx)
+	if err != nil {
+		return wire.Rebuilt{}, err
+	}
+	defer done()
+	err = a.view.History.Rebuild(ctx)
+	return wire.Rebuilt{Head: a.view.History.Head()}, err
+}
+
+func noProject(name events.ProjectName) error {
+	return events.Problemf(events.NotFound, "", "there is no project %.100q", name).Try("check it against the list of projects")
+}
+
+// listLimit is how many items a list may have.
+func listLimit(asked int) int {
+	if asked <= 0 {
+		return wire.MaxPage
+	}
+	return asked
+}

@@ -1,0 +1,144 @@
+package audit
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/projections"
+)
+
+// thing is something in a project that a diff can list.
+type thing struct{ kind, name string }
+
+var kindOrder = []string{"fleet", "project", "script", "workflow", "endpoint", "schedule", "host", "host_schedule", "run"}
+
+// facts has each thing as JSON, without what changes at every fire.
+type facts map[thing][]byte
+
+func note[Name ~string, T any](all facts, kind string, name Name, fact T) {
+	all[thing{kind, string(name)}], _ = events.Marshal(fact) // What a snapshot can hold always encodes.
+}
+
+func factsOf(s *projections.State, project events.ProjectName, prefix string) facts {
+	all := facts{}
+	note(all, "fleet", "", struct {
+		Leader events.NodeName   `json:"leader"`
+		Hold   *projections.Hold `json:"hold,omitempty"`
+	}{s.Leader.Node, s.Hold})
+	p := s.Projects[project]
+	if p == nil {
+		return all
+	}
+	note(all, "project", project, struct {
+		events.Settings
+		Paused *projections.Pause `json:"paused,omitempty"`
+	}{p.Settings, p.Paused})
+	type versioned struct {
+		Version events.Digest `json:"version"`
+		By      events.Actor  `json:"saved_by"`
+	}
+	for name, script := range p.Scripts {
+		note(all, "script", name, versioned{script.Version, script.UpdatedBy})
+	}
+	for name, workflow := range p.Workflows {
+		note(all, "workflow", name, versioned{workflow.Version, workflow.UpdatedBy})
+	}
+	for name, endpoint := range p.Endpoints {
+		fact := struct {
+			events.EndpointSpec
+			Published versioned `json:"published,omitzero"`
+		}{EndpointSpec: endpoint.Spec}
+		if published := endpoint.Published; published != nil {
+			fact.Published = versioned{published.Plan.Version, published.By}
+		}
+		note(all, "endpoint", name, fact)
+	}
+	for schedule := range schedulesOf(p, prefix) {
+		spec := schedule.Spec()
+		spec.Enabled = schedule.Enabled()
+		note(all, "schedule", schedule.Name, spec)
+	}
+	for _, h := range s.Fleet {
+		if h.Serves(project) {
+			noteHost(all, h)
+		}
+	}
+	for run := range p.Runs(projections.RunCursor{}) {
+		if phase, reason, _ := run.Standing(); strings.HasPrefix(string(run.Schedule), prefix) {
+			note(all, "run", strings.TrimSpace(string(run.Schedule)+" "+string(run.ID)), struct {
+				Phase  projections.Phase `json:"phase"`
+				Reason events.Reason     `json:"reason,omitempty"`
+				DueAt  time.Time         `json:"due_at"`
+			}{phase, reason, run.DueAt})
+		}
+	}
+	return all
+}
+
+func noteHost(all facts, h *projections.Host) {
+	fact := struct {
+		Online  bool   `json:"online"`
+		Absence string `json:"absence,omitempty"`
+		events.Offer
+	}{h.Online, h.Absence(), wire.OrZero(h.Offer)}
+	fact.Projects = nil // They may not all be the caller's.
+	note(all, "host", h.ID, fact)
+	for _, schedule := range h.LiveSchedules() {
+		note(all, "host_schedule", string(h.ID)+"/"+string(schedule.Spec.ID), schedule.Spec)
+	}
+}
+
+// Diff lists how a project differs between two moments. The second may be the earlier.
+func (a *Auditor) Diff(ctx context.Context, project events.ProjectName, q wire.DiffQuery) (diff wire.Diff, err error) {
+	from, err := a.seqOf(ctx, q.At, q.Seq)
+	if err != nil {
+		return diff, err
+	}
+	to, err := a.seqOf(ctx, q.ToAt, q.ToSeq)
+	if err != nil {
+		return diff, err
+	}
+	var moments []wire.Moment
+	var sides []facts
+	exists := project == events.DefaultProject
+	err = a.replay(ctx, func(s *projections.State) {
+		moments, sides = append(moments, momentOf(s)), append(sides, factsOf(s, project, q.Prefix))
+		exists = exists || s.Projects[project] != nil
+	}, min(from, to), max(from, to))
+	if err != nil {
+		return diff, err
+	}
+	if !exists {
+		return diff, noProject(project)
+	}
+	if to < from {
+		slices.Reverse(moments)
+		slices.Reverse(sides)
+	}
+	old, next := sides[0], sides[1]
+	changed := slices.DeleteFunc(slices.AppendSeq(slices.Collect(maps.Keys(old)), maps.Keys(next)), func(t thing) bool { return string(old[t]) == string(next[t]) })
+	slices.SortFunc(changed, func(a, b thing) int {
+		return cmp.Or(cmp.Compare(slices.Index(kindOrder, a.kind), slices.Index(kindOrder, b.kind)), cmp.Compare(a.name, b.name))
+	})
+	changed = slices.Compact(changed)
+	diff = wire.Diff{From: moments[0], To: moments[1], Changes: []wire.Difference{}, Total: len(changed)}
+	for _, t := range changed[:min(len(changed), listLimit(q.Limit))] {
+		difference := wire.Difference{Kind: t.kind, Name: t.name, Change: "changed"}
+		switch {
+		case old[t] == nil:
+			difference.Change = "added"
+		case next[t] == nil:
+			difference.Change = "removed"
+		default:
+			difference.Fields = events.DiffJSON(old[t], next[t])
+		}
+		diff.Changes = append(diff.Changes, difference)
+	}
+	return diff, nil
+}

@@ -1,0 +1,204 @@
+package audit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"math"
+	"slices"
+
+	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/journal"
+)
+
+// stretch is the commits after one sequence, up to and including another.
+type stretch struct{ after, last uint64 }
+
+// stretchOf narrows the journal to where the filter's events can be.
+func (a *Auditor) stretchOf(ctx context.Context, f *filter) (s stretch, err error) {
+	base, err := a.base(ctx)
+	if err != nil {
+		return s, err
+	}
+	head, err := a.head(ctx)
+	s = stretch{base.Head.Seq, cmp.Or(head.Seq, math.MaxUint64)}
+	if a.server == nil || err != nil {
+		return s, err
+	}
+	if !f.Since.IsZero() {
+		// Searching the journal finds the first commit since then; the history knows only the last before.
+		var after uint64
+		after, err = a.live.Search(ctx, func(h journal.Header) bool { return !h.At.Before(f.Since) })
+		before, badSeq := a.view.History.SeqAt(ctx, f.Since.Add(-1))
+		s.after, err = max(s.after, min(after, before)), cmp.Or(err, badSeq)
+	}
+	if !f.Until.IsZero() && err == nil {
+		s.last, err = a.view.History.SeqAt(ctx, f.Until)
+	}
+	if f.Run != "" && err == nil {
+		if run, _ := a.view.FindRun(ctx, f.Run); run != nil && len(run.Commits) > 0 { // Without it, the search is only longer.
+			s.after = max(s.after, run.Commits[0]-1)
+		}
+	}
+	return s, err
+}
+
+// commitsIn yields each whole commit that ends in the stretch.
+func (a *Auditor) commitsIn(ctx context.Context, s stretch) iter.Seq2[journal.Commit, error] {
+	return func(yield func(journal.Commit, error) bool) {
+		if s.after >= s.last {
+			return
+		}
+		messages := a.journal.Messages(ctx, s.after)
+		if a.server != nil {
+			// The stretch may begin inside a commit of several messages.
+			first, err := a.live.Message(ctx, s.after+1)
+			if err != nil {
+				yield(journal.Commit{}, err)
+				return
+			}
+			s.after -= uint64(first.Part)
+			messages = a.live.Between(ctx, s.after, s.last)
+		}
+		journal.NewChainAfter(s.after).Commits(messages)(yield)
+	}
+}
+
+// entriesIn yields the stretch's matching events, oldest first.
+func (a *Auditor) entriesIn(ctx context.Context, s stretch, f *filter) iter.Seq2[events.Entry, error] {
+	return func(yield func(events.Entry, error) bool) {
+		for commit, err := range a.commitsIn(ctx, s) {
+			var picked []events.Entry
+			if err == nil {
+				picked, err = f.pick(commit)
+			}
+			if err != nil {
+				yield(events.Entry{}, err)
+				return
+			}
+			for _, entry := range picked {
+				if !yield(entry, nil) {
+					return
+				}
+			}
+			a.report(commit.Seq, s.last)
+		}
+	}
+}
+
+// linesPerPage bounds the search for one page on a server. A page that ends for that reason still has a cursor.
+const linesPerPage = 100_000
+
+// Events returns a page of the events that the caller may see, newest first.
+func (a *Auditor) Events(ctx context.Context, access Access, q wire.EventQuery) (page wire.Page[events.Entry], err error) {
+	limit := min(cmp.Or(max(q.Limit, 0), wire.DefaultEventsPage), wire.MaxPage)
+	before, err := parsePlace(q.Cursor)
+	if err != nil {
+		return page, err
+	}
+	f, err := a.newFilter(ctx, access, q.EventFilter)
+	if err != nil {
+		return page, err
+	}
+	left, err := a.stretchOf(ctx, f)
+	if err != nil {
+		return page, err
+	}
+	left.last = min(left.last, before.Commit)
+	page.Items = []events.Entry{}
+	// The journal is read forwards, so it is taken from the end in windows, each sized by the one before.
+	for lines, width := 0, uint64(1); left.after < left.last && len(page.Items) <= limit; {
+		if lines >= linesPerPage {
+			page.Next = formatPlace(events.Entry{Commit: left.last, Index: math.MaxInt32})
+			return page, nil
+		}
+		window := left
+		if a.server != nil {
+			window.after = left.last - min(width, left.last-left.after)
+		}
+		newest, read, err := a.newestIn(ctx, window, f, before, limit+1)
+		if errors.Is(err, journal.ErrTrimmed) {
+			break
+		}
+		if err != nil {
+			return page, err
+		}
+		page.Items, left.last, lines = append(page.Items, newest...), window.after, lines+read
+		if read < linesPerPage/20 {
+			width *= 4
+		}
+	}
+	if len(page.Items) > limit {
+		page.Items, page.Next = page.Items[:limit], formatPlace(page.Items[limit-1])
+	}
+	return page, nil
+}
+
+// newestIn returns the last few matching events before a place, newest first, and how many lines it looked at.
+func (a *Auditor) newestIn(ctx context.Context, s stretch, f *filter, before events.Entry, most int) (newest []events.Entry, lines int, err error) {
+	const linesPerMessage = 20 // what fetching one costs
+	for commit, err := range a.commitsIn(ctx, s) {
+		var picked []events.Entry
+		if err == nil {
+			picked, err = f.pick(commit)
+		}
+		if err != nil {
+			return nil, 0, err
+		}
+		newest = append(newest, slices.DeleteFunc(picked, func(e events.Entry) bool { return e.Compare(before) >= 0 })...)
+		newest, lines = newest[max(0, len(newest)-most):], lines+len(commit.Lines)+linesPerMessage
+		a.report(commit.Seq, s.last)
+	}
+	slices.Reverse(newest)
+	return newest, lines, nil
+}
+
+func formatPlace(e events.Entry) string { return fmt.Sprintf("%d.%d", e.Commit, e.Index) }
+
+// parsePlace reads a cursor. With none, the place is past the journal's end.
+func parsePlace(cursor string) (place events.Entry, err error) {
+	if cursor == "" {
+		return events.Entry{Commit: math.MaxInt64}, nil
+	}
+	if _, err := fmt.Sscanf(cursor, "%d.%d", &place.Commit, &place.Index); err != nil || formatPlace(place) != cursor || place.Commit > math.MaxInt64 {
+		return place, events.Problemf(events.Invalid, "cursor", "%.60q is not a cursor of this list", cursor).Try("pass the one that came with the last page, or none")
+	}
+	return place, nil
+}
+
+// Follow checks the query, and returns what sends each matching commit's events as a server commits them, until an error.
+func (a *Auditor) Follow(ctx context.Context, access Access, q wire.FollowQuery) (func(send func([]events.Entry) error) error, error) {
+	f, err := a.newFilter(ctx, access, q.EventFilter)
+	if err != nil {
+		return nil, err
+	}
+	s, err := a.stretchOf(ctx, f)
+	if q.After != 0 {
+		s.after = max(s.after, q.After)
+	} else if q.Since.IsZero() {
+		s.after = s.last
+	}
+	return func(send func([]events.Entry) error) error {
+		for h := a.view.History; ; s.after = s.last {
+			if err := h.Wait(ctx, s.after+1); err != nil {
+				return err
+			}
+			s.last = max(s.after, h.Head().Seq)
+			for commit, err := range a.commitsIn(ctx, s) {
+				var picked []events.Entry
+				if err == nil {
+					picked, err = f.pick(commit)
+				}
+				if len(picked) > 0 {
+					err = send(picked)
+				}
+				if err != nil || !q.Until.IsZero() && commit.At.After(q.Until) {
+					return err
+				}
+			}
+		}
+	}, err
+}

@@ -1,0 +1,96 @@
+package audit
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"encoding/csv"
+	"io"
+	"iter"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/events"
+)
+
+// Export checks the query, and returns what writes the export. With no filter
+// that is the journal itself, which only a caller who sees everything may have.
+func (a *Auditor) Export(ctx context.Context, access Access, q wire.ExportQuery) (func(io.Writer) error, error) {
+	if q.Format != "" && q.Format != wire.JSONLines && q.Format != wire.CSV {
+		return nil, events.Problemf(events.Invalid, "format", "%.40q is not a format", q.Format).Try("use jsonl or csv")
+	}
+	if q.Whole() && !access.Everything {
+		return nil, events.Problemf(events.Forbidden, "", "the whole journal holds every project, so it takes a server admin's token").
+			Try("export your own project, with --project %s", access.Project)
+	}
+	if q.Whole() {
+		return func(w io.Writer) error { return a.exportWhole(ctx, w) }, nil
+	}
+	f, err := a.newFilter(ctx, access, q.EventFilter)
+	if err != nil {
+		return nil, err
+	}
+	s, err := a.stretchOf(ctx, f)
+	write := writeLines
+	if q.Format == wire.CSV {
+		write = writeCSV
+	}
+	return func(w io.Writer) error {
+		buffered := bufio.NewWriterSize(w, 64<<10)
+		return cmp.Or(write(buffered, a.entriesIn(ctx, s, f)), buffered.Flush())
+	}, err
+}
+
+func writeLines(w io.Writer, entries iter.Seq2[events.Entry, error]) error {
+	for entry, err := range entries {
+		var line []byte
+		if err == nil {
+			line, err = entry.MarshalJSON()
+		}
+		if err == nil {
+			_, err = w.Write(append(line, '\n'))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func writeCSV(w io.Writer, entries iter.Seq2[events.Entry, error]) error {
+	rows := csv.NewWriter(w)
+	failed := rows.Write([]string{"commit", "time", "type", "project", "schedule", "run_id", "host", "actor", "sentence", "event"})
+	for entry, err := range entries {
+		var line []byte
+		if err = cmp.Or(failed, err); err == nil {
+			line, err = events.AppendLine(nil, entry.Event)
+		}
+		if err != nil {
+			return err
+		}
+		about := entry.Event.Concerns()
+		failed = rows.Write([]string{
+			strconv.FormatUint(entry.Commit, 10), entry.At.UTC().Format(time.RFC3339Nano), string(events.TypeOf(entry.Event)),
+			cell(about.Project), cell(about.Schedule), cell(about.Run), cell(about.Host), cell(about.By), cell(Sentence(entry.Event)), cell(string(line)),
+		})
+	}
+	rows.Flush()
+	return rows.Error()
+}
+
+// mostCellBytes is under the 32,767 characters that Excel allows a cell. It would spill the rest into cells that nothing has guarded.
+const mostCellBytes = 32000
+
+// cell keeps a spreadsheet from taking text for a formula.
+func cell[S ~string](value S) string {
+	text := string(value)
+	if len(text) > mostCellBytes {
+		text = strings.ToValidUTF8(text[:mostCellBytes], "") + "… (cut short: export JSON Lines for all of it)"
+	}
+	if start := strings.TrimLeft(text, " \t\r\n"); start != text || strings.IndexAny(start, "=+-@＝＋－＠") == 0 {
+		return "'" + text
+	}
+	return text
+}

@@ -1,0 +1,125 @@
+package audit
+
+import (
+	"bytes"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/journal"
+	"github.com/belfry/belfry/events/userfile"
+	"github.com/belfry/belfry/projections"
+)
+
+// filter picks out the events that a caller asked for and may see.
+type filter struct {
+	wire.EventFilter
+	access Access
+	types  map[events.Type]bool
+	// marks are text that a matching line must hold, so that few lines are decoded in vain.
+	marks [][]byte
+	// hosts are those that serve the caller's project.
+	hosts map[events.HostID]bool
+}
+
+func (a *Auditor) newFilter(ctx context.Context, access Access, wanted wire.EventFilter) (*filter, error) {
+	f := &filter{EventFilter: wanted, access: access, hosts: map[events.HostID]bool{}}
+	if !f.Until.IsZero() && f.Until.Before(f.Since) {
+		return nil, events.Problemf(events.Invalid, "until", "is before since").Try("swap them")
+	}
+	if !access.Everything && f.Project != "" && f.Project != access.Project {
+		return nil, noProject(f.Project)
+	}
+	for _, field := range [][2]string{{"run_id", string(f.Run)}, {"schedule", string(f.Schedule)}, {"by", string(f.Actor)}, {"host", string(f.Host)}, {"project", string(f.Project)}} {
+		if value, _ := events.Marshal(field[1]); field[1] != "" { // Text always encodes.
+			f.marks = append(f.marks, append([]byte(`"`+field[0]+`":`), value[:len(value)-1]...))
+		}
+	}
+	if err := f.readTypes(); err != nil || a.server == nil {
+		return f, err
+	}
+	return f, a.view.Read(ctx, func(s *projections.State) error {
+		if f.Project != "" && s.Projects[f.Project] == nil {
+			return noProject(f.Project)
+		}
+		for _, h := range s.Fleet {
+			f.hosts[h.ID] = h.Serves(access.Project)
+		}
+		return nil
+	})
+}
+
+func (f *filter) readTypes() error {
+	for _, typed := range strings.FieldsFunc(strings.ToLower(f.Type), func(r rune) bool { return r == ',' || r == ' ' }) {
+		if f.types == nil {
+			f.types = map[events.Type]bool{}
+		}
+		var known []string
+		found, name := false, strings.TrimRight(typed, ".*>")
+		for _, kind := range events.Catalogue {
+			family, _, _ := strings.Cut(string(kind.Type), ".")
+			if known = append(known, family, string(kind.Type)); name == family || name == string(kind.Type) {
+				f.types[kind.Type], found = true, true
+			}
+		}
+		if !found {
+			problem := events.Problemf(events.Invalid, "type", "%.60q is not a type of event", typed).Try("give one such as run.finished, or a family such as schedule")
+			if nearest := userfile.Nearest(name, slices.Compact(known)); nearest != "" {
+				return problem.Try("did you mean %s?", nearest)
+			}
+			return problem
+		}
+	}
+	return nil
+}
+
+// pick returns the commit's matching events, in order.
+func (f *filter) pick(commit journal.Commit) (picked []events.Entry, err error) {
+	if commit.At.Before(f.Since) || !f.Until.IsZero() && commit.At.After(f.Until) {
+		return nil, nil
+	}
+	for i, line := range commit.Lines {
+		if slices.ContainsFunc(f.marks, func(mark []byte) bool { return !bytes.Contains(line, mark) }) {
+			continue
+		}
+		if t, err := events.LineType(line); err == nil && f.types != nil && !f.types[t] {
+			continue
+		}
+		event, err := events.Decode(line)
+		if err != nil {
+			return nil, err
+		}
+		if f.matches(event.Concerns()) && f.shows(event) {
+			picked = append(picked, events.Entry{Commit: commit.Seq, Index: i, At: commit.At, Event: event})
+		}
+	}
+	return picked, nil
+}
+
+func (f *filter) matches(about *events.About) bool {
+	return is(f.Project, about.Project) && is(f.Schedule, about.Schedule) && is(f.Host, about.Host) && is(f.Actor, about.By) &&
+		strings.HasPrefix(string(about.Run), string(f.Run))
+}
+
+func is[S ~string](wanted, found S) bool { return wanted == "" || wanted == found }
+
+// shows reports whether the caller may see the event, and takes from it what nobody needs to.
+func (f *filter) shows(event events.Event) bool {
+	about, access := event.Concerns(), f.access
+	own := about.Project != "" && about.Project == access.Project
+	switch e := event.(type) {
+	case *events.TokenCreated:
+		e.Hash = ""
+		own = own && access.Role == events.RoleAdmin
+	case *events.TokenRevoked:
+		own = own && access.Role == events.RoleAdmin
+	case *events.LeaderElected, *events.LeaderResigned, *events.EpochOpened, *events.FiringHeld, *events.FiringReleased:
+		return true
+	// Other events about a host can name the other projects that it serves.
+	case *events.HostOnline, *events.HostOffline, *events.HostDrained, *events.SandboxStopped, *events.SandboxMaintenance:
+		own = f.hosts[about.Host]
+	}
+	return own || access.Everything
+}

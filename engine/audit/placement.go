@@ -1,0 +1,42 @@
+package audit
+
+import (
+	"slices"
+	"time"
+
+	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/projections"
+)
+
+// demandsOf lists what a run of the target would ask of hosts, each kind of work once.
+func demandsOf(p *projections.Project, target events.Target, defaults *events.Execution) (demands []projections.Demand, err error) {
+	plan, err := p.Resolve(target)
+	if err != nil {
+		return nil, err
+	}
+	for _, step := range plan.Steps {
+		step = projections.FillStep(step, defaults)
+		kind, name := step.Work()
+		d := projections.Demand{Project: p.Name, Kind: kind, Name: name, Repo: step.Repo, RunOn: step.RunOn, Fallback: step.RunOnFallback}
+		if !slices.Contains(demands, d) {
+			demands = append(demands, d)
+		}
+	}
+	return demands, nil
+}
+
+func describeWork(d projections.Demand) string {
+	work := d.Work()
+	if d.Repo != "" {
+		work += " in " + string(d.Repo)
+	}
+	if d.RunOn != "" && d.RunOn != events.RunOnAny {
+		work += " on " + string(d.RunOn)
+	}
+	return work
+}
+
+func placementOf(survey *projections.Survey, now time.Time) wire.Placement {
+	return wire.Placement{Work: describeWork(survey.Demand), Able: survey.Able, PassedOver: survey.Explain(now, events.MaxListedHosts)}
+}

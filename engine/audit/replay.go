@@ -1,0 +1,223 @@
+package audit
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/journal"
+	"github.com/belfry/belfry/projections"
+	"github.com/belfry/belfry/projections/history"
+)
+
+// seqOf is the last commit that counts at a time or a sequence. With neither, it is the journal's end.
+func (a *Auditor) seqOf(ctx context.Context, at time.Time, seq uint64) (uint64, error) {
+	head, err := a.head(ctx)
+	if err != nil {
+		return 0, err
+	}
+	base, err := a.base(ctx)
+	switch end := cmp.Or(head.Seq, math.MaxUint64); {
+	case err != nil:
+		return 0, err
+	case seq != 0 && !at.IsZero():
+		return 0, events.Problemf(events.Invalid, "seq", "a moment is a time or a commit, not both").Try("leave one out")
+	case seq > end:
+		return 0, events.Problemf(events.Invalid, "seq", "there is no commit %d", seq).Try("give one up to %d", end)
+	case at.IsZero():
+		seq = cmp.Or(seq, end)
+	case a.server != nil:
+		seq, err = a.view.History.SeqAt(ctx, at)
+	default:
+		seq, err = a.scanFor(ctx, base, at)
+	}
+	if err == nil && seq < base.Head.Seq {
+		err = events.Problemf(events.Invalid, "", "the journal has been trimmed, and starts at commit %d, made at %s", base.Head.Seq, clock(base.At)).
+			Try("ask about a later moment, or read an older export or backup with --file")
+	}
+	return seq, err
+}
+
+// scanFor reads to the end, because a clock that was set back brings earlier times again.
+func (a *Auditor) scanFor(ctx context.Context, base journal.SnapshotHeader, at time.Time) (found uint64, err error) {
+	seq := base.Head.Seq
+	if !base.At.After(at) {
+		found = seq
+	}
+	for raw, err := range a.journal.Messages(ctx, seq) {
+		if err != nil {
+			return 0, err
+		}
+		// Only the header is read. The replay that follows checks all that it uses.
+		var header journal.Header
+		line, _, _ := strings.Cut(string(raw[:min(len(raw), 4096)]), "\n")
+		if seq++; events.Unmarshal([]byte(line), &header) != nil || !header.At.After(at) {
+			found = seq
+		}
+	}
+	return found, nil
+}
+
+// startFor returns the latest state that is to hand from at or before a commit.
+func (a *Auditor) startFor(ctx context.Context, seq uint64) (*projections.State, journal.Head, error) {
+	if a.server != nil {
+		for _, path := range a.shelf.Paths() {
+			if state, head := a.fromShelf(ctx, path, seq); state != nil {
+				return state, head, nil
+			}
+		}
+	}
+	return history.Start(ctx, a.journal)
+}
+
+// fromShelf returns nil for a snapshot that will not do, whatever the reason: the journal always will.
+func (a *Auditor) fromShelf(ctx context.Context, path string, seq uint64) (state *projections.State, head journal.Head) {
+	if snapshot, err := journal.OpenSnapshotFile(path); err == nil {
+		defer snapshot.Close()
+		if head = snapshot.Head; head.Seq <= seq && a.live.Holds(ctx, head) == nil {
+			state, _ = projections.Load(snapshot)
+		}
+	}
+	return state, head
+}
+
+// replay folds the journal into a state of its own, and shows that to look at each of the commits, which must not descend.
+func (a *Auditor) replay(ctx context.Context, look func(*projections.State), stops ...uint64) error {
+	done, err := a.takeTurn(ctx)
+	if err != nil {
+		return err
+	}
+	defer done()
+	state, from, err := a.startFor(ctx, stops[0])
+	if err != nil {
+		return err
+	}
+	last := stops[len(stops)-1]
+	lookBefore := func(seq uint64) {
+		for ; len(stops) > 0 && stops[0] < seq; stops = stops[1:] {
+			look(state)
+		}
+	}
+	if lookBefore(from.Seq + 1); len(stops) == 0 {
+		return nil
+	}
+	for commit, err := range a.decoded(ctx, from) {
+		if err != nil {
+			return err
+		}
+		if lookBefore(commit.Seq); len(stops) == 0 {
+			return nil
+		}
+		if _, err := history.Fold(state, commit); err != nil {
+			return err
+		}
+		a.report(commit.Seq-from.Seq, last-from.Seq)
+		if lookBefore(commit.Seq + 1); len(stops) == 0 {
+			return nil
+		}
+	}
+	for range stops {
+		look(state)
+	}
+	return nil
+}
+
+// Replay shows a project as it stood.
+func (a *Auditor) Replay(ctx context.Context, project events.ProjectName, q wire.ReplayQuery) (then wire.Replay, err error) {
+	seq, err := a.seqOf(ctx, q.At, q.Seq)
+	if err != nil {
+		return then, err
+	}
+	var missing error
+	err = a.replay(ctx, func(s *projections.State) {
+		if then = portray(s, project, q); s.Projects[project] == nil && project != events.DefaultProject {
+			missing = events.Problemf(events.NotFound, "", "there was no project %.100q at that moment", project).Try("check its name, or ask about a later one")
+		}
+	}, seq)
+	return then, cmp.Or(err, missing)
+}
+
+func momentOf(s *projections.State) wire.Moment {
+	return wire.Moment{Seq: s.Position.Seq, At: s.Position.At}
+}
+
+// schedulesOf yields the schedules whose names have the prefix.
+func schedulesOf(p *projections.Project, prefix string) iter.Seq[*projections.Schedule] {
+	return func(yield func(*projections.Schedule) bool) {
+		if exact := p.Schedule(events.ScheduleName(prefix)); exact != nil && !yield(exact) {
+			return
+		}
+		for s := range p.Schedules(events.ScheduleName(prefix)) {
+			if !strings.HasPrefix(string(s.Name), prefix) || !yield(s) {
+				return
+			}
+		}
+	}
+}
+
+func portray(s *projections.State, project events.ProjectName, q wire.ReplayQuery) wire.Replay {
+	then := wire.Replay{
+		Moment: momentOf(s), Leader: s.Leader, Hold: s.Hold,
+		Schedules: []wire.Schedule{}, Hosts: []wire.PastHost{}, Runs: []wire.Run{}, Eligibility: []wire.Placement{},
+	}
+	p := s.Projects[project]
+	if p == nil {
+		return then
+	}
+	limit, surveyed := listLimit(q.Limit), map[projections.Demand]bool{}
+	survey := func(d projections.Demand) {
+		if !surveyed[d] && len(surveyed) < limit {
+			surveyed[d], then.Eligibility = true, append(then.Eligibility, placementOf(s.Survey(d), cmp.Or(q.At, s.Position.At)))
+		}
+	}
+	then.Paused = p.Paused
+	for schedule := range schedulesOf(p, q.Prefix) {
+		if then.SchedulesTotal++; then.SchedulesTotal <= limit {
+			then.Schedules = append(then.Schedules, wire.ScheduleOf(p.ID, schedule))
+			demands, _ := demandsOf(p, schedule.Target, &schedule.Policy.Execution) // A target that was gone asked nothing of hosts.
+			for _, demand := range demands {
+				survey(demand)
+			}
+		}
+	}
+	for run := range p.Runs(projections.RunCursor{}) {
+		if !strings.HasPrefix(string(run.Schedule), q.Prefix) {
+			continue
+		}
+		if then.RunsTotal++; then.RunsTotal <= limit {
+			then.Runs = append(then.Runs, wire.RunRowOf(run))
+			for _, step := range run.Steps {
+				if step.Wait != nil {
+					survey(step.Demand())
+				}
+			}
+		}
+	}
+	for _, h := range s.Fleet {
+		if h.Serves(project) {
+			then.Hosts = append(then.Hosts, pastHost(h))
+		}
+	}
+	return then
+}
+
+func pastHost(h *projections.Host) wire.PastHost {
+	past := wire.PastHost{ID: h.ID, Online: h.Online, Sentence: h.Absence(), Used: h.Used}
+	if h.Offer != nil {
+		past.MaxWorkers = h.Offer.MaxWorkers
+		for _, offers := range [][]events.ProfileOffer{h.Offer.Profiles, h.Offer.Crews} {
+			for _, offer := range offers {
+				past.Profiles = append(past.Profiles, offer.Name)
+			}
+		}
+	}
+	for _, schedule := range h.LiveSchedules() {
+		past.Schedules = append(past.Schedules, schedule.Spec)
+	}
+	return past
+}

@@ -1,0 +1,403 @@
+package audit
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/journal"
+	"github.com/belfry/belfry/projections"
+	"github.com/belfry/belfry/projections/history"
+)
+
+// tellAttempts tells of a run and of the retries that followed it.
+func (t *teller) tellAttempts(run *projections.Run) {
+	t.conclude("%s", t.verdict(run))
+	asked := run
+	for {
+		t.story.Run = run.ID
+		booked := t.tellRun(run)
+		if booked == nil {
+			break
+		}
+		retry := booked.Event.(*events.RetryBooked)
+		next := t.run(events.RetryID(retry.Request, retry.Attempt))
+		if next == nil {
+			t.tellUnmadeRetry(run, booked.Commit, retry)
+			return
+		}
+		t.tellDelay(retry.RetryAt, next)
+		run = next
+	}
+	if run != asked {
+		t.conclude("Attempt %d %s", run.Attempt, t.outcome(run))
+	}
+}
+
+func (t *teller) tellUnmadeRetry(run *projections.Run, booked uint64, retry *events.RetryBooked) {
+	subject := history.OfSchedule(run.Project, run.Schedule)
+	ending, _ := first(t.following(subject, booked-1, 100, "retry.cleared"), func(e *events.RetryCleared) bool { return e.Request == retry.Request })
+	if ending = cmp.Or(ending, t.next(subject, booked-1, "schedule.deleted")); ending == nil {
+		t.conclude("Attempt %d is booked for %s", retry.Attempt, clock(retry.RetryAt))
+		return
+	}
+	t.quote(ending)
+	t.conclude("Attempt %d was booked and then dropped", retry.Attempt)
+}
+
+// verdict says in a sentence how a run went.
+func (t *teller) verdict(run *projections.Run) string {
+	var subject string
+	switch {
+	case run.Cause == events.CauseHostSchedule:
+		subject = fmt.Sprintf("The run of %s that %s fired at %s", run.Target.Name, run.Host, clock(run.CreatedAt))
+	case run.Cause == events.CauseRetry:
+		subject = fmt.Sprintf("Attempt %d of the run of %s due at %s", run.Attempt, run.Schedule, clock(run.DueAt))
+	case run.Cause == events.CauseSchedule:
+		subject = fmt.Sprintf("The run of %s due at %s", run.Schedule, clock(run.DueAt))
+	default:
+		subject = fmt.Sprintf("The %s run of %s%s at %s", run.Cause, cmp.Or(string(run.Schedule), run.Target.String()), by(run.By), clock(run.CreatedAt))
+	}
+	return say("%s %s", subject, t.outcome(run))
+}
+
+func (t *teller) outcome(run *projections.Run) string {
+	var hosts []events.HostID
+	for _, step := range run.Steps {
+		if step.Dispatch != "" && !slices.Contains(hosts, step.Host) && run.Host == "" {
+			hosts = append(hosts, step.Host)
+		}
+	}
+	where := after(" on ", list(hosts))
+	switch phase, reason, message := run.Standing(); {
+	case run.Status == events.Skipped:
+		return ended(run.Ending)
+	case phase == projections.Done:
+		// A host's own run is reported later, by another clock.
+		finished := run.FinishedAt
+		if run.Host != "" {
+			finished = run.Steps[0].FinishedAt
+		}
+		return fmt.Sprintf("%s%s after %s%s", run.Status, where, span(finished.Sub(run.CreatedAt)), because(reason, message))
+	case phase == projections.Running || phase == projections.Dispatched:
+		return fmt.Sprintf("has been going%s for %s%s", where, span(t.now.Sub(run.CreatedAt)), because(reason, message))
+	case phase == projections.Unknown:
+		return "is in an unknown state" + because(reason, message)
+	default:
+		return fmt.Sprintf("has been waiting for %s%s", span(t.now.Sub(run.CreatedAt)), because(reason, message))
+	}
+}
+
+// tellRun tells one attempt from its events, and returns the booking of the next, if there is one.
+func (t *teller) tellRun(run *projections.Run) (booked *events.Entry) {
+	entries, err := t.view.RunEvents(t.ctx, run)
+	if t.fail(err); len(entries) == 0 || entries[0].Commit != run.Commits[0] {
+		t.line(run.CreatedAt, 0, "The journal has been trimmed, and no longer has all of this run's events.")
+	}
+	// A step's wait is recorded at each check, and told once.
+	type wait struct {
+		events.Wait
+		line, checks int
+	}
+	waits := map[events.StepID]*wait{}
+	for i, entry := range entries {
+		line := wire.StoryLine{At: entry.At, Commit: entry.Commit, Text: Sentence(entry.Event)}
+		switch e := entry.Event.(type) {
+		case *events.RunCreated:
+			t.tellCreation(run, entry, e)
+			continue
+		case *events.RunSkipped:
+			t.tellSkip(run, entry, e)
+			continue
+		case *events.HostScheduleFired:
+			if line.At = e.FiredAt; entry.At.Sub(e.FiredAt) > noticeable {
+				line.Details = []string{say("The server heard of it at %s", clock(entry.At))}
+			}
+		case *events.CrewWaiting:
+			if w := waits[e.Step]; w != nil && w.Reason == e.Reason && w.Message == e.Message {
+				w.checks++
+				t.story.Lines[w.line].Details = append(passedOver(w.PassedOver), say("Nothing had changed at %s, the last at %s", count(w.checks, "later check"), clock(entry.At)))
+				continue
+			}
+			waits[e.Step], line.Details = &wait{e.Wait, len(t.story.Lines), 0}, passedOver(e.PassedOver)
+		case *events.StepDispatched:
+			delete(waits, e.Step)
+		case *events.StepFinished:
+			line.Details = passedOver(e.PassedOver)
+		case *events.RunStarted:
+			t.nameReleaser(&line, entry, run, run.Locks)
+		case *events.StepLocked:
+			if waits[e.Step] != nil {
+				t.nameReleaser(&line, entry, run, e.Locks)
+			}
+		case *events.RunFinished:
+			// The line of a lone step has said it all.
+			if _, said := entries[max(i-1, 0)].Event.(*events.StepFinished); said && len(run.Steps) == 1 {
+				continue
+			}
+		case *events.RetryBooked:
+			booked = &entries[i]
+			continue
+		case *events.AlertRaised:
+			line.Details = t.deliveries(entry, e)
+		}
+		t.story.Lines = append(t.story.Lines, line)
+	}
+	t.quote(booked)
+	t.tellAftermath(run, booked != nil)
+	return booked
+}
+
+func passedOver(p events.PassedOver) (details []string) {
+	for _, host := range p.Hosts {
+		details = append(details, fmt.Sprintf("%s (%s).", host.Sentence, host.Reason))
+	}
+	if more := p.HostsTotal - len(p.Hosts); more > 0 {
+		details = append(details, say("And %s, none closer to taking it", count(more, "more host")))
+	}
+	return details
+}
+
+func (t *teller) tellCreation(run *projections.Run, entry events.Entry, e *events.RunCreated) {
+	var details []string
+	if def := t.definitionAt(run.Schedule, entry.Commit); def != nil && e.Cause == events.CauseSchedule {
+		jitter := def.spec.Jitter(def.id)
+		t.tellDelay(e.DueAt.Add(jitter), run)
+		if jitter > 0 {
+			details = append(details, say("Its jitter delays every fire by %s", span(jitter)))
+		}
+		if late := entry.At.Sub(e.DueAt) - jitter; late > noticeable {
+			details = append(details, say("It was %s late, and catch_up lets the latest occurrence run", span(late)))
+		}
+		if def.defined != nil {
+			details = append(details, say("Its definition is the one saved%s at %s", by(def.defined.Event.Concerns().By), clock(def.defined.At)))
+		}
+	}
+	if saved := t.last(history.OfTarget(run.Project, run.Target), entry.Commit); saved != nil {
+		details = append(details, say("At %s: %s", clock(saved.At), Sentence(saved.Event)))
+	}
+	if len(run.Locks) > 0 {
+		details = append(details, say("It needs lock %s from start to end", list(run.Locks)))
+	}
+	t.line(entry.At, entry.Commit, Sentence(e)).Details = details
+}
+
+func (t *teller) tellSkip(run *projections.Run, entry events.Entry, e *events.RunSkipped) {
+	switch e.Reason {
+	case events.SkipLate:
+		t.tellDelay(e.DueAt, run)
+	case events.SkipProjectPaused:
+		t.quote(t.last(history.OfProject(run.Project), entry.Commit, "project.paused"))
+	case events.SkipAlreadyStarted:
+		t.quote(t.last(history.OfFleet, entry.Commit, "epoch.opened"))
+	}
+	if e.Blocker != "" {
+		t.mention(t.run(e.Blocker))
+	}
+	t.line(entry.At, entry.Commit, Sentence(e)).Run = e.Blocker
+	if e.Reason == events.SkipProjectPaused {
+		t.quote(t.next(history.OfProject(run.Project), entry.Commit, "project.resumed"))
+	}
+}
+
+// nameReleaser finds the run whose end let this one go on, among the events just before in the same commit.
+func (t *teller) nameReleaser(line *wire.StoryLine, entry events.Entry, run *projections.Run, locks []events.LockName) {
+	commit, err := t.view.History.Journal().Commit(t.ctx, entry.Commit)
+	if err != nil {
+		if !errors.Is(err, journal.ErrTrimmed) {
+			t.fail(err)
+		}
+		return
+	}
+	shares := func(held []events.LockName) bool {
+		return slices.ContainsFunc(held, func(name events.LockName) bool { return slices.Contains(locks, name) })
+	}
+	for _, raw := range slices.Backward(commit.Lines[max(0, entry.Index-20):entry.Index]) {
+		event, _ := events.Decode(raw) // What cannot be read names no run.
+		var other *projections.Run
+		var held []events.LockName
+		switch e := event.(type) {
+		case *events.RunFinished:
+			if other = t.run(e.Run); other != nil {
+				held = other.Locks
+			}
+		case *events.StepFinished:
+			if other = t.run(e.Run); other != nil && other.Step(e.Step) != nil {
+				held = other.Step(e.Step).Locks
+			}
+		}
+		if other != nil && (shares(held) || other.ID != run.ID && other.Status != events.Running && other.ScheduleID != "" && other.ScheduleID == run.ScheduleID) {
+			line.Run, line.Details = other.ID, []string{say("It had waited for run %s of %s", other.ID, cmp.Or(string(other.Schedule), other.Target.String()))}
+			return
+		}
+	}
+}
+
+// deliveries says what became of an alert.
+func (t *teller) deliveries(raised events.Entry, e *events.AlertRaised) (details []string) {
+	if e.GroupAt.IsZero() {
+		return []string{"Nobody was told: the project's settings send no such alert anywhere."}
+	}
+	subject := history.OfProject(e.Project)
+	groupings := slices.DeleteFunc(t.following(subject, raised.Commit-1, 2, "alert.grouped"), func(g events.Entry) bool { return g.Compare(raised) < 0 })
+	if len(groupings) == 0 {
+		return []string{say("It goes out at %s, with any others", clock(e.GroupAt))}
+	}
+	answers := t.following(subject, groupings[0].Commit-1, 300, "alert.answered")
+	slices.Reverse(answers)
+	for _, notice := range groupings[0].Event.(*events.AlertsGrouped).Notices {
+		if !notice.Sink.Wants(e.Kind) {
+			continue
+		}
+		sink := cmp.Or(after("profile ", notice.Sink.Profile), after("webhook ", notice.Sink.Webhook))
+		switch entry, answer := first(answers, func(a *events.NoticeAnswered) bool { return a.Notice == notice.ID }); {
+		case entry == nil:
+			details = append(details, say("It is on its way to %s", sink))
+		case answer.Error == "":
+			details = append(details, say("It reached %s at %s", sink, clock(entry.At)))
+		default:
+			details = append(details, say("It has not reached %s: %s%s", sink, answer.Error, at("; the next try is at ", answer.RetryAt)))
+		}
+	}
+	return details
+}
+
+// tellAftermath says what a finished run led to, or what a live one waits for now.
+func (t *teller) tellAftermath(run *projections.Run, retried bool) {
+	if run.Status == events.Running {
+		t.tellLiveWaits(run.ID)
+		return
+	}
+	if run.Status != events.Failed || !run.Cause.Automatic() {
+		return
+	}
+	last := run.Commits[len(run.Commits)-1]
+	if def := t.definitionAt(run.Schedule, last-1); def != nil && !retried && def.spec.MaxAttempts > 1 {
+		t.line(run.FinishedAt, last, say("It was not tried again: %s", whyNoRetry(run, def)))
+	}
+	if paused := t.last(history.OfSchedule(run.Project, run.Schedule), last, "schedule.paused"); paused != nil && paused.Commit == last {
+		t.quote(paused)
+	}
+}
+
+func whyNoRetry(run *projections.Run, def *definition) string {
+	for _, step := range run.Steps {
+		if step.ExitCode != nil && slices.Contains(def.spec.NoRetryExitCodes, *step.ExitCode) {
+			return fmt.Sprintf("exit code %d is in no_retry_exit_codes", *step.ExitCode)
+		}
+		if step.Reason == events.HostLost && !def.spec.RetryLost {
+			return "its work may still be going, and retry_lost is off"
+		}
+	}
+	switch {
+	case run.Attempt >= def.spec.MaxAttempts:
+		return fmt.Sprintf("all %d attempts were used", def.spec.MaxAttempts)
+	case def.deleted != nil || def.id != run.ScheduleID:
+		return "its schedule had been deleted"
+	case def.paused != nil:
+		return "its schedule was paused"
+	}
+	return fmt.Sprintf("a run that ends as %s never is", run.Reason)
+}
+
+func (t *teller) tellLiveWaits(id events.RunID) {
+	t.look(func(s *projections.State, p *projections.Project) {
+		run := s.Runs[id]
+		if run == nil {
+			return
+		}
+		if owner := run.Owner(); run.Queued == events.WaitOverlap && owner != nil && owner.Going().Len() > 0 {
+			t.atPresent("It is behind run %s, in a queue of %d", owner.Going().First().ID, owner.Queued().Len())
+		}
+		if run.Queued == events.WaitLock {
+			t.tellLock(p, projections.Claimant{Run: run})
+		}
+		for _, step := range run.Steps {
+			switch rule := projections.RuleFor(step.WaitsFor()); {
+			case len(t.story.Now) >= events.MaxListedHosts:
+				return
+			case step.WaitsFor() == events.WaitLock:
+				t.tellLock(p, projections.Claimant{Run: run, Step: step})
+			case step.WaitsFor() == events.WaitConcurrency:
+				t.atPresent("The project has %s at work, and a concurrency of %d", count(p.Working, "run"), p.Settings.Autonomy.Concurrency)
+			case rule != nil:
+				t.atPresent("%s has no host: %s. To move it on, %s", theStep(step.ID), s.Survey(step.Demand()).Summary(t.now), rule.Remedy)
+			}
+		}
+	})
+}
+
+func (t *teller) tellLock(p *projections.Project, claimant projections.Claimant) {
+	name, taken := p.LockInTheWay(claimant)
+	if !taken {
+		return
+	}
+	names := func(line *projections.Line[projections.Claimant], before projections.Order) (names []string) {
+		for c := range line.After(0) {
+			if c.Order() >= before || len(names) == 100 {
+				break
+			}
+			names = append(names, fmt.Sprintf("run %s of %s", c.Run.ID, cmp.Or(string(c.Run.Schedule), c.Run.Target.String())))
+		}
+		return names
+	}
+	lock := p.Lock(name)
+	t.atPresent("Lock %s is held by %s%s", name, cmp.Or(list(names(&lock.Holders, 1<<63)), "nothing"), after("; ahead in its queue: ", list(names(&lock.Waiters, claimant.Order()))))
+}
+
+// noticeable is lateness that needs a reason.
+const noticeable = 2 * time.Second
+
+// tellDelay says why a run that should have been created at a time was not.
+func (t *teller) tellDelay(due time.Time, run *projections.Run) {
+	if run.CreatedAt.Sub(due) > noticeable && len(run.Commits) > 0 {
+		t.tellSilence(due, run.Commits[0])
+	}
+}
+
+// tellSilence tells what kept the engine from firing between a time and the commit in
+// which it caught up, and returns that as a clause. It is empty if nothing did.
+func (t *teller) tellSilence(due time.Time, caughtUp uint64) (cause string) {
+	before, lastAt := t.lastBy(due.Add(-1))
+	fleet := t.trail(history.TrailQuery{Subject: history.OfFleet, After: before, Before: caughtUp + 1, Limit: 20, Oldest: true})
+	if standing := t.last(history.OfFleet, before, "firing.held", "firing.released"); standing != nil && events.TypeOf(standing.Event) == "firing.held" {
+		fleet = slices.Insert(fleet, 0, *standing)
+	}
+	for _, entry := range fleet {
+		switch e := entry.Event.(type) {
+		case *events.LeaderElected:
+			if e.LastAlive.IsZero() {
+				continue
+			}
+			down := fmt.Sprintf("server was down from %s to %s", clock(e.LastAlive), clock(entry.At))
+			how := "It did not stop cleanly, so it may have run a little longer than the journal shows."
+			if stop := t.last(history.OfFleet, entry.Commit-1, "leader.elected", "leader.resigned"); stop != nil && events.TypeOf(stop.Event) == "leader.resigned" {
+				how = Sentence(stop.Event)
+			}
+			t.line(entry.At, entry.Commit, say("The %s (%s)", down, span(entry.At.Sub(e.LastAlive)))).Details = []string{how}
+			cause = cmp.Or(cause, "the "+down)
+		case *events.FiringHeld:
+			t.quote(&entry)
+			cause = cmp.Or(cause, "firing was held"+because(events.Reason(e.Reason), e.Detail))
+		case *events.EpochOpened, *events.FiringReleased:
+			t.quote(&entry)
+		}
+	}
+	if cause != "" {
+		return cause
+	}
+	if paused := t.last(history.OfProject(t.project), before, "project.paused", "project.resumed"); paused != nil && events.TypeOf(paused.Event) == "project.paused" {
+		t.quote(paused)
+		t.quote(t.next(history.OfProject(t.project), before, "project.resumed"))
+		return "its project was paused"
+	}
+	if quietUntil, _ := t.lastBy(due.Add(time.Minute)); quietUntil == before && before > 0 {
+		cause = fmt.Sprintf("the server decided nothing from %s until over a minute past the due time, as happens when its machine sleeps or its clock jumps ahead", clock(lastAt))
+		t.line(due, 0, say("T%s", cause[1:]))
+	}
+	return cause
+}

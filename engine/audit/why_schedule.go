@@ -1,0 +1,359 @@
+package audit
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/trigger"
+	"github.com/belfry/belfry/projections"
+	"github.com/belfry/belfry/projections/history"
+)
+
+// definition is a schedule as it stood at some commit, with the entries that made it so.
+type definition struct {
+	id   events.ScheduleID
+	spec events.ScheduleSpec
+	events.Arming
+	// Each is nil if there is no such entry. Of a trimmed journal, defined and armed can be.
+	defined, armed, paused, deleted *events.Entry
+}
+
+var editTypes = []events.Type{"schedule.created", "schedule.updated", "schedule.deleted", "schedule.paused", "schedule.resumed", "schedule.reset"}
+
+// endOfJournal is past every commit.
+const endOfJournal = math.MaxInt64
+
+// definitionAt is nil if no schedule had had the name by then.
+func (t *teller) definitionAt(name events.ScheduleName, seq uint64) *definition {
+	if name.Check() != nil {
+		return nil
+	}
+	subject := history.OfSchedule(t.project, name)
+	entries := t.trail(history.TrailQuery{Subject: subject, Types: editTypes, Before: seq + 1, Limit: 50})
+	if len(entries) == 50 {
+		for _, kind := range editTypes[:2] {
+			entries = append(entries, t.trail(history.TrailQuery{Subject: subject, Types: []events.Type{kind}, Before: entries[0].Commit + 1, Limit: 1})...)
+		}
+		slices.SortFunc(entries, events.Entry.Compare)
+	}
+	var def *definition
+	if created, _ := first(entries, func(*events.ScheduleCreated) bool { return true }); created == nil {
+		def = t.definitionFromState(name, seq)
+	}
+	for i := range entries {
+		if e, creates := entries[i].Event.(*events.ScheduleCreated); creates {
+			def = &definition{id: e.ID}
+		}
+		if def != nil {
+			def.apply(&entries[i])
+		}
+	}
+	return def
+}
+
+// definitionFromState stands in for a creation that was trimmed from the journal.
+func (t *teller) definitionFromState(name events.ScheduleName, seq uint64) (def *definition) {
+	var s *projections.Schedule
+	t.look(func(_ *projections.State, p *projections.Project) {
+		if s = p.Schedule(name); s != nil {
+			s = s.Copy()
+		}
+	})
+	if s == nil || t.next(history.OfSchedule(t.project, name), seq, "schedule.created") != nil {
+		return nil
+	}
+	def = &definition{id: s.ID, spec: s.Spec(), Arming: s.Arming}
+	if calendar, err := s.Trigger.Compile(); err == nil {
+		def.NextDue = cmp.Or(s.Trigger.At, calendar.Next(s.UpdatedAt, cmp.Or(s.NextDue, s.LastDue)))
+	}
+	if p := s.Paused; p != nil && t.seqAt(p.At) <= seq {
+		def.paused = &events.Entry{At: p.At, Event: &events.SchedulePaused{About: events.About{By: p.By}, Reason: p.Reason, Message: p.Message}}
+	}
+	return def
+}
+
+func (d *definition) apply(entry *events.Entry) {
+	define := func(spec events.ScheduleSpec, arming events.Arming) {
+		d.spec, d.Arming, d.defined, d.armed, d.paused = spec, arming, entry, entry, cmp.Or(d.paused, entry)
+		if spec.Enabled {
+			d.paused = nil
+		}
+	}
+	switch e := entry.Event.(type) {
+	case *events.ScheduleCreated:
+		define(e.Spec, e.Arming)
+	case *events.ScheduleUpdated:
+		define(e.Spec, e.Arming)
+	case *events.SchedulePaused:
+		d.paused = entry
+	case *events.ScheduleResumed:
+		d.Arming, d.armed, d.paused = e.Arming, entry, nil
+	case *events.ScheduleReset:
+		d.Arming, d.armed = e.Arming, entry
+	case *events.ScheduleDeleted:
+		d.deleted = entry
+	}
+}
+
+// around returns a calendar's occurrences on either side of an instant, counting from the first to an end that may be zero.
+func around(calendar *trigger.Calendar, first, end, when time.Time) (previous, next time.Time) {
+	_, _, previous = calendar.Span(first, projections.Earliest(when, end))
+	if next = first; !previous.IsZero() {
+		next = calendar.Next(previous, previous)
+	}
+	if !end.IsZero() && next.After(end) {
+		next = time.Time{}
+	}
+	return previous, next
+}
+
+// meant returns the occurrence that someone means by a time, which they give to the minute or second, or zero if none is near.
+func meant(previous, next, typed time.Time, jitter time.Duration) time.Time {
+	precision := time.Second
+	if typed.Truncate(time.Minute).Equal(typed) {
+		precision = time.Minute
+	}
+	switch {
+	case previous.Equal(typed):
+		return previous
+	case !next.IsZero() && next.Before(typed.Truncate(precision).Add(precision)):
+		return next
+	case !previous.IsZero() && typed.Sub(previous) < time.Minute+jitter:
+		return previous
+	}
+	return time.Time{}
+}
+
+// tellSchedule reports whether any schedule has had the name.
+func (t *teller) tellSchedule(name events.ScheduleName, asked time.Time) bool {
+	when, seq := t.now, uint64(endOfJournal)
+	if !asked.IsZero() {
+		when, seq = asked, t.seqAt(asked)
+	}
+	def := t.definitionAt(name, seq)
+	if def == nil && name.Check() != nil {
+		return false
+	}
+	if def == nil {
+		created := t.next(history.OfSchedule(t.project, name), seq, "schedule.created")
+		if t.quote(created); created != nil {
+			t.conclude("There was no schedule %s at %s: it was created at %s", name, clock(when), clock(created.At))
+			t.tellStanding(name)
+		}
+		return created != nil
+	}
+	defer t.tellStanding(name)
+	runs := history.RunQuery{Schedule: def.id, Name: name}
+	calendar, err := def.spec.Trigger.Compile()
+	if t.fail(events.Within("trigger", err)); err != nil {
+		return true
+	}
+	previous, next := around(calendar, def.NextDue, def.spec.EndAt, when)
+	due := previous
+	if !asked.IsZero() {
+		due = meant(previous, next, asked, def.spec.Jitter(def.id))
+	}
+	var run *projections.Run
+	if !due.IsZero() {
+		run = t.run(events.OccurrenceID(def.id, def.Armed, due))
+	}
+	switch stopped := cmp.Or(def.deleted, def.paused); {
+	case stopped != nil && (run == nil || asked.IsZero()) && (due.IsZero() || asked.IsZero() || due.After(stopped.At) || def.spec.Trigger.Kind == trigger.Once):
+		t.tellStopped(name, def, stopped, due, asked)
+	case run != nil:
+		t.tellAttempts(run)
+		if latest := t.latestRun(runs, when); asked.IsZero() && latest != nil && latest.Request != run.Request {
+			t.mention(latest)
+		}
+	case !due.IsZero():
+		t.tellUnfired(name, def, due)
+	case asked.IsZero():
+		t.tellLatest(name, def, t.latestRun(runs, when))
+	default:
+		t.conclude("Nothing was due at %s: the trigger of %s was %s", clock(asked), name, def.spec.Trigger)
+		t.tellNeighbours(calendar, previous, next, asked)
+		t.tellBounds(&def.spec, asked)
+		t.quote(def.armed)
+		t.mention(t.latestRun(runs, when))
+	}
+	return true
+}
+
+func (t *teller) tellStopped(name events.ScheduleName, def *definition, stopped *events.Entry, due, asked time.Time) {
+	how := "paused by " + string(cmp.Or(stopped.Event.Concerns().By, "Belfry"))
+	if e, is := stopped.Event.(*events.SchedulePaused); is {
+		how += because(e.Reason, e.Message)
+	}
+	if stopped == def.deleted {
+		how = "deleted" + by(stopped.Event.Concerns().By)
+	}
+	switch {
+	case asked.IsZero():
+		t.conclude("Schedule %s does not fire: at %s it was %s", name, clock(stopped.At), how)
+	case due.IsZero():
+		t.conclude("Nothing was due at %s. Besides, at %s %s had been %s", clock(asked), clock(stopped.At), name, how)
+	default:
+		t.conclude("Schedule %s did not run at %s: at %s it had been %s", name, clock(due), clock(stopped.At), how)
+	}
+	t.mention(t.latestRun(history.RunQuery{Schedule: def.id, Name: name}, stopped.At))
+	t.quote(stopped)
+	for _, entry := range t.following(history.OfSchedule(t.project, name), stopped.Commit, 50, "schedule.resumed", "schedule.updated", "schedule.created") {
+		if e, edits := entry.Event.(*events.ScheduleUpdated); !edits || e.Spec.Enabled {
+			t.quote(&entry)
+			break
+		}
+	}
+}
+
+// tellLatest is for a schedule that has not come due since it was last armed.
+func (t *teller) tellLatest(name events.ScheduleName, def *definition, latest *projections.Run) {
+	if latest == nil {
+		t.conclude("Schedule %s has not run: nothing has been due yet", name)
+		t.tellBounds(&def.spec, t.now)
+		t.quote(def.armed)
+		return
+	}
+	t.tellAttempts(cmp.Or(t.run(latest.Request), latest))
+	if def.armed != nil && def.armed.At.After(latest.CreatedAt) {
+		t.quote(def.armed)
+	}
+}
+
+func (t *teller) tellNeighbours(calendar *trigger.Calendar, previous, next, asked time.Time) {
+	switch {
+	case !previous.IsZero() && !next.IsZero():
+		t.conclude("The occurrences on either side were at %s and %s", clock(previous), clock(next))
+	case !next.IsZero():
+		t.conclude("The next occurrence was at %s", clock(next))
+	case !previous.IsZero():
+		t.conclude("The last occurrence was at %s", clock(previous))
+	}
+	for _, change := range calendar.ClockChanges(asked.Add(-3*time.Hour), asked.Add(3*time.Hour)) {
+		t.conclude("%s", change.Sentence)
+	}
+}
+
+func (t *teller) tellBounds(spec *events.ScheduleSpec, when time.Time) {
+	if when.Before(spec.StartAt) {
+		t.conclude("Its start_at is %s", clock(spec.StartAt))
+	}
+	if !spec.EndAt.IsZero() && when.After(spec.EndAt) {
+		t.conclude("Its end_at was %s", clock(spec.EndAt))
+	}
+}
+
+// tellUnfired is for an occurrence that has no run.
+func (t *teller) tellUnfired(name events.ScheduleName, def *definition, due time.Time) {
+	subject, fireAt := history.OfSchedule(t.project, name), due.Add(def.spec.Jitter(def.id))
+	before := t.seqAt(due.Add(-1))
+	missed, _ := first(t.following(subject, before, 10, "schedule.missed"), func(e *events.ScheduleMissed) bool { return !due.Before(e.From) && !due.After(e.To) })
+	if missed != nil {
+		t.tellMissed(name, def, due, missed)
+		return
+	}
+	var waiting bool
+	var hold *projections.Hold
+	var paused *projections.Pause
+	t.look(func(s *projections.State, p *projections.Project) {
+		live := p.Schedule(name)
+		waiting, hold, paused = live != nil && live.ID == def.id && !live.NextDue.IsZero() && !live.NextDue.After(due), s.Hold, p.Paused
+	})
+	occurrence := "The run of " + string(name) + " due at " + clock(due)
+	switch changed := t.next(subject, commitOf(def.armed), editTypes...); {
+	case !waiting && changed != nil && changed.At.Before(fireAt):
+		t.conclude("%s was overtaken by a change at %s", occurrence, clock(changed.At))
+		t.quote(changed)
+	case due.After(t.now):
+		t.conclude("%s is still %s away", occurrence, span(due.Sub(t.now)))
+		if slices.ContainsFunc(def.spec.Blackouts, func(w events.Window) bool { return w.Contains(due) }) {
+			t.conclude("It falls in a blackout, and will be skipped")
+		}
+	case !waiting:
+		t.conclude("%s is not in the history, which has been trimmed, or was made with other rules for the time zone", occurrence)
+		t.mention(t.latestRun(history.RunQuery{Schedule: def.id, Name: name}, fireAt.Add(2*time.Hour)))
+	case hold != nil:
+		t.conclude("%s has not fired: firing is held%s", occurrence, because(events.Reason(hold.Reason), hold.Detail))
+		t.quote(t.last(history.OfFleet, endOfJournal, "firing.held"))
+	case paused != nil && def.spec.Trigger.Kind == trigger.Once:
+		t.conclude("%s waits for its project, which was paused%s at %s", occurrence, by(paused.By), clock(paused.At))
+	case fireAt.After(t.now):
+		t.conclude("%s fires at %s, because of its jitter", occurrence, clock(fireAt))
+	default:
+		t.conclude("%s has not fired yet: no server has decided anything about it", occurrence)
+	}
+}
+
+func commitOf(entry *events.Entry) uint64 {
+	if entry == nil {
+		return 0
+	}
+	return entry.Commit
+}
+
+func (t *teller) tellMissed(name events.ScheduleName, def *definition, due time.Time, missed *events.Entry) {
+	cause := t.tellSilence(due, missed.Commit)
+	t.quote(missed)
+	e := missed.Event.(*events.ScheduleMissed)
+	change := t.next(history.OfSchedule(t.project, name), missed.Commit-1, editTypes...)
+	if change != nil && change.Commit == missed.Commit {
+		t.quote(change)
+		cause = cmp.Or(cause, "the schedule was changed while its jitter kept the fire back")
+	}
+	t.conclude("The run of %s due at %s was missed%s", name, clock(due), after(": ", cause))
+	if latest := t.run(events.OccurrenceID(def.id, def.Armed, e.NextDue)); latest != nil && slices.Contains(latest.Commits, missed.Commit) {
+		t.conclude("Only the latest occurrence can catch up, and that one %s", t.outcome(latest))
+		t.mention(latest)
+	}
+}
+
+// tellStanding says what decides the schedule's next fire.
+func (t *teller) tellStanding(name events.ScheduleName) {
+	t.look(func(state *projections.State, p *projections.Project) {
+		s := p.Schedule(name)
+		if s == nil {
+			t.atPresent("There is no schedule %s", name)
+			return
+		}
+		watch := s.Watched()
+		switch {
+		case s.Paused != nil:
+			t.atPresent("It is paused; `belfry schedule resume %s` starts it again", name)
+		case s.NextDue.IsZero():
+			t.atPresent("It is never due again")
+		case s.Policy.JitterSecs > 0:
+			t.atPresent("It is next due at %s, and with its jitter fires at %s", clock(s.NextDue), clock(s.FireAt()))
+		default:
+			t.atPresent("It is next due at %s", clock(s.NextDue))
+		}
+		if state.Hold != nil {
+			t.atPresent("Firing has been held since %s; see `belfry firing`", clock(state.Hold.Since))
+		}
+		if behind := state.HighWater.Sub(t.now); behind > time.Minute {
+			t.atPresent("The clock is %s behind the latest time in the journal, and no occurrence is repeated; see `belfry firing`", span(behind))
+		}
+		if p.Paused != nil {
+			t.atPresent("Its project has been paused%s since %s", by(p.Paused.By), clock(p.Paused.At))
+		}
+		if limit := s.Policy.PauseAfterFailures; limit > 0 && watch.Failures > 0 && s.Paused == nil {
+			t.atPresent("It has had %s in a row, and pauses at %d", count(watch.Failures, "failure"), limit)
+		}
+		if limit := s.Policy.MaxRunsPerDay; limit > 0 && t.now.Before(watch.DayEnds) {
+			t.atPresent("It has had %d of its %s for the day that ends at %s", watch.RunsToday, count(limit, "run"), clock(watch.DayEnds))
+		}
+		for _, alert := range watch.Alerts {
+			t.atPresent("An alert has stood since %s (%s): %s", clock(alert.Since), alert.Kind, alert.Message)
+		}
+		demands, missing := demandsOf(p, s.Target, &s.Policy.Execution)
+		if missing != nil {
+			t.atPresent("Its next run would fail: %v", missing)
+		}
+		for _, demand := range demands[:min(len(demands), events.MaxListedHosts)] {
+			if survey := state.Survey(demand); survey.Able == 0 {
+				t.atPresent("No host could take %s: %s", describeWork(demand), survey.Summary(t.now))
+			}
+		}
+	})
+}
