@@ -7,7 +7,7 @@ PREFIX    ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
 
 release_build = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
 
-.PHONY: install uninstall dist
+.PHONY: install uninstall dist schemas
 
 install: ## Build belfry into PREFIX/bin: ~/.local, or /usr/local for root
 	mkdir -p '$(DESTDIR)$(PREFIX)/bin'
@@ -28,3 +28,6 @@ dist: ## Write an archive for each of PLATFORMS, and their checksums, to dist/
 		echo '$(DIST)'/$$name.tar.gz; \
 	done
 	@cd '$(DIST)' && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) belfry_*.tar.gz >SHA256SUMS
+
+schemas: build ## Write docs/schema again from the types
+	for file in docs/schema/*.json; do bin/belfry schema $$(basename $$file .json) >$$file; done

@@ -10,6 +10,7 @@ import (
 	"github.com/belfry/belfry/engine/repo"
 	"github.com/belfry/belfry/engine/repo/crontab"
 	"github.com/belfry/belfry/events/userfile"
+	"github.com/belfry/belfry/hostd/secret"
 )
 
 func init() {
@@ -56,7 +57,8 @@ or say what differs with --host, --user, --timezone and --cron. A FILE of - is s
 }
 
 func (f importFlags) run(cmd *cobra.Command, source string) (err error) {
-	f.Machine, f.Host = crontab.LocalMachine(), cmp.Or(f.Host, crontab.LocalHost())
+	f.ParseEnv = secret.ParseEnv
+	f.Machine, f.Host = crontab.LocalMachine(f.ParseEnv), cmp.Or(f.Host, crontab.LocalHost())
 	f.Zone, f.Dialect = cmp.Or(f.zone, f.Zone), cmp.Or(crontab.Dialect(f.dialect), f.Dialect)
 	var data []byte
 	if source == "-" {

@@ -2,21 +2,14 @@ package main
 
 import (
 	"cmp"
-	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/belfry/belfry/cmd/belfry/internal/display"
 	"github.com/belfry/belfry/engine/repo"
-	"github.com/belfry/belfry/events"
 )
 
-func init() {
-	addCommand(groupWork, validateCommand)
-	addCommand(groupAdmin, schemaCommand)
-}
+func init() { addCommand(groupWork, validateCommand) }
 
 func validateCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -43,25 +36,4 @@ func validateCommand() *cobra.Command {
 	}
 	addJSONFlag(cmd)
 	return cmd
-}
-
-func schemaCommand() *cobra.Command {
-	var kinds []string
-	for _, kind := range repo.SchemaKinds {
-		kinds = append(kinds, string(kind))
-	}
-	return &cobra.Command{
-		Use:       "schema KIND",
-		Short:     "Print the JSON Schema of a project file: " + strings.Join(kinds, ", "),
-		Example:   "  belfry schema schedule > schedule.schema.json",
-		Args:      argsAsInUse,
-		ValidArgs: kinds,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if !slices.Contains(kinds, args[0]) {
-				return fmt.Errorf("there is no schema for %.40q; choose one of %s", args[0], strings.Join(kinds, ", "))
-			}
-			_, err := cmd.OutOrStdout().Write(repo.Schema(events.ItemKind(args[0])))
-			return err
-		},
-	}
 }

@@ -1,7 +1,6 @@
 package repo
 
 import (
-	"flag"
 	"os"
 	"path/filepath"
 	"strings"
@@ -10,6 +9,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/engine/repo/crontab"
+	"github.com/belfry/belfry/hostd/secret"
 )
 
 func validate(t *testing.T, dir string) *Checkout {
@@ -73,14 +73,14 @@ func TestOnlyFilesInsideTheDirectoryAreRead(t *testing.T) {
 func TestImportWritesWhatPushTakes(t *testing.T) {
 	const tab = "API_TOKEN=hunter2\n@daily /bin/report\n@reboot /bin/start\n"
 	dir, envFile := t.TempDir(), filepath.Join(t.TempDir(), "jobs.env")
-	options := ImportOptions{Dir: dir, EnvFile: envFile, Options: crontab.Options{Host: "db1", User: "ada", Machine: crontab.Machine{Zone: "UTC", Dialect: crontab.Cronie}}}
+	options := ImportOptions{Dir: dir, EnvFile: envFile, ParseEnv: secret.ParseEnv, Options: crontab.Options{Host: "db1", User: "ada", Machine: crontab.Machine{Zone: "UTC", Dialect: crontab.Cronie}}}
 	for range 2 {
 		report, err := ImportCrontab("tab", []byte(tab), options)
 		must(t, err)
 		expect(t, report.NotesText()+report.Text(), "tab:3: not imported", "1 imported", `{default: {user: ada, env_file: "`+envFile)
 	}
 	secrets, _ := os.ReadFile(envFile)
-	if info, err := os.Stat(envFile); err != nil || info.Mode() != 0o600 || string(secrets) != "CRONTAB_API_TOKEN='hunter2'\n" {
+	if info, err := os.Stat(envFile); err != nil || info.Mode() != 0o600 || string(secrets) != `CRONTAB_API_TOKEN="hunter2"`+"\n" {
 		t.Errorf("the env file holds %q: %v", secrets, err)
 	}
 	expect(t, newServer(t).push(dir, PlanOptions{}), "+ script cron/db1-report", "+ schedule db1-report")
@@ -96,18 +96,4 @@ func TestImportWritesWhatPushTakes(t *testing.T) {
 	options.EnvFile = filepath.Join(dir, "jobs.env")
 	_, err = ImportCrontab("tab", edited, options)
 	expect(t, err, "is inside the project")
-}
-
-var rewrite = flag.Bool("rewrite", false, "write docs/schema again")
-
-func TestPublishedSchemasAreCurrent(t *testing.T) {
-	for _, kind := range SchemaKinds {
-		path := "../../docs/schema/" + string(kind) + ".json"
-		if *rewrite {
-			must(t, os.WriteFile(path, Schema(kind), 0o666))
-		}
-		if published, _ := os.ReadFile(path); string(published) != string(Schema(kind)) {
-			t.Errorf("%s is out of date; run go test ./engine/repo -rewrite", path)
-		}
-	}
 }

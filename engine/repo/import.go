@@ -2,16 +2,12 @@ package repo
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/joho/godotenv"
 
 	"github.com/belfry/belfry/engine/repo/crontab"
 	"github.com/belfry/belfry/events"
@@ -22,7 +18,8 @@ type ImportOptions struct {
 	crontab.Options
 	Dir string
 	// EnvFile receives the secrets. It defaults to a file for the host in the user's configuration.
-	EnvFile string
+	EnvFile  string
+	ParseEnv crontab.EnvParser
 	// Force replaces files of the same name.
 	Force bool
 }
@@ -51,9 +48,8 @@ func ImportCrontab(source string, data []byte, options ImportOptions) (ImportRep
 	report := ImportReport{Source: source, Dir: options.Dir, Host: options.Host, Jobs: []ImportedJob{}}
 	envFile, noEnvFile := options.envFilePath()
 	var err error
-	if options.Secrets, err = godotenv.Read(envFile); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		// The parser's error would quote the secrets.
-		return report, fmt.Errorf("%s cannot be read as an env file; mend it, or pass another --env-file", envFile)
+	if options.Secrets, err = options.ParseEnv.ReadFile(envFile); err != nil {
+		return report, err
 	}
 	result, err := crontab.Import(source, data, options.Options)
 	if report.Notes = append([]crontab.Note{}, result.Notes...); err != nil || len(result.Jobs) == 0 {
@@ -151,7 +147,7 @@ func (r ImportReport) Text() string {
 	}
 	out.line("%d imported into %s, %d not imported.", len(r.Jobs), r.Dir, r.Skipped())
 	slices.Sort(users)
-	settings := []string{"user: root"}
+	settings := []string{"user: root"} // Only root can become each of several users.
 	if users = slices.Compact(users); len(users) == 1 {
 		settings[0] = "user: " + users[0]
 	}
@@ -163,6 +159,7 @@ func (r ImportReport) Text() string {
 	out.line("  1. In the file of host %s, let the project's editors run scripts as that user:", r.Host)
 	out.line("       allow_scripts: true")
 	out.line("       scripts: {%s: {%s}}", events.DefaultProject, strings.Join(settings, ", "))
+	out.line("     Cron had no limit, so also set max_workers to the most jobs that run at once.")
 	out.line("  2. belfry push %s --dry-run", r.Dir)
 	out.line("  3. Take the imported lines out of cron, or they will run twice; then push.")
 	return out.String()

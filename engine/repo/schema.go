@@ -3,6 +3,7 @@ package repo
 import (
 	"encoding/json"
 	"reflect"
+	"slices"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -14,24 +15,26 @@ var SchemaKinds = []events.ItemKind{events.ItemSchedule, events.ItemWorkflow, ev
 
 func schemaPath(kind events.ItemKind) string { return ".belfry-schemas/" + string(kind) + ".json" }
 
-// Schema is the JSON Schema of one of the SchemaKinds, for editors. It comes from the types that read the files.
+// Schema is the JSON Schema of one of the SchemaKinds.
 func Schema(kind events.ItemKind) []byte {
-	registry := huma.NewMapRegistry("#/definitions/", huma.DefaultSchemaNamer)
-	registry.RegisterTypeAlias(reflect.TypeFor[events.JSON](), reflect.TypeFor[map[string]any]())
-	var schema *huma.Schema
 	switch kind {
 	case events.ItemSchedule:
-		schema = huma.SchemaFromType(registry, reflect.TypeFor[events.ScheduleDraft]())
-		schema.Required = []string{"trigger", "target"}
+		return SchemaOf[events.ScheduleDraft](string(kind), "name", "inputs")
 	case events.ItemWorkflow:
-		schema = huma.SchemaFromType(registry, reflect.TypeFor[events.WorkflowSpec]())
+		return SchemaOf[events.WorkflowSpec](string(kind))
 	case events.ItemEndpoint:
-		schema = huma.SchemaFromType(registry, reflect.TypeFor[events.EndpointItem]())
-	case events.ItemSettings:
-		schema = huma.SchemaFromType(registry, reflect.TypeFor[events.Settings]())
-		schema.Required, registry.SchemaFromRef(schema.Properties["autonomy"].Ref).Required = nil, nil
+		return SchemaOf[events.EndpointItem](string(kind))
 	}
-	schema.Title = "Belfry " + string(kind)
+	return SchemaOf[events.SettingsPatch](string(kind))
+}
+
+// SchemaOf describes, for editors, the files that are read into a T. They may leave out the optional fields.
+func SchemaOf[T any](title string, optional ...string) []byte {
+	registry := huma.NewMapRegistry("#/definitions/", huma.DefaultSchemaNamer)
+	registry.RegisterTypeAlias(reflect.TypeFor[events.JSON](), reflect.TypeFor[map[string]any]())
+	schema := huma.SchemaFromType(registry, reflect.TypeFor[T]())
+	schema.Title = "Belfry " + title
+	schema.Required = slices.DeleteFunc(schema.Required, func(name string) bool { return slices.Contains(optional, name) })
 	schema.Extensions = map[string]any{
 		"$schema":           "http://json-schema.org/draft-07/schema#",
 		"definitions":       registry.Map(),

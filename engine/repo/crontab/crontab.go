@@ -187,13 +187,8 @@ func (im *importer) export(name, value string) {
 	}
 	v := variable{name, quote(value)}
 	if secretVariable(name, value) {
-		var err error
-		if v.word, err = im.hide(name, value); err != nil {
-			v.word = secretReference(secretPrefix + name)
-			im.skip(fmt.Errorf("%w; add it as %s yourself, or the jobs below will fail", err, secretPrefix+name))
-		} else {
-			im.note("%s looks like a secret, so its value is in the env file and not in the project", name)
-		}
+		v.word = im.hide(name, value)
+		im.note("%s looks like a secret, so its value is in the env file and not in the project", name)
 	}
 	im.variables = append(slices.DeleteFunc(im.variables, func(old variable) bool { return old.name == name }), v)
 }
@@ -227,8 +222,8 @@ func (im *importer) addJob(line, comment string) error {
 	if err != nil {
 		return err
 	}
-	script, err := im.script(e.user, name, command, input)
-	if err = cmp.Or(err, events.CheckScript(script)); err != nil {
+	script := im.script(e.user, name, command, input)
+	if err := events.CheckScript(script); err != nil {
 		return err
 	}
 	im.noteDifferences(e, input)

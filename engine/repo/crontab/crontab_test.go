@@ -9,11 +9,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/joho/godotenv"
 	"pgregory.net/rapid"
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/trigger"
+	"github.com/belfry/belfry/hostd/secret"
 )
 
 func me(t testing.TB) *user.User {
@@ -39,7 +39,7 @@ func mustImport(t testing.TB, text string, o Options) Result {
 
 // run runs a job's script as a host would, with the env file's variables.
 func run(job Job, envFile string) (string, error) {
-	secrets, err := godotenv.Unmarshal(envFile)
+	secrets, err := secret.ParseEnv("jobs.env", []byte(envFile))
 	if err != nil {
 		return "", err
 	}
@@ -228,7 +228,7 @@ func TestAnyValueReachesTheJobUnchanged(t *testing.T) {
 		name := rapid.SampledFrom([]string{"PLAIN", "SECRET"}).Draw(rt, "name")
 		result := mustImport(t, fmt.Sprintf("%s='%s'\n@daily printf \\%%s \"$%[1]s\"", name, value), o)
 		got, err := run(result.Jobs[0], result.EnvFile)
-		if refused := len(result.Notes) > 0 && result.Notes[0].Skipped; refused != (err != nil) || !refused && got != value {
+		if err != nil || got != value {
 			rt.Fatalf("got %q, %v, notes %v", got, err, result.Notes)
 		}
 	})

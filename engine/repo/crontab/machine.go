@@ -10,10 +10,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/joho/godotenv"
-
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/trigger"
+	"github.com/belfry/belfry/events/userfile"
 )
 
 // Dialect names the cron that ran a crontab.
@@ -35,8 +34,20 @@ type Machine struct {
 	ExtraPath   string
 }
 
+// EnvParser reads an env file as hosts do.
+type EnvParser func(name string, data []byte) (map[string]string, error)
+
+// ReadFile takes a file that does not exist as empty.
+func (parse EnvParser) ReadFile(path string) (map[string]string, error) {
+	data, err := userfile.ReadFile(path)
+	if err != nil && !os.IsNotExist(err) {
+		return nil, err
+	}
+	return parse(path, data)
+}
+
 // LocalMachine describes the machine that this program runs on.
-func LocalMachine() Machine {
+func LocalMachine(parse EnvParser) Machine {
 	m := Machine{Zone: localZone(), Dialect: Cronie, Environment: map[string]string{}}
 	if _, err := os.Stat("/etc/debian_version"); err == nil {
 		m.Dialect = Debian
@@ -46,7 +57,7 @@ func LocalMachine() Machine {
 	}
 	// pam_env gives cron's jobs these, where they exist.
 	for _, path := range []string{"/etc/environment", "/etc/default/locale"} {
-		variables, _ := godotenv.Read(path)
+		variables, _ := parse.ReadFile(path)
 		maps.Copy(m.Environment, variables)
 	}
 	m.ExtraPath = m.Environment["PATH"]

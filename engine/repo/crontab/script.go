@@ -27,7 +27,7 @@ HOME=~%[1]s
 export HOME LOGNAME=%[1]s USER=%[1]s SHELL=/bin/sh PATH=%[2]s
 `
 
-func (im *importer) script(user string, name events.ScheduleName, command, input string) (string, error) {
+func (im *importer) script(user string, name events.ScheduleName, command, input string) string {
 	var script strings.Builder
 	fmt.Fprintf(&script, preamble, user, quote(im.defaultPath()))
 	for _, v := range im.variables {
@@ -38,31 +38,20 @@ func (im *importer) script(user string, name events.ScheduleName, command, input
 	} else {
 		script.WriteString("cd \"$HOME\" || exit\n")
 	}
-	commandWord, err := im.word(name, "command", command)
-	if err != nil {
-		return "", err
-	}
-	run := `exec "$@" "$SHELL" -c ` + commandWord
+	run := `exec "$@" "$SHELL" -c ` + im.word(name, "command", command)
 	if input == "" {
-		return script.String() + run + " </dev/null\n", nil
+		return script.String() + run + " </dev/null\n"
 	}
-	inputWord, err := im.word(name, "input", input)
-	return script.String() + "printf %s " + inputWord + " | " + run + "\n", err
+	return script.String() + "printf %s " + im.word(name, "input", input) + " | " + run + "\n"
 }
 
 // word quotes part of a job or, if it seems to hold a secret, moves all of it to the env file.
-func (im *importer) word(job events.ScheduleName, part, text string) (string, error) {
+func (im *importer) word(job events.ScheduleName, part, text string) string {
 	if !secretText(text) {
-		return quote(text), nil
+		return quote(text)
 	}
-	if strings.HasSuffix(text, `"`) || strings.HasSuffix(text, "'") {
-		text += " " // Means nothing to the shell, and an env file cannot end a value with a quote.
-	}
-	word, err := im.hide(strings.ToUpper(strings.ReplaceAll(string(job), "-", "_")+"_"+part), text)
-	if err == nil {
-		im.note("the %s seems to hold a secret, so all of it is in the env file and not in the project", part)
-	}
-	return word, err
+	im.note("the %s seems to hold a secret, so all of it is in the env file and not in the project", part)
+	return im.hide(strings.ToUpper(strings.ReplaceAll(string(job), "-", "_")+"_"+part), text)
 }
 
 const (

@@ -1,13 +1,10 @@
 package crontab
 
 import (
-	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
 	"sync"
-
-	"github.com/joho/godotenv"
 )
 
 // secretPrefix keeps a secret from acting on jobs that did not set it, since one env file serves them all.
@@ -46,28 +43,20 @@ func secretVariable(name, value string) bool {
 }
 
 // hide puts a value in the env file and returns the shell word that reads it from there.
-func (im *importer) hide(name, value string) (string, error) {
+func (im *importer) hide(name, value string) string {
 	im.NeedsEnvFile = true
 	key := secretPrefix + name
 	for n := 2; ; n++ {
 		if held, taken := im.Secrets[key]; !taken {
 			break
 		} else if held == value {
-			return secretReference(key), nil
+			return secretReference(key)
 		}
 		key = secretPrefix + name + "_" + strconv.Itoa(n)
 	}
-	// Env files have no one way to quote that keeps every value, so take the first that reads back.
-	escaped := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "\n", `\n`).Replace(value)
-	for _, spelling := range []string{"'" + value + "'", `"` + escaped + `"`, value} {
-		line := key + "=" + spelling + "\n"
-		if read, err := godotenv.Unmarshal(line); err == nil && len(read) == 1 && read[key] == value {
-			im.Secrets[key] = value
-			im.EnvFile += line
-			return secretReference(key), nil
-		}
-	}
-	return "", fmt.Errorf("%s looks like a secret, and its quotes or backslashes cannot be written in an env file", name)
+	im.Secrets[key] = value
+	im.EnvFile += key + `="` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "\n", `\n`).Replace(value) + "\"\n"
+	return secretReference(key)
 }
 
 func secretReference(key string) string {
