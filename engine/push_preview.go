@@ -10,20 +10,20 @@ import (
 	"github.com/belfry/belfry/projections"
 )
 
-// PreviewPush says what a push would refuse and, if nothing, what awaits the items that it saves. It only reads the state.
-func PreviewPush(state *projections.State, p *projections.Project, changes []events.Change, defaultZone string, now time.Time) events.PushPreview {
-	t := tryPush(p, changes, defaultZone, now)
+// Preview says what the push would refuse and, if nothing, what awaits the items that it saves. It only reads the state.
+func (push CheckedPush) Preview(state *projections.State, p *projections.Project) events.PushPreview {
+	t := push.try(p)
 	if len(t.refusals) > 0 {
 		return events.PushPreview{Refusals: t.refusals}
 	}
 	var preview events.PushPreview
-	hosts := hostOutlook{state, p.Name, now, map[projections.Demand]string{}}
+	hosts := hostOutlook{state, p.Name, push.now, map[projections.Demand]string{}}
 	for _, save := range t.saves {
-		switch save.key.Kind {
+		switch save.Kind {
 		case events.ItemWorkflow:
-			preview.Outlooks = append(preview.Outlooks, events.Outlook{Item: save.key, NoHost: hosts.obstacle(save.Workflow.Steps, &events.Execution{})})
+			preview.Outlooks = append(preview.Outlooks, events.Outlook{Item: save.ItemKey, NoHost: hosts.obstacle(save.Workflow.Steps, &events.Execution{})})
 		case events.ItemSchedule:
-			outlook := events.Outlook{Item: save.key, Next: dueAfterSaving(p.Schedule(save.spec.Name), save.spec, now)}
+			outlook := events.Outlook{Item: save.ItemKey, Next: dueAfterSaving(p.Schedule(save.spec.Name), save.spec, push.now)}
 			if plan, err := t.after.Resolve(save.spec.Target); err == nil {
 				outlook.NoHost = hosts.obstacle(plan.Steps, &save.spec.Execution)
 			}

@@ -7,9 +7,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belfry/belfry/cmd/belfry/internal/display"
+	"github.com/belfry/belfry/cmd/belfry/internal/remote"
 	"github.com/belfry/belfry/engine/repo"
 	"github.com/belfry/belfry/engine/repo/crontab"
+	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/userfile"
+	"github.com/belfry/belfry/hostd/config"
 	"github.com/belfry/belfry/hostd/secret"
 )
 
@@ -40,7 +43,7 @@ or say what differs with --host, --user, --timezone and --cron. A FILE of - is s
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.Dir, "out", "jobs", "`directory` to add the files to")
-	flags.StringVar((*string)(&f.Host), "host", "", "`id` of the host that runs the jobs (default this machine's name)")
+	flags.StringVar((*string)(&f.Host), "host", "", "`id` of the host that runs the jobs (default that of belfry dev, or this machine's name)")
 	flags.StringVar(&f.User, "user", "", "the file has no user column, and is this user's (default you)")
 	flags.BoolVar(&f.System, "system", false, "the file has a user column, as /etc/crontab does")
 	flags.StringVar(&f.zone, "timezone", "", "zone that cron ran in (default this machine's)")
@@ -56,9 +59,17 @@ or say what differs with --host, --user, --timezone and --cron. A FILE of - is s
 	return cmd
 }
 
+// hostHere is the id that this machine most likely has on the server that a push would go to.
+func hostHere() events.HostID {
+	if server, err := remote.Resolve(remote.Choice{}); err == nil && server.Name == remote.DevContext {
+		return config.Builtin().ID
+	}
+	return crontab.LocalHost()
+}
+
 func (f importFlags) run(cmd *cobra.Command, source string) (err error) {
 	f.ParseEnv = secret.ParseEnv
-	f.Machine, f.Host = crontab.LocalMachine(f.ParseEnv), cmp.Or(f.Host, crontab.LocalHost())
+	f.Machine, f.Host = crontab.LocalMachine(f.ParseEnv), cmp.Or(f.Host, hostHere())
 	f.Zone, f.Dialect = cmp.Or(f.zone, f.Zone), cmp.Or(crontab.Dialect(f.dialect), f.Dialect)
 	var data []byte
 	if source == "-" {

@@ -75,7 +75,7 @@ func (s *server) Export(context.Context, events.ProjectName) (events.Export, err
 }
 
 func (s *server) PreviewPush(_ context.Context, _ events.ProjectName, changes []events.Change) (events.PushPreview, error) {
-	return throughJSON(s.t, engine.PreviewPush(s.state, s.project(), throughJSON(s.t, changes), serverZone, s.now)), nil
+	return throughJSON(s.t, engine.CheckPush(throughJSON(s.t, changes), serverZone, s.now).Preview(s.state, s.project())), nil
 }
 
 func (s *server) Push(_ context.Context, project events.ProjectName, changes []events.Change) error {
