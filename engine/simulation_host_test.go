@@ -6,9 +6,10 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/hostd/ledger"
 )
 
-// simHost follows the protocol of events.HostMessage, with a ledger and an outbox that survive its crashes.
+// simHost follows the protocol of events.HostMessage, around the real ledger, whose stored records survive its crashes.
 type simHost struct {
 	*simulation
 	id         events.HostID
@@ -16,21 +17,27 @@ type simHost struct {
 	up, cutOff bool
 
 	ledgerID events.LedgerID
-	ledger   map[events.DispatchID]events.Report
+	ledger   *ledger.State
+	disk     []*ledger.Record
 	boot     uint64
-	outbox   []events.Report
 
-	running  []events.Dispatch
+	running []events.Dispatch
+	// fleeting reports are not stored.
+	fleeting []events.Report
 	batch    uint64
 	inFlight *events.HostMessage
 }
 
 func (h *simHost) wipe() {
-	h.ledgerID, h.ledger, h.boot, h.outbox, h.running = events.LedgerID(fmt.Sprint(h.Uint32())), map[events.DispatchID]events.Report{}, 0, nil, nil
+	h.ledgerID, h.disk, h.boot, h.running = events.LedgerID(fmt.Sprint(h.Uint32())), nil, 0, nil
 }
 
 func (h *simHost) start() {
-	h.up, h.boot, h.batch, h.inFlight = true, h.boot+1, 0, nil
+	h.up, h.boot, h.batch, h.inFlight, h.fleeting = true, h.boot+1, 0, nil, nil
+	h.ledger = ledger.New(time.UTC)
+	for _, record := range h.disk {
+		h.ledger.Apply(*record)
+	}
 	for _, d := range slices.Clone(h.running) {
 		if h.oneIn(2) { // the rest are adopted
 			h.end(d.ID, &events.WorkEnded{Ending: events.Ending{Status: events.Failed, Reason: events.Interrupted}})
@@ -71,13 +78,17 @@ func (h *simHost) say(message *events.HostMessage) {
 	h.network = append(h.network, packet{host: h, message: overTheWire(h.tb, message)})
 }
 
-func (h *simHost) record(report events.Report) {
-	h.ledger[report.Dispatch], h.outbox = report, append(h.outbox, report)
+func (h *simHost) store() {
+	records, _ := h.ledger.TakeRecords()
+	for _, record := range records {
+		h.disk = append(h.disk, overTheWire(h.tb, &record))
+	}
 }
 
 func (h *simHost) end(id events.DispatchID, ended *events.WorkEnded) {
 	h.running = slices.DeleteFunc(h.running, func(d events.Dispatch) bool { return d.ID == id })
-	h.record(events.Report{Dispatch: id, Ended: ended})
+	h.ledger.End(id, ended)
+	h.store()
 }
 
 func (h *simHost) work() {
@@ -87,15 +98,19 @@ func (h *simHost) work() {
 	for _, d := range slices.Clone(h.running) {
 		if d.Name == "agent" && h.IntN(2) == 0 {
 			action := pick(h.simulation, events.ActionClaim, events.ActionClaim, events.ActionDone, events.ActionDone, events.ActionFail, events.ActionLeave)
-			h.outbox = append(h.outbox, events.Report{Dispatch: d.ID, Card: &events.CardRequest{Action: action, Profile: d.Name}})
+			h.fleeting = append(h.fleeting, events.Report{Dispatch: d.ID, Card: &events.CardRequest{Action: action, Profile: d.Name}})
 		}
 		if h.IntN(8) == 0 {
 			h.end(d.ID, pick(h.simulation, exited(0), exited(0), gave(`{"n":1}`), exited(0), exited(1), exited(2)))
 		}
 	}
-	if h.inFlight == nil && (h.batch == 0 || len(h.outbox) > 0) {
+	if h.inFlight == nil && (h.batch == 0 || len(h.ledger.Outbox())+len(h.fleeting) > 0) {
 		h.batch++
-		if h.inFlight = (&events.HostMessage{Batch: h.batch, Reports: slices.Clone(h.outbox)}); h.batch == 1 {
+		h.inFlight = &events.HostMessage{Batch: h.batch}
+		for _, report := range h.ledger.Outbox() {
+			h.inFlight.Reports = append(h.inFlight.Reports, *report)
+		}
+		if h.inFlight.Reports, h.fleeting = append(h.inFlight.Reports, h.fleeting...), nil; h.batch == 1 {
 			h.inFlight.Offer = &h.offer
 		}
 	}
@@ -112,50 +127,59 @@ func (h *simHost) obey(order *events.HostOrder) {
 	}
 	if order.Boot == h.boot {
 		if h.inFlight != nil && order.Ack == h.inFlight.Batch {
-			h.outbox, h.inFlight = h.outbox[len(h.inFlight.Reports):], nil
+			var through events.ReportNumber
+			for _, report := range h.inFlight.Reports {
+				through = max(through, report.Number)
+			}
+			h.ledger.Acknowledge(through)
+			h.inFlight = nil
 		}
 		if order.Introduce {
 			h.inFlight, h.batch = &events.HostMessage{Batch: h.batch + 1, Offer: &h.offer}, h.batch+1
 		}
 	}
+	var admitted []events.Dispatch
 	for _, d := range order.Dispatches {
-		h.take(d)
+		plan := ledger.Plan{Members: []ledger.Member{{Profile: d.Name}}, MaxWorkers: h.offer.MaxWorkers}
+		if h.oneIn(20) {
+			plan.Refused = &events.Refused{Refusal: pick(h.simulation, events.RefusedCap, events.RefusedUnable)}
+		}
+		switch h.ledger.Admit(&d, plan, h.now) {
+		case ledger.Start:
+			admitted = append(admitted, d)
+		case ledger.Running:
+			h.fleeting = append(h.fleeting, events.Report{Dispatch: d.ID, Started: h.now})
+		}
+	}
+	if h.oneIn(400) { // it dies before the ledger is on disk
+		h.up = false
+		return
+	}
+	h.store()
+	for _, d := range admitted {
+		h.begin(d)
 	}
 	for _, id := range order.Stops {
-		switch known, seen := h.ledger[id]; {
-		case !seen:
-			h.record(events.Report{Dispatch: id, Refused: &events.Refused{Refusal: events.RefusedStopped}})
-		case known.Started.IsZero():
-			h.outbox = append(h.outbox, known)
-		default:
+		if h.ledger.Stop(id, h.now) == ledger.Running {
 			h.end(id, &events.WorkEnded{Ending: events.Ending{Status: events.Failed, Reason: events.Cancelled}})
 		}
 	}
-	if order.Shutdown && order.Boot == h.boot {
+	if h.store(); order.Shutdown && order.Boot == h.boot {
 		h.leave()
 	}
 }
 
-func (h *simHost) take(d events.Dispatch) {
-	switch known, seen := h.ledger[d.ID]; {
-	case seen:
-		h.outbox = append(h.outbox, known)
-	case h.now.After(d.Deadline):
-		h.record(events.Report{Dispatch: d.ID, Refused: &events.Refused{Refusal: events.RefusedLate}})
-	case h.oneIn(20):
-		h.record(events.Report{Dispatch: d.ID, Refused: &events.Refused{Refusal: pick(h.simulation, events.RefusedCap, events.RefusedUnable)}})
-	default:
-		key := attempt{d.Work.Run, d.Work.Step, d.Work.Attempt}
-		if first, started := h.starts[key]; started {
-			h.tb.Fatalf("%s starts %s, an attempt that %s has started", h.id, d.ID, first)
+func (h *simHost) begin(d events.Dispatch) {
+	key := attempt{d.Work.Run, d.Work.Step, d.Work.Attempt}
+	if first, started := h.starts[key]; started {
+		h.tb.Fatalf("%s starts %s, an attempt that %s has started", h.id, d.ID, first)
+	}
+	h.starts[key], h.running = h.id, append(h.running, d)
+	h.fleeting = append(h.fleeting, events.Report{Dispatch: d.ID, Started: h.now})
+	if box := h.hosts[len(h.hosts)-1]; d.Launch != nil && !h.oneIn(3) {
+		if h.oneIn(2) {
+			box.wipe()
 		}
-		h.starts[key], h.running = h.id, append(h.running, d)
-		h.record(events.Report{Dispatch: d.ID, Started: h.now.Truncate(time.Millisecond)})
-		if box := h.hosts[len(h.hosts)-1]; d.Launch != nil && !h.oneIn(3) {
-			if h.oneIn(2) {
-				box.wipe()
-			}
-			box.start()
-		}
+		box.start()
 	}
 }

@@ -61,7 +61,7 @@ func (a applying) apply(event events.Event) error {
 		}))
 	case *events.StepStarted:
 		return errors.Join(a.withHost(func(h *Host) { h.changeDispatch(e.Dispatch, func(d *Dispatch) { d.Started = true }) }),
-			a.onStep(e.Step, func(s *Step) { s.StartedAt = e.StartedAt; s.found() }))
+			a.onStep(e.Step, func(s *Step) { s.start(e.StartedAt) }))
 	case *events.StepRefused:
 		a.endDispatch(&e.OfDispatch, "")
 		return errors.Join(a.withHost(func(h *Host) { h.FullUntil = e.AskAgainAt }), a.onStep(e.Step, a.unclaimed((*Step).leaveHost)))

@@ -86,6 +86,13 @@ func (s *Step) retry(at time.Time, ending events.Ending) {
 	s.leaveHost()
 }
 
+// start leaves a step unknown, as a host that has said goodbye may still report.
+func (s *Step) start(at time.Time) {
+	if s.StartedAt = at; s.Phase == Dispatched {
+		s.Phase = Running
+	}
+}
+
 func (s *Step) found() {
 	s.Phase, s.LostAt = Running, time.Time{}
 	if s.StartedAt.IsZero() {
