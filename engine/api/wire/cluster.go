@@ -29,6 +29,8 @@ type Member struct {
 	Node     events.NodeName `json:"node"`
 	Version  string          `json:"version,omitempty"`
 	Seq      uint64          `json:"seq" doc:"The last commit that it holds"`
+	Leading  bool            `json:"leading"`
+	Silent   bool            `json:"silent,omitempty" doc:"It has stopped answering"`
 	LastSeen time.Time       `json:"last_seen,omitzero"`
 }
 

@@ -154,35 +154,5 @@ type LogQuery struct {
 	Offset int64         `query:"offset,omitempty" doc:"Skip this many bytes, to go on after a broken connection"`
 }
 
-// RunEvent is what all of a run's events have. Each also has the fields of its type, which Fields holds.
-type RunEvent struct {
-	Type   events.Type  `json:"type"`
-	At     time.Time    `json:"at"`
-	Seq    uint64       `json:"seq" doc:"The journal commit that holds it"`
-	Fields events.Event `json:"-"`
-}
-
-type eventStamp struct {
-	At  time.Time `json:"at"`
-	Seq uint64    `json:"seq"`
-}
-
-// MarshalJSON writes one flat object.
-func (e RunEvent) MarshalJSON() ([]byte, error) {
-	line, err := events.AppendLine(nil, e.Fields)
-	if err != nil {
-		return nil, err
-	}
-	stamp, err := events.Marshal(eventStamp{e.At, e.Seq})
-	if err != nil {
-		return nil, err
-	}
-	return append(append(line[:len(line)-1], ','), stamp[1:]...), nil
-}
-
-// UnmarshalJSON leaves Fields nil for a type that this version does not know.
-func (e *RunEvent) UnmarshalJSON(data []byte) error {
-	type common RunEvent
-	e.Fields, _ = events.Decode(data)
-	return events.Unmarshal(data, (*common)(e))
-}
+// RunEvent is an event and its place in the journal.
+type RunEvent = events.Entry

@@ -1,0 +1,219 @@
+package api
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/gorilla/schema"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/userfile"
+)
+
+// maxBodyBytes fits the largest script even if every character is escaped.
+const maxBodyBytes = 4 << 20
+
+// readBody reads JSON whatever the Content-Type says, since curl -d calls it a form.
+func (c *call) readBody() ([]byte, error) {
+	if c.r.ContentLength == 0 {
+		return nil, nil
+	}
+	limit := c.route.maxBody
+	var body []byte
+	var err error = &http.MaxBytesError{Limit: limit}
+	if c.r.ContentLength <= limit {
+		body, err = io.ReadAll(http.MaxBytesReader(c.w, c.r.Body, limit))
+	}
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return nil, events.Problemf(events.Invalid, "body", "is larger than the limit of %d MiB", limit>>20).Try("send less; keep large data elsewhere and pass its name")
+	}
+	if err != nil {
+		return nil, events.Problemf(events.Invalid, "body", "did not arrive whole: %v", err).Try("send it again")
+	}
+	return bytes.TrimPrefix(body, []byte("\ufeff")), nil
+}
+
+// decodeBody takes no body as an empty object.
+func (c *call) decodeBody(into any) error {
+	body, err := c.readBody()
+	if err != nil || len(bytes.TrimSpace(body)) == 0 {
+		return err
+	}
+	draft, isDraft := into.(*events.ScheduleDraft)
+	if isDraft {
+		// Only null can clear this, which tells it from a field that was left out.
+		draft.Enabled = new(true)
+	}
+	if err := json.Unmarshal(body, into, json.RejectUnknownMembers(true)); err != nil {
+		return explainJSON(body, err)
+	}
+	switch {
+	case jsontext.Value(body).Kind() == 'n':
+		return events.Problemf(events.Invalid, "body", "must be an object, not null").Try("send an object")
+	case isDraft && draft.Enabled == nil:
+		return events.Problemf(events.Invalid, "enabled", "must be true or false, not null").Try("leave it out for the default, which is true")
+	}
+	return nil
+}
+
+func explainJSON(body []byte, err error) error {
+	if syntax, malformed := errors.AsType[*jsontext.SyntacticError](err); malformed {
+		if errors.Is(syntax.Err, jsontext.ErrDuplicateName) {
+			return events.Problemf(events.Invalid, fieldAt(syntax.JSONPointer), "is given twice").Try("give it once")
+		}
+		before := body[:min(int(syntax.ByteOffset), len(body))]
+		line, column := bytes.Count(before, []byte("\n"))+1, len(before)-bytes.LastIndexByte(before, '\n')
+		return events.Problemf(events.Invalid, "body", "is not valid JSON at line %d, column %d: %v", line, column, syntax.Err).
+			Try("check its quotes, commas and brackets, and that it is UTF-8")
+	}
+	wrong, understood := errors.AsType[*json.SemanticError](err)
+	if !understood || wrong.GoType == nil {
+		return events.Problemf(events.Invalid, "body", "%v", err).Try("compare it with /openapi.json")
+	}
+	field := fieldAt(wrong.JSONPointer)
+	if errors.Is(wrong.Err, json.ErrUnknownName) {
+		return unknownName("field", field, wrong.JSONPointer.LastToken(), taggedFields(wrong.GoType, "json"))
+	}
+	given := kindNames[wrong.JSONKind]
+	if len(wrong.JSONValue) > 0 {
+		given = fmt.Sprintf("%.60s", wrong.JSONValue)
+	}
+	return wrongType(field, wrong.GoType, given)
+}
+
+var kindNames = map[jsontext.Kind]string{'n': "null", 'f': "false", 't': "true", '"': "a string", '0': "a number", '{': "an object", '[': "an array"}
+
+// fieldAt turns /steps/2/needs into steps[2].needs.
+func fieldAt(pointer jsontext.Pointer) string {
+	var field strings.Builder
+	for token := range pointer.Tokens() {
+		if _, err := strconv.ParseUint(token, 10, 32); err == nil {
+			field.WriteString("[" + token + "]")
+		} else {
+			fmt.Fprintf(&field, ".%.80s", token)
+		}
+	}
+	if field.Len() == 0 {
+		return "body"
+	}
+	return events.Clip(strings.TrimPrefix(field.String(), "."))
+}
+
+// taggedFields yields a struct's fields, and those that it embeds, by their names under a tag.
+func taggedFields(t reflect.Type, tag string) map[string]reflect.StructField {
+	fields := map[string]reflect.StructField{}
+	for _, field := range reflect.VisibleFields(t) {
+		if name, _, _ := strings.Cut(field.Tag.Get(tag), ","); name != "" && name != "-" {
+			fields[name] = field
+		}
+	}
+	return fields
+}
+
+func unknownName(noun, field, typed string, valid map[string]reflect.StructField) error {
+	problem := events.Problemf(events.Invalid, field, "is not a known %s", noun)
+	names := slices.Sorted(maps.Keys(valid))
+	if nearest := userfile.Nearest(typed, names); nearest != "" {
+		return problem.Try("did you mean %q?", nearest)
+	}
+	if len(names) == 0 {
+		return problem.Try("remove it, as this route takes none")
+	}
+	return problem.Try("remove it, or use one of %s", strings.Join(names, ", "))
+}
+
+func wrongType(field string, t reflect.Type, given string) error {
+	for t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	wanted, example := "an object", `{"name": "value"}`
+	switch zero := reflect.Zero(t); {
+	case t == reflect.TypeFor[time.Time]():
+		wanted, example = "an RFC 3339 instant", "2030-01-31T09:00:00Z"
+	case t.Kind() == reflect.String:
+		wanted, example = "a string", `"text"`
+	case t.Kind() == reflect.Bool:
+		wanted, example = "true or false", "true"
+	case t.Kind() == reflect.Slice:
+		wanted, example = "an array", `["a", "b"]`
+	case zero.CanFloat():
+		wanted, example = "a number", "1.5"
+	case zero.CanInt(), zero.CanUint():
+		wanted, example = "a whole number in range", "60"
+	}
+	return events.Problemf(events.Invalid, field, "must be %s, not %s", wanted, given).Try("write it like %s", example)
+}
+
+var queryDecoder = sync.OnceValue(func() *schema.Decoder {
+	decoder := schema.NewDecoder()
+	decoder.SetAliasTag("query")
+	return decoder
+})
+
+// decodeQuery refuses what it does not know, since a misspelt filter would give a wrong answer.
+func decodeQuery(raw string, into any) error {
+	if raw == "" {
+		return nil
+	}
+	values, err := parseQuery(raw)
+	if err != nil {
+		return err
+	}
+	fields := taggedFields(reflect.TypeOf(into).Elem(), "query")
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		field, known := fields[name]
+		if !known {
+			return unknownName("query parameter", fmt.Sprintf("%.80s", name), name, fields)
+		}
+		given := values[name]
+		switch {
+		case len(given) > 1 && field.Type.Kind() != reflect.Slice:
+			return events.Problemf(events.Invalid, name, "is given twice").Try("give it once")
+		case given[0] == "" && field.Type.Kind() == reflect.Bool:
+			given[0] = "true"
+		case given[0] == "":
+			continue
+		case name == "limit":
+			given[0] = atLeastOne(given[0])
+		case field.Type == reflect.TypeFor[time.Time]():
+			given[0] = restorePlus(given[0])
+		}
+		if queryDecoder().Decode(into, url.Values{name: given}) != nil {
+			return wrongType(name, field.Type, fmt.Sprintf("%.60q", given[0]))
+		}
+	}
+	return nil
+}
+
+func parseQuery(raw string) (url.Values, error) {
+	values, err := url.ParseQuery(raw)
+	if err != nil {
+		return nil, events.Problemf(events.Invalid, "query", "%v", err).Try("percent-encode its values")
+	}
+	return values, nil
+}
+
+// atLeastOne clamps a limit that was given, because further in, zero means the default.
+func atLeastOne(limit string) string {
+	n, err := strconv.ParseInt(limit, 10, 32)
+	if errors.Is(err, strconv.ErrSyntax) {
+		return limit
+	}
+	return strconv.FormatInt(max(n, 1), 10)
+}
+
+// restorePlus mends an instant whose offset was not percent-encoded.
+func restorePlus(instant string) string { return strings.ReplaceAll(instant, " ", "+") }

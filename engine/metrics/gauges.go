@@ -1,0 +1,201 @@
+package metrics
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/projections"
+)
+
+// gauges are the readings of one scrape.
+type gauges struct{ readings []reading }
+
+type reading struct {
+	name, help string
+	value      float64
+	// labels are names and values in turn.
+	labels []string
+}
+
+func (g *gauges) add(name, help string, value float64, labels ...string) {
+	g.readings = append(g.readings, reading{name, help, value, labels})
+}
+
+func (g *gauges) Describe(chan<- *prometheus.Desc) {}
+
+func (g *gauges) Collect(out chan<- prometheus.Metric) {
+	for _, r := range g.readings {
+		labels := prometheus.Labels{}
+		for pair := range slices.Chunk(r.labels, 2) {
+			labels[pair[0]] = pair[1]
+		}
+		out <- prometheus.MustNewConstMetric(prometheus.NewDesc(r.name, r.help, nil, labels), prometheus.GaugeValue, r.value)
+	}
+}
+
+func oneIf(holds bool) float64 {
+	if holds {
+		return 1
+	}
+	return 0
+}
+
+func unixOrZero(t time.Time) float64 {
+	if t.IsZero() {
+		return 0
+	}
+	return float64(t.UnixMilli()) / 1000
+}
+
+// health needs nothing of the state, so it answers while commits are stalled.
+func (m *Metrics) health(ctx context.Context) *gauges {
+	g, status := new(gauges), m.node.Status()
+	g.add("belfry_ready", "Whether a write through this server would succeed.", oneIf(m.node.Ready(ctx) == nil))
+	g.add("belfry_leader", "Whether this server leads.", oneIf(status.Leading))
+	g.add("belfry_journal_lag_commits", "Stored commits that this server has yet to apply.", float64(status.Lag))
+	g.add("belfry_feed_lag_commits", "Commits that the leader has yet to put on the public feed.", float64(status.FeedLag))
+	g.add("belfry_history_lag_commits", "Commits that this server has yet to write to its run history.", float64(status.HistoryLag))
+	g.add("belfry_disk_free_ratio", "The share of the data directory's disk, or quota, that is free.", float64(status.Disk.Free)/float64(max(status.Disk.Total, 1)))
+	return g
+}
+
+// statePatience keeps a stalled commit from failing a scrape, which then goes without the state's gauges.
+const statePatience = 3 * time.Second
+
+func (m *Metrics) standing(ctx context.Context, audience Audience) *gauges {
+	g := new(gauges)
+	g.add("belfry_build_info", "Always 1.", 1, "version", m.version)
+	ctx, cancel := context.WithTimeout(ctx, statePatience)
+	defer cancel()
+	var names []events.ProjectName
+	_ = m.node.ReadLocal(ctx, func(state *projections.State) {
+		names = slices.DeleteFunc(slices.Collect(maps.Keys(state.Projects)), func(name events.ProjectName) bool { return !audience.sees(name) })
+		g.add("belfry_firing_held", "Whether firing is held.", oneIf(state.Hold != nil))
+		g.addFleet(state, names)
+	})
+	for _, name := range names {
+		if m.recall(ctx, name) != nil {
+			break
+		}
+		m.work.mu.Lock()
+		counted := m.work.of(name)
+		lastSuccess, watched := counted.lastSuccess, slices.Collect(maps.Keys(counted.watched))
+		m.work.mu.Unlock()
+		g.add("belfry_last_success_timestamp_seconds", "When a run of any of the project's schedules last succeeded; 0 for never.",
+			unixOrZero(lastSuccess), projectLabel, string(name))
+		_ = m.node.ReadLocal(ctx, func(state *projections.State) {
+			if p := state.Projects[name]; p != nil {
+				g.addProject(p, watched)
+			}
+		})
+	}
+	return g
+}
+
+// recall reads a project's schedules once, a few at a time so that no fire waits for it.
+func (m *Metrics) recall(ctx context.Context, name events.ProjectName) error {
+	const atATime = 2000
+	m.work.mu.Lock()
+	counted := m.work.of(name)
+	done := counted.recalled
+	m.work.mu.Unlock()
+	for after := events.ScheduleName(""); !done; {
+		err := m.node.ReadLocal(ctx, func(state *projections.State) {
+			m.work.mu.Lock()
+			defer m.work.mu.Unlock()
+			seen := 0
+			for schedule := range state.Projects[name].Schedules(after) {
+				counted.noteSuccess(schedule.LastSuccessAt)
+				counted.watch(schedule.Name, schedule.Policy.ExpectSuccessWithinSecs > 0)
+				if after, seen = schedule.Name, seen+1; seen == atATime {
+					return
+				}
+			}
+			done, counted.recalled = true, true
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (g *gauges) addProject(p *projections.Project, watched []events.ScheduleName) {
+	name := string(p.Name)
+	g.add("belfry_schedules", "Schedules.", float64(p.ScheduleCount()), projectLabel, name)
+	g.add("belfry_schedules_troubled", "Schedules with a standing alert.", float64(p.TroubledCount()), projectLabel, name)
+	g.add("belfry_project_paused", "Whether the project is paused.", oneIf(p.Paused != nil), projectLabel, name)
+	g.add("belfry_runs_live", "Runs that have not finished.", float64(p.RunCount()), projectLabel, name)
+	g.add("belfry_alerts_failing", "Whether the latest attempt to deliver an alert failed.", oneIf(p.Alerts.Trouble != "" && len(p.Settings.Alerts) > 0), projectLabel, name)
+	for _, scheduleName := range watched {
+		if s := p.Schedule(scheduleName); s != nil {
+			labels := []string{projectLabel, name, "schedule", string(s.Name)}
+			g.add("belfry_schedule_last_success_timestamp_seconds", "When a schedule that expects a success last had one; 0 for never.", unixOrZero(s.LastSuccessAt), labels...)
+			g.add("belfry_schedule_overdue", "Whether it has gone longer than expect_success_within_secs without one.", oneIf(s.Alerted(events.AlertOverdue) && s.Paused == nil), labels...)
+		}
+	}
+}
+
+// fleetCount is a project's share of the hosts, and what waits for them.
+type fleetCount struct {
+	online, offline, workers, busy int
+	waiting                        map[events.Reason]int
+}
+
+func (g *gauges) addFleet(state *projections.State, projects []events.ProjectName) {
+	counts := map[events.ProjectName]*fleetCount{}
+	for _, name := range projects {
+		counts[name] = &fleetCount{waiting: otherWaits(state, state.Projects[name])}
+	}
+	for key, line := range state.WaitLines() {
+		if count := counts[key.Project]; count != nil {
+			count.waiting[key.Reason] += line.Len()
+		}
+	}
+	for _, h := range state.Fleet {
+		for _, name := range h.Projects {
+			switch count := counts[name]; {
+			case count == nil || h.Offer == nil:
+			case h.Online:
+				count.online, count.workers, count.busy = count.online+1, count.workers+h.Offer.MaxWorkers, count.busy+h.Used
+			case h.Drained == nil && (h.Sandbox == nil || h.Sandbox.State != projections.SandboxStopped):
+				count.offline++
+			}
+		}
+	}
+	const hostsHelp = "Hosts that serve the project. One that is away on purpose, or never connected, is left out."
+	for project, count := range counts {
+		name := string(project)
+		g.add("belfry_hosts", hostsHelp, float64(count.online), projectLabel, name, "state", "online")
+		g.add("belfry_hosts", hostsHelp, float64(count.offline), projectLabel, name, "state", "offline")
+		g.add("belfry_workers", "Worker slots on the online hosts that serve the project.", float64(count.workers), projectLabel, name)
+		g.add("belfry_workers_busy", "Those of them that are in use.", float64(count.busy), projectLabel, name)
+		for reason, steps := range count.waiting {
+			g.add("belfry_steps_waiting", "Steps that wait, by reason.", float64(steps), projectLabel, name, "reason", string(reason))
+		}
+	}
+}
+
+// otherWaits has every reason at zero, and counts the waits that are not for a host.
+func otherWaits(state *projections.State, p *projections.Project) map[events.Reason]int {
+	waiting := map[events.Reason]int{events.WaitLock: 0, events.WaitConcurrency: 0, events.WaitHold: 0}
+	for _, rule := range projections.Rules {
+		if rule.Recheck > 0 {
+			waiting[rule.Reason] = 0
+		}
+	}
+	for _, name := range p.LockNames() {
+		waiting[events.WaitLock] += p.Lock(name).Waiters.Len()
+	}
+	if state.Hold != nil {
+		waiting[events.WaitHold] = p.Deferred.Len()
+	} else {
+		waiting[events.WaitConcurrency] = p.Deferred.Len()
+	}
+	return waiting
+}
