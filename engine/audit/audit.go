@@ -34,13 +34,14 @@ type server struct {
 	view  history.View
 	live  *journal.Journal
 	shelf journal.Shelf
-	// turn lets one replay go on at a time, since each takes a core and a second copy of the state.
-	turn chan struct{}
 }
+
+// turn lets one replay go on at a time in a server, since each takes a core and a second copy of the state.
+var turn = make(chan struct{}, 1)
 
 // Live returns the Auditor of a running server. The shelf's snapshots, if there are any, shorten replays.
 func Live(view history.View, j *journal.Journal, shelf journal.Shelf, now func() time.Time) *Auditor {
-	return &Auditor{journal: j, now: now, server: &server{view, j, shelf, make(chan struct{}, 1)}}
+	return &Auditor{journal: j, now: now, server: &server{view, j, shelf}}
 }
 
 // Reporting returns an Auditor that tells progress how far its long reads have come.
@@ -87,8 +88,8 @@ func (a *Auditor) takeTurn(ctx context.Context) (done func(), err error) {
 		return func() {}, nil
 	}
 	select {
-	case a.turn <- struct{}{}:
-		return func() { <-a.turn }, nil
+	case turn <- struct{}{}:
+		return func() { <-turn }, nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
@@ -259,8 +260,17 @@ func (a *Auditor) Rebuild(ctx context.Context) (wire.Rebuilt, error) {
 		return wire.Rebuilt{}, err
 	}
 	defer done()
-	err = a.view.History.Rebuild(ctx)
-	return wire.Rebuilt{Head: a.view.History.Head()}, err
+	h := a.view.History
+	total, result := h.Head().Seq, make(chan error, 1)
+	go func() { result <- h.Rebuild(ctx) }()
+	for ticks := time.Tick(100 * time.Millisecond); ; {
+		select {
+		case err := <-result:
+			return wire.Rebuilt{Head: h.Head()}, err
+		case <-ticks:
+			a.report(h.Head().Seq, total)
+		}
+	}
 }
 
 func noProject(name events.ProjectName) error {

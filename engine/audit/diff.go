@@ -94,7 +94,7 @@ func noteHost(all facts, h *projections.Host) {
 	}
 }
 
-// Diff lists how a project differs between two moments. The second may be the earlier.
+// Diff lists what changed in a project from the earlier of two moments to the later.
 func (a *Auditor) Diff(ctx context.Context, project events.ProjectName, q wire.DiffQuery) (diff wire.Diff, err error) {
 	from, err := a.seqOf(ctx, q.At, q.Seq)
 	if err != nil {
@@ -116,10 +116,6 @@ func (a *Auditor) Diff(ctx context.Context, project events.ProjectName, q wire.D
 	}
 	if !exists {
 		return diff, noProject(project)
-	}
-	if to < from {
-		slices.Reverse(moments)
-		slices.Reverse(sides)
 	}
 	old, next := sides[0], sides[1]
 	changed := slices.DeleteFunc(slices.AppendSeq(slices.Collect(maps.Keys(old)), maps.Keys(next)), func(t thing) bool { return string(old[t]) == string(next[t]) })

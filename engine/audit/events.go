@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"iter"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
@@ -29,7 +31,7 @@ func (a *Auditor) stretchOf(ctx context.Context, f *filter) (s stretch, err erro
 		return s, err
 	}
 	if !f.Since.IsZero() {
-		// Searching the journal finds the first commit since then; the history knows only the last before.
+		// After a clock was set back the two can differ, and the earlier leaves less out.
 		var after uint64
 		after, err = a.live.Search(ctx, func(h journal.Header) bool { return !h.At.Before(f.Since) })
 		before, badSeq := a.view.History.SeqAt(ctx, f.Since.Add(-1))
@@ -169,8 +171,9 @@ func parsePlace(cursor string) (place events.Entry, err error) {
 	return place, nil
 }
 
-// Follow checks the query, and returns what sends each matching commit's events as a server commits them, until an error.
-func (a *Auditor) Follow(ctx context.Context, access Access, q wire.FollowQuery) (func(send func([]events.Entry) error) error, error) {
+// Follow checks the query, and returns what writes matching events as a server commits them, one a line.
+// That goes on until an error, or a commit past the query's Until.
+func (a *Auditor) Follow(ctx context.Context, access Access, q wire.FollowQuery) (func(io.Writer) error, error) {
 	f, err := a.newFilter(ctx, access, q.EventFilter)
 	if err != nil {
 		return nil, err
@@ -181,24 +184,22 @@ func (a *Auditor) Follow(ctx context.Context, access Access, q wire.FollowQuery)
 	} else if q.Since.IsZero() {
 		s.after = s.last
 	}
-	return func(send func([]events.Entry) error) error {
+	return func(w io.Writer) error {
 		for h := a.view.History; ; s.after = s.last {
 			if err := h.Wait(ctx, s.after+1); err != nil {
 				return err
 			}
 			s.last = max(s.after, h.Head().Seq)
-			for commit, err := range a.commitsIn(ctx, s) {
-				var picked []events.Entry
-				if err == nil {
-					picked, err = f.pick(commit)
-				}
-				if len(picked) > 0 {
-					err = send(picked)
-				}
-				if err != nil || !q.Until.IsZero() && commit.At.After(q.Until) {
-					return err
-				}
+			over := !q.Until.IsZero() && a.now().After(q.Until)
+			err := f.readHosts(ctx, a.view)
+			if err == nil {
+				err = buffered(w, func(w io.Writer) error { return writeLines(w, a.entriesIn(ctx, s, f)) })
 			}
+			if err != nil || over {
+				return err
+			}
+			// On a busy server, one read then takes many commits.
+			time.Sleep(20 * time.Millisecond)
 		}
 	}, err
 }

@@ -26,7 +26,7 @@ func (a *Auditor) Export(ctx context.Context, access Access, q wire.ExportQuery)
 			Try("export your own project, with --project %s", access.Project)
 	}
 	if q.Whole() {
-		return func(w io.Writer) error { return a.exportWhole(ctx, w) }, nil
+		return func(w io.Writer) error { return buffered(w, func(w io.Writer) error { return a.exportWhole(ctx, w) }) }, nil
 	}
 	f, err := a.newFilter(ctx, access, q.EventFilter)
 	if err != nil {
@@ -38,9 +38,13 @@ func (a *Auditor) Export(ctx context.Context, access Access, q wire.ExportQuery)
 		write = writeCSV
 	}
 	return func(w io.Writer) error {
-		buffered := bufio.NewWriterSize(w, 64<<10)
-		return cmp.Or(write(buffered, a.entriesIn(ctx, s, f)), buffered.Flush())
+		return buffered(w, func(w io.Writer) error { return write(w, a.entriesIn(ctx, s, f)) })
 	}, err
+}
+
+func buffered(w io.Writer, write func(io.Writer) error) error {
+	buffer := bufio.NewWriterSize(w, 16<<10)
+	return cmp.Or(write(buffer), buffer.Flush())
 }
 
 func writeLines(w io.Writer, entries iter.Seq2[events.Entry, error]) error {

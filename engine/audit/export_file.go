@@ -27,7 +27,8 @@ type basePart struct {
 	Data []byte `json:"base"`
 }
 
-func writeLine[T any](w io.Writer, value T) error {
+// WriteLine writes a value as a line of JSON.
+func WriteLine[T any](w io.Writer, value T) error {
 	line, err := events.Marshal(value)
 	if err == nil {
 		_, err = w.Write(append(line, '\n'))
@@ -38,7 +39,7 @@ func writeLine[T any](w io.Writer, value T) error {
 type baseWriter struct{ io.Writer }
 
 func (w baseWriter) Write(data []byte) (int, error) {
-	return len(data), writeLine(w.Writer, basePart{data})
+	return len(data), WriteLine(w.Writer, basePart{data})
 }
 
 func (a *Auditor) exportWhole(ctx context.Context, w io.Writer) error {
@@ -56,7 +57,7 @@ func (a *Auditor) exportWhole(ctx context.Context, w io.Writer) error {
 	} else if !errors.Is(err, journal.ErrNoSnapshot) {
 		return err
 	}
-	err = writeLine(w, opening{ExportFormat, head})
+	err = WriteLine(w, opening{ExportFormat, head})
 	if err == nil && base != nil {
 		err = base.Copy(baseWriter{w})
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/belfry/belfry/events/journal"
 	"github.com/belfry/belfry/events/userfile"
 	"github.com/belfry/belfry/projections"
+	"github.com/belfry/belfry/projections/history"
 )
 
 // filter picks out the events that a caller asked for and may see.
@@ -40,12 +41,17 @@ func (a *Auditor) newFilter(ctx context.Context, access Access, wanted wire.Even
 	if err := f.readTypes(); err != nil || a.server == nil {
 		return f, err
 	}
-	return f, a.view.Read(ctx, func(s *projections.State) error {
+	return f, f.readHosts(ctx, a.view)
+}
+
+// readHosts also checks that the project asked for exists.
+func (f *filter) readHosts(ctx context.Context, view history.View) error {
+	return view.Read(ctx, func(s *projections.State) error {
 		if f.Project != "" && s.Projects[f.Project] == nil {
 			return noProject(f.Project)
 		}
 		for _, h := range s.Fleet {
-			f.hosts[h.ID] = h.Serves(access.Project)
+			f.hosts[h.ID] = h.Serves(f.access.Project)
 		}
 		return nil
 	})

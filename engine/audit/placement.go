@@ -10,20 +10,24 @@ import (
 )
 
 // demandsOf lists what a run of the target would ask of hosts, each kind of work once.
-func demandsOf(p *projections.Project, target events.Target, defaults *events.Execution) (demands []projections.Demand, err error) {
+func demandsOf(p *projections.Project, target events.Target, defaults *events.Execution) ([]projections.Demand, error) {
 	plan, err := p.Resolve(target)
 	if err != nil {
 		return nil, err
 	}
+	return demandsIn(p.Name, plan, defaults), nil
+}
+
+func demandsIn(project events.ProjectName, plan *projections.Plan, defaults *events.Execution) (demands []projections.Demand) {
 	for _, step := range plan.Steps {
 		step = projections.FillStep(step, defaults)
 		kind, name := step.Work()
-		d := projections.Demand{Project: p.Name, Kind: kind, Name: name, Repo: step.Repo, RunOn: step.RunOn, Fallback: step.RunOnFallback}
+		d := projections.Demand{Project: project, Kind: kind, Name: name, Repo: step.Repo, RunOn: step.RunOn, Fallback: step.RunOnFallback}
 		if !slices.Contains(demands, d) {
 			demands = append(demands, d)
 		}
 	}
-	return demands, nil
+	return demands
 }
 
 func describeWork(d projections.Demand) string {

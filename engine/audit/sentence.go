@@ -3,14 +3,30 @@ package audit
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/belfry/belfry/events"
 )
 
-func clock(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }
+const clockLayout = "2006-01-02 15:04:05 UTC"
+
+func clock(t time.Time) string { return t.UTC().Format(clockLayout) }
+
+var clockPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\d{4}-\d\d-\d\d \d\d:\d\d:\d\d UTC`) })
+
+// Retime writes the instants in a sentence another way, such as in the reader's zone.
+func Retime(sentence string, format func(time.Time) string) string {
+	return clockPattern().ReplaceAllStringFunc(sentence, func(text string) string {
+		if t, err := time.Parse(clockLayout, text); err == nil {
+			return format(t)
+		}
+		return text
+	})
+}
 
 // span says how long something took, to a precision that suits its size.
 func span(d time.Duration) string {
