@@ -7,7 +7,7 @@ PREFIX    ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
 
 release_build = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
 
-.PHONY: install uninstall dist schemas
+.PHONY: install uninstall dist dist-check schemas
 
 install: ## Build belfry into PREFIX/bin: ~/.local, or /usr/local for root
 	mkdir -p '$(DESTDIR)$(PREFIX)/bin'
@@ -31,3 +31,6 @@ dist: ## Write an archive for each of PLATFORMS, and their checksums, to dist/
 
 schemas: build ## Write docs/schema again from the types
 	for file in docs/schema/*.json; do bin/belfry schema $$(basename $$file .json) >$$file; done
+
+dist-check: ## Install and package the last commit, and try what comes out
+	go test ./cmd/belfry -run TestRelease -release -count 1 -timeout 30m
