@@ -50,7 +50,7 @@ func run() error {
 	}
 	fmt.Println("Next due:", schedule.NextDueAt)
 
-	started, err := api.TriggerSchedule(ctx, project, schedule.Name)
+	started, err := api.TriggerSchedule(ctx, project, schedule.Name, wire.RunOptions{})
 	if err != nil {
 		return err
 	}

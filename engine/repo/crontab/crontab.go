@@ -19,6 +19,8 @@ import (
 // maxWaitSecs keeps the ticks that a machine missed from all starting when it returns; cron skips them.
 const maxWaitSecs = 60
 
+const maxSettings = 10000
+
 // Options say what a crontab leaves unsaid. LocalMachine fills in what it can of them.
 type Options struct {
 	Host events.HostID
@@ -63,6 +65,8 @@ type importer struct {
 	Options
 	Result
 	line int
+	// Each job gets a copy of the variables, so without limits a small file could make a huge project.
+	settings, scriptBytes int
 	// What the lines so far have set.
 	variables  []variable
 	zone       string
@@ -89,6 +93,10 @@ func Import(path string, data []byte, options Options) (Result, error) {
 	for i, line := range lines {
 		im.line = i + 1
 		im.read(strings.TrimLeft(line, blanks))
+		if im.settings > maxSettings || im.scriptBytes > events.MaxPushBytes {
+			return Result{}, &userfile.Error{File: path, Line: im.line, Message: fmt.Sprintf(
+				"a crontab may set variables %d times, and its jobs may come to %d MiB with them; split the file", maxSettings, events.MaxPushBytes>>20)}
+		}
 	}
 	return im.Result, nil
 }
@@ -155,6 +163,7 @@ func describe(line string) string {
 }
 
 func (im *importer) set(name, value string) {
+	im.settings++
 	switch name {
 	case "LOGNAME":
 		im.note("cron ignores a LOGNAME setting, and so does the import")
@@ -223,6 +232,7 @@ func (im *importer) addJob(line, comment string) error {
 		return err
 	}
 	script := im.script(e.user, name, command, input)
+	im.scriptBytes += len(script)
 	if err := events.CheckScript(script); err != nil {
 		return err
 	}

@@ -234,6 +234,13 @@ func TestAnyValueReachesTheJobUnchanged(t *testing.T) {
 	})
 }
 
+func TestLimits(t *testing.T) {
+	_, err := Import("crontab", []byte(strings.Repeat("A=1\n", maxSettings+1)), options(t))
+	if !strings.Contains(fmt.Sprint(err), "crontab:10001: a crontab may set variables 10000 times") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func FuzzImport(f *testing.F) {
 	f.Add(sample)
 	o := options(f)
