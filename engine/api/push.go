@@ -35,8 +35,9 @@ func pushRoutes() []route {
 
 // Export reads every definition in a project.
 func (s *Session) Export(ctx context.Context, project events.ProjectName) (events.Export, error) {
+	zone := s.node.Status().DefaultZone
 	export, err := lookInto(ctx, s, project, func(p *projections.Project) (events.Export, error) {
-		return p.Export(s.service.config.DefaultZone), nil
+		return p.Export(zone), nil
 	})
 	export.AddVersions()
 	return export, err
@@ -47,7 +48,7 @@ func (s *Session) PreviewPush(ctx context.Context, project events.ProjectName, c
 	if _, err := s.projectID(ctx, project); err != nil {
 		return events.PushPreview{}, err
 	}
-	push := engine.CheckPush(changes, s.service.config.DefaultZone, s.Now())
+	push := engine.CheckPush(changes, s.node.Status().DefaultZone, s.Now())
 	return look(ctx, s, func(state *projections.State) (events.PushPreview, error) {
 		return push.Preview(state, state.Projects[project]), nil
 	})
