@@ -46,7 +46,7 @@ func addServerFlags(cmd *cobra.Command, config *server.Config) {
 	flags.StringVar((*string)(&config.TLS.Mode), "tls", string(server.TLSAuto), "auto (on every address that is not loopback), on or off")
 	flags.StringVar(&config.TLS.Cert, "tls-cert", "", "your own certificate, in place of a generated one")
 	flags.StringVar(&config.TLS.Key, "tls-key", "", "the key of --tls-cert")
-	flags.StringSliceVar(&config.TLS.Names, "tls-name", nil, "another name or address for the generated certificate")
+	flags.StringSliceVar(&config.TLS.Names, "tls-name", nil, "a name that clients use for this server; it goes into the generated certificate, and the first into join commands")
 	flags.Var(when.DurationFlag(&config.Retain), "retain", "trim records older than this, such as 90d (default: keep all)")
 	flags.Func("max-disk", "treat the disk as full when --data reaches this `size`, such as 20GiB", func(text string) error {
 		size, err := humanize.ParseBytes(text)

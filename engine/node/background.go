@@ -157,7 +157,7 @@ func (n *Node) addToHistory(ctx context.Context, p pending) error {
 }
 
 func (n *Node) openFeed(ctx context.Context) (*journal.Feed, error) {
-	return n.journal.OpenFeed(ctx, "belfry.events.>", feedSubject)
+	return n.journal.OpenFeed(ctx, "belfry.events.>", FeedSubject)
 }
 
 // publishFeed runs on the leader until ctx ends.
@@ -191,8 +191,8 @@ func (n *Node) publishFeed(ctx context.Context) {
 	}
 }
 
-// feedSubject reads just the start of a line: its type, and then its project if it has one.
-func feedSubject(line []byte) string {
+// FeedSubject reads just the start of a line: its type, and then its project if it has one.
+func FeedSubject(line []byte) string {
 	kind, _ := events.LineType(line) // The state has applied this line, so its type is known.
 	var project []byte
 	if rest, has := bytes.CutPrefix(line[min(len(line), len(`{"type":""`)+len(kind)):], []byte(`,"project":"`)); has {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/engine/doctor"
+	"github.com/belfry/belfry/events"
 )
 
 func (n *Node) measureDisk() error {
@@ -31,25 +32,41 @@ func (n *Node) measureDisk() error {
 	return nil
 }
 
-// aliveFile's time says when a node last led. After a crash, that is when the downtime began.
-const aliveFile = "alive"
+// progressFile says how far the node had come, so that the next start can tell
+// when the downtime began, and notices if the journal has lost its end.
+const progressFile = "progress.json"
 
-func (n *Node) lastAlive() time.Time {
-	info, err := os.Stat(filepath.Join(n.config.Dir, aliveFile))
-	if err != nil {
-		return time.Time{}
-	}
-	return info.ModTime().UTC()
+type progress struct {
+	Seq  uint64    `json:"seq"`
+	Lead time.Time `json:"led_at,omitzero"`
 }
 
-func (n *Node) watchDisk(ctx context.Context) error {
-	alive := filepath.Join(n.config.Dir, aliveFile)
-	for pause(ctx, time.Second) {
+// checkProgress comes before any view is opened, since a view that is ahead of the journal would be emptied.
+func (n *Node) checkProgress(ctx context.Context) (last progress, err error) {
+	text, _ := os.ReadFile(filepath.Join(n.config.Dir, progressFile))
+	if events.Unmarshal(text, &last) != nil {
+		return progress{}, nil // It is not synced, so a crash may have left it empty.
+	}
+	n.peers.hearLeader(last.Lead)
+	return last, n.journal.Reaches(ctx, last.Seq)
+}
+
+// aliveEvery bounds how much too early the start of a downtime is put, after a crash.
+const aliveEvery = 5 * time.Second
+
+func (n *Node) watchDisk(ctx context.Context, saved progress) error {
+	for live := true; live; {
+		live = pause(ctx, time.Second)
 		if err := n.measureDisk(); err != nil {
 			return err
 		}
-		if now := n.Now(); n.leading() && os.Chtimes(alive, now, now) != nil {
-			_ = os.WriteFile(alive, nil, 0o600) // Without it, downtime is counted from the last commit.
+		now := progress{max(saved.Seq, n.applied.get()), saved.Lead}
+		if n.leading() && (now.Seq != saved.Seq || n.Now().Sub(saved.Lead).Abs() >= aliveEvery) {
+			now.Lead = n.Now()
+		}
+		if text, err := events.Marshal(now); err == nil && now != saved && !n.disk.Load().Full() {
+			_ = os.WriteFile(filepath.Join(n.config.Dir, progressFile), text, 0o600) // Nothing depends on it.
+			saved = now
 		}
 	}
 	return nil

@@ -39,6 +39,8 @@ type Config struct {
 	Engine       engine.Config
 	// Secret is shared by all nodes. Sandboxes' tokens derive from it.
 	Secret string
+	// HostAddresses are where hosts can reach NATS through this node.
+	HostAddresses []string
 	// Pin names the servers' generated authority, if they use one.
 	Pin string
 	// Retain is how long commits are kept. Zero is for ever.
@@ -169,6 +171,10 @@ func (n *Node) open() (err error) {
 	if n.journal, err = journal.Open(n.life, n.config.Conn, n.config.Replicas); err != nil {
 		return err
 	}
+	reached, err := n.checkProgress(n.life)
+	if err != nil {
+		return err
+	}
 	if n.output, err = n.journal.OpenOutput(n.life); err != nil {
 		return err
 	}
@@ -179,8 +185,7 @@ func (n *Node) open() (err error) {
 	if err := n.output.Resume(n.life, n.history.OutputSeq()); err != nil {
 		return err
 	}
-	n.peers.hearLeader(n.lastAlive())
-	n.spawn("watch the disk", n.watchDisk)
+	n.spawn("watch the disk", func(ctx context.Context) error { return n.watchDisk(ctx, reached) })
 	n.spawn("write the history", n.writeHistory)
 	if err := n.load(n.life); err != nil {
 		return err

@@ -31,13 +31,14 @@ const Generation = 1
 
 // Peer is what a node says of itself in each heartbeat.
 type Peer struct {
-	Name       events.NodeName `json:"name"`
-	Version    string          `json:"version"`
-	Generation int             `json:"generation"`
-	Leading    bool            `json:"leading,omitempty"`
-	Seq        uint64          `json:"seq"`
-	Now        time.Time       `json:"now"`
-	Disk       doctor.Disk     `json:"disk"`
+	Name          events.NodeName `json:"name"`
+	Version       string          `json:"version"`
+	Generation    int             `json:"generation"`
+	Leading       bool            `json:"leading,omitempty"`
+	Seq           uint64          `json:"seq"`
+	Now           time.Time       `json:"now"`
+	Disk          doctor.Disk     `json:"disk"`
+	HostAddresses []string        `json:"host_addresses,omitempty"`
 	// DefaultZone should be the same on all nodes.
 	DefaultZone string `json:"default_zone"`
 
@@ -93,6 +94,7 @@ func (n *Node) self() Peer {
 	return Peer{
 		Name: n.config.Name, Version: n.config.Version, Generation: n.config.Generation, Leading: n.leading(),
 		Seq: n.applied.get(), Now: n.Now(), Disk: *n.disk.Load(), DefaultZone: n.config.Engine.DefaultZone,
+		HostAddresses: n.config.HostAddresses,
 	}
 }
 

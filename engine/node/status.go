@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/belfry/belfry/engine/doctor"
@@ -97,4 +98,14 @@ func (n *Node) Needs() (needs []projections.Need) {
 		add(NeedServerClock, server+" is", doctor.Skew(peer.Skew, string(n.config.Name)))
 	}
 	return needs
+}
+
+// HostAddresses are those that a new host should be given: this node's, and those of the others.
+func (n *Node) HostAddresses() []string {
+	addresses := slices.Clone(n.config.HostAddresses)
+	for _, peer := range n.peers.list() {
+		addresses = append(addresses, peer.HostAddresses...)
+	}
+	slices.Sort(addresses)
+	return slices.Compact(addresses)
 }

@@ -12,6 +12,11 @@ import (
 	"os"
 	"sync/atomic"
 	"time"
+
+	"github.com/goccy/go-json"
+
+	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/events"
 )
 
 // web answers probes from the first moment, and everything else once the node has started.
@@ -34,7 +39,8 @@ func (w *web) ServeHTTP(response http.ResponseWriter, r *http.Request) {
 	response.Header().Set("Content-Type", "application/problem+json")
 	response.Header().Set("Retry-After", "1")
 	response.WriteHeader(http.StatusServiceUnavailable)
-	_, _ = io.WriteString(response, `{"title":"Service Unavailable","status":503,"detail":"the server is starting: it is reading the journal, or waiting for the other servers"}`+"\n")
+	_ = json.NewEncoder(response).Encode(wire.Document(
+		events.Problemf(wire.Unavailable, "", "the server is starting: it is reading the journal, or waiting for the other servers").Try("try again shortly")))
 }
 
 func (s *Server) listen(context.Context) error {

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
+	"strings"
 	"time"
 
 	"github.com/belfry/belfry/engine/doctor"
@@ -75,6 +77,28 @@ func (s *Server) embed(ctx context.Context) (err error) {
 	s.NATS = scheme + dialable(s.embedded.Addr())
 	s.conn, err = s.embedded.Connect()
 	return err
+}
+
+// hostAddresses are for other machines, and hold no credentials.
+func (s *Server) hostAddresses() (addresses []string) {
+	if s.embedded == nil {
+		for address := range strings.SplitSeq(s.config.External.URL, ",") {
+			scheme, rest, schemed := strings.Cut(strings.TrimSpace(address), "://")
+			if !schemed {
+				scheme, rest = "nats", scheme
+			}
+			addresses = append(addresses, scheme+"://"+rest[strings.LastIndex(rest, "@")+1:])
+		}
+		return addresses
+	}
+	scheme, _, _ := strings.Cut(s.NATS, "://")
+	host, port, _ := net.SplitHostPort(s.embedded.Addr())
+	if names := s.config.TLS.Names; len(names) > 0 && !trust.IsLoopback(host) {
+		host = names[0]
+	} else if net.ParseIP(host).IsUnspecified() {
+		host, _ = os.Hostname()
+	}
+	return []string{scheme + "://" + net.JoinHostPort(host, port)}
 }
 
 func (s *Server) replicas() int {

@@ -198,7 +198,7 @@ func BackUpStopped(ctx context.Context, w io.Writer, path, scratch string, log *
 func explainDamage(err error) error {
 	if _, damaged := errors.AsType[*journal.DamageError](err); damaged {
 		return fmt.Errorf("%w; nothing past it is read. Restore a backup into an empty data directory, "+
-			"or in a cluster, start this member again with an empty one", err)
+			"or if the other members of a cluster are sound, start this one again with an empty directory", err)
 	}
 	return err
 }

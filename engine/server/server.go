@@ -158,8 +158,8 @@ func (s *Server) startNode(ctx context.Context) (err error) {
 	c := &s.config
 	s.Node, err = node.Start(ctx, node.Config{
 		Name: c.Name, Version: c.Version, Dir: s.Data, Conn: s.conn, Replicas: s.replicas(), Sole: c.mode() == standalone,
-		ExternalNATS: c.mode() == external,
-		Engine:       engine.Config{DefaultZone: cmp.Or(c.env(DefaultZoneVariable), "UTC")}, Secret: s.creds.secret, Pin: s.Pin,
+		ExternalNATS: c.mode() == external, HostAddresses: s.hostAddresses(),
+		Engine: engine.Config{DefaultZone: cmp.Or(c.env(DefaultZoneVariable), "UTC")}, Secret: s.creds.secret, Pin: s.Pin,
 		Retain: c.Retain, Quota: c.Quota, Getenv: c.Getenv, Log: c.Log, Clock: c.Clock, Generation: c.Generation,
 		OnUnknownToken: func() { s.admins.refresh(s.Node) },
 	})

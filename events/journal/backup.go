@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"time"
 
 	"github.com/goccy/go-json"
@@ -109,6 +110,31 @@ func (o *Output) copyTo(ctx context.Context, w io.Writer) error {
 		}
 	}
 	return nil
+}
+
+// SaveBackup puts the backup that fill writes at path, once it has been read back and verified.
+// It replaces an earlier backup, but no other kind of file.
+func SaveBackup(ctx context.Context, path string, fill func(io.Writer) error) (manifest Manifest, size int64, err error) {
+	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && info.Size() > 0 {
+		earlier, err := OpenBackup(path)
+		if err != nil {
+			return manifest, 0, fmt.Errorf("%w, so it is left alone; remove it, or give another name", err)
+		}
+		earlier.Close()
+	}
+	err = writeChecked(path, fill, func(written string) error {
+		backup, err := OpenBackup(written)
+		if err != nil {
+			return err
+		}
+		defer backup.Close()
+		manifest = backup.Manifest
+		if info, err := os.Stat(written); err == nil {
+			size = info.Size()
+		}
+		return backup.Verify(ctx)
+	})
+	return manifest, size, err
 }
 
 // ErrNotBackup means that a file is something else, or a backup that was cut short.

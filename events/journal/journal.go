@@ -2,6 +2,7 @@ package journal
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -124,18 +125,20 @@ func (j *Journal) put(ctx context.Context, m Message) error {
 	case len(found) > 0:
 		return ErrFenced
 	}
-	info, err := j.stream.info(ctx)
-	if err != nil {
-		return err
-	}
-	if info.State.LastSeq < m.Seq-1 {
-		return lostEnd(info.State.LastSeq, m.Seq-1)
-	}
-	return errNotCurrent
+	return cmp.Or(j.Reaches(ctx, m.Seq-1), errNotCurrent)
 }
 
 func lostEnd(last, seen uint64) error {
 	return damaged(last+1, "the journal ends before it, though it once reached commit %d", seen)
+}
+
+// Reaches returns a DamageError if the journal ends before a message that it once had.
+func (j *Journal) Reaches(ctx context.Context, seq uint64) error {
+	info, err := j.Info(ctx)
+	if err == nil && info.Last < seq {
+		err = lostEnd(info.Last, seq)
+	}
+	return err
 }
 
 // Messages yields what is stored after a sequence, at least up to every commit acknowledged before the call.

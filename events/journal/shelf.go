@@ -64,17 +64,33 @@ func OpenSnapshotFile(path string) (*Snapshot, error) {
 
 // WriteFile replaces a file, readable only by its owner, so that a crash leaves the old one or the whole new one.
 func WriteFile(path string, fill func(io.Writer) error) error {
+	return writeChecked(path, fill, func(string) error { return nil })
+}
+
+// writeChecked is WriteFile with a look at the new file before it takes the old one's place.
+func writeChecked(path string, fill func(io.Writer) error, accept func(written string) error) error {
+	// A rename would put a plain file in the place of a device or a pipe.
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("%s is not a plain file; give the name of one", path)
+	}
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
 	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*.partial")
 	if err != nil {
-		return err
+		return fmt.Errorf("write %s: %w", path, errors.Unwrap(err))
 	}
 	defer os.Remove(file.Name())
+	defer file.Close()
 	buffered := bufio.NewWriter(file)
-	if err := errors.Join(fill(buffered), buffered.Flush(), file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(file.Name(), path); err != nil {
-		return err
+	for _, step := range []func() error{
+		func() error { return fill(buffered) }, buffered.Flush, file.Sync,
+		func() error { return accept(file.Name()) },
+		func() error { return os.Rename(file.Name(), path) },
+	} {
+		if err := step(); err != nil {
+			return err
+		}
 	}
 	return SyncPath(filepath.Dir(path))
 }

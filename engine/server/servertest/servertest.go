@@ -43,9 +43,7 @@ func StartWith(t testing.TB, config server.Config) *Server {
 
 // TryStart is StartWith for a start that may fail, or that is made from another goroutine.
 func TryStart(t testing.TB, config server.Config) (*Server, error) {
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	defer cancel()
-	s, err := server.Start(ctx, config)
+	s, err := server.Start(Context(t), config)
 	if err != nil {
 		return nil, err
 	}
@@ -62,4 +60,11 @@ func TryStart(t testing.TB, config server.Config) (*Server, error) {
 func hostPort(url string) string {
 	_, address, _ := strings.Cut(url, "://")
 	return address
+}
+
+// Context ends with the test, or after a time that is generous even on a loaded machine.
+func Context(t testing.TB) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	t.Cleanup(cancel)
+	return ctx
 }

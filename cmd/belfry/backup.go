@@ -1,0 +1,95 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"log/slog"
+	"path/filepath"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/belfry/belfry/cmd/belfry/internal/display"
+	"github.com/belfry/belfry/engine/server"
+	"github.com/belfry/belfry/events/journal"
+)
+
+func init() {
+	addCommand(groupAdmin, backupCommand)
+	addCommand(groupAdmin, restoreCommand)
+}
+
+func backupCommand() *cobra.Command {
+	var data string
+	cmd := &cobra.Command{
+		Use:   "backup FILE",
+		Short: "Save the journal and runs' output to a file",
+		Long: `Save everything that a running system has recorded, without disturbing it. FILE is replaced only by a whole, verified backup.
+A backup holds scripts, inputs and output, and no token or secret.`,
+		Example: `  belfry backup belfry.backup
+  belfry backup belfry.backup --data /var/lib/belfry    # from a stopped server, as after a lost quorum`,
+		Args: argsAsInUse,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if data != "" {
+				return saveBackup(cmd, args[0], func(w io.Writer) error {
+					return server.BackUpStopped(cmd.Context(), w, data, filepath.Dir(args[0]), slog.Default())
+				})
+			}
+			return withSession(cmd, func(s *session) error {
+				return saveBackup(cmd, args[0], func(w io.Writer) error {
+					download, err := s.api.Backup(s.ctx)
+					if err != nil {
+						return err
+					}
+					defer download.Close()
+					if _, err := io.Copy(w, download); err != nil {
+						return fmt.Errorf("the backup broke off: %w; `belfry audit verify` tells whether the journal is damaged", err)
+					}
+					return nil
+				})
+			})
+		},
+	}
+	addClientFlags(cmd)
+	cmd.Flags().StringVar(&data, "data", "", "read this data directory of a stopped server")
+	return cmd
+}
+
+func saveBackup(cmd *cobra.Command, file string, fill func(io.Writer) error) error {
+	manifest, size, err := journal.SaveBackup(cmd.Context(), file, fill)
+	if err != nil {
+		return err
+	}
+	p := printerOf(cmd)
+	return p.Result(manifest, func() {
+		p.Line("Saved and verified %s (%s): up to commit %d, of %s.", file, humanize.IBytes(uint64(size)), manifest.Head.Seq, display.Time(manifest.At))
+		p.Hint("Keep the server's secret too (%s, or the file secret in its data directory): hosts that use TLS know the server by it.", server.SecretVariable)
+	})
+}
+
+func restoreCommand() *cobra.Command {
+	var data string
+	cmd := &cobra.Command{
+		Use:   "restore FILE",
+		Short: "Put a backup into an empty data directory",
+		Long: `Check a backup and put it into an empty data directory. A server that starts there loads it, as a standalone
+server or as a member of a new cluster whose other members start empty. Firing is then held until an admin releases it.`,
+		Example: "  belfry restore belfry.backup --data /var/lib/belfry",
+		Args:    argsAsInUse,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			manifest, err := server.StageRestore(cmd.Context(), args[0], data)
+			if err != nil {
+				return err
+			}
+			p := printerOf(cmd)
+			return p.Result(manifest, func() {
+				p.Line("Restored up to commit %d, of %s, into %s.", manifest.Head.Seq, display.Time(manifest.At), data)
+				p.Hint("Stop the old servers, then start one there with the old secret in %s: belfry server --data %s", server.SecretVariable, data)
+				p.Hint("Nothing fires until you have looked at `belfry firing` and run `belfry firing release`.")
+			})
+		},
+	}
+	addJSONFlag(cmd)
+	cmd.Flags().StringVar(&data, "data", defaultData("server"), "the new data directory")
+	return cmd
+}
