@@ -40,7 +40,6 @@ type Member struct {
 type Process struct {
 	// Scratch is the prefix of the files that the process was given.
 	Scratch   string    `json:"scratch"`
-	User      string    `json:"user,omitempty"`
 	PID       int       `json:"pid,omitempty"`
 	StartedAt time.Time `json:"started_at,omitzero"`
 	// Stored counts its output that is in the outbox.

@@ -147,3 +147,9 @@ func (s *State) Forget(settled []*Entry) {
 		}
 	}
 }
+
+// Urgent reports whether a decision is waiting to be stored.
+func (s *State) Urgent() bool { return s.urgent }
+
+// Unsaved reports whether TakeRecords has anything.
+func (s *State) Unsaved() bool { return len(s.unsaved) > 0 }

@@ -1,0 +1,62 @@
+// Package call makes a profile's HTTP calls and NATS requests. Nothing is ever sent a second time.
+package call
+
+import "sync"
+
+// MaxReply bounds what is read of an answer.
+const MaxReply = 1 << 20
+
+// Target is where a profile's calls go.
+type Target interface {
+	// Start does not block.
+	Start(*Call)
+	// Retire lets go of connections once the calls in progress are over.
+	Retire()
+}
+
+// Call is one request.
+type Call struct {
+	Key  string // the same for one attempt of one step, on any host
+	Body []byte
+	// Done is called once, from any goroutine.
+	Done func(Result)
+
+	mu        sync.Mutex
+	over      bool
+	interrupt func()
+}
+
+// Result is how a call went. An answer that reports a failure has both a Reply and an Err.
+type Result struct {
+	HTTPStatus int
+	Reply      []byte
+	Cut        bool // the answer was longer than MaxReply
+	Err        error
+}
+
+// Abort ends the call with that error, unless it is over. A call that was still waiting is never sent.
+func (c *Call) Abort(cause error) {
+	if interrupt := c.finish(Result{Err: cause}); interrupt != nil {
+		interrupt()
+	}
+}
+
+// begin reports whether the call is still wanted, and notes how to break it off.
+func (c *Call) begin(interrupt func()) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.interrupt = interrupt
+	return !c.over
+}
+
+func (c *Call) finish(result Result) (interrupt func()) {
+	c.mu.Lock()
+	wasOver := c.over
+	interrupt, c.interrupt, c.over = c.interrupt, nil, true
+	c.mu.Unlock()
+	if wasOver {
+		return nil
+	}
+	c.Done(result)
+	return interrupt
+}

@@ -1,0 +1,202 @@
+// Package catalogue joins a host's file with the machine that it is on: env files, users and checkouts. It says what a
+// name from the server stands for, and the server can ask for nothing else.
+package catalogue
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/hostd/config"
+	"github.com/belfry/belfry/hostd/ledger"
+	"github.com/belfry/belfry/hostd/repo"
+	"github.com/belfry/belfry/hostd/secret"
+)
+
+// Catalogue does not change. Work keeps the one that it started with.
+type Catalogue struct {
+	*config.File
+	// Masker knows every env file of the host, since one job can print another's.
+	Masker secret.Masker
+	// Faults are in things outside the file, such as an env file that is missing. Work that needs one fails to start.
+	Faults []error
+
+	profiles   map[events.ProfileName]*Work
+	crews      map[events.ProfileName]*Work
+	scripts    map[events.ProjectName]*Work
+	plainWork  *Work // scripts of a project with no settings
+	envFiles   map[string]envFile
+	checkedOut []bool // for each of Repos
+}
+
+// Work is what one name starts.
+type Work struct {
+	Tasks []*Task
+	// Members are the tasks as the ledger knows them.
+	Members []ledger.Member
+}
+
+func workOf(tasks ...*Task) *Work {
+	work := &Work{Tasks: tasks}
+	for _, task := range tasks {
+		work.Members = append(work.Members, ledger.Member{Profile: task.Name, Call: task.IsCall(), Board: task.Board})
+	}
+	return work
+}
+
+// New looks at the machine. It takes over from earlier, which may be nil, the connections that still fit.
+func New(file *config.File, earlier *Catalogue) *Catalogue {
+	earlier = cmp.Or(earlier, &Catalogue{})
+	c := &Catalogue{
+		File: file, envFiles: map[string]envFile{}, checkedOut: checkouts(file.Repos),
+		profiles: map[events.ProfileName]*Work{}, crews: map[events.ProfileName]*Work{}, scripts: map[events.ProjectName]*Work{},
+	}
+	add := func(field string, name events.ProfileName, profile config.Profile) *Work {
+		task := &Task{Name: name, Profile: profile}
+		if path := profile.EnvFile; path != "" && c.envFiles[path].variables == nil {
+			c.envFiles[path] = readEnvFile(path, earlier.envFiles[path])
+		}
+		if task.Fault = task.resolve(c.envFiles[profile.EnvFile], earlier.profiles[name]); task.Fault != nil {
+			c.Faults = append(c.Faults, file.Place(events.Within(field, task.Fault)))
+		}
+		return workOf(task)
+	}
+	for _, name := range slices.Sorted(maps.Keys(file.Profiles)) {
+		c.profiles[name] = add("profiles."+string(name), name, file.Profiles[name])
+	}
+	for _, project := range slices.Sorted(maps.Keys(file.Scripts)) {
+		c.scripts[project] = add("scripts."+string(project), "", config.Profile{Process: file.Scripts[project]})
+	}
+	c.plainWork = add("scripts", "", config.Profile{})
+	for name, crew := range file.Crews {
+		var tasks []*Task
+		for _, worker := range crew.Workers() {
+			tasks = append(tasks, c.profiles[worker].Tasks[0])
+		}
+		c.crews[name] = workOf(tasks...)
+	}
+	var secrets []string
+	for _, read := range c.envFiles {
+		secrets = slices.AppendSeq(secrets, maps.Values(read.variables))
+	}
+	slices.Sort(secrets)
+	c.Masker = secret.NewMasker(secrets)
+	return c
+}
+
+func checkouts(repos []config.Repo) []bool {
+	checkedOut := make([]bool, len(repos))
+	for i, attached := range repos {
+		checkedOut[i] = repo.CheckedOut(attached.Path)
+	}
+	return checkedOut
+}
+
+// Stale reports whether an env file or a checkout has changed.
+func (c *Catalogue) Stale() bool {
+	for path, read := range c.envFiles {
+		if StampOf(path) != read.stamp {
+			return true
+		}
+	}
+	return !slices.Equal(c.checkedOut, checkouts(c.Repos))
+}
+
+// Retire closes the connections that next, which may be nil, has not taken over.
+func (c *Catalogue) Retire(next *Catalogue) {
+	for name, work := range c.profiles {
+		target := work.Tasks[0].Target
+		if target != nil && (next == nil || next.profiles[name] == nil || next.profiles[name].Tasks[0].Target != target) {
+			target.Retire()
+		}
+	}
+}
+
+// Offer is what the server is told.
+func (c *Catalogue) Offer(version string) events.Offer {
+	offer := c.File.Offer()
+	offer.Version, offer.Platform, offer.Timezone = version, runtime.GOOS+"/"+runtime.GOARCH, localZoneName()
+	for i := range offer.Repos {
+		offer.Repos[i].CheckedOut = c.checkedOut[i]
+	}
+	offer.Directories = slices.Clone(offer.Directories)
+	for _, dir := range c.Directories {
+		if real, err := filepath.EvalSymlinks(dir); err == nil && !slices.Contains(offer.Directories, real) && len(offer.Directories) < events.MaxOfferItems {
+			offer.Directories = append(offer.Directories, real)
+		}
+	}
+	return offer
+}
+
+func localZoneName() string {
+	name, set := os.LookupEnv("TZ")
+	if !set {
+		name, _ = os.Readlink("/etc/localtime")
+	} else if name == "" {
+		return "UTC"
+	}
+	if _, inDatabase, found := strings.Cut(name, "zoneinfo/"); found {
+		return inDatabase
+	}
+	return strings.TrimPrefix(name, ":")
+}
+
+// Find returns what a dispatch asks for and its repository, if it names one, or why this host will not run it.
+func (c *Catalogue) Find(d *events.Dispatch) (*Work, *config.Repo, error) {
+	if len(c.Projects) > 0 && !slices.Contains(c.Projects, d.Work.Project) {
+		return nil, nil, fmt.Errorf("it does not serve project %s", d.Work.Project)
+	}
+	var work *Work
+	switch d.Kind {
+	case events.WorkScript:
+		if !c.AllowScripts {
+			return nil, nil, fmt.Errorf("it does not allow scripts")
+		}
+		work = cmp.Or(c.scripts[d.Work.Project], c.plainWork)
+	case events.WorkProfile:
+		work = c.profiles[d.Name]
+	case events.WorkCrew:
+		work = c.crews[d.Name]
+	}
+	if work == nil {
+		return nil, nil, fmt.Errorf("it has no %s %s", d.Kind, d.Name)
+	}
+	if d.Repo == "" {
+		return work, nil, nil
+	}
+	at := slices.IndexFunc(c.Repos, func(attached config.Repo) bool { return attached.Name == d.Repo })
+	if at < 0 || c.Repos[at].Clone != config.CloneOnDemand && !repo.CheckedOut(c.Repos[at].Path) {
+		return nil, nil, fmt.Errorf("it has no checkout of %s", d.Repo)
+	}
+	return work, &c.Repos[at], nil
+}
+
+// Profile returns what a host schedule would start.
+func (c *Catalogue) Profile(name events.ProfileName) (*Work, error) {
+	if work := c.profiles[name]; work != nil {
+		return work, nil
+	}
+	return nil, events.Problemf(events.Invalid, "profile", "host %s does not offer %.200q", c.ID, name).Try("%s", c.SuggestProfile(name))
+}
+
+// Directory resolves dir's links, provided that it then is exactly one of the directories on offer.
+func (c *Catalogue) Directory(dir string) (string, error) {
+	real, err := filepath.EvalSymlinks(dir)
+	if err == nil && filepath.IsAbs(real) {
+		for _, offered := range c.Directories {
+			if resolved, _ := filepath.EvalSymlinks(offered); resolved == real {
+				return real, nil
+			}
+		}
+	}
+	if slices.Contains(c.Directories, dir) {
+		return "", events.Problemf(events.Invalid, "dir", "cannot be used: %v", err).Try("create or mount it")
+	}
+	return "", events.Problemf(events.Invalid, "dir", "host %s does not offer %.200q", c.ID, dir).Try("add it under directories in the host's file")
+}

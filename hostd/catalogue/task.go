@@ -1,0 +1,215 @@
+package catalogue
+
+import (
+	"cmp"
+	"crypto/tls"
+	"fmt"
+	"maps"
+	"net/http"
+	"os"
+	"os/user"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/trust"
+	"github.com/belfry/belfry/events/userfile"
+	"github.com/belfry/belfry/hostd/call"
+	"github.com/belfry/belfry/hostd/config"
+	"github.com/belfry/belfry/hostd/repo"
+	"github.com/belfry/belfry/hostd/secret"
+)
+
+// Task is a profile, or a project's way of running scripts, ready to start.
+type Task struct {
+	Name events.ProfileName // empty for scripts
+	config.Profile
+	// Fault is why it cannot start.
+	Fault   error
+	Account repo.Account
+	// Variables are all of its environment but what tells it about the run.
+	Variables map[string]string
+	Target    call.Target // of a call
+
+	targetKey string // everything that Target was made from
+}
+
+// inherited are the daemon's variables that every process gets. The rest may hold the daemon's own secrets.
+var inherited = []string{"PATH", "HOME", "USER", "LOGNAME", "LANG", "LANGUAGE", "TZ", "TMPDIR"}
+
+const fallbackPath = "/usr/local/bin:/usr/bin:/bin"
+
+func (t *Task) resolve(secrets envFile, earlier *Work) error {
+	t.Variables = map[string]string{"PATH": fallbackPath}
+	for _, variable := range os.Environ() {
+		name, value, _ := strings.Cut(variable, "=")
+		if slices.Contains(inherited, name) || strings.HasPrefix(name, "LC_") || slices.Contains(t.PassEnv, name) {
+			t.Variables[name] = value
+		}
+	}
+	if err := t.findUser(); err != nil {
+		return events.Problemf(events.Invalid, "user", "%v", err)
+	}
+	maps.Copy(t.Variables, t.Env)
+	maps.Copy(t.Variables, secrets.variables)
+	if secrets.err != nil {
+		return events.Problemf(events.Invalid, "env_file", "%v", secrets.err)
+	}
+	if !t.IsCall() {
+		return nil
+	}
+	t.targetKey = fmt.Sprint(t.HTTP, t.NATS, t.Variables)
+	if earlier != nil && earlier.Tasks[0].targetKey == t.targetKey && earlier.Tasks[0].Target != nil {
+		t.Target = earlier.Tasks[0].Target
+		return nil
+	}
+	if t.HTTP != nil {
+		return events.Within("http", t.aimHTTP())
+	}
+	return events.Within("nats", t.aimNATS())
+}
+
+func (t *Task) findUser() error {
+	if t.User == "" {
+		// A service manager may have set no HOME.
+		if own, err := user.Current(); err == nil && t.Variables["HOME"] == "" {
+			t.become(own)
+		}
+		t.Account.Home = t.Variables["HOME"]
+		return nil
+	}
+	account, err := user.Lookup(t.User)
+	if _, notNumber := strconv.Atoi(t.User); err != nil && notNumber == nil {
+		account, err = user.LookupId(t.User)
+	}
+	if err != nil {
+		return fmt.Errorf("there is no user %q on this machine; create it", t.User)
+	}
+	t.become(account)
+	id := func(text string) uint32 {
+		number, _ := strconv.ParseUint(text, 10, 32)
+		return uint32(number)
+	}
+	if self := os.Geteuid(); int(id(account.Uid)) == self {
+		return nil
+	} else if self != 0 {
+		return fmt.Errorf("only root can run work as %s; run the daemon as root, or remove this", t.User)
+	}
+	t.Account.Credential = &syscall.Credential{Uid: id(account.Uid), Gid: id(account.Gid)}
+	groups, _ := account.GroupIds() // Without them the user can do less, not more.
+	for _, group := range groups {
+		t.Account.Credential.Groups = append(t.Account.Credential.Groups, id(group))
+	}
+	delete(t.Variables, "TMPDIR")
+	return nil
+}
+
+func (t *Task) become(account *user.User) {
+	t.Account.Home = account.HomeDir
+	t.Variables["HOME"], t.Variables["USER"], t.Variables["LOGNAME"] = account.HomeDir, account.Username, account.Username
+}
+
+func (t *Task) aimHTTP() error {
+	address, err := t.expand("url", t.HTTP.URL)
+	headers := map[string]string{}
+	for name, value := range t.HTTP.Headers {
+		expanded, unset := t.expand("headers."+name, value)
+		headers[name], err = expanded, cmp.Or(err, unset)
+	}
+	authority, unreadable := authorityIn(t.HTTP.CAFile)
+	if err = cmp.Or(err, unreadable); err != nil {
+		return err
+	}
+	if t.Target, err = call.HTTP(cmp.Or(t.HTTP.Method, http.MethodPost), address, headers, authority); err != nil {
+		return events.Problemf(events.Invalid, "url", "%v", err)
+	}
+	return nil
+}
+
+func (t *Task) aimNATS() error {
+	address, unset := t.expand("url", t.NATS.URL)
+	authority, unreadable := authorityIn(t.NATS.CAFile)
+	if err := cmp.Or(unset, unreadable); err != nil {
+		return err
+	}
+	t.Target = call.NATS(address, t.NATS.Subject, t.NATS.Credentials, authority)
+	return nil
+}
+
+func authorityIn(caFile string) (*tls.Config, error) {
+	if caFile == "" {
+		return nil, nil
+	}
+	authority, err := trust.Client("", caFile)
+	if err != nil {
+		return nil, events.Problemf(events.Invalid, "ca_file", "%v", err)
+	}
+	return authority, nil
+}
+
+func (t *Task) expand(field, text string) (_ string, err error) {
+	if !strings.Contains(text, "${") {
+		return text, nil
+	}
+	text = regexp.MustCompile(`\$\{\w+\}`).ReplaceAllStringFunc(text, func(reference string) string {
+		value, set := t.Variables[strings.Trim(reference, "${}")]
+		if !set {
+			err = events.Problemf(events.Invalid, field, "%s is not set", reference).Try("put it in the profile's env_file")
+		}
+		return value
+	})
+	return text, err
+}
+
+// Program finds a program on the task's own PATH. A name with a slash stands for itself.
+func (t *Task) Program(name string) (string, error) {
+	if strings.Contains(name, "/") {
+		return name, nil
+	}
+	for _, dir := range filepath.SplitList(t.Variables["PATH"]) {
+		path := filepath.Join(dir, name)
+		if info, err := os.Stat(path); err == nil && filepath.IsAbs(dir) && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
+			return path, nil
+		}
+	}
+	return "", fmt.Errorf("%.200q is not on the PATH (%s); give the program's full path, with each argument as an item of its own", name, t.Variables["PATH"])
+}
+
+// Stamp changes when a file does.
+type Stamp struct {
+	modified, size int64
+	inode          uint64
+	mode           os.FileMode
+}
+
+// StampOf is zero for a file that is missing.
+func StampOf(path string) Stamp {
+	info, err := os.Stat(path)
+	if err != nil {
+		return Stamp{}
+	}
+	return Stamp{info.ModTime().UnixNano(), info.Size(), info.Sys().(*syscall.Stat_t).Ino, info.Mode()}
+}
+
+type envFile struct {
+	stamp     Stamp
+	variables map[string]string
+	err       error
+}
+
+// readEnvFile keeps the earlier values of a file that has broken, so that they stay masked.
+func readEnvFile(path string, earlier envFile) envFile {
+	read := envFile{stamp: StampOf(path)}
+	var data []byte
+	if data, read.err = userfile.ReadFile(path); read.err == nil {
+		read.variables, read.err = secret.ParseEnv(path, data)
+	}
+	if read.err != nil {
+		read.variables = earlier.variables
+	}
+	return read
+}

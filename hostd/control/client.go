@@ -1,0 +1,114 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/belfry/belfry/events"
+)
+
+// Lock is held by the daemon of a data directory.
+func Lock(dir string) *flock.Flock { return flock.New(filepath.Join(dir, "host.lock")) }
+
+// Client talks to the daemon of one data directory.
+type Client struct{ dir string }
+
+// Host returns the client for a data directory. It does not connect yet.
+func Host(dir string) Client { return Client{dir} }
+
+// Status says how the daemon is doing.
+func (c Client) Status(ctx context.Context) (*Status, error) {
+	reply, err := ask(ctx, Socket(c.dir), Request{Status: true})
+	return reply.Status, err
+}
+
+// Stop returns once the daemon has ended.
+func (c Client) Stop(ctx context.Context, how Stop) error {
+	if _, err := ask(ctx, Socket(c.dir), Request{Stop: &how}); err != nil && !errors.Is(err, errNoAnswer) {
+		return err
+	}
+	lock := Lock(c.dir)
+	_, err := lock.TryLockContext(ctx, 20*time.Millisecond)
+	return errors.Join(err, lock.Close())
+}
+
+// Schedules lists the host's schedules.
+func (c Client) Schedules(ctx context.Context) ([]Schedule, error) {
+	reply, err := ask(ctx, Socket(c.dir), Request{Schedules: true})
+	return append([]Schedule{}, reply.Schedules...), err
+}
+
+// Edit changes a host schedule, whether or not a server is in reach.
+func (c Client) Edit(ctx context.Context, edit Edit) (Schedule, error) {
+	return c.one(ctx, Request{Edit: &edit})
+}
+
+// RunNow fires a host schedule outside its calendar. LastOutcome of the answer says how that went.
+func (c Client) RunNow(ctx context.Context, id events.HostScheduleID) (Schedule, error) {
+	return c.one(ctx, Request{RunNow: id})
+}
+
+func (c Client) one(ctx context.Context, request Request) (Schedule, error) {
+	reply, err := ask(ctx, Socket(c.dir), request)
+	if len(reply.Schedules) == 0 {
+		return Schedule{}, err
+	}
+	return reply.Schedules[0], err
+}
+
+// daemonPatience is how long a worker waits for a daemon that is restarting.
+const daemonPatience = 10 * time.Minute
+
+// Board is a worker's way to the board.
+type Board struct{ socket string }
+
+// Worker returns the board of this process, if it is a board worker.
+func Worker() (Board, bool) {
+	socket := os.Getenv(WorkerVariable)
+	return Board{socket}, socket != ""
+}
+
+// Claim returns the card that the worker holds or takes, and nil when the board has nothing for it.
+func (b Board) Claim(ctx context.Context) (*events.ClaimedCard, error) {
+	return b.ask(ctx, events.CardRequest{Action: events.ActionClaim})
+}
+
+// Done closes a card, by default the one that the worker holds. It waits for a server, however long that takes.
+func (b Board) Done(ctx context.Context, card events.CardID, message string, output events.JSON) error {
+	output, err := output.Canonical(events.MaxStepOutputBytes)
+	if err != nil {
+		return events.Within("output", err)
+	}
+	_, err = b.ask(ctx, events.CardRequest{Action: events.ActionDone, Card: card, Message: message, Output: output})
+	return err
+}
+
+// Fail is Done for a card that could not be done.
+func (b Board) Fail(ctx context.Context, card events.CardID, message string) error {
+	_, err := b.ask(ctx, events.CardRequest{Action: events.ActionFail, Card: card, Message: message})
+	return err
+}
+
+func (b Board) ask(ctx context.Context, request events.CardRequest) (*events.ClaimedCard, error) {
+	mayHaveArrived := false
+	for deadline := time.Now().Add(daemonPatience); ; time.Sleep(100 * time.Millisecond) {
+		reply, err := ask(ctx, b.socket, Request{Card: &request})
+		_, gone := os.Stat(b.socket) // The socket is deleted when the run ends.
+		switch {
+		case errors.Is(err, errNoAnswer):
+			mayHaveArrived, deadline = true, time.Now().Add(daemonPatience)
+		case errors.Is(err, ErrNoDaemon) && gone != nil:
+			return nil, errors.New("this worker's run is over, so it cannot use the board; exit")
+		case errors.Is(err, ErrNoDaemon) && time.Now().Before(deadline) && ctx.Err() == nil:
+		case mayHaveArrived && request.Action != events.ActionClaim && reply.Problem != nil && reply.Problem.Kind == events.Conflict:
+			return nil, nil // The request that went unanswered closed the card.
+		default:
+			return reply.Card, err
+		}
+	}
+}

@@ -1,0 +1,210 @@
+// Package hostd is the daemon that runs work on a host.
+//
+// One goroutine owns the state and works in rounds: take everything that has happened, decide, commit the ledger
+// once, and only then start work and send reports. A lone dispatch so waits for one fsync, and a burst shares it.
+package hostd
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/hostd/catalogue"
+	"github.com/belfry/belfry/hostd/config"
+	"github.com/belfry/belfry/hostd/control"
+	"github.com/belfry/belfry/hostd/mailbox"
+	"github.com/belfry/belfry/hostd/runner"
+	"github.com/belfry/belfry/hostd/socket"
+	"github.com/belfry/belfry/hostd/spool"
+	"github.com/belfry/belfry/hostd/store"
+	"github.com/belfry/belfry/hostd/uplink"
+)
+
+// Connection says how a host reaches its servers.
+type Connection = uplink.Connection
+
+// Options describe a daemon.
+type Options struct {
+	Dir string
+	// ConfigPath is the host's file, which is read again whenever it changes. If it is empty, Config is used.
+	ConfigPath string
+	Config     config.Host
+	Connection Connection
+	Version    string
+	Log        *slog.Logger
+	// Now is the clock that host schedules follow; by default the system's.
+	Now func() time.Time
+}
+
+// Daemon is a host.
+type Daemon struct {
+	options  Options
+	id       events.HostID
+	log      *slog.Logger
+	dialer   *uplink.Dialer
+	lock     *flock.Flock
+	listener net.Listener
+	inbox    *mailbox.Box[func()]
+	outgoing *mailbox.Box[*events.HostMessage]
+	watcher  *watcher
+	ready    chan struct{}
+	done     chan struct{}
+
+	// The rest belongs to the loop.
+	catalogue   *catalogue.Catalogue
+	fileFault   error
+	store       *store.Store
+	spool       *spool.Spool
+	link        *uplink.Link
+	runner      *runner.Runner
+	clock       uplink.Clock
+	effects     []func() // wait for the next commit
+	diskFault   error
+	awake       time.Time // since when ticks may fire
+	heardAt     time.Time
+	trouble     string // why the engine is out of reach, as last logged
+	unsheddable int64  // what shedding last left in the outbox
+	holdingFrom time.Time
+	leaving     *departure
+}
+
+// Open takes the data directory and reads the host's file and ledger. The caller must go on to Run.
+func Open(options Options) (_ *Daemon, err error) {
+	d := &Daemon{
+		options: options, log: cmp.Or(options.Log, slog.Default()), inbox: mailbox.New[func()](), outgoing: mailbox.New[*events.HostMessage](),
+		ready: make(chan struct{}), done: make(chan struct{}),
+	}
+	if d.options.Now == nil {
+		d.options.Now = time.Now
+	}
+	if d.watcher, err = newWatcher(options); err != nil {
+		return nil, err
+	}
+	d.id = d.watcher.current.ID
+	if d.dialer, err = options.Connection.Dialer(); err != nil {
+		return nil, err
+	}
+	dir, err := filepath.Abs(options.Dir)
+	if err = cmp.Or(err, os.MkdirAll(dir, 0o700)); err != nil {
+		return nil, err
+	}
+	d.lock = control.Lock(dir)
+	if locked, err := d.lock.TryLock(); !locked {
+		return nil, cmp.Or(err, fmt.Errorf("another host daemon is using %s; stop it, or give this one its own --data", dir))
+	}
+	if err := d.openState(dir); err != nil {
+		d.close()
+		return nil, err
+	}
+	return d, nil
+}
+
+func (d *Daemon) openState(dir string) (err error) {
+	// Under another id the same directory is another host, with none of this one's schedules or results.
+	ledgerDir := filepath.Join(dir, "ledger-"+string(d.id))
+	if d.store, err = store.Open(ledgerDir, time.Local); err != nil {
+		d.store = nil
+		return err
+	}
+	if d.spool, err = spool.Open(filepath.Join(ledgerDir, "output")); err != nil {
+		return err
+	}
+	if d.listener, err = socket.Listen(control.Socket(dir)); err != nil {
+		d.listener = nil
+		return err
+	}
+	d.link = uplink.New(d.store.Identity.Ledger, d.store.Identity.Boot, d.store.State, d.spool)
+	d.useCatalogue(d.watcher.current)
+	d.runner, err = runner.New(dir, (*loop)(d), d.store.State, d.link, d.catalogue.Masker)
+	return err
+}
+
+// ID is the id in the host's file.
+func (d *Daemon) ID() events.HostID { return d.id }
+
+// Ready is closed once an engine has taken the host's offer.
+func (d *Daemon) Ready() <-chan struct{} { return d.ready }
+
+// Reload reads the host's file now, without waiting for a change to be noticed.
+func (d *Daemon) Reload() { d.watcher.ask() }
+
+// Run serves until ctx ends or the daemon is told to stop. Processes that are still running then go on, and the next
+// daemon adopts them.
+func (d *Daemon) Run(ctx context.Context) error {
+	background, stop := context.WithCancel(context.Background())
+	sent := make(chan error, 1)
+	go func() { sent <- d.converse() }()
+	go d.watcher.watch(background, d.takeReload)
+	go control.Serve(d.listener, d.answer)
+	defer context.AfterFunc(ctx, func() { d.inbox.Put(func() { d.leave(false) }) })()
+
+	d.runRounds()
+	stop()
+	d.outgoing.Close()
+	err := d.close()
+	select {
+	case failure := <-sent:
+		return errors.Join(err, failure)
+	case <-time.After(time.Second): // It is dialling a server that does not answer.
+		return err
+	}
+}
+
+// converse connects and sends, off the loop, so that no state of the network can delay a fire.
+func (d *Daemon) converse() error {
+	conn, err := d.dialer.Dial(d.id, uplink.Handlers{
+		Order:     func(order *events.HostOrder) { d.inbox.Put(func() { d.obey(order) }) },
+		Connected: func() { d.inbox.Put(d.link.Reconnected) },
+		Trouble:   func(err error) { d.inbox.Put(func() { d.loseTouch(err.Error()) }) },
+	})
+	if err != nil {
+		d.inbox.Put(func() { d.leave(false) })
+		return fmt.Errorf("connect: %w", err)
+	}
+	defer conn.Close()
+	d.inbox.Put(d.link.Reconnected)
+	subject := d.id.MessageSubject()
+	for waiting := range d.outgoing.Batches() {
+		// A later message makes a heartbeat or a repeat needless, and a batch that is passed over is sent again.
+		if !conn.IsConnected() {
+			continue
+		}
+		data, err := events.Marshal(waiting[len(waiting)-1])
+		if err == nil {
+			err = conn.Publish(subject, data)
+		}
+		if err != nil {
+			d.inbox.Put(func() { d.loseTouch(err.Error()) })
+		}
+	}
+	return nil
+}
+
+func (d *Daemon) close() (err error) {
+	close(d.done)
+	d.inbox.Close()
+	if d.listener != nil {
+		d.listener.Close()
+	}
+	if d.runner != nil {
+		d.runner.Close()
+		d.link.Close()
+		d.catalogue.Retire(nil)
+	}
+	if d.spool != nil {
+		d.spool.Close()
+	}
+	if d.store != nil {
+		err = d.store.Close()
+	}
+	return errors.Join(err, d.lock.Close())
+}

@@ -1,0 +1,122 @@
+package hostd
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/trust"
+	"github.com/belfry/belfry/hostd/ledger"
+	"github.com/belfry/belfry/hostd/runner"
+	"github.com/belfry/belfry/hostd/sandbox"
+)
+
+func (d *Daemon) obey(order *events.HostOrder) {
+	now := time.Now()
+	if order.Ledger != d.store.Identity.Ledger {
+		return
+	}
+	if order.Protocol > events.HostProtocol {
+		d.loseTouch(fmt.Sprintf("the server speaks protocol %d and this host %d; upgrade the host", order.Protocol, events.HostProtocol))
+		return
+	}
+	if order.Boot == d.store.Identity.Boot {
+		d.takeAnswer(order, now)
+	}
+	// The engine repeats whatever stays unanswered, so what cannot be decided well now is best left alone.
+	if !d.clock.Observe(order.Now, d.options.Now()) || d.diskFault != nil || order.Rejected != "" {
+		return
+	}
+	d.store.Learn(ledger.Server{Ahead: d.clock.Ahead, Home: cmp.Or(order.Home, d.store.Server().Home)})
+	for i := range order.Dispatches {
+		d.admit(&order.Dispatches[i], order.Now, now)
+	}
+	for _, id := range order.Stops {
+		if d.store.Stop(id, order.Now) == ledger.Running {
+			d.afterCommit(func() { d.runner.Cancel(id) })
+		}
+	}
+	for _, synced := range order.Schedules {
+		d.store.Merge(synced, d.wallClock())
+	}
+	for _, request := range order.RunNow {
+		d.fire(ledger.Firing{ID: request.ID, Request: request.Request, Deadline: request.Deadline})
+	}
+	if recall := order.Recall; recall != nil && !d.link.Recalling(recall.Epoch) {
+		d.recall(recall)
+	}
+}
+
+func (d *Daemon) takeAnswer(order *events.HostOrder, now time.Time) {
+	if order.Rejected != "" {
+		d.loseTouch(events.Printable(order.Rejected))
+		return
+	}
+	if d.link.Heard(order); order.Introduce {
+		return
+	}
+	if !d.inTouch(now) && d.leaving == nil {
+		d.log.Info(fmt.Sprintf("host %s is connected", d.id))
+	}
+	if d.heardAt.IsZero() {
+		close(d.ready)
+	}
+	d.heardAt, d.trouble = now, ""
+	if order.Shutdown && d.leaving == nil {
+		d.log.Info("the server has stopped this sandbox")
+		d.leave(true)
+	}
+}
+
+func (d *Daemon) admit(dispatch *events.Dispatch, engineNow, now time.Time) {
+	catalogue := d.catalogue
+	plan := ledger.Plan{MaxWorkers: catalogue.MaxWorkers}
+	work, checkout, err := catalogue.Find(dispatch)
+	switch {
+	case d.leaving != nil:
+		plan.Refused = &events.Refused{Refusal: events.RefusedStopped, Message: "it is shutting down"}
+	case err != nil:
+		plan.Refused = &events.Refused{Refusal: events.RefusedUnable, Message: events.Clip(err.Error())}
+	default:
+		plan.Members = d.runner.Members(work)
+	}
+	switch d.store.Admit(dispatch, plan, engineNow) {
+	case ledger.Start:
+		job := &runner.Job{Dispatch: dispatch, Catalogue: catalogue, Tasks: work.Tasks, Checkout: checkout}
+		if dispatch.Launch != nil {
+			job.Extra = d.launcherVariables(dispatch.Launch)
+		}
+		d.afterCommit(func() { d.runner.Start(job) })
+	case ledger.Running:
+		if at, running := d.runner.StartedAt(dispatch.ID); running {
+			d.link.Started(dispatch.ID, at, now, 0)
+		}
+	case ledger.Answered:
+	}
+}
+
+// launcherVariables are all that a sandbox's host needs to join.
+func (d *Daemon) launcherVariables(launch *events.Launch) map[string]string {
+	connection := d.options.Connection
+	token, pin := trust.SplitToken(launch.Token)
+	_, ownPin := trust.SplitToken(connection.Token)
+	return sandbox.Variables(launch, trust.PinToken(token, cmp.Or(pin, ownPin)), connection.PublicServers(), connection.CAFile)
+}
+
+func (d *Daemon) recall(recall *events.Recall) {
+	d.log.Info("the server was restored from a backup, and is told what ran here", "since", recall.Since)
+	for _, schedule := range d.store.Schedules() {
+		d.store.Hold(schedule)
+	}
+	reports := d.store.Recall(recall.Since)
+	d.link.Recall(recall.Epoch, func(yield func(*events.Report) bool) {
+		for report, err := range reports {
+			if err != nil {
+				d.log.Error("part of the ledger's archive cannot be recalled", "error", err)
+			} else if !yield(report) {
+				return
+			}
+		}
+	})
+}

@@ -1,0 +1,94 @@
+package runner
+
+import (
+	"context"
+	"net"
+	"time"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/hostd/control"
+	"github.com/belfry/belfry/hostd/ledger"
+	"github.com/belfry/belfry/hostd/socket"
+	"github.com/belfry/belfry/hostd/uplink"
+)
+
+// claimPatience is how long a claim waits for a server. Closing a card waits for as long as it takes.
+const claimPatience = time.Minute
+
+// board is one worker's socket.
+type board struct {
+	listener net.Listener
+	hangUp   context.CancelFunc
+}
+
+func (r *Runner) openBoard(m *member) error {
+	files := scratchOf(m)
+	listener, err := socket.Listen(files.socket())
+	if err != nil {
+		return err
+	}
+	open, hangUp := context.WithCancel(context.Background())
+	m.board = &board{listener, hangUp}
+	go control.Serve(listener, func(ctx context.Context, request control.Request) (control.Reply, error) {
+		if request.Card == nil {
+			return control.Reply{}, events.Problemf(events.Forbidden, "", "a worker's socket is for cards only")
+		}
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(open, cancel)()
+		return r.relay(ctx, m, *request.Card)
+	})
+	return files.share(files.socket())
+}
+
+func (b *board) close() {
+	if b != nil {
+		b.listener.Close()
+		b.hangUp()
+	}
+}
+
+// relay passes a request to the engine under the worker's true name, and waits for the answer.
+func (r *Runner) relay(ctx context.Context, m *member, request events.CardRequest) (control.Reply, error) {
+	w := m.run
+	request.Member, request.Profile = m.index, m.Profile
+	request.Card, request.Message = events.CardID(events.Clip(w.masker.String(string(request.Card)))), events.Clip(w.masker.String(request.Message))
+	var err error
+	if request.Output, err = w.outputOf([]byte(request.Output)); err != nil {
+		return control.Reply{}, events.Within("output", err)
+	}
+	answers := make(chan events.CardAnswer, 1)
+	ask := &uplink.Ask{Dispatch: w.id, Request: request, Answered: func(answer events.CardAnswer) {
+		if answer.Card != nil {
+			r.ledger.Note(ledger.Progress{ID: w.id, Claimed: true})
+		}
+		r.daemon.AfterCommit(func() { answers <- answer })
+	}}
+	r.daemon.Post(func() { r.link.Ask(ask) })
+
+	var tooLong <-chan time.Time
+	if request.Action == events.ActionClaim {
+		tooLong = time.After(claimPatience)
+	}
+	select {
+	case answer := <-answers:
+		if answer.Problem != nil {
+			return control.Reply{}, answer.Problem
+		}
+		return control.Reply{Card: answer.Card}, nil
+	case <-ctx.Done():
+		err = ctx.Err()
+	case <-tooLong:
+		err = events.Problemf(events.Conflict, "", "the board is on the server, which has not answered for %s", claimPatience).Try("exit; the next worker will try again")
+	}
+	r.daemon.Post(func() { r.link.Withdraw(ask) })
+	return control.Reply{}, err
+}
+
+// leaveBoard returns the card of a worker whose crew goes on. The end of the run returns the rest.
+func (r *Runner) leaveBoard(m *member) {
+	m.board.close()
+	if m.board != nil && m.run.left > 1 {
+		r.link.Ask(&uplink.Ask{Dispatch: m.run.id, Request: events.CardRequest{Action: events.ActionLeave, Member: m.index, Profile: m.Profile}})
+	}
+}

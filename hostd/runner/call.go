@@ -1,0 +1,79 @@
+package runner
+
+import (
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/hostd/call"
+	"github.com/belfry/belfry/hostd/catalogue"
+	"github.com/belfry/belfry/hostd/process"
+)
+
+// natsTimeout applies where nothing sets one: NATS never says that a responder has died.
+const natsTimeout = 10 * time.Minute
+
+func (r *Runner) startCall(m *member, task *catalogue.Task) {
+	w := m.run
+	body, err := events.Marshal(&w.job.Work)
+	if err != nil {
+		r.endMember(m, endedBy(err))
+		return
+	}
+	var timer *time.Timer
+	m.call = &call.Call{Key: m.idempotencyKey(), Body: body, Done: func(result call.Result) {
+		finished := time.Now().UTC()
+		r.daemon.Post(func() {
+			if r.calls--; timer != nil {
+				timer.Stop()
+			}
+			r.endCall(m, result, finished)
+		})
+	}}
+	timeout := w.timeout(task)
+	if timeout == 0 && task.NATS != nil {
+		timeout = natsTimeout
+	}
+	if timeout > 0 {
+		timer = time.AfterFunc(timeout, func() { m.call.Abort(errTimeout) })
+	}
+	r.calls++
+	task.Target.Start(m.call)
+}
+
+// idempotencyKey is the dispatch's id without its placement.
+func (m *member) idempotencyKey() string {
+	id := string(m.run.id)
+	key := id[:max(0, strings.LastIndexByte(id, '/'))]
+	if len(m.run.members) > 1 {
+		key += "/" + strconv.Itoa(m.index+1)
+	}
+	return key
+}
+
+func (r *Runner) endCall(m *member, result call.Result, finished time.Time) {
+	w := m.run
+	ended := &events.WorkEnded{
+		Ending: events.Ending{Status: events.Succeeded},
+		Result: events.Result{FinishedAt: finished, HTTPStatus: result.HTTPStatus},
+	}
+	if result.Err != nil {
+		ended.Ending = failed(reasonFor(result.Err, events.CallFailed), result.Err.Error())
+	}
+	if len(result.Reply) > 0 {
+		capture := process.NewCapture(w.masker, int64(w.job.Catalogue.MaxOutput))
+		if shown := capture.Next(result.Reply); result.Cut {
+			r.log(m, append(shown, "\n[belfry: output truncated; the rest of the answer was not read]\n"...))
+		} else {
+			r.log(m, append(shown, capture.End()...))
+		}
+		// An answer that is not small JSON is just output.
+		if result.Err == nil && len(result.Reply) <= maxOutputFile {
+			if output, err := w.outputOf(result.Reply); err == nil {
+				ended.Output = output
+			}
+		}
+	}
+	r.endMember(m, ended)
+}

@@ -1,0 +1,114 @@
+package runner
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/hostd/ledger"
+	"github.com/belfry/belfry/hostd/spool"
+)
+
+func failed(reason events.Reason, message string) events.Ending {
+	return events.Ending{Status: events.Failed, Reason: reason, Message: message}
+}
+
+// endedBy is the end of work that was broken off or could not start.
+func endedBy(cause error) *events.WorkEnded {
+	return &events.WorkEnded{Ending: failed(reasonFor(cause, events.StartFailed), cause.Error())}
+}
+
+func reasonFor(cause error, otherwise events.Reason) events.Reason {
+	switch {
+	case errors.Is(cause, errCancelled):
+		return events.Cancelled
+	case errors.Is(cause, errTimeout):
+		return events.Timeout
+	case errors.Is(cause, errInterrupted):
+		return events.Interrupted
+	}
+	return otherwise
+}
+
+// log puts masked output in the outbox. A crew's members share one log, with a heading where the writer changes.
+func (r *Runner) log(m *member, output []byte) {
+	w := m.run
+	if len(output) == 0 {
+		return
+	}
+	if len(w.members) > 1 && w.writer != m {
+		w.writer, output = m, append(fmt.Appendf(nil, "[%s]\n", m.name()), output...)
+	}
+	offset := r.ledger.Entry(w.id).Logged
+	for data := range slices.Chunk(output, spool.MaxChunk) {
+		r.daemon.Spool(events.LogChunk{Dispatch: w.id, Offset: offset, Data: data})
+		offset += int64(len(data))
+	}
+	r.ledger.Note(ledger.Progress{ID: w.id, Logged: offset})
+}
+
+func (m *member) name() string { return fmt.Sprintf("%s #%d", m.Profile, m.index+1) }
+
+func (r *Runner) endMember(m *member, ended *events.WorkEnded) {
+	w := m.run
+	if ended.FinishedAt.IsZero() {
+		ended.FinishedAt = time.Now().UTC()
+	}
+	if ended.StartedAt.IsZero() {
+		ended.StartedAt = w.begun.UTC()
+	}
+	m.ended = ended
+	r.leaveBoard(m)
+	if w.left--; w.left > 0 {
+		return
+	}
+	result := w.result()
+	result.Message = events.Clip(w.masker.String(result.Message))
+	r.ledger.End(w.id, result)
+	delete(r.runs, w.id)
+	for i := range w.members {
+		if m := &w.members[i]; !m.Call {
+			delete(r.processes, r.mark(m))
+			// Until the result is stored, the keeper and the files are what a later daemon would learn it from.
+			r.daemon.AfterCommit(func() {
+				r.supervisor.Forget(r.mark(m))
+				go scratchOf(m).remove()
+			})
+		}
+	}
+}
+
+// result is the first failure among the members, or else their success, with the first output that any gave.
+func (w *run) result() *events.WorkEnded {
+	if len(w.members) == 1 {
+		return w.members[0].ended
+	}
+	result := *w.members[0].ended
+	if at := slices.IndexFunc(w.members, func(m member) bool { return m.ended.Status != events.Succeeded }); at >= 0 {
+		result = *w.members[at].ended
+		result.Message = w.members[at].name() + ": " + result.Message
+	}
+	for _, m := range w.members {
+		if m.ended.StartedAt.Before(result.StartedAt) {
+			result.StartedAt = m.ended.StartedAt
+		}
+		if m.ended.FinishedAt.After(result.FinishedAt) {
+			result.FinishedAt = m.ended.FinishedAt
+		}
+		if result.Output == "" && result.Status == events.Succeeded {
+			result.Output = m.ended.Output
+		}
+	}
+	return &result
+}
+
+// outputOf is a step's result, masked.
+func (w *run) outputOf(text []byte) (events.JSON, error) {
+	output, err := events.JSON(text).Canonical(events.MaxStepOutputBytes)
+	if err != nil {
+		return "", err
+	}
+	return events.JSON(w.masker.JSON([]byte(output))).Canonical(events.MaxStepOutputBytes)
+}

@@ -1,0 +1,207 @@
+package runner
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/hostd/catalogue"
+	"github.com/belfry/belfry/hostd/control"
+	"github.com/belfry/belfry/hostd/ledger"
+	"github.com/belfry/belfry/hostd/process"
+)
+
+// markPrefix keeps this data directory's processes apart from those of a copy of it.
+func markPrefix(keeperDir string) (string, error) {
+	var stat syscall.Stat_t
+	err := syscall.Stat(keeperDir, &stat)
+	return strconv.FormatUint(stat.Ino, 36) + ":", err
+}
+
+func (r *Runner) mark(m *member) string {
+	return r.markPrefix + string(m.run.id) + ":" + strconv.Itoa(m.index)
+}
+
+func (r *Runner) startProcess(m *member, task *catalogue.Task) {
+	mark := r.mark(m)
+	r.processes[mark] = m
+	// Off the loop, as a working directory or PATH can be on a file system that hangs.
+	job, files, secrets, timeout := m.run.job, scratchOf(m), m.run.masker.Values(), m.run.timeout(task)
+	go func() {
+		spec, err := specFor(job, task, m.index, files)
+		r.daemon.Post(func() {
+			if err = cmp.Or(m.run.stopped, err); err == nil && m.Board {
+				err = r.openBoard(m)
+			}
+			if err != nil {
+				r.endMember(m, endedBy(err))
+				return
+			}
+			spec.ID, spec.Secrets, spec.Timeout, m.launched = mark, secrets, timeout, true
+			r.supervisor.Start(spec)
+		})
+	}()
+}
+
+func specFor(job *Job, task *catalogue.Task, index int, files scratch) (*process.Spec, error) {
+	host := job.Catalogue
+	spec := &process.Spec{
+		Args: task.Command, User: task.Account.Credential, Grace: time.Duration(host.StopGraceSecs * float64(time.Second)),
+		MaxOutput: int64(host.MaxOutput), MaxMemory: int64(task.MaxMemory), CgroupDir: host.CgroupDir,
+	}
+	var err error
+	if spec.Dir, err = workingDir(job, task); err != nil {
+		return nil, err
+	}
+	if err := files.create(spec.User); err != nil {
+		return nil, err
+	}
+	if job.Kind == events.WorkScript {
+		source := events.PlainScript(job.Source)
+		spec.Args = append(interpreterOf(source), files.script())
+		if err := writeFor(spec.User, files.script(), source); err != nil {
+			return nil, err
+		}
+	}
+	if task.Board {
+		spec.Args = slices.Concat(spec.Args, []string{"-drain"})
+	}
+	spec.Env = environment(job, task, index, files, spec.Dir)
+	spec.Path, err = task.Program(spec.Args[0])
+	return spec, err
+}
+
+func workingDir(job *Job, task *catalogue.Task) (string, error) {
+	dir := cmp.Or(job.Dir, task.Dir)
+	if dir == "" && job.Checkout != nil {
+		dir = job.Checkout.Path
+	}
+	info, err := os.Stat(cmp.Or(dir, task.Account.Home))
+	switch {
+	case err == nil && info.IsDir():
+		return cmp.Or(dir, task.Account.Home), nil
+	case dir == "":
+		return "/", nil // System accounts often have no home.
+	}
+	return "", fmt.Errorf("its working directory %s cannot be used: %w", dir, cmp.Or(errors.Unwrap(err), error(syscall.ENOTDIR)))
+}
+
+// interpreterOf reads a #! line as Linux does. Doing it here lets the script lie on a noexec file system.
+func interpreterOf(source string) []string {
+	opening, _, _ := strings.Cut(source, "\n")
+	line, named := strings.CutPrefix(opening, "#!")
+	if line = strings.TrimSpace(line); !named || line == "" {
+		return []string{"/bin/sh"}
+	}
+	if at := strings.IndexAny(line, " \t"); at >= 0 {
+		return []string{line[:at], strings.TrimSpace(line[at:])}
+	}
+	return []string{line}
+}
+
+func environment(job *Job, task *catalogue.Task, index int, files scratch, dir string) []string {
+	work := &job.Work
+	variables := maps.Clone(task.Variables)
+	maps.Copy(variables, job.Extra)
+	tell := func(name, value string) {
+		if value != "" {
+			variables[name] = value
+		}
+	}
+	tell("PWD", dir)
+	tell("BELFRY_RUN_ID", string(work.Run))
+	tell("BELFRY_REQUEST_ID", string(work.Request))
+	tell("BELFRY_PROJECT", string(work.Project))
+	variables["BELFRY_SCHEDULE"] = string(work.Schedule)
+	tell("BELFRY_STEP", string(work.Step))
+	tell("BELFRY_DUE_AT", work.DueAt.UTC().Format(time.RFC3339Nano))
+	tell("BELFRY_ATTEMPT", strconv.Itoa(work.Attempt))
+	tell("BELFRY_INPUTS", string(cmp.Or(work.Inputs, events.EmptyObject)))
+	tell("BELFRY_STEPS", string(cmp.Or(work.Steps, events.EmptyObject)))
+	tell("BELFRY_OUTPUT", files.output())
+	tell("BELFRY_HOST", string(job.Catalogue.ID))
+	tell("BELFRY_PROFILE", string(task.Name))
+	if job.Kind == events.WorkCrew {
+		tell("BELFRY_CREW", string(job.Name))
+		tell("BELFRY_MEMBER", strconv.Itoa(index+1))
+	}
+	if job.Checkout != nil {
+		tell("BELFRY_REPO", string(job.Checkout.Name))
+		tell("BELFRY_REPO_PATH", job.Checkout.Path)
+	}
+	if task.Board {
+		tell(control.WorkerVariable, files.socket())
+	}
+	environment := make([]string, 0, len(variables))
+	for name, value := range variables {
+		environment = append(environment, name+"="+value)
+	}
+	return environment
+}
+
+// hear takes the keeper's events, which repeat after a restart.
+func (r *Runner) hear(news []process.Event) {
+	for _, event := range news {
+		m := r.processes[event.ID]
+		if m == nil || m.ended != nil {
+			continue
+		}
+		known := *m.Process
+		switch {
+		case event.Exit != nil:
+			r.endMember(m, endOfProcess(m, event))
+			continue
+		case event.PID != 0:
+			known.PID, known.StartedAt = event.PID, event.At
+		case event.Offset >= known.Stored:
+			r.log(m, event.Output)
+			known.Stored = event.Offset + int64(len(event.Output))
+			r.daemon.AfterCommit(func() { r.supervisor.Stored(event.ID, known.Stored) })
+		}
+		m.Process = &known
+		r.ledger.Note(ledger.Progress{ID: m.run.id, Member: m.index, Process: m.Process})
+	}
+}
+
+func endOfProcess(m *member, event process.Event) *events.WorkEnded {
+	exit := event.Exit
+	ended := &events.WorkEnded{Result: events.Result{StartedAt: m.Process.StartedAt, FinishedAt: event.At, Signal: exit.Signal}}
+	if exit.Code >= 0 {
+		ended.ExitCode = &exit.Code
+	}
+	switch {
+	case exit.Cause == process.NotStarted:
+		ended.Ending = failed(events.StartFailed, exit.Error)
+	case exit.Cause == process.TimedOut:
+		ended.Ending = endedBy(errTimeout).Ending
+	case exit.Cause == process.Stopped:
+		ended.Ending = endedBy(errCancelled).Ending
+	case exit.Cause == process.Interrupted:
+		ended.Ending = failed(events.Interrupted, "the host went down before it could finish")
+	case exit.Cause == process.OutOfMemory:
+		ended.Ending = failed(events.Signalled, "it was killed for passing max_memory")
+	case exit.Code < 0:
+		ended.Ending = failed(events.Signalled, "it was killed by "+cmp.Or(exit.Signal, "a signal"))
+	case exit.Code > 0:
+		ended.Ending = failed(events.ExitCode, "it exited with status "+strconv.Itoa(exit.Code))
+	default:
+		ended.Status = events.Succeeded
+		text, err := scratchOf(m).readOutput()
+		if text = bytes.TrimSpace(text); err == nil && len(text) > 0 {
+			ended.Output, err = m.run.outputOf(text)
+		}
+		if err != nil {
+			ended.Output, ended.Ending = "", failed(events.BadOutput, "the file $BELFRY_OUTPUT "+err.Error())
+		}
+	}
+	return ended
+}

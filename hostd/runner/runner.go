@@ -1,0 +1,299 @@
+// Package runner carries out work that the ledger has admitted, whoever fired it, and records how it ends.
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/hostd/call"
+	"github.com/belfry/belfry/hostd/catalogue"
+	"github.com/belfry/belfry/hostd/config"
+	"github.com/belfry/belfry/hostd/ledger"
+	"github.com/belfry/belfry/hostd/process"
+	"github.com/belfry/belfry/hostd/repo"
+	"github.com/belfry/belfry/hostd/secret"
+	"github.com/belfry/belfry/hostd/uplink"
+)
+
+// Daemon is what a runner needs of the loop that owns it.
+type Daemon interface {
+	// Post runs f on the loop. It may be called from anywhere; everything else in this package belongs to the loop.
+	Post(f func())
+	// AfterCommit runs f once the ledger's changes so far are stored.
+	AfterCommit(f func())
+	// Spool keeps output for the engine.
+	Spool(events.LogChunk)
+}
+
+// Job is work to start.
+type Job struct {
+	*events.Dispatch
+	Catalogue *catalogue.Catalogue
+	Tasks     []*catalogue.Task
+	Checkout  *config.Repo
+	// Schedule and Dir are a host schedule's.
+	Schedule events.HostScheduleID
+	Dir      string
+	// Extra is more of the environment.
+	Extra map[string]string
+}
+
+// Runner knows all that is running.
+type Runner struct {
+	daemon     Daemon
+	ledger     *ledger.State
+	link       *uplink.Link
+	supervisor *process.Supervisor
+	scratchDir string
+	markPrefix string
+
+	runs      map[events.DispatchID]*run
+	processes map[string]*member // by mark
+	calls     int
+	preparing sync.WaitGroup
+}
+
+// run is a job in progress. One that was adopted has no Job.
+type run struct {
+	job     *Job
+	id      events.DispatchID
+	masker  secret.Masker
+	members []member
+	left    int
+	begun   time.Time
+	stopped error              // why it is being ended
+	cancel  context.CancelFunc // of its clone
+	writer  *member            // whose output came last
+}
+
+type member struct {
+	ledger.Member
+	run   *run
+	index int
+	call  *call.Call
+	board *board
+	// launched says that the keeper has it.
+	launched bool
+	ended    *events.WorkEnded
+}
+
+// cloneTimeout keeps a stalled clone from holding a slot for ever, where the work has no timeout.
+const cloneTimeout = 6 * time.Hour
+
+// Why a run is ended early.
+var (
+	errCancelled   = errors.New("it was cancelled")
+	errTimeout     = errors.New("it ran past its timeout")
+	errInterrupted = errors.New("the host daemon stopped while it ran, so how it went is not known")
+)
+
+// New takes over the work that the ledger shows as running. dir is the host's data directory.
+func New(dir string, daemon Daemon, state *ledger.State, link *uplink.Link, masker secret.Masker) (*Runner, error) {
+	r := &Runner{
+		daemon: daemon, ledger: state, link: link, scratchDir: filepath.Join(dir, "work"),
+		runs: map[events.DispatchID]*run{}, processes: map[string]*member{},
+	}
+	keeperDir := filepath.Join(dir, "keeper")
+	if err := errors.Join(os.MkdirAll(r.scratchDir, 0o700), os.MkdirAll(keeperDir, 0o700)); err != nil {
+		return nil, err
+	}
+	var err error
+	if r.markPrefix, err = markPrefix(keeperDir); err != nil {
+		return nil, err
+	}
+	adopted := map[string]int{}
+	for _, entry := range slices.Collect(state.Entries()) {
+		if entry.Final == nil {
+			r.adopt(entry, masker, adopted)
+		}
+	}
+	r.sweepScratch()
+	r.supervisor = process.Supervise(keeperDir, adopted, func(news []process.Event) {
+		daemon.Post(func() { r.hear(news) })
+	})
+	return r, nil
+}
+
+func (r *Runner) track(entry *ledger.Entry, masker secret.Masker) *run {
+	w := &run{id: entry.ID, masker: masker, members: make([]member, len(entry.Members)), left: len(entry.Members), begun: time.Now()}
+	for i, recorded := range entry.Members {
+		w.members[i] = member{Member: recorded, run: w, index: i}
+	}
+	r.runs[w.id] = w
+	return w
+}
+
+func (r *Runner) adopt(entry *ledger.Entry, masker secret.Masker, pids map[string]int) {
+	w := r.track(entry, masker)
+	w.begun = entry.At.Add(-r.ledger.Server().Ahead)
+	for i := range w.members {
+		m := &w.members[i]
+		if m.Call {
+			r.endMember(m, endedBy(errInterrupted))
+			continue
+		}
+		m.launched, r.processes[r.mark(m)], pids[r.mark(m)] = true, m, m.Process.PID
+		if m.Board {
+			_ = r.openBoard(m) // Its directory is gone only if the process is.
+		}
+	}
+}
+
+// Start runs a job that the ledger has recorded.
+func (r *Runner) Start(job *Job) {
+	entry := r.ledger.Entry(job.ID)
+	if entry == nil || entry.Final != nil {
+		return
+	}
+	w := r.track(entry, job.Catalogue.Masker)
+	w.job = job
+	if job.Launch != nil {
+		w.masker = secret.NewMasker(append(slices.Clone(w.masker.Values()), job.Launch.Token))
+	}
+	if job.Schedule == "" {
+		// Quick work is over before its start is worth an event of its own.
+		delay := 25 * time.Millisecond
+		if w.members[0].Call {
+			delay = 500 * time.Millisecond
+		}
+		r.link.Started(w.id, w.begun, w.begun, delay)
+	}
+	if job.Checkout == nil || repo.CheckedOut(job.Checkout.Path) {
+		r.startMembers(w)
+	} else {
+		r.cloneAndStart(w)
+	}
+}
+
+func (r *Runner) cloneAndStart(w *run) {
+	checkout, task := w.job.Checkout, w.job.Tasks[0]
+	r.log(&w.members[0], fmt.Appendf(nil, "[belfry: cloning %s]\n", checkout.Name))
+	ctx, cancel := context.WithTimeout(context.Background(), cmp.Or(w.timeout(task), cloneTimeout))
+	w.cancel = cancel
+	r.preparing.Go(func() {
+		defer cancel()
+		err := task.Fault
+		if err == nil {
+			err = repo.Ensure(ctx, checkout.URL, checkout.Path, task.Account)
+		}
+		if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			err = errTimeout
+		}
+		r.daemon.Post(func() {
+			if w.stopped == nil {
+				w.stopped = err
+			}
+			r.startMembers(w)
+		})
+	})
+}
+
+func (r *Runner) startMembers(w *run) {
+	for i, task := range w.job.Tasks {
+		switch m := &w.members[i]; {
+		case w.stopped != nil:
+			r.endMember(m, endedBy(w.stopped))
+		case task.Fault != nil:
+			r.endMember(m, endedBy(task.Fault))
+		case m.Call:
+			r.startCall(m, task)
+		default:
+			r.startProcess(m, task)
+		}
+	}
+}
+
+// timeout is what is left of the shorter of the dispatch's and the task's, or zero for none.
+func (w *run) timeout(task *catalogue.Task) time.Duration {
+	secs := w.job.TimeoutSecs
+	if secs <= 0 || task.TimeoutSecs > 0 && task.TimeoutSecs < secs {
+		secs = task.TimeoutSecs
+	}
+	if secs <= 0 {
+		return 0
+	}
+	return max(time.Millisecond, time.Duration(secs)*time.Second-time.Since(w.begun))
+}
+
+// StartedAt is when running work began.
+func (r *Runner) StartedAt(id events.DispatchID) (at time.Time, running bool) {
+	if w := r.runs[id]; w != nil {
+		return w.begun, true
+	}
+	return at, false
+}
+
+// Running lists what is in progress.
+func (r *Runner) Running() []events.DispatchID {
+	ids := make([]events.DispatchID, 0, len(r.runs))
+	for id := range r.runs {
+		ids = append(ids, id)
+	}
+	slices.Sort(ids)
+	return ids
+}
+
+// Calls counts the calls in progress.
+func (r *Runner) Calls() int { return r.calls }
+
+// Cancel ends a run's calls and process trees.
+func (r *Runner) Cancel(id events.DispatchID) {
+	w := r.runs[id]
+	if w == nil || w.stopped != nil {
+		return
+	}
+	r.abort(w, errCancelled)
+	for i := range w.members {
+		if m := &w.members[i]; m.launched {
+			r.supervisor.Stop(r.mark(m))
+		}
+	}
+}
+
+// Unadoptable counts the runs that have a part which would end with the daemon.
+func (r *Runner) Unadoptable() (count int) {
+	for _, w := range r.runs {
+		if slices.ContainsFunc(w.members, func(m member) bool { return m.ended == nil && !m.launched }) {
+			count++
+		}
+	}
+	return count
+}
+
+// Interrupt ends the calls and clones, which no later daemon could adopt.
+func (r *Runner) Interrupt() {
+	for _, w := range r.runs {
+		if w.stopped == nil {
+			r.abort(w, errInterrupted)
+		}
+	}
+}
+
+func (r *Runner) abort(w *run, cause error) {
+	if w.stopped = cause; w.cancel != nil {
+		w.cancel()
+	}
+	for i := range w.members {
+		if c := w.members[i].call; c != nil {
+			c.Abort(cause)
+		}
+	}
+}
+
+// Close leaves running processes to the keeper.
+func (r *Runner) Close() {
+	r.Interrupt()
+	r.preparing.Wait()
+	for _, m := range r.processes {
+		m.board.close()
+	}
+	r.supervisor.Close()
+}

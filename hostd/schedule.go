@@ -1,0 +1,130 @@
+package hostd
+
+import (
+	"cmp"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/hostd/control"
+	"github.com/belfry/belfry/hostd/ledger"
+	"github.com/belfry/belfry/hostd/runner"
+)
+
+// fireDue fires nothing that could not be recorded. Those ticks are counted as missed once the disk is back.
+func (d *Daemon) fireDue(now time.Time) {
+	if d.diskFault != nil || d.leaving != nil {
+		return
+	}
+	for _, firing := range d.store.Due(now, d.awake) {
+		d.fire(firing)
+	}
+}
+
+// fire checks a schedule against the catalogue as it is now.
+func (d *Daemon) fire(firing ledger.Firing) {
+	schedule, catalogue := d.store.Schedule(firing.ID), d.catalogue
+	if schedule == nil || d.leaving != nil {
+		return
+	}
+	plan := ledger.Plan{MaxWorkers: catalogue.MaxWorkers}
+	var refusal events.Outcome
+	dir, badDir := catalogue.Directory(schedule.Spec.Dir)
+	work, badProfile := catalogue.Profile(schedule.Spec.Profile)
+	switch {
+	case badDir != nil:
+		refusal, plan.Refused = events.OutcomeRefusedDir, &events.Refused{Message: badDir.Error()}
+	case badProfile != nil:
+		refusal, plan.Refused = events.OutcomeRefusedProfile, &events.Refused{Message: badProfile.Error()}
+	default:
+		plan.Members = d.runner.Members(work)
+	}
+	fire := d.store.Fire(d.id, firing, plan, refusal, d.wallClock())
+	if fire == nil {
+		return
+	}
+	run := ledger.FireRun(d.id, fire)
+	dispatch := &events.Dispatch{ID: events.HostFireDispatch(run), Kind: events.WorkProfile, Name: fire.Profile, Work: events.Work{
+		Run: run, Request: run, Project: d.store.Server().Home, Schedule: events.ScheduleName(fire.ID), Step: events.MainStep,
+		DueAt: fire.DueAt, Attempt: 1, Inputs: events.EmptyObject,
+	}}
+	job := &runner.Job{Dispatch: dispatch, Catalogue: catalogue, Tasks: work.Tasks, Schedule: fire.ID, Dir: dir}
+	d.afterCommit(func() { d.runner.Start(job) })
+}
+
+func (d *Daemon) findSchedule(id events.HostScheduleID) (*ledger.Schedule, error) {
+	if schedule := d.store.Schedule(id); schedule != nil && !schedule.Spec.Deleted {
+		return schedule, nil
+	}
+	return nil, events.Problemf(events.NotFound, "", "host %s has no schedule %.80q", d.id, id).Try("list its schedules to see their ids")
+}
+
+func (d *Daemon) runNow(id events.HostScheduleID) error {
+	_, err := d.findSchedule(id)
+	if err == nil {
+		deadline := d.wallClock().Add(d.store.Server().Ahead + time.Minute)
+		d.fire(ledger.Firing{ID: id, Request: events.RunID(uuid.NewString()), Deadline: deadline})
+	}
+	return err
+}
+
+// edit checks only what it changes, so that a schedule which has broken can still be switched off.
+func (d *Daemon) edit(edit *control.Edit) (events.HostScheduleID, error) {
+	spec, isNew := events.HostScheduleSpec{ID: events.HostScheduleID(uuid.NewString()), Enabled: true}, edit.ID == ""
+	if !isNew {
+		schedule, err := d.findSchedule(edit.ID)
+		if err != nil {
+			return "", err
+		}
+		spec = schedule.Spec
+	} else if count := len(d.listSchedules()); count >= events.MaxHostSchedules {
+		return "", events.Problemf(events.Conflict, "", "host %s has %d schedules, which is the limit", d.id, count).Try("delete some")
+	}
+	spec.Profile, spec.Enabled, spec.Deleted = *cmp.Or(edit.Profile, &spec.Profile), *cmp.Or(edit.Enabled, &spec.Enabled), edit.Delete
+	spec.Cron = strings.Join(strings.Fields(*cmp.Or(edit.Cron, &spec.Cron)), " ")
+	var badSpec, badProfile, badDir error
+	if edit.Dir != nil {
+		spec.Dir = filepath.Clean(*edit.Dir)
+	}
+	if isNew || edit.Dir != nil {
+		_, badDir = d.catalogue.Directory(spec.Dir)
+	}
+	if isNew || edit.Profile != nil {
+		_, badProfile = d.catalogue.Profile(spec.Profile)
+	}
+	if isNew || edit.Cron != nil || edit.Dir != nil {
+		badSpec = spec.Check()
+	}
+	if err := cmp.Or(badSpec, badProfile, badDir); err != nil {
+		return "", err
+	}
+	d.store.Edit(spec, d.wallClock())
+	return spec.ID, nil
+}
+
+func (d *Daemon) listSchedules() (views []control.Schedule) {
+	for _, schedule := range d.store.Schedules() {
+		if !schedule.Spec.Deleted {
+			views = append(views, d.viewOf(schedule))
+		}
+	}
+	return views
+}
+
+func (d *Daemon) viewOf(s *ledger.Schedule) control.Schedule {
+	return control.Schedule{
+		ID: s.Spec.ID, Host: d.id, Profile: s.Spec.Profile, Cron: s.Spec.Cron, Dir: s.Spec.Dir, Enabled: s.Spec.Enabled, Version: s.Spec.Version,
+		LastRunAt: orNull(s.LastRunAt), LastOutcome: orNull(s.LastOutcome), NextRunAt: orNull(s.NextRunAt()), Pending: d.store.Unsent(s),
+	}
+}
+
+func orNull[T comparable](value T) *T {
+	var zero T
+	if value == zero {
+		return nil
+	}
+	return &value
+}

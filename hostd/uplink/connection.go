@@ -1,0 +1,167 @@
+package uplink
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/trust"
+)
+
+// Connection says how a host reaches its servers.
+type Connection struct {
+	// Servers are NATS addresses, separated by commas.
+	Servers string
+	// Token is the join token. TokenFunc, if set, is asked for it at each connect.
+	Token     string
+	TokenFunc func() string
+	// CAFile is trusted in place of the authority that the token pins.
+	CAFile string
+	// Credentials is a .creds file, for a NATS cluster that Belfry does not run.
+	Credentials string
+	// InProcess is a server in this process, which is then used in place of Servers.
+	InProcess nats.InProcessConnProvider
+}
+
+// Handlers are called from the connection's goroutines.
+type Handlers struct {
+	Order     func(*events.HostOrder)
+	Connected func()
+	Trouble   func(error)
+}
+
+// Dialer makes a connection that has been checked.
+type Dialer struct {
+	urls    []string
+	options []nats.Option
+}
+
+// Dialer checks the settings without connecting.
+func (c Connection) Dialer() (*Dialer, error) {
+	d := &Dialer{options: []nats.Option{
+		nats.RetryOnFailedConnect(true),
+		nats.MaxReconnects(-1),
+		nats.IgnoreAuthErrorAbort(),
+		nats.CustomReconnectDelay(reconnectDelay),
+		// The link resends what matters. Held through an outage, a heartbeat would mislead.
+		nats.ReconnectBufSize(-1),
+		// A server that hangs is left within a few seconds, and never blocks a write for long.
+		nats.PingInterval(events.HeartbeatEvery),
+		nats.MaxPingsOutstanding(2),
+		nats.FlusherTimeout(events.SilenceLimit),
+		nats.ReconnectOnFlusherError(),
+		nats.NoCallbacksAfterClientClose(),
+	}}
+	token, pin := trust.SplitToken(c.Token)
+	if c.Credentials != "" {
+		d.options = append(d.options, nats.UserCredentials(c.Credentials))
+	}
+	offLoopback, ownLogin := false, c.Credentials != ""
+	if c.InProcess != nil {
+		d.options = append(d.options, nats.InProcessServer(c.InProcess))
+	} else {
+		for address := range strings.SplitSeq(c.Servers, ",") {
+			server, err := parseServer(address)
+			if err != nil {
+				return nil, err
+			}
+			d.urls = append(d.urls, server.String())
+			offLoopback, ownLogin = offLoopback || !trust.IsLoopback(server.Hostname()), ownLogin || server.User != nil
+		}
+	}
+	switch {
+	case c.TokenFunc != nil:
+		d.options = append(d.options, nats.TokenHandler(c.TokenFunc))
+	case token != "" && !ownLogin:
+		d.options = append(d.options, nats.Token(token))
+	case token == "" && !ownLogin:
+		return nil, errors.New("this host has no join token; set BELFRY_HOST_TOKEN to one from `belfry hosts join ID`")
+	}
+	authority, err := trust.Client(pin, c.CAFile)
+	if err != nil {
+		return nil, err
+	}
+	// On loopback TLS is used if the server asks for it. Anywhere else a join token is never sent without.
+	required := offLoopback && (!ownLogin || c.CAFile != "")
+	d.options = append(d.options, func(o *nats.Options) error {
+		o.TLSConfig, o.Secure, o.IgnoreDiscoveredServers = authority, required, !required
+		return nil
+	})
+	return d, nil
+}
+
+func parseServer(address string) (*url.URL, error) {
+	if address = strings.TrimSpace(address); !strings.Contains(address, "://") {
+		address = "nats://" + address
+	}
+	server, err := url.Parse(address)
+	if err != nil {
+		return nil, errors.New("a server's address is malformed; write it like nats://10.0.0.1:4222")
+	}
+	if server.Scheme != "nats" && server.Scheme != "tls" || server.Hostname() == "" {
+		return nil, fmt.Errorf("%q is not a NATS address; hosts use the server's --nats address, like nats://10.0.0.1:4222", server.Redacted())
+	}
+	return server, nil
+}
+
+// reconnectDelay is quick while a server restarts, and gentler through a long outage.
+func reconnectDelay(attempts int) time.Duration {
+	if attempts < 100 {
+		return 100 * time.Millisecond
+	}
+	return 500 * time.Millisecond
+}
+
+// Dial connects as host, and from then on reconnects for ever. No server needs to be in reach.
+func (d *Dialer) Dial(host events.HostID, on Handlers) (*nats.Conn, error) {
+	trouble := func(_ *nats.Conn, err error) {
+		if errors.Is(err, nats.ErrAuthorization) {
+			err = fmt.Errorf("the server refuses the token; it may be revoked, or another server's. `belfry hosts join %s` gives a new one", host)
+		} else if errors.Is(err, nats.ErrPermissionViolation) {
+			err = fmt.Errorf("the token is not host %s's; the id in the host's file must be the one that it was joined under", host)
+		}
+		if err != nil {
+			on.Trouble(err)
+		}
+	}
+	connected := func(*nats.Conn) { on.Connected() }
+	conn, err := nats.Connect(strings.Join(d.urls, ","), append(d.options,
+		nats.Name("belfry host "+string(host)),
+		nats.ConnectHandler(connected), nats.ReconnectHandler(connected),
+		nats.DisconnectErrHandler(trouble), nats.ReconnectErrHandler(trouble),
+		nats.ErrorHandler(func(conn *nats.Conn, _ *nats.Subscription, err error) { trouble(conn, err) }),
+	)...)
+	if err != nil {
+		return nil, err
+	}
+	_, err = conn.Subscribe(host.OrderSubject(), func(message *nats.Msg) {
+		order := new(events.HostOrder)
+		if err := events.Unmarshal(message.Data, order); err != nil {
+			on.Trouble(fmt.Errorf("an order cannot be read: %w", err))
+		} else {
+			on.Order(order)
+		}
+	})
+	if err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+// PublicServers is Servers without the logins that its addresses may hold.
+func (c Connection) PublicServers() string {
+	var public []string
+	for address := range strings.SplitSeq(c.Servers, ",") {
+		if server, err := parseServer(address); err == nil {
+			server.User = nil
+			public = append(public, server.String())
+		}
+	}
+	return strings.Join(public, ",")
+}

@@ -1,0 +1,302 @@
+// Package uplink is the host's end of its conversation with the engine: one numbered batch in flight, sent again until
+// it is acknowledged, and heartbeats in between.
+package uplink
+
+import (
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/hostd/config"
+	"github.com/belfry/belfry/hostd/ledger"
+	"github.com/belfry/belfry/hostd/spool"
+)
+
+const (
+	heartbeatAfter = events.HeartbeatEvery * 3 / 4
+	// An unanswered message is repeated after firstResend, and ever less often up to lastResend.
+	firstResend, lastResend = 250 * time.Millisecond, time.Second
+	// batchBytes leaves room to add an offer to a batch that is in flight.
+	batchBytes = events.MaxHostMessageBytes - config.MaxOfferBytes
+	logBytes   = batchBytes / 2
+)
+
+// Link decides what to send. It reads no clock and is not safe for concurrent use.
+type Link struct {
+	header events.HostMessage
+	ledger *ledger.State
+	spool  *spool.Spool
+
+	offer    events.Offer
+	offerDue bool
+	starts   map[time.Duration][]start // a queue for each delay
+	asks     []*Ask
+	tickets  uint64
+	recall   *recall
+
+	batches     uint64
+	flight      *flight
+	sentAt      time.Time
+	resendAt    time.Time
+	patience    time.Duration
+	reconnected bool // and no order has come since
+	goodbyeDue  bool
+}
+
+type flight struct {
+	message events.HostMessage
+	through events.ReportNumber
+	asks    []*Ask
+}
+
+type start struct {
+	id       events.DispatchID
+	at, from time.Time
+}
+
+// Ask is a board worker's request.
+type Ask struct {
+	Dispatch events.DispatchID
+	Request  events.CardRequest
+	// Answered, if set, is called at most once.
+	Answered func(events.CardAnswer)
+	over     bool
+}
+
+type recall struct {
+	epoch events.EpochID
+	next  func() (*events.Report, bool)
+	stop  func()
+}
+
+// New returns the link of one boot of a ledger.
+func New(id events.LedgerID, boot uint64, state *ledger.State, output *spool.Spool) *Link {
+	return &Link{
+		header: events.HostMessage{Protocol: events.HostProtocol, Ledger: id, Boot: boot},
+		ledger: state, spool: output, starts: map[time.Duration][]start{},
+	}
+}
+
+// Offer sets what the host can do.
+func (l *Link) Offer(offer events.Offer) { l.offer, l.offerDue = offer, true }
+
+// Started reports a start after a delay, unless the result has made that needless.
+func (l *Link) Started(id events.DispatchID, at, now time.Time, delay time.Duration) {
+	l.starts[delay] = append(l.starts[delay], start{id, at, now.Add(delay)})
+}
+
+// Ask queues a request.
+func (l *Link) Ask(ask *Ask) {
+	l.tickets++
+	ask.Request.Ticket = l.tickets
+	l.asks = append(l.asks, ask)
+}
+
+// Withdraw drops a request. One that is in flight may still take effect.
+func (l *Link) Withdraw(ask *Ask) {
+	ask.over = true
+	l.asks = slices.DeleteFunc(l.asks, func(queued *Ask) bool { return queued == ask })
+}
+
+// Recalling reports whether that recall is being answered.
+func (l *Link) Recalling(epoch events.EpochID) bool {
+	return l.recall != nil && l.recall.epoch == epoch ||
+		l.flight != nil && slices.ContainsFunc(l.flight.message.Reports, func(r events.Report) bool { return r.Reconciled == epoch })
+}
+
+// Recall sends the reports, and then says that the host is reconciled.
+func (l *Link) Recall(epoch events.EpochID, reports iter.Seq[*events.Report]) {
+	l.Close()
+	l.recall = &recall{epoch: epoch}
+	l.recall.next, l.recall.stop = iter.Pull(reports)
+}
+
+// Close gives up a recall in progress.
+func (l *Link) Close() {
+	if l.recall != nil {
+		l.recall.stop()
+		l.recall = nil
+	}
+}
+
+// Goodbye tells the engine, from the next message on, that this boot takes no more work.
+func (l *Link) Goodbye() { l.header.Goodbye, l.goodbyeDue = true, true }
+
+// Reconnected sends again at once, and asks the engine to do the same.
+func (l *Link) Reconnected() {
+	l.reconnected, l.resendAt, l.patience = true, time.Time{}, 0
+}
+
+// Sent is the last report that may have reached the engine.
+func (l *Link) Sent() events.ReportNumber {
+	if l.flight == nil {
+		return 0
+	}
+	return l.flight.through
+}
+
+// Idle reports whether the engine has everything.
+func (l *Link) Idle() bool {
+	return l.flight == nil && !l.goodbyeDue && len(l.ledger.Outbox()) == 0 && !l.spool.Waiting()
+}
+
+// Heard takes the parts of an order that answer this boot's messages.
+func (l *Link) Heard(order *events.HostOrder) {
+	f := l.flight
+	if order.Introduce {
+		if f == nil {
+			l.offerDue = true
+		} else if f.message.Offer == nil {
+			f.message.Offer, l.resendAt = new(l.offer), time.Time{}
+		}
+		return
+	}
+	if l.reconnected = false; f == nil {
+		return
+	}
+	for _, answer := range order.CardAnswers {
+		for _, ask := range f.asks {
+			if ask.Request.Ticket == answer.Ticket && !ask.over {
+				if ask.over = true; ask.Answered != nil {
+					ask.Answered(answer)
+				}
+			}
+		}
+	}
+	if order.Ack == f.message.Batch {
+		l.flight = nil
+		l.ledger.Acknowledge(f.through)
+		l.spool.Sent(false)
+		// An answer can be in another order, which was lost.
+		l.asks = append(slices.DeleteFunc(f.asks, func(ask *Ask) bool { return ask.over }), l.asks...)
+	}
+}
+
+// Next returns a message that is due, or nil. The ledger must have been committed. With hold set it begins no batch.
+func (l *Link) Next(now time.Time, hold bool) *events.HostMessage {
+	if l.flight == nil && !hold {
+		if l.flight = l.nextBatch(now); l.flight != nil {
+			l.resendAt, l.patience = time.Time{}, 0
+		}
+	}
+	message := l.header
+	switch unanswered := l.flight != nil || l.reconnected; {
+	case unanswered && !now.Before(l.resendAt):
+		if l.flight != nil {
+			message = l.flight.message
+		}
+		l.patience = min(max(firstResend, l.patience*5/4), lastResend)
+		// A slow line needs time to carry a large batch.
+		l.resendAt = now.Add(l.patience + time.Duration(len(message.Logs))*time.Millisecond)
+	case now.Sub(l.sentAt) < heartbeatAfter:
+		return nil
+	}
+	l.sentAt = now
+	message.SentAt, message.Reconnected, message.Goodbye = now.UTC(), l.reconnected, l.header.Goodbye
+	return &message
+}
+
+// Wake is when Next may have something though nothing else has happened.
+func (l *Link) Wake() time.Time {
+	wake := l.sentAt.Add(heartbeatAfter)
+	sooner := func(at time.Time) {
+		if at.Before(wake) {
+			wake = at
+		}
+	}
+	if l.flight != nil || l.reconnected {
+		sooner(l.resendAt)
+	}
+	for _, queue := range l.starts {
+		if len(queue) > 0 && l.flight == nil {
+			sooner(queue[0].from)
+		}
+	}
+	return wake
+}
+
+// batch is a flight being filled.
+type batch struct {
+	flight
+	room int
+}
+
+// add takes any one report into an empty batch, since each is far smaller than a message.
+func (b *batch) add(report *events.Report) bool {
+	if b.room -= ledger.Size(report); b.room < 0 && len(b.message.Reports) > 0 {
+		return false
+	}
+	b.message.Reports = append(b.message.Reports, *report)
+	return true
+}
+
+func (l *Link) nextBatch(now time.Time) *flight {
+	b := batch{flight: flight{message: l.header}, room: batchBytes}
+	if l.spool.Waiting() {
+		logs, size := l.spool.Take(logBytes)
+		b.message.Logs, b.room = logs, b.room-int(size)
+	}
+	// What follows the outbox may depend on it, as a worker's claim does on the report of its fire.
+	if l.addOutbox(&b) {
+		l.addAsks(&b)
+		l.addRecalled(&b)
+	}
+	l.addStarts(&b, now)
+	if len(b.message.Logs)+len(b.message.Reports) == 0 && !l.offerDue && !l.goodbyeDue {
+		return nil
+	}
+	if l.offerDue {
+		b.message.Offer = new(l.offer)
+	}
+	l.batches++
+	l.offerDue, l.goodbyeDue, b.message.Batch = false, false, l.batches
+	return new(b.flight)
+}
+
+func (l *Link) addOutbox(b *batch) (all bool) {
+	outbox := l.ledger.Outbox()
+	b.message.Reports = make([]events.Report, 0, min(len(outbox), batchBytes/ledger.Size(&events.Report{})))
+	for _, report := range outbox {
+		if report.Ended != nil && l.spool.Holds(report.Dispatch) || !b.add(report) {
+			return false
+		}
+		b.through = report.Number
+	}
+	return true
+}
+
+func (l *Link) addAsks(b *batch) {
+	for len(l.asks) > 0 && b.add(&events.Report{Dispatch: l.asks[0].Dispatch, Card: &l.asks[0].Request}) {
+		b.asks, l.asks = append(b.asks, l.asks[0]), l.asks[1:]
+	}
+}
+
+func (l *Link) addRecalled(b *batch) {
+	// A report cannot be put back, so it is drawn only while the largest would fit.
+	for l.recall != nil && b.room > batchBytes/4 {
+		report, more := l.recall.next()
+		if !more {
+			report = &events.Report{Reconciled: l.recall.epoch}
+			l.Close()
+		}
+		b.add(report)
+	}
+}
+
+func (l *Link) addStarts(b *batch, now time.Time) {
+	for delay, queue := range l.starts {
+		for ; len(queue) > 0; queue = queue[1:] {
+			next := queue[0]
+			if entry := l.ledger.Entry(next.id); entry == nil || entry.Final != nil {
+				continue
+			}
+			if next.from.After(now) || !b.add(&events.Report{Dispatch: next.id, Started: next.at.UTC()}) {
+				break
+			}
+		}
+		if l.starts[delay] = queue; len(queue) == 0 {
+			delete(l.starts, delay)
+		}
+	}
+}
