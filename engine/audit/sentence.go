@@ -33,7 +33,10 @@ func span(d time.Duration) string {
 	if d.Abs() < 10*time.Second {
 		return d.Round(time.Millisecond).String()
 	}
-	text := strings.Replace(d.Round(time.Second).String(), "m0s", "m", 1)
+	if days := d.Hours() / 24; days >= 3 {
+		return fmt.Sprintf("%.0f days", days)
+	}
+	text := strings.Replace(d.Truncate(time.Second).String(), "m0s", "m", 1)
 	return strings.Replace(text, "h0m", "h", 1)
 }
 
@@ -86,6 +89,12 @@ func say(format string, args ...any) string {
 
 // because gives a reason with the message that spells it out.
 func because(reason events.Reason, message string) string {
+	if reason == events.SkipOverlap || reason == events.SkipQueueFull {
+		message = strings.Replace(message, " is still going", " was still going", 1)
+	}
+	if message == "" {
+		message = outcomes[events.Outcome(reason)]
+	}
 	if reason != "" {
 		return " (" + string(reason) + ")" + after(": ", message)
 	}
@@ -220,7 +229,7 @@ func stepSentence(event events.Event) string {
 		}
 		return say("%s %s on %s%s%s", theStep(e.Step), e.Status, e.Host, resultOf(e.Result), because(e.Reason, e.Message))
 	case *events.DispatchStopping:
-		return say("%s is to be ended by %s", theStep(e.Step), e.Host)
+		return say("Host %s was told to end step %s", e.Host, e.Step)
 	case *events.DispatchEnded:
 		return say("%s has no process left on %s, which says that it %s", theStep(e.Step), e.Host, ended(e.Ending))
 	case *events.DispatchRecalled:
@@ -276,7 +285,7 @@ func scheduleSentence(event events.Event) string {
 		if e.Request != "" {
 			tick = "on request"
 		}
-		return say("Host %s fired %s %s%s", e.Host, e.Profile, tick, because(events.Reason(e.Outcome), cmp.Or(e.Message, outcomes[e.Outcome])))
+		return say("Host %s fired %s %s%s", e.Host, e.Profile, tick, because(events.Reason(e.Outcome), e.Message))
 	case *events.HostScheduleMissed:
 		return say("%s missed: the daemon on %s was not running, or the machine was asleep", occurrences(e.Count, "tick", e.From, e.To), e.Host)
 	}

@@ -36,6 +36,9 @@ func (a *Auditor) Why(ctx context.Context, project events.ProjectName, q wire.Wh
 			t.tellAttempts(run)
 		}
 	}
+	if t.story.Run == "" {
+		slices.SortStableFunc(t.story.Lines, func(a, b wire.StoryLine) int { return a.At.Compare(b.At) })
+	}
 	return t.story, t.err
 }
 

@@ -107,7 +107,11 @@ func (t *teller) tellHostSchedule(name string, asked time.Time) bool {
 		return true
 	case stopped:
 		how := map[bool]string{true: "deleted", false: "switched off"}[spec.Deleted]
-		t.conclude("Schedule %s did not fire%s: it had been %s at %s", s.name(), at(" at ", asked), how, clock(since))
+		if heard := t.next(subject, max(commitOf(saved), 1)-1, "host_schedule.heard"); !s.Heard && heard == nil {
+			t.conclude("Schedule %s was %s at %s, but its host has not heard that, and goes on firing it if it is running", s.name(), how, clock(since))
+		} else {
+			t.conclude("Schedule %s did not fire%s: it had been %s at %s", s.name(), at(" at ", asked), how, clock(since))
+		}
 	case badCron != nil:
 		t.conclude("Schedule %s cannot fire: %v", s.name(), badCron)
 	case tick.IsZero() && asked.IsZero():

@@ -67,12 +67,16 @@ func (t *teller) verdict(run *projections.Run) string {
 
 func (t *teller) outcome(run *projections.Run) string {
 	var hosts []events.HostID
+	var began time.Time
 	for _, step := range run.Steps {
-		if step.Dispatch != "" && !slices.Contains(hosts, step.Host) && run.Host == "" {
+		if began = projections.Earliest(began, step.DispatchedAt); !step.DispatchedAt.IsZero() && !slices.Contains(hosts, step.Host) {
 			hosts = append(hosts, step.Host)
 		}
 	}
-	where := after(" on ", list(hosts))
+	where, waited := after(" on ", list(hosts)), ""
+	if began = cmp.Or(began, run.CreatedAt); began.Sub(run.CreatedAt) > noticeable {
+		waited = fmt.Sprintf("waited %s, then ", span(began.Sub(run.CreatedAt)))
+	}
 	switch phase, reason, message := run.Standing(); {
 	case run.Status == events.Skipped:
 		return ended(run.Ending)
@@ -82,13 +86,15 @@ func (t *teller) outcome(run *projections.Run) string {
 		if run.Host != "" {
 			finished = run.Steps[0].FinishedAt
 		}
-		return fmt.Sprintf("%s%s after %s%s", run.Status, where, span(finished.Sub(run.CreatedAt)), because(reason, message))
+		return fmt.Sprintf("%s%s%s after %s%s", waited, run.Status, where, span(finished.Sub(began)), because(reason, message))
 	case phase == projections.Running || phase == projections.Dispatched:
-		return fmt.Sprintf("has been going%s for %s%s", where, span(t.now.Sub(run.CreatedAt)), because(reason, message))
+		return fmt.Sprintf("%sbegan%s, and has been going for %s%s", waited, where, span(t.now.Sub(began)), because(reason, message))
 	case phase == projections.Unknown:
 		return "is in an unknown state" + because(reason, message)
+	case run.Queued != "":
+		return fmt.Sprintf("has waited %s %s", span(t.now.Sub(run.CreatedAt)), queuedFor[run.Queued])
 	default:
-		return fmt.Sprintf("has been waiting for %s%s", span(t.now.Sub(run.CreatedAt)), because(reason, message))
+		return fmt.Sprintf("has waited %s%s", span(t.now.Sub(run.CreatedAt)), because(reason, message))
 	}
 }
 
@@ -127,7 +133,12 @@ func (t *teller) tellRun(run *projections.Run) (booked *events.Entry) {
 		case *events.StepDispatched:
 			delete(waits, e.Step)
 		case *events.StepFinished:
-			line.Details = passedOver(e.PassedOver)
+			if run.Host != "" && e.Dispatch == "" {
+				continue // The fire's own line has the outcome.
+			}
+			if line.Details = passedOver(e.PassedOver); run.Host != "" {
+				line.At = cmp.Or(e.FinishedAt, line.At)
+			}
 		case *events.RunStarted:
 			t.nameReleaser(&line, entry, run, run.Locks)
 		case *events.StepLocked:
@@ -136,7 +147,7 @@ func (t *teller) tellRun(run *projections.Run) (booked *events.Entry) {
 			}
 		case *events.RunFinished:
 			// The line of a lone step has said it all.
-			if _, said := entries[max(i-1, 0)].Event.(*events.StepFinished); said && len(run.Steps) == 1 {
+			if said, _ := first(entries, func(*events.StepFinished) bool { return true }); said != nil && len(run.Steps) == 1 {
 				continue
 			}
 		case *events.RetryBooked:
@@ -166,11 +177,14 @@ func (t *teller) tellCreation(run *projections.Run, entry events.Entry, e *event
 	var details []string
 	if def := t.definitionAt(run.Schedule, entry.Commit); def != nil && e.Cause == events.CauseSchedule {
 		jitter := def.spec.Jitter(def.id)
-		t.tellDelay(e.DueAt.Add(jitter), run)
+		// A once can be set for an instant that has passed.
+		fireAt := later(e.DueAt.Add(jitter), wire.OrZero(def.armed).At)
+		t.tellDelay(fireAt, run)
 		if jitter > 0 {
 			details = append(details, say("Its jitter delays every fire by %s", span(jitter)))
 		}
-		if late := entry.At.Sub(e.DueAt) - jitter; late > noticeable {
+		if late := entry.At.Sub(fireAt); late > noticeable {
+			t.conclude("It was fired %s late", span(late))
 			details = append(details, say("It was %s late, and catch_up lets the latest occurrence run", span(late)))
 		}
 		if def.defined != nil {
@@ -347,57 +361,4 @@ func (t *teller) tellLock(p *projections.Project, claimant projections.Claimant)
 	}
 	lock := p.Lock(name)
 	t.atPresent("Lock %s is held by %s%s", name, cmp.Or(list(names(&lock.Holders, 1<<63)), "nothing"), after("; ahead in its queue: ", list(names(&lock.Waiters, claimant.Order()))))
-}
-
-// noticeable is lateness that needs a reason.
-const noticeable = 2 * time.Second
-
-// tellDelay says why a run that should have been created at a time was not.
-func (t *teller) tellDelay(due time.Time, run *projections.Run) {
-	if run.CreatedAt.Sub(due) > noticeable && len(run.Commits) > 0 {
-		t.tellSilence(due, run.Commits[0])
-	}
-}
-
-// tellSilence tells what kept the engine from firing between a time and the commit in
-// which it caught up, and returns that as a clause. It is empty if nothing did.
-func (t *teller) tellSilence(due time.Time, caughtUp uint64) (cause string) {
-	before, lastAt := t.lastBy(due.Add(-1))
-	fleet := t.trail(history.TrailQuery{Subject: history.OfFleet, After: before, Before: caughtUp + 1, Limit: 20, Oldest: true})
-	if standing := t.last(history.OfFleet, before, "firing.held", "firing.released"); standing != nil && events.TypeOf(standing.Event) == "firing.held" {
-		fleet = slices.Insert(fleet, 0, *standing)
-	}
-	for _, entry := range fleet {
-		switch e := entry.Event.(type) {
-		case *events.LeaderElected:
-			if e.LastAlive.IsZero() {
-				continue
-			}
-			down := fmt.Sprintf("server was down from %s to %s", clock(e.LastAlive), clock(entry.At))
-			how := "It did not stop cleanly, so it may have run a little longer than the journal shows."
-			if stop := t.last(history.OfFleet, entry.Commit-1, "leader.elected", "leader.resigned"); stop != nil && events.TypeOf(stop.Event) == "leader.resigned" {
-				how = Sentence(stop.Event)
-			}
-			t.line(entry.At, entry.Commit, say("The %s (%s)", down, span(entry.At.Sub(e.LastAlive)))).Details = []string{how}
-			cause = cmp.Or(cause, "the "+down)
-		case *events.FiringHeld:
-			t.quote(&entry)
-			cause = cmp.Or(cause, "firing was held"+because(events.Reason(e.Reason), e.Detail))
-		case *events.EpochOpened, *events.FiringReleased:
-			t.quote(&entry)
-		}
-	}
-	if cause != "" {
-		return cause
-	}
-	if paused := t.last(history.OfProject(t.project), before, "project.paused", "project.resumed"); paused != nil && events.TypeOf(paused.Event) == "project.paused" {
-		t.quote(paused)
-		t.quote(t.next(history.OfProject(t.project), before, "project.resumed"))
-		return "its project was paused"
-	}
-	if quietUntil, _ := t.lastBy(due.Add(time.Minute)); quietUntil == before && before > 0 {
-		cause = fmt.Sprintf("the server decided nothing from %s until over a minute past the due time, as happens when its machine sleeps or its clock jumps ahead", clock(lastAt))
-		t.line(due, 0, say("T%s", cause[1:]))
-	}
-	return cause
 }

@@ -225,9 +225,9 @@ func (t *teller) tellLatest(name events.ScheduleName, def *definition, latest *p
 func (t *teller) tellNeighbours(calendar *trigger.Calendar, previous, next, asked time.Time) {
 	switch {
 	case !previous.IsZero() && !next.IsZero():
-		t.conclude("The occurrences on either side were at %s and %s", clock(previous), clock(next))
+		t.conclude("The occurrences on either side are at %s and %s", clock(previous), clock(next))
 	case !next.IsZero():
-		t.conclude("The next occurrence was at %s", clock(next))
+		t.conclude("The first occurrence after that is at %s", clock(next))
 	case !previous.IsZero():
 		t.conclude("The last occurrence was at %s", clock(previous))
 	}
@@ -323,6 +323,8 @@ func (t *teller) tellStanding(name events.ScheduleName) {
 			t.atPresent("It is paused; `belfry schedule resume %s` starts it again", name)
 		case s.NextDue.IsZero():
 			t.atPresent("It is never due again")
+		case t.now.Sub(s.FireAt()) > noticeable:
+			t.atPresent("It has been due since %s", clock(s.NextDue))
 		case s.Policy.JitterSecs > 0:
 			t.atPresent("It is next due at %s, and with its jitter fires at %s", clock(s.NextDue), clock(s.FireAt()))
 		default:

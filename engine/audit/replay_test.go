@@ -1,0 +1,212 @@
+package audit
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/belfry/belfry/engine"
+	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/events"
+)
+
+func TestAReplayShowsWhatTheLiveStateShowedAndChangesNothing(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "00:30")
+	db1 := w.host("db1", 1)
+	w.create("long", profile("slow"))
+	w.create("waits", cron("5 * * * *"))
+	live := map[wire.ReplayQuery]string{}
+	for i, moment := range []string{"00:59", "01:10", "02:40", "03:10"} {
+		w.until(moment)
+		for _, q := range []wire.ReplayQuery{{At: w.clock}, {Seq: w.last.Seq}, {At: w.clock, Prefix: "wa", Limit: 1}} {
+			live[q] = indented(portray(w.state, home, q))
+		}
+		w.until(moment + ":01")
+		if i == 1 {
+			try(w.shelf.Save(w.last.Head, w.last.At, w.snapshot))
+		}
+		if i == 2 {
+			db1.leaves()
+		}
+	}
+	head := w.last.Head
+	for q, want := range live {
+		if diff := cmp.Diff(want, indented(both(w, func(a *Auditor) (wire.Replay, error) { return a.Replay(w.ctx, home, q) }))); diff != "" {
+			t.Errorf("%+v:\n%s", q, diff)
+		}
+	}
+	then := must(w.Replay(w.ctx, home, wire.ReplayQuery{At: monday("01:10")}))
+	if len(then.Runs) != 2 || then.Runs[0].Reason != events.DeferredCapacity || then.Hosts[0].Used != 1 || then.Eligibility[0].Hosts[0].State != events.Full {
+		t.Errorf("at 01:10: %s", indented(then))
+	}
+	if before := must(w.Replay(w.ctx, home, wire.ReplayQuery{At: monday("00:00")})); before.Seq != 0 || len(before.Schedules) != 0 {
+		t.Errorf("before the journal began: %+v", before)
+	}
+	if got := refusal(w.Replay(w.ctx, home, wire.ReplayQuery{Seq: 9999})); !strings.Contains(got, fmt.Sprint("up to ", head.Seq)) {
+		t.Errorf("past its end: %s", got)
+	}
+	if info := must(w.log.Info(w.ctx)); info.Last != head.Seq {
+		t.Errorf("the journal grew from %d to %d", head.Seq, info.Last)
+	}
+}
+
+func TestAfterAWrongClockATimeMeansTheLastCommitMadeByThen(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "00:30")
+	w.clock = w.clock.AddDate(3, 0, 0)
+	w.create("ahead")
+	w.clock = monday("00:40")
+	w.create("corrected")
+	if then := both(w, func(a *Auditor) (wire.Replay, error) {
+		return a.Replay(w.ctx, home, wire.ReplayQuery{At: monday("00:45")})
+	}); then.SchedulesTotal != 2 {
+		t.Errorf("it shows %d schedules", then.SchedulesTotal)
+	}
+}
+
+func TestADiffListsWhatChangedAndNotWhatMerelyFired(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "00:30")
+	db1 := w.host("db1", 4)
+	for _, name := range []string{"steady", "edited", "gone"} {
+		w.create(name)
+	}
+	w.until("01:30")
+	w.edit("edited", cron("0 6 * * *"), `"max_attempts":3`)
+	do(w, engine.DeleteSchedule{ScheduleRef: ref("gone")})
+	w.create("new", cron("0 6 * * *"))
+	db1.leaves()
+	w.until("01:45")
+	var got []string
+	for _, change := range both(w, func(a *Auditor) (wire.Diff, error) { return a.Diff(w.ctx, home, wire.DiffQuery{ToAt: monday("00:45")}) }).Changes {
+		got = append(got, fmt.Sprint(change.Change, " ", change.Kind, " ", change.Name, " ", change.Fields))
+	}
+	if diff := cmp.Diff([]string{
+		`changed schedule edited [max_attempts: 1 -> 3 trigger.cron: "0 * * * *" -> "0 6 * * *"]`,
+		`removed schedule gone []`,
+		`added schedule new []`,
+		`changed host db1 [absence: (none) -> "has been offline since 2027-01-04 01:30:00 UTC" online: true -> false]`,
+	}, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestAScheduleHistoryHasEachEditWithItsAuthorAndDiff(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "00:30")
+	save := func(source string) {
+		w.round(func(e *engine.Engine) {
+			must(engine.Do(e, "bo", engine.SaveScript{Project: home, Name: "ops/report", Source: source}))
+		})
+	}
+	const script = `"target":{"kind":"script","name":"ops/report"}`
+	save("one\n")
+	w.create("report", script)
+	save("two\n")
+	do(w, engine.PauseSchedule{ScheduleRef: ref("report")})
+	w.edit("report", cron("0 6 * * *"))
+	save("no longer its target\n")
+	do(w, engine.DeleteSchedule{ScheduleRef: ref("report")})
+	want := []string{
+		`ana schedule.deleted [] ""`,
+		`ana schedule.updated [enabled: false -> true target.kind: "script" -> "profile" target.name: "ops/report" -> "quick" trigger.cron: "0 * * * *" -> "0 6 * * *"] ""`,
+		`ana schedule.paused [] ""`,
+		`bo script.saved [] "@@ -1,1 +1,1 @@\n-one\n+two\n"`,
+		`ana schedule.created [] ""`,
+	}
+	for _, limit := range []int{0, 1, 2} {
+		var got []string
+		for paging := (wire.Paging{Limit: limit}); got == nil || paging.Cursor != ""; {
+			page := both(w, func(a *Auditor) (wire.Page[wire.Edit], error) {
+				return a.ScheduleHistory(w.ctx, home, "report", paging)
+			})
+			for _, edit := range page.Items {
+				got = append(got, fmt.Sprintf("%s %s %v %q", edit.By, edit.Type, edit.Fields, edit.Diff))
+			}
+			paging.Cursor = page.Next
+		}
+		if diff := cmp.Diff(want, got); diff != "" {
+			t.Errorf("in pages of %d:\n%s", limit, diff)
+		}
+	}
+	if _, err := w.ScheduleHistory(w.ctx, home, "never", wire.Paging{}); !wire.Is(err, events.NotFound) {
+		t.Errorf("a name that nothing had gives %v", err)
+	}
+}
+
+func TestAForecastIsWhatThenHappens(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "00:30")
+	w.host("db1", 8)
+	w.create("skips", profile("slow"))
+	w.create("queues", profile("slow"), `"on_overlap":"queue"`, `"queue_cap":1`, cron("7 * * * *"))
+	w.create("spread", `"jitter_secs":900`, `"trigger":{"kind":"interval","every_secs":5000}`)
+	w.create("rationed", `"max_runs_per_day":5`)
+	w.create("quiet", `"blackouts":[{"cron":"30 8 * * *","duration_secs":7200}]`, `"end_at":"2027-01-04T12:00:00Z"`)
+	w.create("once", `"trigger":{"kind":"once","at":"2027-01-04T09:09:09Z"}`)
+	w.create("off", `"enabled":false`)
+	// By now each has a length, and nothing is going.
+	w.until("02:00")
+	do(w, engine.PauseSchedule{ScheduleRef: ref("queues")})
+	w.until("02:50")
+	do(w, engine.ResumeSchedule{ScheduleRef: ref("queues")})
+
+	forecast := both(w, func(a *Auditor) (wire.Forecast, error) {
+		return a.Forecast(w.ctx, home, wire.ForecastQuery{Secs: 23 * 3600})
+	})
+	w.until(forecast.To.Format(time.RFC3339))
+	var foreseen, happened []string
+	for _, fire := range forecast.Fires {
+		foreseen = append(foreseen, fmt.Sprint(fire.At, " ", fire.Name, " ", fire.Skip))
+	}
+	for _, entry := range paged(w, w.Auditor, everything, wire.EventFilter{Since: forecast.From, Type: "run.created,run.skipped"}, 1000) {
+		var reason events.Reason
+		if skipped, is := entry.Event.(*events.RunSkipped); is {
+			reason = skipped.Reason
+		}
+		happened = append(happened, fmt.Sprint(entry.At, " ", entry.Event.Concerns().Schedule, " ", reason))
+	}
+	slices.Sort(foreseen)
+	slices.Sort(happened)
+	if diff := cmp.Diff(happened, foreseen); diff != "" || len(happened) < 80 {
+		t.Errorf("of %d fires:\n%s", len(happened), diff)
+	}
+}
+
+func TestAForecastSaysWhichCapsWillBeExceeded(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "00:30")
+	w.host("db1", 2)
+	away := w.host("away", 1)
+	away.offer.Profiles = []events.ProfileOffer{{Name: "rare"}}
+	away.boots().leaves()
+	w.configure(`{"autonomy":{"parked_concurrency":1}}`)
+	for _, name := range []string{"a", "b", "c"} {
+		w.create("crowd-"+name, cron("0 2 * * *"))
+	}
+	w.create("full", cron("0 3 * * *"), `"locks":["db"]`)
+	w.create("incremental", cron("0 3 * * *"), `"locks":["db"]`)
+	w.create("stranded", cron("0 4,5 * * *"), profile("rare"), `"on_overlap":"parallel"`)
+	do(w, engine.SaveHostSchedule{HostScheduleRef: engine.HostScheduleRef{Host: "db1"}, Profile: new(events.ProfileName("quick")), Cron: new("0 8 * * *"), Dir: new("/srv")})
+
+	forecast := must(w.Forecast(w.ctx, home, wire.ForecastQuery{Secs: 12 * 3600}))
+	var got []string
+	for _, warning := range forecast.Warnings {
+		got = append(got, fmt.Sprint(warning.First.Format("15:04 "), warning.Cap, " ", warning.Fires))
+	}
+	if diff := cmp.Diff([]string{"02:00 max_workers 1", "03:00 lock 1", "04:00 no_host 2", "05:00 parked_concurrency 1"}, got); diff != "" {
+		t.Error(diff)
+	}
+	last := forecast.Schedules[len(forecast.Schedules)-1]
+	if forecast.Total != 8 || last.Name != "db1/quick" || !last.First.Equal(monday("07:00")) || forecast.Schedules[0].Placements[0].Hosts[0].Host != "db1" {
+		t.Errorf("the forecast is %s", indented(forecast))
+	}
+	if _, err := w.Forecast(w.ctx, home, wire.ForecastQuery{Secs: 400 * 86400}); !wire.Is(err, events.Invalid) {
+		t.Errorf("over a year gives %v", err)
+	}
+}

@@ -1,0 +1,297 @@
+package audit
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/belfry/belfry/engine"
+	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/events"
+)
+
+// story is a world whose answers make a transcript.
+type story struct {
+	*world
+	text strings.Builder
+}
+
+// why takes a time of day, or none.
+func (s *story) why(name string, when ...string) {
+	q := wire.WhyQuery{Name: name}
+	fmt.Fprintf(&s.text, "[%s] why %s", s.clock.Format(time.TimeOnly), name)
+	for _, text := range when {
+		q.At = monday(text)
+		s.text.WriteString(" --at " + text)
+	}
+	told := both(s.world, func(a *Auditor) (wire.Story, error) { return a.Why(s.ctx, home, q) })
+	fmt.Fprintf(&s.text, "\n%s\n", told.Summary)
+	for _, line := range told.Lines {
+		fmt.Fprintf(&s.text, "  %s  %s\n", line.At.Format(time.TimeOnly), line.Text)
+		for _, detail := range line.Details {
+			fmt.Fprintf(&s.text, "              %s\n", detail)
+		}
+	}
+	for _, now := range told.Now {
+		fmt.Fprintf(&s.text, "  now       %s\n", now)
+	}
+	s.text.WriteString("\n")
+}
+
+var ids = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
+
+// transcript numbers the ids, which depend on every byte of the journal, and leaves out the usual date.
+func (s *story) transcript() string {
+	numbers := map[string]string{}
+	text := ids.ReplaceAllStringFunc(s.text.String(), func(id string) string {
+		if numbers[id] == "" {
+			numbers[id] = fmt.Sprintf("#%d", len(numbers)+1)
+		}
+		return numbers[id]
+	})
+	return Retime(text, func(t time.Time) string { return strings.TrimPrefix(t.Format(time.DateTime), "2027-01-04 ") })
+}
+
+// stories start at 00:30 with one host, db1, that has 4 workers. Each has its transcript in testdata/why.
+var stories = map[string]func(s *story, db1 *machine){
+	"ran": func(s *story, _ *machine) {
+		do(s.world, engine.SaveScript{Project: home, Name: "ops/report", Source: "date"})
+		s.create("report", `"target":{"kind":"script","name":"ops/report"}`)
+		s.why("report")
+		s.until("01:30")
+		s.why("Report", "01:00")
+		s.why("report", "01:20")
+		s.why("report", "00:00")
+		s.why("report", "03:00")
+		s.why(string(do(s.world, engine.TriggerSchedule{ScheduleRef: ref("report")})))
+		s.until("01:31")
+		s.why("report")
+	},
+	"paused": func(s *story, _ *machine) {
+		s.create("hourly")
+		s.until("01:30")
+		do(s.world, engine.PauseSchedule{ScheduleRef: ref("hourly")})
+		s.until("02:30")
+		s.why("hourly")
+		do(s.world, engine.ResumeSchedule{ScheduleRef: ref("hourly")})
+		do(s.world, engine.PauseProject{Project: home, Paused: true})
+		s.until("03:30")
+		do(s.world, engine.PauseProject{Project: home})
+		s.why("hourly", "01:00")
+		s.why("hourly", "02:00")
+		s.why("hourly", "03:00")
+		do(s.world, engine.DeleteSchedule{ScheduleRef: ref("hourly")})
+		s.until("04:30")
+		s.why("hourly", "04:00")
+	},
+	"overlap": func(s *story, _ *machine) {
+		s.create("skips", profile("slow"))
+		s.create("queues", profile("slow"), `"on_overlap":"queue"`)
+		s.create("replaces", profile("slow"), `"on_overlap":"replace"`)
+		s.until("02:10")
+		s.why("queues")
+		s.until("02:40")
+		s.why("skips", "02:00")
+		s.why("queues", "02:00")
+		s.why("replaces", "01:00")
+	},
+	"downtime": func(s *story, _ *machine) {
+		s.create("catches-up")
+		s.create("strict", `"catch_up":false`)
+		s.until("00:45")
+		s.round((*engine.Engine).Resign)
+		s.downUntil("03:20", engine.Term{})
+		s.until("03:30")
+		s.why("catches-up", "02:00")
+		s.why("catches-up", "03:00")
+		s.why("strict", "03:00")
+		s.clock = monday("05:30")
+		s.until("05:31")
+		s.why("catches-up", "04:00")
+	},
+	"held": func(s *story, _ *machine) {
+		s.create("hourly")
+		s.downUntil("00:40", engine.Term{Restored: true})
+		s.until("02:10")
+		s.why("hourly")
+		do(s.world, engine.ReleaseFiring{Force: true})
+		s.until("02:11")
+		s.why("hourly", "01:00")
+	},
+	"waiting": func(s *story, db1 *machine) {
+		web := s.host("web", 1)
+		web.offer.Profiles = nil
+		web.boots()
+		db1.leaves()
+		s.create("hourly")
+		s.create("impatient", `"max_wait_secs":300`)
+		s.create("nowhere", profile("unheard-of"))
+		s.until("01:25")
+		s.why("hourly")
+		db1.boots()
+		s.until("01:26")
+		s.why("hourly")
+		s.why("impatient")
+		s.why("nowhere")
+	},
+	"locks": func(s *story, _ *machine) {
+		s.configure(`{"autonomy":{"concurrency":1}}`)
+		s.create("full", profile("slow"), cron("0 1 * * *"), `"locks":["db"]`)
+		s.create("incremental", cron("15 1 * * *"), `"locks":["db"]`)
+		s.create("other", cron("20 1 * * *"))
+		s.until("01:30")
+		s.why("incremental")
+		s.why("other")
+		s.until("02:31")
+		s.why("incremental", "01:15")
+	},
+	"brakes": func(s *story, _ *machine) {
+		s.configure(`{"alerts":[{"webhook":"ops","on":["failure"]}]}`)
+		s.create("flaky", profile("broken"), `"max_attempts":2`, `"pause_after_failures":2`)
+		s.create("fatal", profile("broken"), `"max_attempts":3`, `"no_retry_exit_codes":[3]`, cron("0 2 * * *"))
+		s.create("rationed", `"max_runs_per_day":1`)
+		s.create("quiet", `"blackouts":[{"cron":"30 1 * * *","duration_secs":3600}]`)
+		s.until("01:00:30")
+		s.why("flaky")
+		s.until("01:01:10")
+		do(s.world, engine.AnswerNotice{Project: home, Notice: s.posts[0].ID})
+		s.why("flaky", "01:00")
+		s.until("02:00:04")
+		s.why("fatal")
+		s.until("03:01")
+		s.why("flaky", "02:00")
+		s.why("flaky", "03:00")
+		s.why("rationed", "02:00")
+		s.why("quiet", "02:00")
+	},
+	"workflow": func(s *story, db1 *machine) {
+		s.host("db2", 4)
+		do(s.world, engine.SaveWorkflow{Project: home, Name: "ops/backup", Spec: parse[events.WorkflowSpec](`{"steps":[
+			{"id":"dump","profile":"quick","each_host":{"max_parallel":1}}, {"id":"ship","needs":["dump"],"profile":"slow","runOn":"host:db1"}]}`)})
+		run := do(s.world, engine.RunTarget{Project: home, Target: events.Target{Kind: events.TargetWorkflow, Name: "ops/backup"}})
+		s.until("00:40")
+		db1.up = false
+		s.until("00:41")
+		s.why(string(run))
+		db1.up = true
+		s.until("00:42")
+		do(s.world, engine.CancelRun{Project: home, Run: run})
+		s.until("00:43")
+		s.why(string(run))
+	},
+	"calendar": func(s *story, db1 *machine) {
+		db1.leaves()
+		s.create("never", cron("0 0 31 2 *"))
+		s.create("later", `"start_at":"2027-02-01T00:00:00Z"`)
+		s.create("gap", `"trigger":{"kind":"cron","cron":"30 2 * * *","timezone":"Europe/Paris"}`)
+		s.why("never")
+		s.why("later", "01:00")
+		s.why("gap", "2027-03-28T01:30:00Z")
+		db1.boots()
+		s.clock = s.clock.Add(17500 * time.Millisecond)
+		s.create("once", `"trigger":{"kind":"once","at":"2026-12-01T00:00:00Z"}`)
+		s.create("grid", `"trigger":{"kind":"interval","every_secs":600}`)
+		s.until("00:45")
+		s.why("once")
+		s.why("grid", "00:40")
+		s.edit("grid")
+		s.why("grid")
+	},
+	"host-schedule": func(s *story, db1 *machine) {
+		save := func(command engine.SaveHostSchedule) events.HostScheduleID {
+			command.Host = "db1"
+			return do(s.world, command).Spec.ID
+		}
+		id := save(engine.SaveHostSchedule{Profile: new(events.ProfileName("quick")), Cron: new("0 2-9 * * *"), Dir: new("/srv")})
+		s.why("db1/quick")
+		s.until("01:00")
+		db1.fired(id, "01:00", events.OutcomeStarted)
+		s.until("01:30")
+		s.why("quick")
+		s.why(string(id), "01:15")
+		db1.leaves()
+		s.until("04:30")
+		s.why("quick", "02:00")
+		save(engine.SaveHostSchedule{HostScheduleRef: engine.HostScheduleRef{ID: id}, Enabled: new(false)})
+		s.until("05:30")
+		s.why("quick")
+		db1.boots()
+		db1.fired(id, "02:00", events.OutcomeRefusedCap)
+		db1.reports(events.Report{Missed: &events.HostMiss{ID: id, Count: 2, From: monday("03:00"), To: monday("04:00")}})
+		db1.fired(id, "05:00", events.OutcomeStarted)
+		s.until("06:30")
+		for _, tick := range []string{"02:00", "03:00", "05:00", "06:00"} {
+			s.why("quick", tick)
+		}
+	},
+}
+
+func TestWhy(t *testing.T) {
+	t.Parallel()
+	for name, play := range stories {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := &story{world: newWorld(t, "00:30")}
+			play(s, s.host("db1", 4))
+			golden(t, "testdata/why/"+name+".txt", s.transcript())
+			if v := both(s.world, func(a *Auditor) (wire.Verification, error) { return a.Verify(s.ctx, wire.VerifyQuery{}) }); !v.OK || v.Head != s.last.Head {
+				t.Errorf("the journal does not verify: %+v", v)
+			}
+		})
+	}
+}
+
+func TestWhyKeepsToItsProjectAndOutlivesATrim(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "00:30")
+	w.host("db1", 4)
+	do(w, engine.CreateProject{Name: "other"})
+	w.create("hourly")
+	w.until("01:30")
+	run := must(w.Why(w.ctx, home, wire.WhyQuery{Name: "hourly"})).Run
+	if told := must(w.Why(w.ctx, home, wire.WhyQuery{Name: string(run[:8])})); told.Run != run {
+		t.Errorf("the start of an id gives %+v", told)
+	}
+	for _, name := range []string{"hourly", string(run), string(run[:8]), "", "\x00", "a/b"} {
+		if _, err := w.Why(w.ctx, "other", wire.WhyQuery{Name: name}); !wire.Is(err, events.NotFound) {
+			t.Errorf("%q in another project gives %v", name, err)
+		}
+	}
+
+	w.trim()
+	w.until("02:30")
+	for when, want := range map[string][2]string{"01:00": {"succeeded on db1", "is not in the history"}, "02:00": {"succeeded on db1", "succeeded on db1"}} {
+		for i, a := range []*Auditor{w.Auditor, w.offline()} {
+			if told := must(a.Why(w.ctx, home, wire.WhyQuery{Name: "hourly", At: monday(when)})); !strings.Contains(told.Summary, want[i]) {
+				t.Errorf("auditor %d says of %s: %s", i, when, told.Summary)
+			}
+		}
+	}
+}
+
+// The amount of a jitter comes from the schedule's id, so it cannot be in a transcript.
+func TestWhyExplainsJitter(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "00:30")
+	w.host("db1", 4)
+	fireAt := w.create("spread", `"jitter_secs":3000`).FireAt()
+	w.until("01:00")
+	if told := must(w.Why(w.ctx, home, wire.WhyQuery{Name: "spread"})); !strings.Contains(told.Summary, "fires at "+clock(fireAt)+", because of its jitter") {
+		t.Errorf("while it waits: %s", told.Summary)
+	}
+	w.until("01:55")
+	told := must(w.Why(w.ctx, home, wire.WhyQuery{Name: "spread", At: fireAt}))
+	if strings.Contains(told.Summary, "late") || told.Lines[0].Details[0] != "Its jitter delays every fire by "+span(fireAt.Sub(monday("01:00")))+"." {
+		t.Errorf("afterwards: %+v", told)
+	}
+}
+
+func TestEveryEventHasASentenceOfItsOwn(t *testing.T) {
+	for _, kind := range events.Catalogue {
+		if sentence := Sentence(kind.New()); sentence == kind.Meaning || strings.Contains(sentence, "%!") || !strings.HasSuffix(sentence, ".") {
+			t.Errorf("%s reads %q", kind.Type, sentence)
+		}
+	}
+}
