@@ -27,9 +27,10 @@ import (
 
 // What `belfry host` reads from its environment, and so what a launcher is given.
 const (
-	TokenVariable  = "BELFRY_HOST_TOKEN"
-	ServerVariable = "BELFRY_SERVER"
-	CAVariable     = "BELFRY_CA"
+	TokenVariable       = "BELFRY_HOST_TOKEN"
+	ServerVariable      = "BELFRY_SERVER"
+	CAVariable          = "BELFRY_CA"
+	CredentialsVariable = "BELFRY_NATS_CREDS"
 )
 
 const (
@@ -133,7 +134,7 @@ func (l Launcher) start(ctx context.Context, dir string) error {
 	// Without this run's variables, nothing marks the host as part of the run.
 	host.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
-		return strings.HasPrefix(name, "BELFRY_") && !slices.Contains([]string{TokenVariable, ServerVariable, CAVariable, "BELFRY_NATS_CREDS"}, name)
+		return strings.HasPrefix(name, "BELFRY_") && !slices.Contains([]string{TokenVariable, ServerVariable, CAVariable, CredentialsVariable}, name)
 	})
 	if err := host.Start(); err != nil {
 		return err

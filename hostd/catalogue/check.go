@@ -1,0 +1,44 @@
+package catalogue
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/belfry/belfry/events"
+)
+
+// Check returns Faults, and what else would fail if work started now: programs and directories that are missing.
+func (c *Catalogue) Check() []error {
+	faults := slices.Clone(c.Faults)
+	note := func(field string, err error) {
+		if err != nil {
+			faults = append(faults, c.Place(events.Problemf(events.Invalid, field, "%v", err)))
+		}
+	}
+	for i, dir := range c.Directories {
+		_, err := os.Stat(dir)
+		note(fmt.Sprintf("directories[%d]", i), err)
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.profiles)) {
+		task, field := c.profiles[name].Tasks[0], "profiles."+string(name)
+		if task.Dir != "" {
+			_, err := os.Stat(task.Dir)
+			note(field+".dir", err)
+		}
+		// A relative path depends on where the work runs.
+		if task.IsCall() || strings.Contains(task.Command[0], "/") && !filepath.IsAbs(task.Command[0]) {
+			continue
+		}
+		program, err := task.Program(task.Command[0])
+		if err == nil {
+			_, err = exec.LookPath(program)
+		}
+		note(field+".command[0]", err)
+	}
+	return faults
+}
