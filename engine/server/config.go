@@ -48,6 +48,8 @@ type Config struct {
 
 	// KeepAdminToken puts an admin token in the data directory even if the environment has one.
 	KeepAdminToken bool
+	// Unannounced is for a caller with more to start. Until it calls Announce, requests are told to wait.
+	Unannounced bool
 
 	Getenv func(string) string
 	Log    *slog.Logger

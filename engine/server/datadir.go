@@ -85,14 +85,6 @@ func (d dataDir) write(name, text string) error {
 	})
 }
 
-func writeJSON[T any](d dataDir, name string, value T) error {
-	text, err := json.Marshal(value)
-	if err != nil {
-		return err
-	}
-	return d.write(name, string(text))
-}
-
 // lockDataDir creates the directory if need be, and keeps other processes out of it.
 // NATS takes no lock of its own, and two servers on one store lose writes.
 func lockDataDir(path string) (dir dataDir, unlock func() error, err error) {

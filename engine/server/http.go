@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"os"
 	"sync/atomic"
 	"time"
 
@@ -21,8 +20,9 @@ import (
 
 // web answers probes from the first moment, and everything else once the node has started.
 type web struct {
-	server *http.Server
-	routes atomic.Pointer[http.Handler]
+	server   *http.Server
+	prepared http.Handler
+	routes   atomic.Pointer[http.Handler] // prepared, once it is announced
 	// hangUp ends the requests that outlast a drain, such as followed logs.
 	hangUp context.CancelFunc
 }
@@ -72,14 +72,11 @@ func (s *Server) listen(context.Context) error {
 }
 
 func (s *Server) serve(context.Context) error {
-	routes := s.routes()
-	s.web.routes.Store(&routes)
+	s.web.prepared = s.routes()
 	s.onStop(func() error { s.web.drain(); return nil })
-	if err := writeJSON(s.dir, addressesFile, s.Addresses); err != nil {
-		s.config.Log.Warn("cannot leave the server's addresses in its data directory", "error", err)
-		return nil
+	if !s.config.Unannounced {
+		s.Announce()
 	}
-	s.onStop(func() error { return os.RemoveAll(s.dir.path(addressesFile)) })
 	return nil
 }
 

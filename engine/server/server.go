@@ -143,7 +143,11 @@ func (s *Server) openDataDir(context.Context) error {
 	if dir.has(adminTokenFile) {
 		s.TokenFile = dir.path(adminTokenFile)
 	}
-	return writeJSON(dir, identityFile, identity{DataFormat, c.mode(), c.Name})
+	text, err := json.Marshal(identity{DataFormat, c.mode(), c.Name})
+	if err != nil {
+		return err
+	}
+	return dir.write(identityFile, string(text))
 }
 
 // AdminToken is a token that this server takes as a server admin's.

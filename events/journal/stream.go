@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/goccy/go-json"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -170,19 +171,37 @@ func (s stream) get(ctx context.Context, start string, limit int) (batch []store
 // fetchKnown is fetch for a sequence that is known to have been stored: it waits out a replica that lags.
 // It returns nothing if the stream no longer holds seq or anything after it.
 func (s stream) fetchKnown(ctx context.Context, seq uint64, limit int) ([]stored, error) {
-	for tries := 1; ; tries++ {
+	const triesPerCheck, checksForLost = 4, 3
+	for tries, lacking := 1, 0; lacking < checksForLost; tries++ {
 		batch, err := s.fetch(ctx, seq, limit)
 		if err != nil || len(batch) > 0 {
 			return batch, err
 		}
-		if tries%4 == 0 {
-			info, err := s.info(ctx)
-			if err != nil || info.State.Msgs == 0 || info.State.LastSeq < seq {
-				return nil, err
-			}
-			time.Sleep(retryPause)
+		if tries%triesPerCheck != 0 {
+			continue
 		}
+		info, err := s.info(ctx)
+		if err != nil || info.State.Msgs == 0 || info.State.LastSeq < seq {
+			return nil, err
+		}
+		// A store that has lost its last messages still counts them.
+		if lacking++; !s.leaderLacks(ctx, seq) {
+			lacking = 0
+		}
+		time.Sleep(retryPause)
 	}
+	return nil, nil
+}
+
+// leaderLacks reports whether the stream's leader says that it has nothing from seq on.
+func (s stream) leaderLacks(ctx context.Context, seq uint64) bool {
+	ctx, cancel := context.WithTimeout(ctx, maxPatience)
+	defer cancel()
+	reply, err := s.js.Conn().RequestWithContext(ctx, "$JS.API.STREAM.MSG.GET."+s.name, fmt.Appendf(nil, `{"seq":%d,"next_by_subj":">"}`, seq))
+	var answer struct {
+		Error jetstream.APIError `json:"error"`
+	}
+	return err == nil && json.Unmarshal(reply.Data, &answer) == nil && answer.Error.ErrorCode == jetstream.JSErrCodeMessageNotFound
 }
 
 // between yields the stored messages after one sequence, up to and including another.
