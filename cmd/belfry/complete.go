@@ -89,3 +89,60 @@ func completeSchedulesAndRuns(cmd *cobra.Command, given []string, typed string) 
 	runs, _ := completeRuns(cmd, given, typed)
 	return append(schedules, runs...), directive
 }
+
+var (
+	completeScripts = completeLive(
+		func(s *session, _ string) (wire.Page[wire.Script], error) {
+			return s.api.Scripts(s.ctx, s.project, wire.Paging{})
+		},
+		func(script wire.Script) (string, string) { return string(script.Name), "" })
+	completeWorkflows = completeLive(
+		func(s *session, _ string) (wire.Page[wire.Workflow], error) {
+			return s.api.Workflows(s.ctx, s.project, wire.Paging{})
+		},
+		func(w wire.Workflow) (string, string) { return string(w.Name), display.Count(w.StepCount, "step") })
+	completeProfiles = completeOffered(func(h wire.Host) (names []string) {
+		for _, profile := range h.Profiles {
+			names = append(names, string(profile.Name))
+		}
+		return names
+	})
+	completeRepos = completeOffered(func(h wire.Host) (names []string) {
+		for _, repo := range h.Repos {
+			names = append(names, string(repo.Name))
+		}
+		return names
+	})
+	completeRunOn = completeOffered(func(h wire.Host) []string {
+		choices := []string{string(events.RunOnAny), string(events.RunOnOwn), string(events.RunOnSandbox), string(events.RunOnHost(h.ID))}
+		for key, value := range h.Labels {
+			choices = append(choices, "label:"+key+"="+value)
+		}
+		return choices
+	})
+)
+
+// completeOffered offers what any host does.
+func completeOffered(offered func(wire.Host) []string) cobra.CompletionFunc {
+	return completeLive(func(s *session, _ string) (wire.Page[string], error) {
+		hosts, err := s.api.Hosts(s.ctx, wire.Paging{})
+		var names []string
+		for _, host := range hosts.Items {
+			names = append(names, offered(host)...)
+		}
+		slices.Sort(names)
+		return wire.Page[string]{Items: slices.Compact(names)}, err
+	}, func(name string) (string, string) { return name, "" })
+}
+
+// completeWorkFlags completes those flags of the command that name work or a place for it.
+func completeWorkFlags(cmd *cobra.Command) {
+	for name, complete := range map[string]cobra.CompletionFunc{
+		"script": completeScripts, "workflow": completeWorkflows, "profile": completeProfiles, "launcher": completeProfiles, "for": completeProfiles,
+		"repo": completeRepos, "run-on": completeRunOn, "launcher-run-on": completeRunOn, "host": completeHosts,
+	} {
+		if cmd.Flag(name) != nil {
+			completeFlag(cmd, name, complete)
+		}
+	}
+}

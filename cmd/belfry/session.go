@@ -160,12 +160,6 @@ func argsAsInUse(cmd *cobra.Command, args []string) error {
 
 // everything reads all the pages of a list. It is never nil, so that its JSON is an array.
 func everything[T any](fetch func(wire.Paging) (wire.Page[T], error)) ([]T, error) {
-	items := []T{}
-	for item, err := range client.All(fetch) {
-		if err != nil {
-			return nil, err
-		}
-		items = append(items, item)
-	}
-	return items, nil
+	items, _, err := atMost(0, fetch)
+	return items, err
 }

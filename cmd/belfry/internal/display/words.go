@@ -95,3 +95,12 @@ func Clip(text string, most int) string {
 	}
 	return text
 }
+
+// Exact is a duration that someone set, so nothing is rounded away.
+func Exact(d time.Duration) string {
+	const day = 24 * time.Hour
+	if d >= 2*day && d%day == 0 {
+		return fmt.Sprintf("%dd", d/day)
+	}
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
+}

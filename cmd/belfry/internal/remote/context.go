@@ -94,3 +94,29 @@ func (all Contexts) Find(name string) (Context, error) {
 	}
 	return saved, nil
 }
+
+// Use makes a context current, and if a project is given, its project.
+func (all *Contexts) Use(name string, project events.ProjectName) error {
+	if name == DevContext && project != "" {
+		return errors.New("the local dev server keeps no project; set BELFRY_PROJECT instead")
+	}
+	if name == DevContext {
+		all.Current = ""
+		return nil
+	}
+	saved, err := all.Find(name)
+	if err == nil && project != "" {
+		saved.Project, err = project, project.Check()
+	}
+	all.Saved[name], all.Current = saved, name
+	return err
+}
+
+// Forget leaves no other server current in the place of this one.
+func (all *Contexts) Forget(name string) error {
+	_, err := all.Find(name)
+	if delete(all.Saved, name); all.Current == name {
+		all.Current = ""
+	}
+	return err
+}

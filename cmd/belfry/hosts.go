@@ -1,0 +1,101 @@
+package main
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belfry/belfry/cmd/belfry/internal/display"
+	"github.com/belfry/belfry/cmd/belfry/internal/edit"
+	"github.com/belfry/belfry/cmd/belfry/internal/render"
+	"github.com/belfry/belfry/engine/api/client"
+	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/events"
+)
+
+func init() { addCommand(groupFleet, hostsCommand) }
+
+func hostsCommand() *cobra.Command {
+	cmd := hostsListCommand(&cobra.Command{
+		Use: "hosts", Short: "List, join and drain hosts, and ask which could take some work",
+		Example: `  belfry hosts
+  belfry hosts --for builder --repo acme/api
+  belfry hosts join db1`,
+	})
+	return parentCommand(cmd, hostsListCommand(listOf("List hosts")),
+		hostAction("show", "Show what a host offers", (*client.Client).Host, shown(render.Host)),
+		hostsJoinCommand(),
+		hostAction("drain", "Send a host no more work, and let what it has finish", (*client.Client).DrainHost, func(s *session, host wire.Host) {
+			s.Line("Host %s takes no new work, and has %s.", host.ID, display.Count(host.Used, "busy worker"))
+			s.Hint("Undo this with `%s`.", s.suggest("hosts undrain %s", host.ID))
+		}),
+		hostAction("undrain", "Let a drained host take work again", (*client.Client).UndrainHost, func(s *session, host wire.Host) {
+			s.Line("Host %s is no longer drained, and is %s.", host.ID, host.State)
+		}),
+		forcedDeleteCommand("remove ID...", "Forget hosts, with their tokens and host schedules", completeHosts, "Removed host", func(s *session, id events.HostID, force bool) error {
+			return s.api.RemoveHost(s.ctx, id, force)
+		}))
+}
+
+func hostAction(name, short string, act inFleet[events.HostID, wire.Host], tell func(*session, wire.Host)) *cobra.Command {
+	return actionCommand(name+" ID", short, completeHosts, act.call, tell)
+}
+
+func hostsListCommand(cmd *cobra.Command) *cobra.Command {
+	var work wire.EligibilityQuery
+	flags := cmd.Flags()
+	flags.StringVar((*string)(&work.Profile), "for", "", "say whether each host could run this `profile` or crew")
+	flags.StringVar((*string)(&work.Kind), "kind", "", "the kind of work: profile (default), crew or script")
+	flags.StringVar((*string)(&work.Repo), "repo", "", "the `repository` that the work needs")
+	flags.StringVar((*string)(&work.RunOn), "run-on", "", "the `hosts` that the work allows: own, sandbox, host:ID or label:KEY=VALUE")
+	completeWorkFlags(cmd)
+	completeFlag(cmd, "kind", completeWords("profile", "crew", "script"))
+	list := listCommand(cmd, pages(func(s *session, paging wire.Paging) (wire.Page[wire.Host], error) { return s.api.Hosts(s.ctx, paging) }),
+		render.Hosts, try("No hosts yet.", "hosts join ID")).RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if work == (wire.EligibilityQuery{}) {
+			return list(cmd, args)
+		}
+		return withSession(cmd, func(s *session) error { return s.showEligibility(work) })
+	}
+	return cmd
+}
+
+func (s *session) showEligibility(work wire.EligibilityQuery) error {
+	work.Project = s.project
+	verdicts, err := s.api.Eligibility(s.ctx, work)
+	if err != nil {
+		return err
+	}
+	return s.Result(verdicts, func() {
+		if len(verdicts) == 0 {
+			s.Hint("%s", try("No host is in question.", "hosts join ID")(s))
+		} else {
+			render.Verdicts(s.Printer, verdicts)
+		}
+	})
+}
+
+func hostsJoinCommand() *cobra.Command {
+	var host wire.NewHost
+	var projects []string
+	cmd := actionCommand("join ID", "Admit a host, and print the command to paste on it", completeWords(), func(s *session, id events.HostID) (wire.JoinedHost, error) {
+		if len(projects) == 0 && !host.AllProjects && !host.Rejoin {
+			projects = []string{string(s.project)}
+		}
+		if host.ID = id; len(projects) > 0 {
+			host.Projects, _ = edit.Commas(edit.Text[events.ProjectName])(strings.Join(projects, ","))
+		}
+		return s.api.JoinHost(s.ctx, host)
+	}, func(s *session, joined wire.JoinedHost) {
+		s.Hint("Paste this on %s. It holds the host's token, which is not shown again.", joined.ID)
+		s.Line("BELFRY_HOST_TOKEN=%s belfry host join --id %s --server %s", joined.Token, joined.ID, events.ShellWord(cmp.Or(strings.Join(joined.Servers, ","), "nats://SERVER:4222")))
+	})
+	cmd.Aliases = []string{"add"}
+	cmd.Flags().StringSliceVar(&projects, "projects", nil, "`names` of the projects that it may serve (default this one)")
+	cmd.Flags().BoolVar(&host.AllProjects, "all-projects", false, "let it serve every project, now and later")
+	cmd.Flags().BoolVar(&host.Rejoin, "rejoin", false, "replace the token of a host that has joined")
+	completeFlag(cmd, "projects", completeProjects)
+	return cmd
+}

@@ -1,0 +1,180 @@
+package edit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/belfry/belfry/engine/api/client"
+	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/events"
+)
+
+// Schedules changes a project's schedules, each together with the script that holds its command.
+type Schedules struct {
+	API     *client.Client
+	Project events.ProjectName
+}
+
+// Saved is a schedule after a change.
+type Saved struct {
+	wire.Schedule
+	Unchanged bool
+	// NoHost says why no host could run it now.
+	NoHost string
+}
+
+// Create stores a new schedule, and if it has a command, a script that runs it.
+func (s Schedules) Create(ctx context.Context, d draft, command []string) (Saved, error) {
+	if _, err := s.API.Schedule(ctx, s.Project, d.Name); err == nil {
+		return Saved{}, events.Problemf(events.Conflict, "", "schedule %q exists already", d.Name).Try("change it with `belfry schedule update %s`, or choose another name", d.Name)
+	}
+	return s.save(ctx, nil, d, command)
+}
+
+// Update changes the schedule as it is on the server. If someone else gets in first, it starts again from their version.
+func (s Schedules) Update(ctx context.Context, name events.ScheduleName, change func(*draft) error, command []string) (saved Saved, err error) {
+	for range 10 {
+		var current wire.Schedule
+		if current, err = s.API.Schedule(ctx, s.Project, name); err != nil {
+			return saved, err
+		}
+		d := current.Draft()
+		if err = change(&d); err != nil {
+			return saved, err
+		}
+		if saved, err = s.save(ctx, &current, d, command); !wire.Is(err, events.Conflict) {
+			break
+		}
+	}
+	return saved, err
+}
+
+func (s Schedules) save(ctx context.Context, was *wire.Schedule, d draft, command []string) (saved Saved, err error) {
+	if err := events.Within("name", d.Name.Check()); err != nil {
+		return saved, err
+	}
+	var changes []events.Change
+	if command != nil {
+		d.Target = commandTarget(d.Name)
+		if changes, err = s.commandChanges(ctx, d.Target, was != nil && was.Target == d.Target, command); err != nil {
+			return saved, err
+		}
+	}
+	schedule := events.Change{ItemKey: events.ItemKey{Kind: events.ItemSchedule, Name: string(d.Name)}, Save: &events.Item{Schedule: &d}}
+	if was != nil {
+		schedule.Was = versionOf(*was)
+	}
+	changes = append(changes, schedule)
+	preview, err := s.API.PreviewPush(ctx, s.Project, changes)
+	if err == nil && len(preview.Refusals) > 0 {
+		err = plainRefusal(preview.Refusals[0].Problem)
+	}
+	if err == nil {
+		err = s.API.Push(ctx, s.Project, changes)
+	}
+	if err != nil {
+		return saved, err
+	}
+	for _, outlook := range preview.Outlooks {
+		saved.NoHost = outlook.NoHost
+	}
+	saved.Schedule, err = s.API.Schedule(ctx, s.Project, d.Name)
+	saved.Unchanged = len(changes) == 1 && versionOf(saved.Schedule) == schedule.Was
+	return saved, err
+}
+
+// plainRefusal drops a remedy that speaks of a push.
+func plainRefusal(problem events.Problem) error {
+	if problem.Field == "target" && strings.Contains(problem.Remedy, "push") {
+		problem.Remedy = "check its name, or save it first with `belfry script save`, `belfry workflow save` or `belfry endpoint publish`"
+	}
+	return &problem
+}
+
+func versionOf(schedule wire.Schedule) events.Digest {
+	return events.Item{Schedule: new(schedule.Draft())}.Version()
+}
+
+// commandChanges replaces an existing script only if it is this schedule's own.
+func (s Schedules) commandChanges(ctx context.Context, target events.Target, own bool, command []string) ([]events.Change, error) {
+	script := events.ScriptItem{Name: events.SourceName(target.Name), Source: commandScript(command)}
+	if err := events.CheckScript(script.Source); err != nil {
+		return nil, fmt.Errorf("the command cannot be stored: %w", err)
+	}
+	item := events.Item{Script: &script}
+	change := events.Change{ItemKey: item.Key(), Save: &item}
+	switch old, err := s.API.Script(ctx, s.Project, script.Name); {
+	case wire.Is(err, events.NotFound):
+	case err != nil:
+		return nil, err
+	case old.Source == script.Source:
+		return nil, nil
+	case !own || !strings.HasPrefix(old.Source, commandPreamble):
+		return nil, fmt.Errorf("the command would replace the script %s; run that with --script %[1]s, change it with `belfry script save %[1]s FILE`, or delete it first", script.Name)
+	default:
+		change.Was = scriptVersion(old)
+	}
+	return []events.Change{change}, nil
+}
+
+func scriptVersion(script wire.Script) events.Digest {
+	return events.Item{Script: &events.ScriptItem{Name: script.Name, Source: script.Source}}.Version()
+}
+
+// Delete also removes the script that was made for the schedule's command, if nothing else uses it and the token may.
+func (s Schedules) Delete(ctx context.Context, name events.ScheduleName) error {
+	script, own := s.ownScript(ctx, name)
+	if err := s.API.DeleteSchedule(ctx, s.Project, name); err != nil || !own {
+		return err
+	}
+	err := s.API.Push(ctx, s.Project, []events.Change{{ItemKey: events.ItemKey{Kind: events.ItemScript, Name: string(script.Name)}, Was: scriptVersion(script)}})
+	if _, kept := errors.AsType[*events.Problem](err); kept {
+		return nil
+	}
+	return err
+}
+
+// Command is the shell line of a schedule that was made from a command, and is otherwise empty.
+func (s Schedules) Command(ctx context.Context, schedule wire.Schedule) string {
+	if schedule.Target != commandTarget(schedule.Name) {
+		return ""
+	}
+	script, _ := s.ownScript(ctx, schedule.Name)
+	return strings.TrimSpace(strings.TrimPrefix(script.Source, commandPreamble))
+}
+
+func (s Schedules) ownScript(ctx context.Context, name events.ScheduleName) (wire.Script, bool) {
+	script, err := s.API.Script(ctx, s.Project, events.SourceName(commandTarget(name).Name))
+	if err != nil || !strings.HasPrefix(script.Source, commandPreamble) {
+		return wire.Script{}, false
+	}
+	return script, true
+}
+
+func commandTarget(name events.ScheduleName) events.Target {
+	return events.Target{Kind: events.TargetScript, Name: "commands/" + string(name)}
+}
+
+const commandPreamble = "#!/bin/sh\n# Made by belfry schedule, which replaces or deletes it while these two lines stand.\nexec "
+
+func commandScript(command []string) string {
+	words := slices.Clone(command)
+	for i := range words {
+		words[i] = events.ShellWord(words[i])
+	}
+	return commandPreamble + strings.Join(words, " ") + "\n"
+}
+
+// CommandDoubt says what may surprise the author of a command, if anything.
+func CommandDoubt(command []string) string {
+	switch {
+	case len(command) == 1 && strings.ContainsAny(command[0], " |;&<>$"):
+		return "no shell reads the command, so all of it is taken as a program's name; for a shell line, write: -- sh -c " + events.ShellWord(command[0])
+	case len(command) > 0 && strings.Contains(command[0], "/") && command[0][0] != '/':
+		return "the command does not start in this directory; give " + command[0] + " as an absolute path on the host, or store it with `belfry script save`"
+	}
+	return ""
+}

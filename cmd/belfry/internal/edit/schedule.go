@@ -1,0 +1,90 @@
+package edit
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/trigger"
+)
+
+type draft = events.ScheduleDraft
+
+// TriggerFlags say when a schedule fires. They exclude each other.
+var TriggerFlags = []string{"cron", "every", "at"}
+
+// Schedule is every field of a schedule but its name.
+func Schedule() []Field[draft] {
+	return slices.Concat(
+		Within(triggerFields(), func(d *draft) *trigger.Trigger { return &d.Trigger }),
+		Within(Target(), func(d *draft) *events.Target { return &d.Target }),
+		Within(Inputs(), func(d *draft) *events.JSON { return &d.Inputs }),
+		[]Field[draft]{
+			One("description text", "description", "what it is for", Text, func(d *draft) *string { return &d.Description }),
+			One("disabled", "enabled", "save it paused", Pointer(Not), func(d *draft) **bool { return &d.Enabled }),
+		},
+		Within(Execution(), func(d *draft) *execution { return &d.Execution }),
+		overlapFields(), failureFields(), timeFields(),
+	)
+}
+
+func triggerFields() []Field[trigger.Trigger] {
+	whole := func(t *trigger.Trigger) *trigger.Trigger { return t }
+	return []Field[trigger.Trigger]{
+		{Flag: "cron expression", Path: "trigger.cron", Usage: "fire on a cron such as '0 2 * * *' or @daily", Set: func(t *trigger.Trigger, given []string) error {
+			*t = trigger.Trigger{Kind: trigger.Cron, Cron: given[len(given)-1], Timezone: t.Timezone, RepeatHour: t.RepeatHour}
+			if strings.Contains(t.Cron, "TZ=") {
+				t.Timezone = ""
+			}
+			return nil
+		}},
+		One("every duration", "trigger.every_secs", "fire at an interval, from 10s to 24h", func(text string) (trigger.Trigger, error) {
+			secs, err := Seconds(text)
+			return trigger.Trigger{Kind: trigger.Interval, EverySecs: secs}, err
+		}, whole).Required(),
+		One("at time", "trigger.at", `fire once, at a time such as "tomorrow 09:00" or "in 2h"`, func(text string) (trigger.Trigger, error) {
+			at, err := FutureTime(text)
+			return trigger.Trigger{Kind: trigger.Once, At: at}, err
+		}, whole).Required(),
+		One("timezone zone", "trigger.timezone", "the cron's zone, such as Europe/London (default the server's)", Text, func(t *trigger.Trigger) *string { return &t.Timezone }),
+		One("repeat-hour", "trigger.repeat_hour", "fire the cron in both passes of an hour that repeats", Bool, func(t *trigger.Trigger) *bool { return &t.RepeatHour }),
+	}
+}
+
+func overlapFields() []Field[draft] {
+	const usage = "if the last run is still going: skip (default), queue, parallel or replace"
+	return []Field[draft]{
+		{"on-overlap skip|queue|parallel|replace", "on_overlap", usage, func(d *draft, given []string) error {
+			if d.OnOverlap = new(events.Overlap(strings.ToLower(given[len(given)-1]))); *d.OnOverlap != events.OverlapQueue {
+				d.QueueCap = nil
+			}
+			return nil
+		}, func(d *draft) { d.OnOverlap, d.QueueCap = nil, nil }},
+		One("queue-cap n", "queue_cap", "most runs that may be queued", Pointer(Int), func(d *draft) **int { return &d.QueueCap }),
+	}
+}
+
+func failureFields() []Field[draft] {
+	return []Field[draft]{
+		One("max-attempts n", "max_attempts", "attempts for each occurrence, 1 (default) to 10", Pointer(Int), func(d *draft) **int { return &d.MaxAttempts }),
+		One("retry-delay duration", "retry_backoff_secs", "wait before a retry (default 1m)", Pointer(Seconds), func(d *draft) **int { return &d.RetryBackoffSecs }),
+		One("retry-backoff fixed|exponential", "retry_backoff", "fixed (default), or exponential to double the delay each time", Word, func(d *draft) *events.Backoff { return &d.RetryBackoff }),
+		Many("no-retry-exit-codes codes", "no_retry_exit_codes", "exit codes that are not retried", Commas(Int), func(d *draft) *[]int { return &d.NoRetryExitCodes }),
+		One("retry-lost", "retry_lost", "retry a run whose host was lost, though it may still be going", Bool, func(d *draft) *bool { return &d.RetryLost }),
+		One("pause-after-failures n", "pause_after_failures", "pause after this many failures in a row", Int, func(d *draft) *int { return &d.PauseAfterFailures }),
+		One("max-runs-per-day n", "max_runs_per_day", "skip occurrences past this many in a day", Int, func(d *draft) *int { return &d.MaxRunsPerDay }),
+		One("expect-success-within duration", "expect_success_within_secs", "alert when no run has succeeded for this long", Seconds, func(d *draft) *int { return &d.ExpectSuccessWithinSecs }),
+	}
+}
+
+func timeFields() []Field[draft] {
+	return []Field[draft]{
+		One("catch-up", "catch_up", "after downtime, fire once for what was missed (default; =false to skip)", Pointer(Bool), func(d *draft) **bool { return &d.CatchUp }),
+		One("catch-up-window duration", "catch_up_window_secs", "skip an occurrence that is later than this", Seconds, func(d *draft) *int { return &d.CatchUpWindowSecs }),
+		One("jitter duration", "jitter_secs", "delay every fire by one fixed amount below this", Seconds, func(d *draft) *int { return &d.JitterSecs }),
+		Many("blackout window", "blackouts", `skip during 2027-12-25, "CRON for 2h" or FROM..TO; repeatable`, Windows, func(d *draft) *[]events.Window { return &d.Blackouts }),
+		One("start-at time", "start_at", "nothing is due before this", FutureTime, func(d *draft) *time.Time { return &d.StartAt }),
+		One("end-at time", "end_at", "nothing is due after this", FutureTime, func(d *draft) *time.Time { return &d.EndAt }),
+	}
+}

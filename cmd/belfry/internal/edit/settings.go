@@ -1,0 +1,90 @@
+package edit
+
+import (
+	"fmt"
+	"maps"
+	"strings"
+	"time"
+
+	"github.com/belfry/belfry/cmd/belfry/internal/when"
+	"github.com/belfry/belfry/events"
+)
+
+// SettingsChange builds a patch that names only what was asked for.
+type SettingsChange struct {
+	Patch events.SettingsPatch
+	// Locks are the present counts, which a patch has to give whole.
+	Locks map[events.LockName]int
+}
+
+// Settings is every setting of a project.
+func Settings() []Field[SettingsChange] {
+	usual := events.DefaultSettings().Autonomy
+	return []Field[SettingsChange]{
+		setting("concurrency n", "autonomy.concurrency", "most runs at work at once; 0 (default) is no limit", Int, usual.Concurrency,
+			func(a *events.AutonomyPatch) **int { return &a.Concurrency }),
+		setting("parked-concurrency n", "autonomy.parked_concurrency", "most runs that may wait for a machine (default 50)", Int, usual.ParkedConcurrency,
+			func(a *events.AutonomyPatch) **int { return &a.ParkedConcurrency }),
+		setting("no-host-ttl duration", "autonomy.no_host_ttl_hours", "how long a step may wait for a machine (default 6h)", in(time.Hour), usual.NoHostTTLHours,
+			func(a *events.AutonomyPatch) **float64 { return &a.NoHostTTLHours }),
+		setting("claim-ttl duration", "autonomy.claim_ttl_minutes", "how long a crew has to claim its card (default 1h)", in(time.Minute), usual.ClaimTTLMinutes,
+			func(a *events.AutonomyPatch) **float64 { return &a.ClaimTTLMinutes }),
+		{"alert sink", "alerts", `where alerts go: profile:NAME or webhook:NAME, then perhaps " on KIND,KIND"; repeatable`, setAlerts,
+			func(c *SettingsChange) { c.Patch.Alerts = &[]events.AlertSink{} }},
+		{"lock name=n", "locks", "how many may hold a lock at once (default 1); repeatable", setLocks,
+			func(c *SettingsChange) { c.Locks, c.Patch.Locks = nil, &map[events.LockName]int{} }},
+	}
+}
+
+func setting[V any](flag, path, usage string, parse func(string) (V, error), usual V, field func(*events.AutonomyPatch) **V) Field[SettingsChange] {
+	f := One(flag, path, usage, Pointer(parse), func(c *SettingsChange) **V { return field(&c.Patch.Autonomy) })
+	f.Unset = func(c *SettingsChange) { *field(&c.Patch.Autonomy) = &usual }
+	return f
+}
+
+func in(unit time.Duration) func(string) (float64, error) {
+	return func(text string) (float64, error) {
+		d, err := when.Duration(text)
+		return float64(d) / float64(unit), err
+	}
+}
+
+func setAlerts(c *SettingsChange, given []string) error {
+	var sinks []events.AlertSink
+	for _, text := range given {
+		var sink events.AlertSink
+		where, kinds, narrowed := strings.Cut(text, " on ")
+		if narrowed {
+			sink.On, _ = Commas(Word[events.AlertKind])(kinds)
+		}
+		switch kind, name, _ := strings.Cut(strings.TrimSpace(where), ":"); kind {
+		case "profile":
+			sink.Profile = events.ProfileName(name)
+		case "webhook":
+			sink.Webhook = events.WebhookName(name)
+		default:
+			// The value is not repeated, as it may be a secret address.
+			return fmt.Errorf("write profile:NAME, or webhook:ops and give the servers its address in %s", events.WebhookName("ops").Variable())
+		}
+		sinks = append(sinks, sink)
+	}
+	c.Patch.Alerts = &sinks
+	return nil
+}
+
+func setLocks(c *SettingsChange, given []string) error {
+	locks := map[events.LockName]int{}
+	maps.Copy(locks, c.Locks)
+	for _, pair := range given {
+		name, text, _ := strings.Cut(pair, "=")
+		count, err := Int(text)
+		if err != nil {
+			return fmt.Errorf("%.80q is not a name and a count; write it like database=2", pair)
+		}
+		if locks[events.LockName(name)] = count; count == 1 {
+			delete(locks, events.LockName(name))
+		}
+	}
+	c.Patch.Locks = &locks
+	return nil
+}

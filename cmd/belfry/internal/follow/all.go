@@ -1,0 +1,146 @@
+package follow
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/belfry/belfry/cmd/belfry/internal/display"
+	"github.com/belfry/belfry/cmd/belfry/internal/render"
+	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/projections"
+)
+
+// mostFollowed bounds the connections that All holds open.
+const mostFollowed = 2 * wire.MaxRunsPage
+
+// feed interleaves the lines of several runs.
+type feed struct {
+	Logs
+	query wire.RunQuery
+	// newest and seen are the runs of the latest poll.
+	newest time.Time
+	seen   map[events.RunID]bool
+	mu     sync.Mutex
+}
+
+// All shows the latest run, those that are going, and then every new one, until the context ends.
+// Each line starts with its run. With a schedule's name, it keeps to that schedule.
+func (l Logs) All(ctx context.Context, schedule events.ScheduleName) error {
+	f := &feed{Logs: l, query: wire.RunQuery{Schedule: schedule, Paging: wire.Paging{Limit: wire.MaxRunsPage}}}
+	runs, err := f.opening(ctx)
+	if err != nil {
+		return err
+	}
+	if len(runs) == 0 {
+		l.Printer.Hint("Nothing has run yet. Waiting for a run; Ctrl-C stops.")
+	}
+	streams, ctx := errgroup.WithContext(ctx)
+	streams.SetLimit(1 + mostFollowed)
+	streams.Go(func() error {
+		for away := false; ; {
+			for _, run := range slices.Backward(runs) {
+				if !streams.TryGo(func() error { return f.stream(ctx, run) }) {
+					f.note(run, "left out, as %d runs are being followed", mostFollowed)
+				}
+			}
+			if err := pause(ctx); err != nil {
+				return err
+			}
+			if runs, err = f.poll(ctx); err != nil && !passing(err) {
+				return err
+			}
+			if err != nil && !away {
+				l.Printer.Note("The server is not answering. Waiting for it to return.")
+			}
+			away = err != nil
+		}
+	})
+	return streams.Wait()
+}
+
+func (f *feed) opening(ctx context.Context) ([]wire.Run, error) {
+	latest, err := f.poll(ctx)
+	if err != nil {
+		return nil, err
+	}
+	query := f.query
+	query.Status = events.Running
+	going, err := f.API.Runs(ctx, f.Project, query)
+	// A run that began since the poll is left to the next.
+	older := slices.DeleteFunc(going.Items, func(r wire.Run) bool { return f.seen[r.ID] || !r.StartedAt.Before(f.newest) })
+	var runs []wire.Run
+	for i, run := range latest {
+		if i == 0 || run.Status == events.Running {
+			runs = append(runs, run)
+		}
+	}
+	return append(runs, older...), err
+}
+
+// poll returns the runs that are new, newest first.
+func (f *feed) poll(ctx context.Context) (fresh []wire.Run, err error) {
+	page, err := f.API.Runs(ctx, f.Project, f.query)
+	if err != nil {
+		return nil, err
+	}
+	seen := map[events.RunID]bool{}
+	for _, run := range page.Items {
+		if seen[run.ID] = true; !f.seen[run.ID] {
+			fresh = append(fresh, run)
+		}
+	}
+	if f.seen != nil && len(fresh) == f.query.Limit {
+		f.Printer.Note("Runs are starting faster than they can be followed, so some are left out. Name a schedule to follow only that.")
+	}
+	if f.seen = seen; len(fresh) > 0 {
+		f.newest = fresh[0].StartedAt
+	}
+	return fresh, nil
+}
+
+func (f *feed) stream(ctx context.Context, run wire.Run) error {
+	if run.Phase == projections.Waiting || run.Phase == projections.Queued {
+		f.note(run, "%s", render.Standing(f.Printer, run))
+	}
+	lines := &lineWriter{emit: func(line []byte) error { return f.write(run, line) }}
+	counted := &countingWriter{out: lines}
+	err := errors.Join(f.copy(ctx, counted, run.ID, true), lines.Close())
+	if wire.Is(err, events.NotFound) {
+		return nil // This run has no such step.
+	}
+	if err != nil {
+		return err
+	}
+	if ended, err := f.Await(ctx, run.ID); err == nil && (ended.Status != events.Succeeded || counted.written == 0) {
+		f.note(ended, "%s", render.Standing(f.Printer, ended))
+	}
+	return nil
+}
+
+func label(run wire.Run) string {
+	return events.Printable(render.RunName(run)) + " " + display.ShortID(run.ID)
+}
+
+func (f *feed) note(run wire.Run, format string, args ...any) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.Printer.Note("%s: %s", label(run), fmt.Sprintf(format, args...))
+}
+
+func (f *feed) write(run wire.Run, line []byte) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.Printer.JSON {
+		return writeJSON(f.Printer.Out, run, line)
+	}
+	out := f.Printer.Output()
+	_, err := fmt.Fprintf(out, "%s | %s\n", label(run), line)
+	return errors.Join(err, out.Close())
+}

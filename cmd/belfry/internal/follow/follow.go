@@ -1,0 +1,95 @@
+// Package follow shows runs' output as it is written.
+package follow
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/belfry/belfry/cmd/belfry/internal/display"
+	"github.com/belfry/belfry/cmd/belfry/internal/render"
+	"github.com/belfry/belfry/engine/api/client"
+	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/projections"
+)
+
+// Logs reads the output of a project's runs.
+type Logs struct {
+	Printer *display.Printer
+	API     *client.Client
+	Project events.ProjectName
+	// Step leaves out the output of other steps.
+	Step events.StepID
+}
+
+const pollEvery = 500 * time.Millisecond
+
+func pause(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(pollEvery):
+		return nil
+	}
+}
+
+// passing reports an error that a server's restart would explain.
+func passing(err error) bool {
+	return errors.Is(err, client.ErrUnreachable) || wire.Is(err, wire.Unavailable)
+}
+
+// Await returns the run once it has finished. Until it starts, it says why not.
+func (l Logs) Await(ctx context.Context, id events.RunID) (wire.Run, error) {
+	if _, err := l.awaitStart(ctx, id); err != nil {
+		return wire.Run{}, err
+	}
+	for {
+		run, err := l.API.AwaitRun(ctx, l.Project, id)
+		if !passing(err) || pause(ctx) != nil {
+			return run, err
+		}
+	}
+}
+
+func (l Logs) awaitStart(ctx context.Context, id events.RunID) (wire.Run, error) {
+	for said := ""; ; {
+		run, err := l.API.Run(ctx, l.Project, id)
+		if err != nil && !passing(err) || err == nil && run.Phase != projections.Waiting && run.Phase != projections.Queued {
+			return run, err
+		}
+		if standing := render.Standing(l.Printer, run); err == nil && standing != said {
+			said = standing
+			l.Printer.Note("Run %s is %s", display.ShortID(id), standing)
+		}
+		if err := pause(ctx); err != nil {
+			return run, err
+		}
+	}
+}
+
+// Run writes one run's output as it is, or as lines of JSON. With follow, it goes on until the run has finished.
+func (l Logs) Run(ctx context.Context, run wire.Run, follow bool) (written int64, err error) {
+	if follow {
+		if _, err := l.awaitStart(ctx, run.ID); err != nil {
+			return 0, err
+		}
+	}
+	out := l.Printer.Output()
+	if l.Printer.JSON {
+		out = &lineWriter{emit: func(line []byte) error { return writeJSON(l.Printer.Out, run, line) }}
+	}
+	counted := &countingWriter{out: out}
+	err = l.copy(ctx, counted, run.ID, follow)
+	return counted.written, errors.Join(err, out.Close())
+}
+
+// copy outlasts a restart of the server when it follows.
+func (l Logs) copy(ctx context.Context, out *countingWriter, id events.RunID, follow bool) error {
+	for {
+		err := l.API.CopyLogs(ctx, out, l.Project, id, wire.LogQuery{Step: l.Step, Follow: follow, Offset: out.written})
+		if !follow || !passing(err) || pause(ctx) != nil {
+			return err
+		}
+	}
+}

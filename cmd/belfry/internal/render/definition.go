@@ -1,0 +1,112 @@
+package render
+
+import (
+	"cmp"
+
+	"github.com/belfry/belfry/cmd/belfry/internal/display"
+	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/events"
+)
+
+// Scripts is a table.
+func Scripts(p *display.Printer, scripts []wire.Script) {
+	table := p.Table("NAME", "BYTES", "VERSION", "UPDATED", "BY")
+	for _, s := range scripts {
+		table.Row(s.Name, s.Bytes, display.ShortID(s.Version), s.UpdatedAt, s.UpdatedBy)
+	}
+	table.Print()
+}
+
+// Workflows is a table.
+func Workflows(p *display.Printer, workflows []wire.Workflow) {
+	table := p.Table("NAME", "STEPS", "VERSION", "UPDATED", "BY")
+	for _, w := range workflows {
+		table.Row(w.Name, w.StepCount, display.ShortID(w.Version), w.UpdatedAt, w.UpdatedBy)
+	}
+	table.Print()
+}
+
+// Steps is a table of a workflow's steps.
+func Steps(p *display.Printer, steps []events.Step) {
+	table := p.Table("STEP", "RUNS", "NEEDS", "PLACEMENT")
+	for _, s := range steps {
+		kind, name := s.Work()
+		table.Row(s.ID, string(kind)+" "+cmp.Or(string(name), string(s.Script)), display.List(s.Needs), Execution(s.Execution))
+	}
+	table.Print()
+}
+
+// Publication says how an endpoint's draft relates to what callers get.
+func Publication(e wire.Endpoint) string {
+	switch {
+	case e.Published == nil:
+		return "not published"
+	case e.Published.Version != e.DraftVersion || e.Published.Target != e.Target:
+		return "published, and the draft has changed since"
+	}
+	return "published"
+}
+
+func callers(e wire.Endpoint) string { return cmp.Or(display.List(e.Roles), "admin") }
+
+// Endpoints is a table.
+func Endpoints(p *display.Printer, endpoints []wire.Endpoint) {
+	table := p.Table("ENDPOINT", "RUNS", "ROLES", "STATE")
+	for _, e := range endpoints {
+		table.Row(e.Route, e.Target, callers(e), Publication(e))
+	}
+	table.Print()
+}
+
+// Endpoint is a draft and its publication.
+func Endpoint(p *display.Printer, e wire.Endpoint) {
+	t := p.Table()
+	t.Field("Endpoint", e.Route)
+	t.Field("State", Publication(e))
+	t.Field("Roles", callers(e))
+	t.Field("Draft", joined(e.Target.String(), when(e.DraftVersion != "", "version %s", display.ShortID(e.DraftVersion)), when(e.DraftVersion == "", "which is missing")))
+	t.Field("Updated", byWhom(p, e.UpdatedAt, e.UpdatedBy))
+	published := wire.OrZero(e.Published)
+	t.Field("Frozen", when(e.Published != nil, "%s, version %s", published.Target, display.ShortID(published.Version)))
+	t.Field("Published", byWhom(p, published.At, published.By))
+	t.Print()
+	if published.Plan != nil && published.Target.Kind == events.TargetWorkflow {
+		p.Line("")
+		Steps(p, published.Plan.Steps)
+	}
+}
+
+func cardDetail(p *display.Printer, c wire.Card) string {
+	claim, held := wire.OrZero(c.Claim), c.Status == events.CardHeld
+	return joined(when(held, "by %s", claim.By), when(held && !claim.LeaseUntil.IsZero(), "lease ends %s", p.Relative(claim.LeaseUntil)),
+		string(c.Reason), cmp.Or(wire.OrZero(c.Wait).Message, c.Message))
+}
+
+// Cards is a table. A card's id is given whole, since a step's card starts like its run's others.
+func Cards(p *display.Printer, cards []wire.Card) {
+	table := p.Table("CARD", "STATUS", "TITLE", "PROFILE", "REPO", "ADDED", "DETAIL")
+	for _, c := range cards {
+		table.Row(c.ID, display.State(c.Status), display.Clip(c.Title, 50), c.Profile, c.Repo, c.CreatedAt, display.Clip(cardDetail(p, c), 80))
+	}
+	table.Print()
+}
+
+// Card is a card with its body.
+func Card(p *display.Printer, c wire.Card) {
+	t := p.Table()
+	t.Field("Card", c.ID)
+	t.Field("Title", c.Title)
+	t.Field("Status", display.State(c.Status))
+	t.Field("Detail", cardDetail(p, c))
+	t.Field("Profile", c.Profile)
+	t.Field("Repository", c.Repo)
+	t.Field("Opened by", when(c.Run != "", "step %s of run %s", c.Step, display.ShortID(c.Run)))
+	t.Field("Added", byWhom(p, c.CreatedAt, c.CreatedBy))
+	t.Field("Closed", c.ClosedAt)
+	t.Field("Output", c.Output)
+	t.Print()
+	if c.Body != "" {
+		p.Line("")
+		p.Text("", c.Body)
+	}
+}

@@ -1,0 +1,89 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/belfry/belfry/cmd/belfry/internal/display"
+	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/events"
+)
+
+func projectState(project wire.Project) display.State {
+	return display.State(cmp.Or(when(project.Paused != nil, "paused"), "active"))
+}
+
+// Projects is a table.
+func Projects(p *display.Printer, projects []wire.Project) {
+	table := p.Table("PROJECT", "STATE", "SCHEDULES", "WORKING", "WAITING", "CREATED")
+	for _, project := range projects {
+		table.Row(project.Name, projectState(project), project.Schedules, project.Working, project.LiveRuns-project.Working, project.CreatedAt)
+	}
+	table.Print()
+}
+
+func projectLoad(project wire.Project) string {
+	waiting := project.LiveRuns - project.Working
+	return joined(display.Count(project.Schedules, "schedule"), display.Count(project.Working, "run")+" at work", when(waiting > 0, "%d waiting", waiting))
+}
+
+// Project is one project.
+func Project(p *display.Printer, project wire.Project) {
+	t := p.Table()
+	t.Field("Project", project.Name)
+	t.Field("State", projectState(project))
+	t.Field("Paused", paused(p, project.Paused))
+	t.Field("Has", projectLoad(project))
+	t.Field("Created", project.CreatedAt)
+	t.Print()
+}
+
+// Settings names each setting as its flag does.
+func Settings(p *display.Printer, s events.Settings) {
+	t := p.Table()
+	t.Field("concurrency", cmp.Or(when(s.Autonomy.Concurrency == 0, "no limit"), fmt.Sprint(s.Autonomy.Concurrency)))
+	t.Field("parked-concurrency", s.Autonomy.ParkedConcurrency)
+	t.Field("no-host-ttl", display.Exact(s.Autonomy.NoHostTTL()))
+	t.Field("claim-ttl", display.Exact(s.Autonomy.ClaimTTL()))
+	t.Field("alert", when(len(s.Alerts) == 0, "nobody is told"))
+	for _, sink := range s.Alerts {
+		t.Field("alert", when(sink.Profile != "", "profile:%s", sink.Profile)+when(sink.Webhook != "", "webhook:%s", sink.Webhook)+when(len(sink.On) > 0, " on %s", display.List(sink.On)))
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Locks)) {
+		t.Field("lock", fmt.Sprintf("%s=%d", name, s.Locks[name]))
+	}
+	t.Print()
+}
+
+func lockUsers(users []wire.LockUser, total int) string {
+	var names []string
+	for _, user := range users[:min(len(users), 3)] {
+		names = append(names, display.ShortID(user.Run)+when(user.Step != "", "/%s", user.Step)+when(user.Schedule != "", " (%s)", user.Schedule))
+	}
+	return display.List(names) + when(total > len(names), " and %d more", total-len(names))
+}
+
+// Locks is a table.
+func Locks(p *display.Printer, locks []wire.Lock) {
+	table := p.Table("LOCK", "HELD", "BY", "WAITING")
+	for _, lock := range locks {
+		table.Row(lock.Name, fmt.Sprintf("%d/%d", lock.Held, lock.Count), lockUsers(lock.Holders, lock.Held), lockUsers(lock.Waiters, lock.Waiting))
+	}
+	table.Print()
+}
+
+// Tokens is a table.
+func Tokens(p *display.Printer, tokens []wire.Token) {
+	table := p.Table("ID", "NAME", "ROLE", "CREATED", "BY")
+	for _, token := range tokens {
+		table.Row(display.ShortID(token.ID), token.Name, token.Role, token.CreatedAt, token.CreatedBy)
+	}
+	table.Print()
+}
+
+// Identity says who a token's holder is.
+func Identity(me wire.Identity) string {
+	return string(me.Name) + ", " + cmp.Or(when(me.ServerAdmin, "admin of the server"), fmt.Sprintf("%s of project %s", me.Role, me.Project))
+}

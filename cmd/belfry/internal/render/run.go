@@ -1,0 +1,91 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/belfry/belfry/cmd/belfry/internal/display"
+	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/projections"
+)
+
+func standing(status events.Status, phase projections.Phase) display.State {
+	if phase == projections.Done {
+		return display.State(status)
+	}
+	return display.State(phase)
+}
+
+// RunName is the run's schedule, or else what it runs.
+func RunName(r wire.Run) string { return cmp.Or(string(r.Schedule), r.Target.String()) }
+
+func took(p *display.Printer, from, to time.Time) string {
+	return when(!from.IsZero(), "%s", display.Duration(max(0, cmp.Or(to, p.Now).Sub(from))))
+}
+
+func runTook(p *display.Printer, r wire.Run) string {
+	return when(r.Status != events.Skipped, "%s", took(p, r.StartedAt, wire.OrZero(r.FinishedAt)))
+}
+
+func runDetail(r wire.Run) string {
+	return joined(when(r.Attempt > 1, "attempt %d", r.Attempt), cmp.Or(r.Message, string(r.Reason)),
+		when(r.Unplaced > 0 && r.StepCount > 1, "%s had no host", display.Count(r.Unplaced, "step")))
+}
+
+// Runs is a table.
+func Runs(p *display.Printer, runs []wire.Run) {
+	table := p.Table("RUN", "OF", "STATUS", "STARTED", "TOOK", "HOST", "DETAIL")
+	for _, r := range runs {
+		table.Row(display.ShortID(r.ID), RunName(r), standing(r.Status, r.Phase), r.StartedAt, runTook(p, r), r.Host, display.Clip(runDetail(r), 90))
+	}
+	table.Print()
+}
+
+// Standing says in a line how a run stands or ended.
+func Standing(p *display.Printer, r wire.Run) string {
+	detail := runDetail(r)
+	return fmt.Sprint(standing(r.Status, r.Phase)) + when(r.Host != "", " on %s", r.Host) +
+		when(r.FinishedAt != nil && r.Status != events.Skipped, " after %s", runTook(p, r)) + when(detail != "", ": %s", detail)
+}
+
+// Run is a run, its steps, and why hosts were passed over.
+func Run(p *display.Printer, r wire.Run) {
+	t := p.Table()
+	t.Field("Run", r.ID)
+	t.Field("Status", standing(r.Status, r.Phase))
+	t.Field("Reason", string(r.Reason)+when(r.Reason != "" && r.Message != "", ": ")+r.Message)
+	t.Field("Schedule", r.Schedule)
+	t.Field("Host schedule", r.HostSchedule)
+	t.Field("Runs", r.Target.String()+when(r.Version != "", ", version %s", display.ShortID(r.Version)))
+	t.Field("Inputs", when(r.Inputs != events.EmptyObject, "%s", r.Inputs))
+	t.Field("Cause", string(r.Cause)+when(r.By != "", " by %s", r.By))
+	t.Field("Attempt", when(r.Attempt > 1, "%d of request %s", r.Attempt, display.ShortID(r.Request)))
+	t.Field("Blocked by", r.Blocker)
+	t.Field("Locks", display.List(r.Locks))
+	t.Field("Due", r.DueAt)
+	t.Field("Started", r.StartedAt)
+	t.Field("Finished", wire.OrZero(r.FinishedAt))
+	t.Print()
+	if len(r.Steps) > 0 {
+		p.Line("")
+		steps(p, r.Steps)
+	}
+}
+
+func steps(p *display.Printer, all []wire.Step) {
+	table := p.Table("STEP", "STATUS", "HOST", "TOOK", "DETAIL")
+	for _, s := range all {
+		table.Row(s.ID, standing(s.Status, s.Phase), s.Host, took(p, s.StartedAt, s.FinishedAt), joined(
+			when(s.Attempt > 1, "attempt %d", s.Attempt), string(s.Reason)+when(s.Message != "", ": %s", s.Message),
+			when(!s.GiveUpAt.IsZero(), "gives up %s", p.Relative(s.GiveUpAt)), when(s.Output != "", "output %s", display.Clip(string(s.Output), 200))))
+	}
+	table.Print()
+	for _, s := range all {
+		if len(s.Hosts) > 0 {
+			p.Heading("Hosts passed over for %s%s", s.ID, when(s.HostsTotal > len(s.Hosts), " (the closest %d of %d)", len(s.Hosts), s.HostsTotal))
+			Verdicts(p, s.Hosts)
+		}
+	}
+}

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belfry/belfry/cmd/belfry/internal/display"
+	"github.com/belfry/belfry/cmd/belfry/internal/follow"
+	"github.com/belfry/belfry/cmd/belfry/internal/render"
+	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/events"
+)
+
+func init() { addCommand(groupExplain, logsCommand) }
+
+func logsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "logs [RUN|SCHEDULE]", Aliases: []string{"log"}, Short: "Show a run's output, or follow runs as they come",
+		Long: `Show the output of a run, of a schedule's latest run, or of the project's latest run.
+
+With -f, a run is followed to its end. A schedule or the whole project is followed
+from run to run, each line labelled, until Ctrl-C.`,
+		Example: `  belfry logs -f
+  belfry logs nightly
+  belfry logs 3f2a9c1e --step upload > upload.log`,
+		Args: argsAsInUse, ValidArgsFunction: completeEach(completeSchedulesAndRuns),
+	}
+	following := cmd.Flags().BoolP("follow", "f", false, "keep showing output as it is written")
+	step := cmd.Flags().String("step", "", "only this step's output")
+	return clientCommand(cmd, func(s *session, args []string) error {
+		logs := s.logs()
+		logs.Step = events.StepID(*step)
+		subject, err := logs.Find(s.ctx, optional(args, 0))
+		switch {
+		case err != nil:
+			return err
+		case *following && !subject.OneRun:
+			return logs.All(s.ctx, subject.Schedule)
+		case subject.Run.ID == "":
+			s.Hint("Nothing has run yet. Wait for a run with `%s`.", s.suggest("logs -f%s", spaced(args)))
+			return nil
+		}
+		return s.showLogs(logs, subject.Run, *following)
+	})
+}
+
+func spaced(args []string) (text string) {
+	for _, arg := range args {
+		text += " " + events.ShellWord(arg)
+	}
+	return text
+}
+
+func (s *session) showLogs(logs follow.Logs, run wire.Run, following bool) error {
+	written, err := logs.Run(s.ctx, run, following)
+	if err == nil && following {
+		run, err = logs.Await(s.ctx, run.ID)
+	}
+	if err != nil {
+		return err
+	}
+	about := fmt.Sprintf("%s %s: %s", render.RunName(run), display.ShortID(run.ID), render.Standing(s.Printer, run))
+	if written == 0 {
+		about += " (no output)"
+	}
+	s.Hint("%s", about)
+	return nil
+}

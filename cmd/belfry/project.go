@@ -1,0 +1,89 @@
+package main
+
+import (
+	"cmp"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belfry/belfry/cmd/belfry/internal/edit"
+	"github.com/belfry/belfry/cmd/belfry/internal/render"
+	"github.com/belfry/belfry/engine/api/client"
+	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/events"
+)
+
+func init() {
+	addCommand(groupAdmin, projectCommand)
+	addCommand(groupAdmin, settingsCommand)
+	addCommand(groupExplain, locksCommand)
+}
+
+func projectCommand() *cobra.Command {
+	return parentCommand(&cobra.Command{Use: "project", Aliases: []string{"projects"}, Short: "Create, list and pause projects"},
+		actionCommand("create NAME", "Create a project", completeWords(), inFleet[events.ProjectName, wire.Project]((*client.Client).CreateProject).call,
+			func(s *session, project wire.Project) {
+				s.Line("Created project %s.", project.Name)
+				s.Hint("Work in it with --project %s, and let others in with `belfry token create NAME --role editor --project %[1]s`.", project.Name)
+			}),
+		listCommand(listOf("List projects"), pages(func(s *session, paging wire.Paging) (wire.Page[wire.Project], error) {
+			return s.api.Projects(s.ctx, paging)
+		}), render.Projects, try("No projects.", "project create NAME")),
+		projectAction("show", "Show a project", (*client.Client).Project, shown(render.Project)),
+		projectAction("pause", "Stop all of a project's schedules from firing; runs that have begun go on", (*client.Client).PauseProject,
+			func(s *session, project wire.Project) { s.Line("Paused project %s.", project.Name) }),
+		projectAction("resume", "Let a paused project's schedules fire again", (*client.Client).ResumeProject,
+			func(s *session, project wire.Project) { s.Line("Resumed project %s.", project.Name) }))
+}
+
+func projectAction(name, short string, act inFleet[events.ProjectName, wire.Project], tell func(*session, wire.Project)) *cobra.Command {
+	return actionCommand(name+" [NAME]", short, completeProjects, func(s *session, named events.ProjectName) (wire.Project, error) {
+		return act.call(s, cmp.Or(named, s.project))
+	}, tell)
+}
+
+func settingsCommand() *cobra.Command {
+	show := func() *cobra.Command {
+		return actionCommand("show", "Show a project's settings", completeWords(), func(s *session, _ string) (events.Settings, error) {
+			return s.api.Settings(s.ctx, s.project)
+		}, shown(render.Settings))
+	}
+	cmd := show()
+	cmd.Use, cmd.Aliases, cmd.Short = "settings", nil, "Show or change a project's limits, alerts and locks"
+	return parentCommand(cmd, show(), settingsSetCommand())
+}
+
+func settingsSetCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "set", Aliases: []string{"update"}, Short: "Change the settings that the flags name", Args: argsAsInUse,
+		Long: `Change the settings that the flags name. The --alert flags replace the whole list.
+
+The kinds of alert are failure, recovery, unplaced, host_offline, blocked, overdue and paused.
+A webhook's address is a secret, so it is given to the servers, in BELFRY_WEBHOOK_<NAME>.`,
+		Example: `  belfry settings set --concurrency 20 --no-host-ttl 2h
+  belfry settings set --alert webhook:ops --alert 'profile:page on failure,overdue'
+  belfry settings set --lock database=2`,
+	}
+	flags := edit.AddWithUnset(cmd, edit.Settings())
+	return clientCommand(cmd, func(s *session, _ []string) error {
+		if !flags.Any() {
+			return errNothingToChange(cmd)
+		}
+		settings, err := s.api.Settings(s.ctx, s.project)
+		change := edit.SettingsChange{Locks: settings.Locks}
+		if err = cmp.Or(err, flags.Apply(&change)); err == nil {
+			settings, err = s.api.PatchSettings(s.ctx, s.project, change.Patch)
+		}
+		if err != nil {
+			return flags.Blame(err)
+		}
+		return s.Result(settings, func() { render.Settings(s.Printer, settings) })
+	})
+}
+
+func locksCommand() *cobra.Command {
+	return listCommand(&cobra.Command{Use: "locks", Short: "Show who holds each lock, and who waits for it"},
+		pages(func(s *session, paging wire.Paging) (wire.Page[wire.Lock], error) {
+			return s.api.Locks(s.ctx, s.project, paging)
+		}),
+		render.Locks, func(*session) string { return "No lock is held or wanted." })
+}
