@@ -10,6 +10,7 @@ import (
 	"io"
 	"iter"
 	"os"
+	"runtime"
 	"time"
 
 	"github.com/belfry/belfry/engine/api/wire"
@@ -97,10 +98,13 @@ func (a *Auditor) takeTurn(ctx context.Context) (done func(), err error) {
 
 // decoded yields the commits after from. On a server it keeps to one core, and leaves the rest for firing.
 func (a *Auditor) decoded(ctx context.Context, from journal.Head) iter.Seq2[history.Commit, error] {
-	if a.server == nil {
-		return history.Commits(ctx, a.journal, from)
-	}
 	return func(yield func(history.Commit, error) bool) {
+		if a.server == nil {
+			// Little is live, so the collector would run all the time. Ballast that is never touched spaces it out.
+			defer runtime.KeepAlive(make([]byte, min(a.end.Events, 2<<20)*100))
+			history.Commits(ctx, a.journal, from)(yield)
+			return
+		}
 		for raw, err := range a.live.Commits(ctx, from) {
 			var commit history.Commit
 			if err == nil {

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -14,6 +15,7 @@ import (
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
+	"github.com/belfry/belfry/projections/history"
 )
 
 // stretch is the commits after one sequence, up to and including another.
@@ -40,6 +42,13 @@ func (a *Auditor) stretchOf(ctx context.Context, f *filter) (s stretch, err erro
 	if !f.Until.IsZero() && err == nil {
 		s.last, err = a.view.History.SeqAt(ctx, f.Until)
 	}
+	if f.Project != "" && f.Schedule != "" && err == nil {
+		var created []events.Entry
+		created, err = a.view.History.Trail(ctx, history.TrailQuery{Subject: history.OfSchedule(f.Project, f.Schedule), Limit: 1, Oldest: true})
+		if len(created) > 0 && events.TypeOf(created[0].Event) == "schedule.created" && s.after < created[0].Commit && base.Head.Seq == 0 {
+			s.after = created[0].Commit - 1
+		}
+	}
 	if f.Run != "" && err == nil {
 		if run, _ := a.view.FindRun(ctx, f.Run); run != nil && len(run.Commits) > 0 { // Without it, the search is only longer.
 			s.after = max(s.after, run.Commits[0]-1)
@@ -56,33 +65,44 @@ func (a *Auditor) commitsIn(ctx context.Context, s stretch) iter.Seq2[journal.Co
 		}
 		messages := a.journal.Messages(ctx, s.after)
 		if a.server != nil {
-			// The stretch may begin inside a commit of several messages.
-			first, err := a.live.Message(ctx, s.after+1)
-			if err != nil {
-				yield(journal.Commit{}, err)
-				return
-			}
-			s.after -= uint64(first.Part)
 			messages = a.live.Between(ctx, s.after, s.last)
 		}
-		journal.NewChainAfter(s.after).Commits(messages)(yield)
+		// The stretch may begin inside a commit of several messages, and then it is read from that commit's start.
+		var inside uint64
+		journal.NewChainAfter(s.after).Commits(func(next func([]byte, error) bool) {
+			isFirst := true
+			for raw, err := range messages {
+				if isFirst && err == nil && a.server != nil {
+					inside = uint64(headerOf(raw).Part)
+				}
+				if isFirst = false; inside > 0 || !next(raw, err) {
+					return
+				}
+			}
+		})(yield)
+		if inside > 0 {
+			journal.NewChainAfter(s.after - inside).Commits(a.live.Between(ctx, s.after-inside, s.last))(yield)
+		}
 	}
+}
+
+// headerOf checks nothing. It is zero for a message that has no header, which a chain then refuses.
+func headerOf(message []byte) (header journal.Header) {
+	line, _, _ := bytes.Cut(message, []byte("\n"))
+	_ = events.Unmarshal(line, &header)
+	return header
 }
 
 // entriesIn yields the stretch's matching events, oldest first.
 func (a *Auditor) entriesIn(ctx context.Context, s stretch, f *filter) iter.Seq2[events.Entry, error] {
 	return func(yield func(events.Entry, error) bool) {
 		for commit, err := range a.commitsIn(ctx, s) {
-			var picked []events.Entry
-			if err == nil {
-				picked, err = f.pick(commit)
-			}
 			if err != nil {
 				yield(events.Entry{}, err)
 				return
 			}
-			for _, entry := range picked {
-				if !yield(entry, nil) {
+			for i := 0; i < len(commit.Lines) && f.covers(commit.At); i++ {
+				if entry, matches, err := f.pick(commit, i); (matches || err != nil) && (!yield(entry, err) || err != nil) {
 					return
 				}
 			}
@@ -92,7 +112,7 @@ func (a *Auditor) entriesIn(ctx context.Context, s stretch, f *filter) iter.Seq2
 }
 
 // linesPerPage bounds the search for one page on a server. A page that ends for that reason still has a cursor.
-const linesPerPage = 100_000
+const linesPerPage = 30_000
 
 // Events returns a page of the events that the caller may see, newest first.
 func (a *Auditor) Events(ctx context.Context, access Access, q wire.EventQuery) (page wire.Page[events.Entry], err error) {
@@ -129,8 +149,9 @@ func (a *Auditor) Events(ctx context.Context, access Access, q wire.EventQuery) 
 			return page, err
 		}
 		page.Items, left.last, lines = append(page.Items, newest...), window.after, lines+read
-		if read < linesPerPage/20 {
-			width *= 4
+		// A quiet stretch can end in a burst, so the window stays small enough for one.
+		if width = min(4*width, 256); read > linesPerPage/10 {
+			width = max(1, width/8)
 		}
 	}
 	if len(page.Items) > limit {
@@ -142,20 +163,41 @@ func (a *Auditor) Events(ctx context.Context, access Access, q wire.EventQuery) 
 // newestIn returns the last few matching events before a place, newest first, and how many lines it looked at.
 func (a *Auditor) newestIn(ctx context.Context, s stretch, f *filter, before events.Entry, most int) (newest []events.Entry, lines int, err error) {
 	const linesPerMessage = 20 // what fetching one costs
+	// Commits are held back and then gone through from the end, so that few are decoded.
+	var held []journal.Commit
+	heldBytes := 0
+	sift := func() error {
+		var found []events.Entry
+		for _, commit := range slices.Backward(held) {
+			for i := len(commit.Lines) - 1; i >= 0 && len(found) < most && f.covers(commit.At); i-- {
+				entry, matches, err := f.pick(commit, i)
+				if err != nil {
+					return err
+				}
+				if matches && entry.Compare(before) < 0 {
+					found = append(found, entry)
+				}
+			}
+		}
+		newest = append(found, newest...)
+		newest, held, heldBytes = newest[:min(len(newest), most)], nil, 0
+		return nil
+	}
 	for commit, err := range a.commitsIn(ctx, s) {
-		var picked []events.Entry
-		if err == nil {
-			picked, err = f.pick(commit)
+		held, lines = append(held, commit), lines+len(commit.Lines)+linesPerMessage
+		for _, line := range commit.Lines {
+			heldBytes += len(line)
+		}
+		if err == nil && heldBytes > 8<<20 {
+			err = sift()
 		}
 		if err != nil {
 			return nil, 0, err
 		}
-		newest = append(newest, slices.DeleteFunc(picked, func(e events.Entry) bool { return e.Compare(before) >= 0 })...)
-		newest, lines = newest[max(0, len(newest)-most):], lines+len(commit.Lines)+linesPerMessage
 		a.report(commit.Seq, s.last)
 	}
-	slices.Reverse(newest)
-	return newest, lines, nil
+	err = sift()
+	return newest, lines, err
 }
 
 func formatPlace(e events.Entry) string { return fmt.Sprintf("%d.%d", e.Commit, e.Index) }

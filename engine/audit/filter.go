@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
@@ -33,9 +34,9 @@ func (a *Auditor) newFilter(ctx context.Context, access Access, wanted wire.Even
 	if !access.Everything && f.Project != "" && f.Project != access.Project {
 		return nil, noProject(f.Project)
 	}
-	for _, field := range [][2]string{{"run_id", string(f.Run)}, {"schedule", string(f.Schedule)}, {"by", string(f.Actor)}, {"host", string(f.Host)}, {"project", string(f.Project)}} {
-		if value, _ := events.Marshal(field[1]); field[1] != "" { // Text always encodes.
-			f.marks = append(f.marks, append([]byte(`"`+field[0]+`":`), value[:len(value)-1]...))
+	for _, text := range []string{string(f.Run), string(f.Schedule), string(f.Actor), string(f.Host), string(f.Project)} {
+		if quoted, _ := events.Marshal(text); text != "" { // Text always encodes.
+			f.marks = append(f.marks, quoted[1:len(quoted)-1])
 		}
 	}
 	if err := f.readTypes(); err != nil || a.server == nil {
@@ -81,27 +82,24 @@ func (f *filter) readTypes() error {
 	return nil
 }
 
-// pick returns the commit's matching events, in order.
-func (f *filter) pick(commit journal.Commit) (picked []events.Entry, err error) {
-	if commit.At.Before(f.Since) || !f.Until.IsZero() && commit.At.After(f.Until) {
-		return nil, nil
-	}
-	for i, line := range commit.Lines {
-		if slices.ContainsFunc(f.marks, func(mark []byte) bool { return !bytes.Contains(line, mark) }) {
-			continue
-		}
-		if t, err := events.LineType(line); err == nil && f.types != nil && !f.types[t] {
-			continue
-		}
-		event, err := events.Decode(line)
-		if err != nil {
-			return nil, err
-		}
-		if f.matches(event.Concerns()) && f.shows(event) {
-			picked = append(picked, events.Entry{Commit: commit.Seq, Index: i, At: commit.At, Event: event})
+func (f *filter) covers(at time.Time) bool {
+	return !at.Before(f.Since) && (f.Until.IsZero() || !at.After(f.Until))
+}
+
+// pick returns one event of a commit, if it matches in all but time.
+func (f *filter) pick(commit journal.Commit, index int) (entry events.Entry, matches bool, err error) {
+	line := commit.Lines[index]
+	for _, mark := range f.marks {
+		if !bytes.Contains(line, mark) {
+			return entry, false, nil
 		}
 	}
-	return picked, nil
+	if t, unknown := events.LineType(line); unknown == nil && f.types != nil && !f.types[t] {
+		return entry, false, nil
+	}
+	entry = events.Entry{Commit: commit.Seq, Index: index, At: commit.At}
+	entry.Event, err = events.Decode(line)
+	return entry, err == nil && f.matches(entry.Event.Concerns()) && f.shows(entry.Event), err
 }
 
 func (f *filter) matches(about *events.About) bool {

@@ -156,7 +156,7 @@ func (f *forecaster) fire(s *source, at time.Time) events.Reason {
 		if c == host.capacity {
 			slots = host.workers
 		}
-		if held := slices.IndexFunc(c.frees, ready.Equal); ready.After(at) && held >= 0 {
+		if held, found := slices.BinarySearchFunc(c.frees, ready, time.Time.Compare); found && ready.After(at) {
 			c.frees = slices.Delete(c.frees, held, min(held+slots, len(c.frees)))
 		}
 		c.take(slots, end)

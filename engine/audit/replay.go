@@ -53,10 +53,7 @@ func (a *Auditor) scanFor(ctx context.Context, base journal.SnapshotHeader, at t
 		if err != nil {
 			return 0, err
 		}
-		// Only the header is read. The replay that follows checks all that it uses.
-		var header journal.Header
-		line, _, _ := strings.Cut(string(raw[:min(len(raw), 4096)]), "\n")
-		if seq++; events.Unmarshal([]byte(line), &header) != nil || !header.At.After(at) {
+		if seq++; !headerOf(raw).At.After(at) {
 			found = seq
 		}
 	}

@@ -236,6 +236,7 @@ func TestWhy(t *testing.T) {
 			s := &story{world: newWorld(t, "00:30")}
 			play(s, s.host("db1", 4))
 			golden(t, "testdata/why/"+name+".txt", s.transcript())
+			checkSubjects(s.world)
 			if v := both(s.world, func(a *Auditor) (wire.Verification, error) { return a.Verify(s.ctx, wire.VerifyQuery{}) }); !v.OK || v.Head != s.last.Head {
 				t.Errorf("the journal does not verify: %+v", v)
 			}

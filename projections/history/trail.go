@@ -224,7 +224,7 @@ func (v View) RunEvents(ctx context.Context, run *projections.Run) ([]Entry, err
 		return nil, err
 	}
 	var entries []Entry
-	mark := []byte(`"run_id":"` + run.ID + `"`)
+	mark := []byte(run.ID)
 	for _, seq := range run.Commits {
 		commit, err := v.History.config.Journal.Commit(ctx, seq)
 		if errors.Is(err, journal.ErrTrimmed) {
@@ -241,7 +241,7 @@ func (v View) RunEvents(ctx context.Context, run *projections.Run) ([]Entry, err
 			if err != nil {
 				return nil, err
 			}
-			// A user's inputs can hold the mark too.
+			// Other runs' events can name it too.
 			if event.Concerns().Run == run.ID {
 				entries = append(entries, Entry{Commit: seq, Index: i, At: commit.At, Event: event})
 			}
