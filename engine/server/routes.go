@@ -5,10 +5,26 @@ import (
 	"strings"
 
 	"github.com/belfry/belfry/engine/api"
+	"github.com/belfry/belfry/engine/console"
 )
+
+type site struct {
+	http.Handler
+	console *console.Console
+}
 
 // routes is everything that the HTTP listener serves.
 func (s *Server) routes() http.Handler {
 	service := api.New(s.Node, api.Config{Version: s.config.Version, NATS: strings.Fields(s.NATS), Log: s.config.Log})
-	return service.Handler(nil)
+	web := console.New(console.Config{
+		Node: s.Node, API: service, Secret: s.creds.secret,
+		Hosts: strings.Fields(strings.ReplaceAll(s.config.env(console.HostsVariable), ",", " ")),
+	})
+	return site{service.Handler(web), web}
+}
+
+// SignInOnce returns a link that signs its first visitor in to the console as a server admin.
+func (s *Server) SignInOnce() string {
+	token, _ := s.AdminToken() // Without one, the link leads to a refusal and then to the sign-in page.
+	return s.URL + s.web.prepared.(site).console.SignInLink(token)
 }

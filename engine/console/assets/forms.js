@@ -1,0 +1,193 @@
+// Sends forms without leaving the page, so that a refusal appears beside its field and nothing typed is lost.
+
+import { refresh } from "./live.js";
+import { writeTimes } from "./time.js";
+
+const unsaved = new Set();
+
+function element(tag, className, text = "") {
+  return Object.assign(document.createElement(tag), { className, textContent: text });
+}
+
+function toast(text, tone = "ok") {
+  const note = element("div", `notice ${tone}`);
+  note.append(element("i", "mark"), element("p", "", text));
+  note.onclick = () => note.remove();
+  document.getElementById("toasts").replaceChildren(note);
+  setTimeout(() => note.remove(), tone === "ok" ? 4000 : 12000);
+}
+
+function fill(target, html) {
+  const parsed = new DOMParser().parseFromString(html, "text/html").body;
+  writeTimes(parsed);
+  target.replaceChildren(...parsed.childNodes);
+}
+
+// controlFor finds the control of a path such as blackouts[1].cron, or of the nearest part of it.
+function controlFor(form, path) {
+  const controls = [...form.querySelectorAll("[name]:enabled:not([type=hidden])")];
+  for (; path; path = path.replace(/(^|[.[])[^.[]*$/, "")) {
+    const found = controls.find(({ name }) => name === path || name.endsWith(`.${path}`))
+      ?? controls.findLast(({ name, type }) => name.startsWith(`${path}.`) && type !== "radio");
+    if (found) return found;
+  }
+}
+
+function clearProblem(form) {
+  form.querySelector(".problem[role=alert]")?.remove();
+  for (const control of form.querySelectorAll("[aria-invalid]")) {
+    control.removeAttribute("aria-invalid");
+    control.removeAttribute("aria-errormessage");
+  }
+}
+
+function showProblem(form, { field, rule, remedy }) {
+  const control = controlFor(form, field);
+  const text = [control || !field ? rule : `${field}: ${rule}`, remedy].filter(Boolean).join("; ");
+  const place = control?.closest(".field") ?? form.querySelector("[data-problem]");
+  if (!place) return toast(text, "bad");
+  const message = Object.assign(element("p", "problem", text[0].toUpperCase() + text.slice(1)), { id: "problem", role: "alert" });
+  if (!control) return place.before(message);
+  place.firstElementChild.after(message);
+  control.closest("details")?.setAttribute("open", "");
+  control.setAttribute("aria-invalid", "true");
+  control.setAttribute("aria-errormessage", message.id);
+  control.focus();
+  control.scrollIntoView({ block: "center" });
+}
+
+// values numbers the rows of a list as they now stand, since rows come and go.
+function values(form) {
+  form.querySelectorAll("[data-row]").forEach((row, index) => {
+    for (const control of row.querySelectorAll("[name]")) control.name = control.name.replace(/\[\d*\]/, `[${index}]`);
+  });
+  return new URLSearchParams(new FormData(form));
+}
+
+async function post(address, body) {
+  try {
+    const response = await fetch(address, { method: "POST", headers: { Accept: "application/json" }, body });
+    return await response.json();
+  } catch {
+    return { problem: { rule: "the server did not answer, and may or may not have done it", remedy: "check before you try again" } };
+  }
+}
+
+function confirmed(question, verb) {
+  const dialog = document.getElementById("confirm");
+  dialog.querySelector("p").textContent = question;
+  dialog.querySelector("[value=yes]").textContent = verb;
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((answer) => (dialog.onclose = () => answer(dialog.returnValue === "yes")));
+}
+
+async function submit(form) {
+  // Read now: a live update may turn Pause into Resume while a question is open.
+  const address = form.getAttribute("action"), body = values(form), question = form.dataset.confirm;
+  if (form.ariaBusy || question && !await confirmed(question, form.querySelector("button").textContent)) return;
+  form.ariaBusy = "true";
+  const answer = await post(address, body);
+  form.ariaBusy = null;
+  clearProblem(form);
+  if (answer.problem) return showProblem(form, answer.problem);
+  unsaved.delete(form);
+  if (answer.location) {
+    sessionStorage.notice = answer.notice ?? "";
+    return location.assign(answer.location);
+  }
+  form.closest("dialog")?.close();
+  form.reset();
+  if (answer.notice) toast(answer.notice);
+  if (answer.html) {
+    fill(document.getElementById("result"), answer.html);
+    document.getElementById("result").showModal();
+  }
+  refresh();
+}
+
+// A fieldset with data-when="name=a,b" is part of its form only while that control has one of those values.
+function showRelevant(form) {
+  for (const group of form.querySelectorAll("[data-when]")) {
+    const [name, wanted] = group.dataset.when.split("=");
+    group.hidden = group.disabled = !wanted.split(",").includes(form.elements[name].value);
+  }
+}
+
+async function preview(form) {
+  const panel = form.querySelector("[data-preview]");
+  if (!panel) return;
+  const asked = (panel.asked = post(panel.dataset.preview, values(form)));
+  const { html, problem } = await asked;
+  if (panel.asked !== asked) return;
+  if (html) fill(panel, html);
+  else panel.replaceChildren(element("p", "problem", [problem.rule, problem.remedy].filter(Boolean).join("; ")));
+}
+
+function filter(form) {
+  const query = new URLSearchParams([...values(form)].filter(([, value]) => value));
+  history.replaceState(null, "", location.pathname + (query.size ? `?${query}` : ""));
+  refresh();
+}
+
+function edited(form) {
+  showRelevant(form);
+  if (form.matches("[data-guard]")) unsaved.add(form);
+  clearTimeout(form.settling);
+  form.settling = setTimeout(form.matches("[data-filter]") ? filter : preview, 150, form);
+}
+
+const clicks = {
+  "[data-open]"(button) {
+    const dialog = document.getElementById(button.dataset.open);
+    dialog.showModal();
+    dialog.querySelectorAll("form").forEach(prepare);
+  },
+  "[data-close]": (button) => button.closest("dialog").close(),
+  "[data-add]"(button) {
+    const template = document.getElementById(button.dataset.add);
+    const rows = button.form.querySelector("[data-rows]");
+    rows.append(template.content.cloneNode(true));
+    rows.lastElementChild.querySelector("input").focus();
+  },
+  "[data-remove]"(button) {
+    const { form } = button;
+    button.closest("[data-row]").remove();
+    edited(form);
+  },
+  async "[data-copy]"(button) {
+    getSelection().selectAllChildren(button.previousElementSibling);
+    await navigator.clipboard?.writeText(button.previousElementSibling.textContent).then(() => toast("Copied"), () => {});
+  },
+};
+
+function prepare(form) {
+  showRelevant(form);
+  preview(form);
+}
+
+export function handleForms() {
+  document.addEventListener("submit", (event) => {
+    const form = event.target;
+    const send = form.matches("[data-filter]") ? filter : form.matches("[method=post]") && submit;
+    if (!send) return;
+    event.preventDefault();
+    send(form);
+  });
+  document.addEventListener("input", ({ target }) => {
+    if (!target.form) return;
+    if (target.ariaInvalid) clearProblem(target.form);
+    edited(target.form);
+  });
+  document.addEventListener("click", ({ target }) => {
+    for (const [selector, act] of Object.entries(clicks)) {
+      const button = target.closest(selector);
+      if (button) act(button);
+    }
+  });
+  addEventListener("beforeunload", (event) => unsaved.size && event.preventDefault());
+  document.getElementById("zones")?.append(...Intl.supportedValuesOf("timeZone").map((zone) => new Option("", zone)));
+  document.querySelectorAll("form:not(dialog form)").forEach(prepare);
+  if (sessionStorage.notice) toast(sessionStorage.notice);
+  sessionStorage.removeItem("notice");
+}

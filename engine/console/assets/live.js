@@ -1,0 +1,143 @@
+// Keeps a page current. It asks for the same page again, the server answers once
+// something has changed, and only the nodes that differ are touched.
+
+import { setClock, writeTimes } from "./time.js";
+
+const shortestGap = 1000;
+const retryGap = 2000;
+
+let asking = new AbortController();
+
+// pause ends early, and quietly, on the signal.
+export function pause(ms, signal) {
+  return new Promise((resume) => {
+    const end = () => {
+      signal.removeEventListener("abort", end);
+      resume();
+    };
+    setTimeout(end, ms);
+    signal.addEventListener("abort", end);
+  });
+}
+
+const sameKind = (a, b) => a.nodeName === b.nodeName && a.id === b.id;
+
+function morphAttributes(old, next) {
+  const viewersOwn = (name) => name === "open" || name === "aria-busy";
+  for (const { name } of [...old.attributes]) {
+    if (!next.hasAttribute(name) && !viewersOwn(name)) old.removeAttribute(name);
+  }
+  for (const { name, value } of next.attributes) {
+    if (old.getAttribute(name) !== value && !viewersOwn(name)) old.setAttribute(name, value);
+  }
+}
+
+function morphChildren(old, next) {
+  const wanted = new Set([...next.children].map((child) => child.id));
+  const byID = new Map();
+  for (const child of [...old.children].filter((child) => child.id)) {
+    if (wanted.has(child.id)) byID.set(child.id, child);
+    else if (!child.open || child.nodeName !== "DIALOG") child.remove();
+  }
+  let at = old.firstChild;
+  for (const child of [...next.childNodes]) {
+    const known = byID.get(child.id);
+    // Step over what has gone, since moving an element would cost it focus and scroll.
+    while (known && at && !at.id) at = drop(at);
+    const match = known ?? at;
+    if (!match || !sameKind(match, child)) {
+      old.insertBefore(child, at);
+      continue;
+    }
+    if (match === at) at = at.nextSibling;
+    else old.insertBefore(match, at);
+    morph(match, child);
+  }
+  while (at) at = at.nodeName === "DIALOG" && at.open ? at.nextSibling : drop(at);
+}
+
+function drop(node) {
+  const following = node.nextSibling;
+  node.remove();
+  return following;
+}
+
+function morph(old, next) {
+  if (old.nodeType !== Node.ELEMENT_NODE) {
+    if (old.data !== next.data) old.data = next.data;
+  } else if (!old.matches("[data-keep], dialog[open]") && !old.isEqualNode(next)) {
+    morphAttributes(old, next);
+    morphChildren(old, next);
+  }
+}
+
+function show(html) {
+  const page = new DOMParser().parseFromString(html, "text/html");
+  const focused = document.activeElement;
+  setClock(page);
+  writeTimes(page);
+  document.title = page.title;
+  document.documentElement.dataset.seq = page.documentElement.dataset.seq ?? "";
+  document.documentElement.toggleAttribute("data-live", page.documentElement.hasAttribute("data-live"));
+  morph(document.getElementById("frame"), page.getElementById("frame"));
+  if (focused.isConnected && document.activeElement !== focused) focused.focus({ preventScroll: true });
+}
+
+function report(tone, word) {
+  document.getElementById("cut-off").hidden = tone !== "bad";
+  const pulse = document.getElementById("pulse");
+  pulse.className = `pulse ${tone}`;
+  pulse.firstElementChild.textContent = word;
+}
+
+// A row that has been opened for reading keeps its list still.
+const held = () => document.querySelector("[data-holds][open]");
+
+async function ask(after, signal) {
+  const response = await fetch(location.href, {
+    headers: { "Belfry-After": after },
+    signal: AbortSignal.any([signal, AbortSignal.timeout(45000)]),
+  });
+  if (response.redirected) return location.assign(response.url);
+  if (response.status >= 500) throw new Error(response.statusText);
+  const html = await response.text();
+  if (signal.aborted || after && held()) return;
+  show(html);
+  report("ok", "Live");
+}
+
+async function watch(after, signal) {
+  while (!signal.aborted && !document.hidden) {
+    try {
+      await ask(after, signal);
+      if (!document.documentElement.hasAttribute("data-live")) return;
+      await pause(shortestGap, signal);
+      while (held() && !signal.aborted) {
+        report("wait", "Held");
+        await pause(shortestGap, signal);
+      }
+      after = document.documentElement.dataset.seq;
+    } catch {
+      if (signal.aborted) return;
+      report("bad", "Offline");
+      after = "";
+      await pause(retryGap, signal);
+    }
+  }
+}
+
+// refresh draws the page again at once, or with a sequence, when the journal has moved past it.
+export function refresh(after = "") {
+  asking.abort();
+  asking = new AbortController();
+  watch(after, asking.signal);
+}
+
+export function stayLive() {
+  const root = document.documentElement;
+  const live = () => root.hasAttribute("data-live");
+  if (live()) refresh(root.dataset.seq);
+  // A hidden tab asks for nothing, which leaves the browser's few connections to the others.
+  document.addEventListener("visibilitychange", () => live() && refresh());
+  addEventListener("pagehide", () => asking.abort());
+}

@@ -1,0 +1,135 @@
+package console
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/userfile"
+	"github.com/belfry/belfry/projections"
+)
+
+func (v *visit) route() events.Route {
+	return events.Route{Method: v.Query.Get("method"), Path: v.Query.Get("path")}
+}
+
+func (v *visit) endpoints() error { return renderList(v, "endpoints", "Endpoints", v.api.Endpoints) }
+
+type endpointPage struct {
+	wire.Endpoint
+	Query, Command string
+	Changes        []change
+}
+
+// change is how one text differs, a line at a time.
+type change struct {
+	Name  string
+	Lines []standing
+}
+
+func (v *visit) endpoint() error {
+	endpoint, err := v.api.Endpoint(v.ctx, v.project, v.route())
+	if err != nil {
+		return err
+	}
+	origin := "http://" + v.r.Host
+	if v.secure() {
+		origin = "https://" + v.r.Host
+	}
+	page := endpointPage{Endpoint: endpoint, Query: routeQuery(endpoint.Route), Command: fmt.Sprintf(
+		`curl -X %s -H "Authorization: Bearer $BELFRY_TOKEN" -d '{}' %s/projects/%s/call%s`, endpoint.Method, origin, v.project, endpoint.Path)}
+	if endpoint.Published != nil && endpoint.DraftVersion != "" && endpointStanding(endpoint).Tone != good {
+		if page.Changes, err = v.unpublished(endpoint); err != nil {
+			return err
+		}
+	}
+	return v.render("endpoint", endpoint.String(), page)
+}
+
+// unpublished compares what an endpoint has frozen with what it would freeze now.
+func (v *visit) unpublished(endpoint wire.Endpoint) (changes []change, err error) {
+	var draft *projections.Plan
+	if failed := v.console.Node.Read(v.ctx, func(s *projections.State) { draft, err = s.Projects[v.project].Resolve(endpoint.Target) }); failed != nil || err != nil {
+		return nil, cmp.Or(failed, err)
+	}
+	old, next := textsOf(endpoint.Published.Plan), textsOf(draft)
+	all := maps.Clone(old)
+	maps.Copy(all, next)
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		if old[name] != next[name] {
+			changes = append(changes, change{name, diffLines(old[name], next[name])})
+		}
+	}
+	return changes, nil
+}
+
+func textsOf(plan *projections.Plan) map[string]string {
+	steps, _ := userfile.Encode(events.WorkflowSpec{Steps: plan.Steps}) // Strings and numbers always encode.
+	texts := map[string]string{"Steps": string(steps)}
+	for name, script := range plan.Scripts {
+		texts[string(name)] = script.Source
+	}
+	return texts
+}
+
+func diffLines(old, next string) (lines []standing) {
+	_, hunks := events.DiffItems(events.Item{Script: &events.ScriptItem{Source: old}}, events.Item{Script: &events.ScriptItem{Source: next}})
+	for line := range strings.Lines(hunks) {
+		lines = append(lines, standing{map[byte]tone{'+': good, '-': bad, '@': "soft"}[line[0]], strings.TrimSuffix(line, "\n")})
+	}
+	return lines
+}
+
+type endpointEditor struct {
+	events.EndpointSpec
+	// Lowest is the least role that may call it, or empty if that is admin.
+	Lowest      events.Role
+	Scheduler   bool
+	Suggestions []*field
+}
+
+func (v *visit) editEndpoint() error {
+	editor, title := endpointEditor{Scheduler: true, Suggestions: v.editorSuggestions()}, "New endpoint"
+	if v.route().Path != "" {
+		endpoint, err := v.api.Endpoint(v.ctx, v.project, v.route())
+		if err != nil {
+			return err
+		}
+		editor.EndpointSpec, editor.Scheduler, title = endpoint.EndpointSpec, endpoint.Admits(events.RoleScheduler), "Edit "+endpoint.String()
+		for _, role := range []events.Role{events.RoleEditor, events.RoleMember, events.RoleViewer} {
+			if endpoint.Admits(role) {
+				editor.Lowest = role
+			}
+		}
+	}
+	return v.renderForm(events.RoleEditor, "endpoint-editor", title, editor)
+}
+
+func (v *visit) saveEndpoint() error {
+	spec := events.EndpointSpec{
+		Route: events.Route{Method: v.form.text("method"), Path: v.form.text("path")}, Target: v.form.target(), Roles: listOf[events.Role](v.form, "roles"),
+	}
+	if v.form.checked("scheduler") {
+		spec.Roles = append(spec.Roles, events.RoleScheduler)
+	}
+	if _, err := v.api.Endpoint(v.ctx, v.project, spec.Route); err == nil && v.route().Path == "" {
+		return events.Problemf(events.Conflict, "path", "there is already an endpoint %s", spec.Route).Try("choose another path, or edit that one")
+	}
+	saved, err := v.api.SaveEndpoint(v.ctx, v.project, spec)
+	return v.done(err, "Saved the draft", targetPath(saved.Route.Target()))
+}
+
+func (v *visit) driveEndpoint() error {
+	route := v.route()
+	switch v.r.PathValue("verb") {
+	case "publish":
+		return v.done(failure(v.api.PublishEndpoint(v.ctx, v.project, route)), "Published "+route.String(), "")
+	case "delete":
+		return v.done(v.api.DeleteDefinition(v.ctx, v.project, route.Target(), false), "Deleted "+route.String(), "endpoints")
+	}
+	return v.noPage()
+}

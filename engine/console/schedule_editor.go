@@ -1,0 +1,182 @@
+package console
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+
+	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/trigger"
+)
+
+// scheduleEditor is the form for a new or a saved schedule.
+type scheduleEditor struct {
+	wire.Schedule
+	Saved       bool
+	DefaultZone string
+	Suggestions []*field
+	// BlankWindows are copied by the buttons that add a blackout.
+	Windows, BlankWindows []windowRow
+}
+
+// windowRow is one blackout's fields.
+type windowRow struct {
+	events.Window
+	Path, Kind    string
+	Opens, Closes *field
+}
+
+func (v *visit) windowRow(index, kind string, w events.Window) windowRow {
+	path := "blackouts[" + index + "]"
+	return windowRow{w, path, kind, v.Instant(path+".from", "Blackout from", w.From), v.Instant(path+".to", "Until", w.To)}
+}
+
+func windowKind(w events.Window) string {
+	switch {
+	case w.Cron != "":
+		return "recurring"
+	case w.Date != "":
+		return "date"
+	}
+	return "range"
+}
+
+// Named is the target's name if it is of this kind, since each kind has a field of its own.
+func (e scheduleEditor) Named(kind events.TargetKind) string {
+	if e.Target.Kind != kind {
+		return ""
+	}
+	return e.Target.Name
+}
+
+// A section of the form starts open if anything in it is set.
+
+func (e scheduleEditor) SetsRetries() bool {
+	return e.OnOverlap != events.OverlapSkip || e.MaxAttempts > 1
+}
+
+func (e scheduleEditor) SetsPlacement() bool { return !reflect.ValueOf(e.Execution).IsZero() }
+
+func (e scheduleEditor) SetsCalendar() bool {
+	return !e.CatchUp || e.CatchUpWindowSecs+e.JitterSecs+len(e.Blackouts) > 0 || !e.StartAt.IsZero() || !e.EndAt.IsZero()
+}
+
+func (e scheduleEditor) SetsBrakes() bool {
+	return e.PauseAfterFailures+e.MaxRunsPerDay+e.ExpectSuccessWithinSecs > 0
+}
+
+func (v *visit) newSchedule() error {
+	return v.renderEditor("New schedule", scheduleEditor{Schedule: wire.Schedule{
+		Enabled: true, CatchUp: true, OnOverlap: events.OverlapSkip, Inputs: events.EmptyObject,
+		Trigger: trigger.Trigger{Kind: trigger.Cron, Cron: "0 2 * * *"},
+		Target:  events.Target{Kind: cmp.Or(textOf[events.TargetKind](v.form, "kind"), events.TargetScript), Name: v.form.text("name")},
+	}})
+}
+
+func (v *visit) editSchedule() error {
+	schedule, err := v.api.Schedule(v.ctx, v.project, v.scheduleName())
+	if err != nil {
+		return err
+	}
+	schedule.Enabled = *schedule.Draft().Enabled
+	return v.renderEditor("Edit "+string(schedule.Name), scheduleEditor{Schedule: schedule, Saved: true})
+}
+
+func (v *visit) renderEditor(title string, e scheduleEditor) error {
+	e.DefaultZone, e.Suggestions = v.console.Node.Status().DefaultZone, v.editorSuggestions()
+	for i, window := range e.Blackouts {
+		e.Windows = append(e.Windows, v.windowRow(fmt.Sprint(i), windowKind(window), window))
+	}
+	for _, kind := range []string{"recurring", "date", "range"} {
+		e.BlankWindows = append(e.BlankWindows, v.windowRow("", kind, events.Window{}))
+	}
+	return v.renderForm(events.RoleMember, "schedule-editor", title, e)
+}
+
+// renderForm draws a page that is a form. It is not live, so that what it would replace stays what the viewer saw.
+func (v *visit) renderForm(needs events.Role, name, title string, data any) error {
+	if err := v.api.May(v.project, needs); err != nil {
+		return err
+	}
+	v.Live = false
+	return v.render(name, title, data)
+}
+
+func (v *visit) createSchedule() error {
+	draft := v.form.schedule()
+	if v.form.err != nil {
+		return v.form.err
+	}
+	return v.done(failure(v.api.CreateSchedule(v.ctx, v.project, draft)), "Created "+string(draft.Name), "schedules/"+string(draft.Name))
+}
+
+func (v *visit) replaceSchedule() error {
+	name, draft := v.scheduleName(), v.form.schedule()
+	if v.form.err != nil {
+		return v.form.err
+	}
+	unchanged := wire.Precondition{UpdatedAt: v.form.exact("updated_at")}
+	return v.done(failure(v.api.ReplaceSchedule(v.ctx, v.project, name, draft, unchanged)), "Saved "+string(name), "schedules/"+string(name))
+}
+
+func (f *form) target() events.Target {
+	return events.Target{
+		Kind: textOf[events.TargetKind](f, "target.kind"), Name: f.text("target.name"), Method: f.text("target.method"), Path: f.text("target.path"),
+	}
+}
+
+func (f *form) schedule() events.ScheduleDraft {
+	draft := events.ScheduleDraft{
+		Name: textOf[events.ScheduleName](f, "name"), Target: f.target(), Inputs: f.object("inputs"),
+		OnOverlap:        wire.OrNull(textOf[events.Overlap](f, "on_overlap")),
+		QueueCap:         f.ifGiven("queue_cap", f.number),
+		MaxAttempts:      f.ifGiven("max_attempts", f.number),
+		RetryBackoffSecs: f.ifGiven("retry_backoff_secs", f.seconds),
+		CatchUp:          new(f.checked("catch_up")),
+		Options: events.Options{
+			Description:             f.values.Get("description"),
+			Execution:               f.execution(),
+			RetryLost:               f.checked("retry_lost"),
+			RetryBackoff:            textOf[events.Backoff](f, "retry_backoff"),
+			NoRetryExitCodes:        f.numbers("no_retry_exit_codes"),
+			PauseAfterFailures:      f.number("pause_after_failures"),
+			MaxRunsPerDay:           f.number("max_runs_per_day"),
+			ExpectSuccessWithinSecs: f.seconds("expect_success_within_secs"),
+			CatchUpWindowSecs:       f.seconds("catch_up_window_secs"),
+		},
+	}
+	f.readTiming(&draft)
+	return draft
+}
+
+func (f *form) execution() events.Execution {
+	execution := events.Execution{
+		Repo: textOf[events.RepoName](f, "repo"), RunOn: textOf[events.RunOn](f, "runOn"), RunOnFallback: textOf[events.Fallback](f, "runOnFallback"),
+		TimeoutSecs: f.seconds("timeout_secs"), MaxWaitSecs: f.seconds("max_wait_secs"), Locks: listOf[events.LockName](f, "locks"),
+	}
+	if f.checked("each_host") {
+		execution.EachHost = &events.EachHost{MaxParallel: f.number("each_host.max_parallel")}
+	}
+	return execution
+}
+
+// readTiming reads the fields that decide when a schedule fires.
+func (f *form) readTiming(draft *events.ScheduleDraft) {
+	draft.Trigger = trigger.Trigger{
+		Kind: textOf[trigger.Kind](f, "trigger.kind"), Cron: f.text("trigger.cron"), Timezone: f.text("trigger.timezone"),
+		RepeatHour: f.checked("trigger.repeat_hour"), EverySecs: f.seconds("trigger.every_secs"), At: f.instant("trigger.at"),
+	}
+	draft.Enabled, draft.JitterSecs = new(f.checked("enabled")), f.seconds("jitter_secs")
+	draft.StartAt, draft.EndAt = f.instant("start_at"), f.instant("end_at")
+	for {
+		row := fmt.Sprintf("blackouts[%d].", len(draft.Blackouts))
+		if !f.checked(row + "kind") {
+			return
+		}
+		draft.Blackouts = append(draft.Blackouts, events.Window{
+			Cron: f.text(row + "cron"), DurationSecs: f.seconds(row + "duration_secs"), Date: f.text(row + "date"),
+			Timezone: f.text(row + "timezone"), From: f.instant(row + "from"), To: f.instant(row + "to"),
+		})
+	}
+}

@@ -1,0 +1,136 @@
+package console
+
+import (
+	"cmp"
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base64"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/engine/node"
+	"github.com/belfry/belfry/events"
+)
+
+const (
+	sessionLife = 14 * 24 * time.Hour
+	linkLife    = 24 * time.Hour
+)
+
+// pass stands for a token until it expires.
+type pass struct {
+	Token   string    `json:"token"`
+	Expires time.Time `json:"expires"`
+}
+
+// newSeal derives its key from the format's version too, so a cookie of any other version only asks for a new sign-in.
+func (c *Console) newSeal() cipher.AEAD {
+	key := sha256.Sum256([]byte(node.DeriveToken(c.Secret, "console cookie 1")))
+	block, _ := aes.NewCipher(key[:])              // The key has a valid length.
+	seal, _ := cipher.NewGCMWithRandomNonce(block) // The block is AES.
+	return seal
+}
+
+// cookieName differs between installations, since a browser shares cookies among the ports of a machine.
+func (c *Console) cookieName() string {
+	name := node.DeriveToken(c.Secret, "console cookie name")
+	return "belfry_session_" + name[len(name)-8:]
+}
+
+func (v *visit) setSession(value string, life time.Duration) {
+	http.SetCookie(v.w, &http.Cookie{
+		Name: v.console.cookieName(), Value: value, Path: strings.TrimSuffix(Root, "/"), MaxAge: int(life.Seconds()),
+		HttpOnly: true, SameSite: http.SameSiteLaxMode, Secure: v.secure(),
+	})
+}
+
+// secure also knows of TLS that ends at a proxy, since a browser names the origin of each form that it sends.
+func (v *visit) secure() bool {
+	return v.r.TLS != nil || strings.HasPrefix(v.r.Header.Get("Origin"), "https:") || v.r.Header.Get("X-Forwarded-Proto") == "https"
+}
+
+func notSignedIn() error {
+	return events.Problemf(wire.Unauthenticated, "", "you are not signed in").Try("sign in again in another tab, and what you typed here is kept")
+}
+
+// authenticate checks the cookie's token afresh, so that revoking it ends the session.
+func (v *visit) authenticate() error {
+	cookie, err := v.r.Cookie(v.console.cookieName())
+	if err != nil {
+		return notSignedIn()
+	}
+	sealed, _ := base64.RawURLEncoding.DecodeString(cookie.Value) // What does not decode does not open either.
+	text, err := v.console.seal().Open(nil, nil, sealed, nil)
+	var held pass
+	if err != nil || events.Unmarshal(text, &held) != nil || !v.Now.Before(held.Expires) {
+		return notSignedIn()
+	}
+	if v.api, err = v.console.API.Open(v.ctx, held.Token); wire.Is(err, wire.Unauthenticated) {
+		return notSignedIn()
+	}
+	return err
+}
+
+func (v *visit) admit(token, next string) error {
+	if _, err := v.console.API.Open(v.ctx, token); wire.Is(err, wire.Unauthenticated) {
+		return events.Problemf(events.Invalid, "token", "%v", node.ErrBadToken).Try("check that you copied all of it, or ask an admin for a new one")
+	} else if err != nil {
+		return err
+	}
+	text, err := events.Marshal(pass{token, v.Now.Add(sessionLife)})
+	if err != nil {
+		return err
+	}
+	v.setSession(base64.RawURLEncoding.EncodeToString(v.console.seal().Seal(nil, nil, text, nil)), sessionLife)
+	return v.answer(outcome{Location: withinConsole(next)})
+}
+
+// withinConsole keeps a crafted sign-in link from leading anywhere else.
+func withinConsole(next string) string {
+	to, err := url.Parse(next)
+	if err != nil || !strings.HasPrefix(next, Root) || !strings.HasPrefix(to.JoinPath().EscapedPath(), Root) {
+		return Root
+	}
+	return to.JoinPath().RequestURI()
+}
+
+func (v *visit) home() error {
+	if err := v.authenticate(); err != nil {
+		return err
+	}
+	http.Redirect(v.w, v.r, projectPath(cmp.Or(v.api.WhoAmI().Project, events.DefaultProject)), http.StatusFound)
+	return nil
+}
+
+func (v *visit) signInPage() error { return v.render("sign-in", "Sign in", v.Query.Get("next")) }
+
+func (v *visit) signIn() error { return v.admit(v.form.text("token"), v.form.text("next")) }
+
+func (v *visit) signOut() error {
+	v.setSession("", -time.Second)
+	return v.answer(outcome{Location: Root + "sign-in"})
+}
+
+// SignInLink returns a path that signs its first visitor in with the token. It lasts a day, or until the server stops.
+func (c *Console) SignInLink(token string) string {
+	code := rand.Text()
+	c.links.Store(events.HashToken(code), pass{token, c.Node.Now().Add(linkLife)})
+	return Root + "welcome#" + code
+}
+
+func (v *visit) welcomePage() error { return v.render("welcome", "Sign in", nil) }
+
+func (v *visit) redeemLink() error {
+	if link, unused := v.console.links.LoadAndDelete(events.HashToken(v.form.text("code"))); unused && v.Now.Before(link.(pass).Expires) {
+		return v.admit(link.(pass).Token, Root)
+	}
+	if v.authenticate() == nil {
+		return v.answer(outcome{Location: Root})
+	}
+	return events.Problemf(events.Invalid, "", "this link has been used, or has expired").Try("start belfry dev again for a new one")
+}

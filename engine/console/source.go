@@ -1,0 +1,141 @@
+package console
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/userfile"
+)
+
+// source is the draft of a script or a workflow, as text.
+type source struct {
+	Kind      events.TargetKind
+	Name      events.SourceName
+	Text      string
+	Version   events.Digest
+	UpdatedAt time.Time
+	UpdatedBy events.Actor
+	Graph     *graph
+	Endpoints []wire.Endpoint
+}
+
+// sourceKind is all that differs between the pages of scripts and those of workflows.
+type sourceKind struct {
+	kind    events.TargetKind
+	starter string
+	read    func(*visit, events.SourceName) (source, error)
+	write   func(v *visit, name events.SourceName, text string) error
+}
+
+var scripts = sourceKind{
+	kind: events.TargetScript, starter: "#!/bin/sh\nset -eu\n\necho \"Due at $BELFRY_DUE_AT\"\n",
+	read: func(v *visit, name events.SourceName) (source, error) {
+		script, err := v.api.Script(v.ctx, v.project, name)
+		return source{Text: script.Source, Version: script.Version, UpdatedAt: script.UpdatedAt, UpdatedBy: script.UpdatedBy}, err
+	},
+	write: func(v *visit, name events.SourceName, text string) error {
+		return failure(v.api.SaveScript(v.ctx, v.project, name, text))
+	},
+}
+
+var workflows = sourceKind{
+	kind: events.TargetWorkflow, starter: "steps:\n  - id: build\n    profile: build\n  - id: deploy\n    needs: [build]\n    profile: deploy\n",
+	read: func(v *visit, name events.SourceName) (source, error) {
+		workflow, noWorkflow := v.api.Workflow(v.ctx, v.project, name)
+		text, err := userfile.Encode(events.WorkflowSpec{Steps: workflow.Steps})
+		var nodes []graphNode
+		for _, step := range workflow.Steps {
+			nodes = append(nodes, graphNode{ID: step.ID, Needs: step.Needs, Detail: work(step)})
+		}
+		return source{Text: string(text), Version: workflow.Version, UpdatedAt: workflow.UpdatedAt, UpdatedBy: workflow.UpdatedBy, Graph: layOut(nodes)},
+			cmp.Or(noWorkflow, err)
+	},
+	write: func(v *visit, name events.SourceName, text string) error {
+		var spec events.WorkflowSpec
+		err := userfile.Decode("workflow", []byte(text), &spec)
+		if err == nil {
+			_, err = spec.Normalize()
+		}
+		if err != nil {
+			return events.Problemf(events.Invalid, "source", "%v", err)
+		}
+		return failure(v.api.SaveWorkflow(v.ctx, v.project, name, spec))
+	},
+}
+
+func (v *visit) scripts() error   { return renderList(v, "scripts", "Scripts", v.api.Scripts) }
+func (v *visit) workflows() error { return renderList(v, "workflows", "Workflows", v.api.Workflows) }
+
+// sourceName is empty on the page for a new one.
+func (v *visit) sourceName() events.SourceName {
+	if v.r.PathValue("file") == "" {
+		return ""
+	}
+	return events.SourceName(v.r.PathValue("folder") + "/" + v.r.PathValue("file"))
+}
+
+func (k sourceKind) target(name events.SourceName) events.Target {
+	return events.Target{Kind: k.kind, Name: string(name)}
+}
+
+func (k sourceKind) load(v *visit, name events.SourceName) (source, error) {
+	draft, err := k.read(v, name)
+	draft.Kind, draft.Name = k.kind, name
+	return draft, err
+}
+
+func (k sourceKind) show(v *visit) error {
+	draft, noDraft := k.load(v, v.sourceName())
+	endpoints, noEndpoints := v.api.Endpoints(v.ctx, v.project, wire.Paging{})
+	if err := cmp.Or(noDraft, noEndpoints); err != nil {
+		return err
+	}
+	for _, endpoint := range endpoints.Items {
+		if endpoint.Target == k.target(draft.Name) {
+			draft.Endpoints = append(draft.Endpoints, endpoint)
+		}
+	}
+	return v.render("source", string(draft.Name), draft)
+}
+
+func (k sourceKind) edit(v *visit) error {
+	if v.sourceName() == "" {
+		return v.renderForm(events.RoleEditor, "source-editor", "New "+string(k.kind), source{Kind: k.kind, Text: k.starter})
+	}
+	draft, err := k.load(v, v.sourceName())
+	if err != nil {
+		return err
+	}
+	return v.renderForm(events.RoleEditor, "source-editor", "Edit "+string(draft.Name), draft)
+}
+
+// save refuses to replace a draft that the form did not start from.
+func (k sourceKind) save(v *visit) error {
+	name := cmp.Or(v.sourceName(), textOf[events.SourceName](v.form, "name"))
+	if err := cmp.Or(v.api.May(v.project, events.RoleEditor), events.Within("name", name.Check())); err != nil {
+		return err
+	}
+	switch present, err := k.read(v, name); {
+	case wire.Is(err, events.NotFound):
+	case err != nil:
+		return err
+	case v.sourceName() == "":
+		return events.Problemf(events.Conflict, "name", "there is already a %s", k.target(name)).Try("choose another name, or edit that one")
+	case present.Version != textOf[events.Digest](v.form, "version"):
+		return events.Problemf(events.Conflict, "", "%s changed it since you opened this page", present.UpdatedBy).Try("copy your text, and open the editor again")
+	}
+	return v.done(k.write(v, name, v.form.values.Get("source")), "Saved "+string(name), targetPath(k.target(name)))
+}
+
+func (k sourceKind) drive(v *visit) error {
+	target := k.target(v.sourceName())
+	switch v.r.PathValue("verb") {
+	case "run":
+		return v.started(v.api.StartRun(v.ctx, v.project, wire.NewRun{Target: target, RunOptions: wire.RunOptions{Inputs: v.form.object("inputs")}}))
+	case "delete":
+		return v.done(v.api.DeleteDefinition(v.ctx, v.project, target, false), "Deleted "+target.Name, string(k.kind)+"s")
+	}
+	return v.noPage()
+}

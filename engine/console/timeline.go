@@ -1,0 +1,185 @@
+package console
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/belfry/belfry/engine"
+	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/words"
+	"github.com/belfry/belfry/projections"
+)
+
+// span is how far the timeline looks back. It looks half as far ahead.
+type span struct {
+	name string
+	back time.Duration
+}
+
+var spans = []span{{"5m", 5 * time.Minute}, {"15m", 15 * time.Minute}, {"1h", time.Hour}, {"6h", 6 * time.Hour}, {"24h", day}, {"7d", 7 * day}}
+
+const (
+	mostLanes = 12
+	// firesInLane bounds the runs that are read for a lane, and the marks that are drawn on each side of now.
+	firesInLane = 40
+)
+
+// timeline has a lane for each schedule.
+type timeline struct {
+	Now, Ahead percent
+	Ticks      []tick
+	Lanes      []lane
+	// Partial says that some schedules have no lane, and Elides that some lane lacks marks.
+	Partial, Elides bool
+}
+
+type lane struct {
+	Name         events.ScheduleName
+	Past, Coming []fire
+	Elided       []stretch
+}
+
+type stretch struct{ From, To percent }
+
+type fire struct {
+	Run         events.RunID
+	Title       string
+	Tone        tone
+	At          percent
+	Width       string
+	Top, Height int
+}
+
+// chooseSpan takes the viewer's choice, or else the shortest span that holds the latest runs and the next fire.
+func (v *visit) chooseSpan(runs wire.Page[wire.Run], near nearby) span {
+	var next time.Time
+	for _, schedule := range near {
+		if schedule.Enabled() {
+			next = projections.Earliest(next, schedule.FireAt())
+		}
+	}
+	reach := 2 * next.Sub(v.Now)
+	if next.IsZero() {
+		reach = 0
+	}
+	if n := len(runs.Items); n > 0 {
+		reach = max(reach, v.Now.Sub(runs.Items[n-1].StartedAt))
+	}
+	if asked := slices.IndexFunc(spans, func(s span) bool { return s.name == v.form.text("span") }); asked >= 0 {
+		return spans[asked]
+	}
+	for _, s := range spans {
+		if s.back >= reach {
+			return s
+		}
+	}
+	return spans[len(spans)-1]
+}
+
+func (v *visit) timelineOf(s span, latest wire.Page[wire.Run], near nearby) (timeline, error) {
+	window := axis{v.Now.Add(-s.back), v.Now.Add(s.back / 2)}
+	t := timeline{Now: window.at(v.Now), Ticks: window.ticks(9, v.Zone)}
+	t.Ahead = 100 - t.Now
+	for i, mark := range t.Ticks {
+		crowding := math.Abs(float64(mark.At - t.Now))
+		if t.Ticks[i].Minor = mark.Minor || crowding < 14; crowding < 5 {
+			t.Ticks[i].Label = ""
+		}
+	}
+	// If the project's latest runs reach back past the window, no lane needs a read of its own.
+	covered := latest.Next == "" || latest.Items[len(latest.Items)-1].StartedAt.Before(window.from)
+	chosen := v.nearest(near, window)
+	t.Partial = len(chosen) > mostLanes || len(near) < v.Project.Schedules
+	chosen = chosen[:min(mostLanes, len(chosen))]
+	slices.SortFunc(chosen, func(a, b *projections.Schedule) int { return cmp.Compare(a.Name, b.Name) })
+	for _, schedule := range chosen {
+		runs := wire.Page[wire.Run]{Items: slices.DeleteFunc(slices.Clone(latest.Items), func(r wire.Run) bool { return r.Schedule != schedule.Name })}
+		if !covered {
+			var err error
+			runs, err = v.api.Runs(v.ctx, v.project, wire.RunQuery{Paging: wire.Paging{Limit: firesInLane}, Schedule: schedule.Name})
+			if err != nil && !wire.Is(err, events.NotFound) {
+				return t, err
+			}
+		}
+		l := lane{Name: schedule.Name}
+		v.drawPast(&l, window, runs)
+		v.drawComing(&l, window, schedule)
+		t.Lanes, t.Elides = append(t.Lanes, l), t.Elides || len(l.Elided) > 0
+	}
+	return t, nil
+}
+
+// nearest orders the schedules with something in the window by how close to now that is.
+func (v *visit) nearest(near nearby, window axis) []*projections.Schedule {
+	distances := map[*projections.Schedule]time.Duration{}
+	for _, schedule := range near {
+		for _, t := range []time.Time{schedule.LastFiredAt, schedule.LastDue, v.nextFire(schedule)} {
+			if known, has := distances[schedule]; window.holds(t) && (!has || t.Sub(v.Now).Abs() < known) {
+				distances[schedule] = t.Sub(v.Now).Abs()
+			}
+		}
+	}
+	return slices.SortedFunc(maps.Keys(distances), func(a, b *projections.Schedule) int {
+		return cmp.Or(cmp.Compare(distances[a], distances[b]), cmp.Compare(a.Name, b.Name))
+	})
+}
+
+// nextFire is zero if a pause stands in the way.
+func (v *visit) nextFire(schedule *projections.Schedule) time.Time {
+	if !schedule.Enabled() || v.Project.Paused != nil {
+		return time.Time{}
+	}
+	return schedule.FireAt()
+}
+
+// barHeights let a result show without its colour.
+var barHeights = map[tone]int{bad: 20, idle: 5}
+
+func (v *visit) drawPast(l *lane, window axis, runs wire.Page[wire.Run]) {
+	const laneHeight, usualHeight, narrowest = 26, 12, 0.4
+	if n := len(runs.Items); runs.Next != "" && window.holds(runs.Items[n-1].StartedAt) {
+		l.Elided = append(l.Elided, stretch{0, window.at(runs.Items[n-1].StartedAt)})
+	}
+	for _, run := range slices.Backward(runs.Items) {
+		end := cmp.Or(wire.OrZero(run.FinishedAt), v.Now)
+		if end.Before(window.from) {
+			continue
+		}
+		is := runStanding(run)
+		mark := fire{Run: run.ID, Tone: is.Tone, At: window.at(run.StartedAt), Width: "3", Height: cmp.Or(barHeights[is.Tone], usualHeight)}
+		mark.Top = (laneHeight - mark.Height) / 2
+		mark.Title = is.Word + " · " + wallClock(run.StartedAt, v.Now, v.Zone) + " · " + words.Duration(end.Sub(run.StartedAt))
+		if width := window.at(end) - mark.At; width > narrowest {
+			mark.Width = width.String()
+		}
+		l.Past = append(l.Past, mark)
+	}
+}
+
+func (v *visit) drawComing(l *lane, window axis, schedule *projections.Schedule) {
+	// closest is how near two marks may be and still be told apart.
+	const closest = 0.6
+	if v.nextFire(schedule).IsZero() {
+		return
+	}
+	spec, jitter := schedule.Spec(), schedule.Policy.Jitter(schedule.ID)
+	coming := engine.Upcoming(&spec, v.Now, schedule.NextDue, firesInLane)
+	for i, due := range coming {
+		at := due.Add(jitter)
+		if at.After(window.to) {
+			return
+		}
+		last := i == firesInLane-1
+		if crowded := i > 0 && len(coming) == firesInLane && window.at(coming[firesInLane-1])-window.at(coming[0]) < closest*firesInLane; crowded || last {
+			l.Elided = append(l.Elided, stretch{window.at(at), window.at(projections.Earliest(window.to, spec.EndAt))})
+			return
+		}
+		if !blackedOut(spec, due) {
+			l.Coming = append(l.Coming, fire{At: window.at(at), Title: "Due " + wallClock(at, v.Now, v.Zone)})
+		}
+	}
+}

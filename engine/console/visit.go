@@ -1,0 +1,183 @@
+package console
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/belfry/belfry/engine/api"
+	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/trigger"
+)
+
+// visit is one request.
+type visit struct {
+	frame
+	console *Console
+	ctx     context.Context
+	w       http.ResponseWriter
+	r       *http.Request
+	// form is what was posted, or else the query.
+	form *form
+	// api is nil until the viewer is known.
+	api     *api.Session
+	project events.ProjectName
+}
+
+func (c *Console) handle(serve func(*visit) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		v := &visit{console: c, ctx: r.Context(), w: w, r: r}
+		v.frame = frame{Base: Root, Here: r.URL.RequestURI(), Query: r.URL.Query(), Now: c.Node.Now(), Theme: v.cookie("belfry_theme"), Zone: time.UTC}
+		if zone, err := trigger.Zone(v.cookie("belfry_zone")); err == nil {
+			v.Zone = zone
+		}
+		err := v.readForm()
+		if err == nil {
+			err = serve(v)
+		}
+		if err != nil {
+			v.refuse(err)
+		}
+	}
+}
+
+func (v *visit) cookie(name string) string {
+	if cookie, err := v.r.Cookie(name); err == nil {
+		return cookie.Value
+	}
+	return ""
+}
+
+func (v *visit) posted() bool { return v.r.Method == http.MethodPost }
+
+func (v *visit) readForm() error {
+	v.form = &form{values: v.Query, zone: v.Zone}
+	if !v.posted() {
+		return nil
+	}
+	if err := v.r.ParseForm(); err != nil {
+		return events.Problemf(events.Invalid, "", "the form cannot be read: %v", err).Try("send less than %d MiB", maxFormBytes>>20)
+	}
+	v.form.values = v.r.PostForm
+	return nil
+}
+
+func (v *visit) enterProject() error {
+	v.project = events.ProjectName(v.r.PathValue("project"))
+	if err := v.authenticate(); err != nil {
+		return err
+	}
+	if err := v.api.May(v.project, events.RoleViewer); err != nil || v.posted() {
+		return err
+	}
+	if v.awaitChange() {
+		if err := v.authenticate(); err != nil {
+			return err
+		}
+	}
+	return v.fillFrame()
+}
+
+const (
+	// afterHeader asks for a page once the journal has moved past the sequence that the browser has.
+	afterHeader = "Belfry-After"
+	// longestWait is short enough for any proxy, and keeps charts moving on a quiet server.
+	longestWait = 20 * time.Second
+)
+
+// awaitChange reports whether it waited.
+func (v *visit) awaitChange() bool {
+	revoked := v.console.Node.Revoked()
+	seq, changed := v.console.Node.Changed()
+	if v.r.Header.Get(afterHeader) != strconv.FormatUint(seq, 10) {
+		return false
+	}
+	select {
+	case <-changed:
+	case <-revoked:
+	case <-time.After(longestWait):
+	case <-v.console.Node.Done():
+	case <-v.ctx.Done():
+	}
+	v.Now = v.api.Now()
+	return true
+}
+
+// outcome tells a page's script what came of a form.
+type outcome struct {
+	// Location is where to go. With none, the page stays and is drawn again.
+	Location string          `json:"location,omitempty"`
+	Notice   string          `json:"notice,omitempty"`
+	HTML     string          `json:"html,omitempty"`
+	Problem  *events.Problem `json:"problem,omitempty"`
+}
+
+func (v *visit) scripted() bool {
+	return strings.Contains(v.r.Header.Get("Accept"), "application/json")
+}
+
+func (v *visit) answer(result outcome) error {
+	if v.scripted() {
+		v.writeOutcome(http.StatusOK, result)
+	} else {
+		http.Redirect(v.w, v.r, cmp.Or(result.Location, Root), http.StatusSeeOther)
+	}
+	return nil
+}
+
+func (v *visit) writeOutcome(status int, result outcome) {
+	v.w.Header().Set("Content-Type", "application/json")
+	v.w.WriteHeader(status)
+	_ = json.NewEncoder(v.w).Encode(result) // There is no one left to tell.
+}
+
+// done answers an action with a notice, and a page of the project to go to if it names one, unless the action failed.
+func (v *visit) done(err error, notice, page string) error {
+	if err != nil {
+		return err
+	}
+	if page != "" {
+		page = projectPath(v.project) + page
+	}
+	return v.answer(outcome{Location: page, Notice: notice})
+}
+
+// started answers an action that began a run.
+func (v *visit) started(run wire.Started, err error) error {
+	return v.done(err, "", "runs/"+string(run.Request))
+}
+
+// failure drops the answer of a command whose effect the next page shows.
+func failure[T any](_ T, err error) error { return err }
+
+func (v *visit) noPage() error {
+	return events.Problemf(events.NotFound, "", "there is no page %.200q", v.r.URL.Path)
+}
+
+func (v *visit) refuse(err error) {
+	problem := v.console.API.Explain(err)
+	status := wire.StatusOf(problem.Kind)
+	switch {
+	case v.posted() && v.scripted():
+		// A form that needs correcting is ordinary conversation, which a browser should not log as a failure.
+		if problem.Kind == events.Invalid || problem.Kind == events.Conflict {
+			status = http.StatusOK
+		}
+		v.writeOutcome(status, outcome{Problem: problem})
+	case problem.Kind == wire.Unauthenticated:
+		http.Redirect(v.w, v.r, Root+"sign-in?"+url.Values{"next": {v.Here}}.Encode(), http.StatusSeeOther)
+	default:
+		v.Title, v.Data = http.StatusText(status), problem
+		// A run that a host has yet to report appears by itself.
+		v.Live = v.Project.Name != "" && problem.Kind != events.Forbidden
+		if err := v.writePage(status, "problem"); err != nil {
+			http.Error(v.w, v.console.API.Explain(err).Error(), http.StatusInternalServerError)
+		}
+	}
+}
