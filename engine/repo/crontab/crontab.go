@@ -194,7 +194,7 @@ func (im *importer) export(name, value string) {
 		im.skip(fmt.Errorf("a shell cannot set a variable called %q; rename it with letters, digits and _", name))
 		return
 	}
-	v := variable{name, quote(value)}
+	v := variable{name, events.ShellWord(value)}
 	if secretVariable(name, value) {
 		v.word = im.hide(name, value)
 		im.note("%s looks like a secret, so its value is in the env file and not in the project", name)

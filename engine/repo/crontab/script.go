@@ -29,7 +29,7 @@ export HOME LOGNAME=%[1]s USER=%[1]s SHELL=/bin/sh PATH=%[2]s
 
 func (im *importer) script(user string, name events.ScheduleName, command, input string) string {
 	var script strings.Builder
-	fmt.Fprintf(&script, preamble, user, quote(im.defaultPath()))
+	fmt.Fprintf(&script, preamble, user, events.ShellWord(im.defaultPath()))
 	for _, v := range im.variables {
 		fmt.Fprintf(&script, "export %s=%s\n", v.name, v.word)
 	}
@@ -48,7 +48,7 @@ func (im *importer) script(user string, name events.ScheduleName, command, input
 // word quotes part of a job or, if it seems to hold a secret, moves all of it to the env file.
 func (im *importer) word(job events.ScheduleName, part, text string) string {
 	if !secretText(text) {
-		return quote(text)
+		return events.ShellWord(text)
 	}
 	im.note("the %s seems to hold a secret, so all of it is in the env file and not in the project", part)
 	return im.hide(strings.ToUpper(strings.ReplaceAll(string(job), "-", "_")+"_"+part), text)
@@ -67,11 +67,4 @@ func isShellName(name string) bool {
 
 func isUserName(name string) bool {
 	return madeOf(name, letters+digits+"_-.@") && madeOf(name[:1], letters+digits+"_")
-}
-
-func quote(text string) string {
-	if madeOf(text, letters+digits+"_-./:@,+") {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
