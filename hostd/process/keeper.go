@@ -2,6 +2,7 @@ package process
 
 import (
 	"encoding/gob"
+	"errors"
 	"fmt"
 	"log"
 	"maps"
@@ -51,6 +52,7 @@ type keeper struct {
 
 	mu      sync.Mutex
 	jobs    map[string]*job
+	daemon  net.Conn
 	toSend  *mailbox.Box[Event] // nil with no daemon
 	busy    int                 // commands that run, or whose leftovers still hold their pipe
 	unsaved bool                // an exit is known to this process alone
@@ -82,20 +84,26 @@ func keep(dir string) error {
 	// Handled, not ignored: commands would inherit an ignored signal.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
 	go k.accept(listener)
-	return k.stayWhileNeeded(shutdown)
+	k.stayWhileNeeded(shutdown, listener)
+	return nil
 }
 
-func (k *keeper) stayWhileNeeded(shutdown <-chan os.Signal) error {
+func (k *keeper) stayWhileNeeded(shutdown <-chan os.Signal, listener net.Listener) {
 	ending := false
 	for recheck := time.After(time.Minute); ; {
 		select {
 		case <-shutdown:
+			// The next keeper hands over these results, and takes any new work.
 			ending = true
+			listener.Close()
 		case <-k.changed:
 		case <-recheck:
 		}
 		k.mu.Lock()
 		alone := k.toSend == nil
+		if ending && !alone {
+			k.daemon.Close()
+		}
 		if recheck = nil; alone || ending {
 			recheck = time.After(orphanCheck)
 			abandoned := alone && directoryDeleted()
@@ -104,8 +112,8 @@ func (k *keeper) stayWhileNeeded(shutdown <-chan os.Signal) error {
 				k.save()
 			}
 		}
-		if ending && k.interruptAll() == 0 || alone && k.busy == 0 && !k.unsaved {
-			return nil // Still locked, so that nothing new is taken on.
+		if alone && (ending && k.interruptAll() == 0 || k.busy == 0 && !k.unsaved) {
+			return // Still locked, so that nothing new is taken on.
 		}
 		k.mu.Unlock()
 	}
@@ -147,7 +155,9 @@ func (k *keeper) poke() {
 func (k *keeper) accept(listener net.Listener) {
 	for {
 		conn, err := listener.Accept()
-		if err != nil {
+		if errors.Is(err, net.ErrClosed) {
+			return
+		} else if err != nil {
 			log.Print(err)
 			time.Sleep(orphanCheck)
 			continue
@@ -165,7 +175,7 @@ func (k *keeper) serve(conn net.Conn) {
 	for _, j := range k.jobs {
 		toSend.Put(j.unstored...)
 	}
-	k.toSend = toSend
+	k.daemon, k.toSend = conn, toSend
 	k.mu.Unlock()
 	go func() {
 		out := gob.NewEncoder(conn)

@@ -1,0 +1,239 @@
+package call_test
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+
+	"github.com/belfry/belfry/hostd/call"
+)
+
+func begin(target call.Target, body string) (*call.Call, <-chan call.Result) {
+	result := make(chan call.Result, 1)
+	c := &call.Call{Key: "key", Body: []byte(body), Done: func(r call.Result) { result <- r }}
+	target.Start(c)
+	return c, result
+}
+
+func await[T any](t testing.TB, from <-chan T) (value T) {
+	t.Helper()
+	select {
+	case value = <-from:
+	case <-time.After(time.Minute):
+		t.Fatal("nothing came")
+	}
+	return value
+}
+
+func complete(t testing.TB, target call.Target, body string) call.Result {
+	t.Helper()
+	_, result := begin(target, body)
+	return await(t, result)
+}
+
+func aim(t testing.TB, method, url string, trust *tls.Config) call.Target {
+	target, err := call.HTTP(method, url, map[string]string{"x-team": "ops"}, trust)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(target.Retire)
+	return target
+}
+
+func receiver(t testing.TB, handler http.HandlerFunc) *httptest.Server {
+	s := httptest.NewServer(handler)
+	t.Cleanup(s.Close)
+	return s
+}
+
+func TestHTTPAnswers(t *testing.T) {
+	t.Parallel()
+	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		user, password, _ := r.BasicAuth()
+		switch status, _ := strconv.Atoi(string(body)); {
+		case string(body) == "huge":
+			_, _ = w.Write(make([]byte, 3*call.MaxReply))
+		case string(body) == "early":
+			w.WriteHeader(http.StatusEarlyHints)
+			w.Header().Set("Connection", "close")
+			_, _ = io.WriteString(w, "then this")
+		case status > 0:
+			w.Header().Set("Location", "/elsewhere")
+			w.WriteHeader(status)
+		default:
+			w.(http.Flusher).Flush()
+			_, _ = io.WriteString(w, strings.Join([]string{r.Method, r.URL.String(), r.Header.Get("Idempotency-Key"), r.Header.Get("X-Team"), user, password, string(body)}, " "))
+		}
+	})
+	secure := httptest.NewTLSServer(handler)
+	defer secure.Close()
+	roots := x509.NewCertPool()
+	roots.AddCert(secure.Certificate())
+	for _, url := range []string{receiver(t, handler).URL, secure.URL} {
+		target := aim(t, "POST", strings.Replace(url, "://", "://ada:pw@", 1)+"/tick?a=b", &tls.Config{RootCAs: roots})
+		for _, c := range []struct {
+			body, reply, fault string
+			status             int
+		}{
+			{"{}", "POST /tick?a=b key ops ada pw {}", "", 200},
+			{"204", "", "", 204},
+			{"early", "then this", "", 200},
+			{"500", "", "500 Internal Server Error", 500},
+			{"302", "", "redirects are not followed", 302},
+		} {
+			got := complete(t, target, c.body)
+			if got.HTTPStatus != c.status || string(got.Reply) != c.reply || (got.Err == nil) != (c.fault == "") || got.Err != nil && !strings.Contains(got.Err.Error(), c.fault) {
+				t.Errorf("%s %s: got %d %q %v", url, c.body, got.HTTPStatus, got.Reply, got.Err)
+			}
+		}
+		if got := complete(t, target, "huge"); got.Err != nil || !got.Cut || len(got.Reply) > call.MaxReply+1 {
+			t.Errorf("%s: a huge answer gives %d bytes, cut %v, %v", url, len(got.Reply), got.Cut, got.Err)
+		}
+		if got := complete(t, target, "204"); got.HTTPStatus != 204 {
+			t.Errorf("%s: after a huge answer: %+v", url, got)
+		}
+	}
+}
+
+func TestReceiverThatReadsAndHangsUpIsCalledOnce(t *testing.T) {
+	t.Parallel()
+	for _, method := range []string{"POST", "GET"} {
+		var arrived atomic.Int32
+		target := aim(t, method, receiver(t, func(_ http.ResponseWriter, r *http.Request) {
+			if _, _ = io.ReadAll(r.Body); arrived.Add(1) == 2 {
+				panic(http.ErrAbortHandler)
+			}
+		}).URL, nil)
+		if first, second := complete(t, target, "{}"), complete(t, target, "{}"); first.Err != nil || second.Err == nil || arrived.Load() != 2 {
+			t.Errorf("%s: %v, then %v, in %d arrivals", method, first.Err, second.Err, arrived.Load())
+		}
+	}
+}
+
+func TestSlowCallsAllRunAtOnce(t *testing.T) {
+	t.Parallel()
+	const calls = 400
+	var all sync.WaitGroup
+	all.Add(calls)
+	target := aim(t, "POST", receiver(t, func(http.ResponseWriter, *http.Request) { all.Done(); all.Wait() }).URL, nil)
+	var results []<-chan call.Result
+	for range calls {
+		_, result := begin(target, "{}")
+		results = append(results, result)
+	}
+	for _, result := range results {
+		if err := await(t, result).Err; err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+func TestAbortHangsUp(t *testing.T) {
+	t.Parallel()
+	arrived, hungUp := make(chan bool), make(chan bool)
+	c, result := begin(aim(t, "POST", receiver(t, func(_ http.ResponseWriter, r *http.Request) {
+		_, _ = io.ReadAll(r.Body)
+		close(arrived)
+		<-r.Context().Done()
+		close(hungUp)
+	}).URL, nil), "{}")
+	await(t, arrived)
+	cause := errors.New("enough")
+	if c.Abort(cause); !errors.Is(await(t, result).Err, cause) {
+		t.Error("the cause is lost")
+	}
+	await(t, hungUp)
+}
+
+func broker(t testing.TB) (*server.Server, *nats.Conn) {
+	s, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, NoLog: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.Start()
+	t.Cleanup(s.Shutdown)
+	s.ReadyForConnections(time.Minute)
+	conn, err := nats.Connect(s.ClientURL(), nats.NoReconnect())
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(conn.Close)
+	return s, conn
+}
+
+func respond(t testing.TB, conn *nats.Conn, handler nats.MsgHandler) {
+	if _, err := conn.Subscribe("work", handler); err != nil || conn.Flush() != nil {
+		t.Fatal("cannot subscribe", err)
+	}
+}
+
+func TestNATS(t *testing.T) {
+	t.Parallel()
+	s, conn := broker(t)
+	target := call.NATS(s.ClientURL(), "work", "", nil)
+	defer target.Retire()
+	if err := complete(t, target, "{}").Err; err == nil || !strings.Contains(err.Error(), "no responders") {
+		t.Errorf("with nobody there: %v", err)
+	}
+	unanswered := make(chan bool)
+	respond(t, conn, func(m *nats.Msg) {
+		switch string(m.Data) {
+		case "silence":
+			close(unanswered)
+		case "error":
+			_ = m.RespondMsg(&nats.Msg{Header: nats.Header{"Nats-Service-Error": {"no such image"}}})
+		default:
+			_ = m.Respond(m.Data)
+		}
+	})
+	if got := complete(t, target, "echo"); got.Err != nil || string(got.Reply) != "echo" {
+		t.Errorf("got %+v", got)
+	}
+	if err := complete(t, target, "error").Err; err == nil || !strings.Contains(err.Error(), "no such image") {
+		t.Errorf("a service's error gives %v", err)
+	}
+	_, result := begin(target, "silence")
+	await(t, unanswered)
+	if s.Shutdown(); await(t, result).Err == nil {
+		t.Error("a request whose connection ended succeeded")
+	}
+}
+
+func burst(b *testing.B, target call.Target) {
+	var all sync.WaitGroup
+	body := []byte(strings.Repeat(" ", 220))
+	b.ReportAllocs()
+	b.ResetTimer()
+	for i := range b.N {
+		all.Add(1)
+		if target.Start(&call.Call{Key: "key", Body: body, Done: func(call.Result) { all.Done() }}); i%10000 == 9999 {
+			all.Wait()
+		}
+	}
+	all.Wait()
+}
+
+func BenchmarkHTTPBurst(b *testing.B) {
+	burst(b, aim(b, "POST", receiver(b, func(_ http.ResponseWriter, r *http.Request) { _, _ = io.ReadAll(r.Body) }).URL, nil))
+}
+
+func BenchmarkNATSBurst(b *testing.B) {
+	s, conn := broker(b)
+	respond(b, conn, func(m *nats.Msg) { _ = m.Respond(nil) })
+	target := call.NATS(s.ClientURL(), "work", "", nil)
+	defer target.Retire()
+	burst(b, target)
+}

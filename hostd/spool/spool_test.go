@@ -1,0 +1,79 @@
+package spool_test
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/hostd/spool"
+)
+
+func TestEveryByteIsTakenInOrderOrCountedAsShed(t *testing.T) {
+	root := t.TempDir()
+	rapid.Check(t, func(t *rapid.T) {
+		dir, _ := os.MkdirTemp(root, "")
+		s, err := spool.Open(dir)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer s.Close()
+		var added, taken, shed, next int64
+		take := func(budget int64) {
+			chunks, _ := s.Take(budget)
+			for _, chunk := range chunks {
+				if chunk.Offset < next {
+					t.Fatalf("offset %d comes after %d", chunk.Offset, next)
+				}
+				next, taken = chunk.Offset+int64(len(chunk.Data)), taken+int64(len(chunk.Data))
+			}
+		}
+		t.Repeat(map[string]func(*rapid.T){
+			"add": func(t *rapid.T) {
+				data := bytes.Repeat([]byte{0xff, '\n'}, rapid.IntRange(1, 200).Draw(t, "size"))
+				if err := s.Add(events.LogChunk{Dispatch: "d", Offset: added, Data: data}, 1000); err != nil {
+					t.Fatal(err)
+				}
+				added += int64(len(data))
+			},
+			"take": func(t *rapid.T) { take(rapid.Int64Range(1, 2000).Draw(t, "budget")) },
+			"sent": func(t *rapid.T) { s.Sent(rapid.Bool().Draw(t, "all")) },
+			"shed": func(t *rapid.T) {
+				limit := rapid.Int64Range(0, 3000).Draw(t, "limit")
+				if shed += s.Shed(limit); s.Size() > limit {
+					t.Fatalf("%d bytes are left", s.Size())
+				}
+			},
+			"": func(t *rapid.T) {
+				if s.Holds("d") != (taken+shed < added) {
+					t.Fatalf("holds is %v with %d taken and %d shed of %d", s.Holds("d"), taken, shed, added)
+				}
+			},
+		})
+	})
+}
+
+func TestReopeningKeepsUnsentOutputAndSkipsWhatIsTorn(t *testing.T) {
+	dir := t.TempDir()
+	s, _ := spool.Open(dir)
+	for offset := range int64(12) {
+		if err := s.Add(events.LogChunk{Dispatch: "d", Offset: offset, Data: []byte("x")}, 1); err != nil {
+			t.Fatal(err)
+		}
+	}
+	s.Close()
+	if err := os.Truncate(filepath.Join(dir, "12"), 9); err != nil {
+		t.Fatal(err)
+	}
+	s, err := spool.Open(dir)
+	if err != nil || !s.Holds("d") {
+		t.Fatal("the output is gone", err)
+	}
+	chunks, _ := s.Take(1 << 20)
+	if s.Sent(true); len(chunks) != 11 || chunks[10].Offset != 10 || s.Holds("d") || s.Size() != 0 {
+		t.Errorf("got %+v, with %d bytes left", chunks, s.Size())
+	}
+}
