@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"reflect"
 	"time"
 
 	"github.com/belfry/belfry/events"
@@ -126,6 +127,8 @@ type RunTarget struct {
 	Target  events.Target
 	// Inputs default to an empty object.
 	Inputs events.JSON
+	// Execution fills in what the steps leave out. An endpoint takes none.
+	Execution *events.Execution
 	// Caller is the role with which an endpoint is called.
 	Caller events.Role
 	Rerun  bool
@@ -135,7 +138,8 @@ func (c RunTarget) decide(e *Engine) (events.RunID, error) {
 	return inProject(e, c.Project, func(p *projections.Project) (events.RunID, error) {
 		target, badTarget := c.Target.Normalize()
 		inputs, badInputs := cmp.Or(c.Inputs, events.EmptyObject).AsInputs()
-		if err := cmp.Or(events.Within("target", badTarget), badInputs); err != nil {
+		how, badExecution := c.execution(target)
+		if err := cmp.Or(events.Within("target", badTarget), badInputs, badExecution); err != nil {
 			return "", err
 		}
 		if _, err := p.Resolve(target); err != nil {
@@ -150,8 +154,22 @@ func (c RunTarget) decide(e *Engine) (events.RunID, error) {
 		if c.Rerun {
 			cause = events.CauseRerun
 		}
-		return e.createLooseRun(e.about(p), cause, target, inputs, nil), nil
+		return e.createLooseRun(e.about(p), cause, target, inputs, how), nil
 	})
+}
+
+func (c RunTarget) execution(target events.Target) (*events.Execution, error) {
+	if c.Execution == nil {
+		return nil, nil
+	}
+	how, err := c.Execution.Normalize()
+	switch {
+	case reflect.ValueOf(how).IsZero():
+		return nil, err
+	case target.Kind == events.TargetEndpoint:
+		return nil, events.Problemf(events.Invalid, "target", "an endpoint runs as it was published").Try("leave out where and how to run it")
+	}
+	return &how, err
 }
 
 // CancelRun ends a live run, and answers with it as it then stands. A run that

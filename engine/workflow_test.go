@@ -174,6 +174,19 @@ func TestEachHostGetsItsTurnAndItsResult(t *testing.T) {
 	equal(t, w.run(run).Step("patch@c").Status, events.Succeeded)
 }
 
+func TestRunByHandSaysWhereItRuns(t *testing.T) {
+	w := newWorld(t)
+	w.host("ash", "")
+	birch := w.host("birch", "")
+	pinned := runJob
+	pinned.Execution = &events.Execution{RunOn: "host:birch", TimeoutSecs: 5}
+	do(w, pinned)
+	do(w, pinned)
+	equal(t, []int{len(birch.working), birch.working[0].TimeoutSecs}, []int{2, 5})
+	pinned.Execution = &events.Execution{RunOn: "birch"}
+	refused(w, pinned, events.Invalid, "runOn:")
+}
+
 func TestLocksAreSharedFairAndAlwaysReleased(t *testing.T) {
 	w := newWorld(t)
 	ash := w.host("ash", "")

@@ -40,6 +40,8 @@ type Run struct {
 	Target  events.Target `json:"target"`
 	Version events.Digest `json:"version,omitempty"`
 	Inputs  events.JSON   `json:"inputs"`
+	// Execution is what a run with no schedule was given, and a rerun takes again.
+	Execution *events.Execution `json:"execution,omitempty"`
 	// Locks are held from the start of the run to its end.
 	Locks []events.LockName `json:"locks,omitempty"`
 

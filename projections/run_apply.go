@@ -40,6 +40,7 @@ func (s *State) createRun(p *Project, at time.Time, e *events.RunCreated) error 
 		return unknown("schedule", e.Schedule)
 	}
 	run := s.newRun(p, at, &e.About)
+	run.Execution = e.Execution
 	defaults := cmp.Or(e.Execution, new(events.Execution))
 	if schedule != nil {
 		run.belongTo(schedule)
