@@ -142,7 +142,7 @@ func (d *Daemon) Reload() { d.watcher.ask() }
 func (d *Daemon) Run(ctx context.Context) error {
 	background, stop := context.WithCancel(context.Background())
 	sent := make(chan error, 1)
-	go func() { sent <- d.converse() }()
+	go func() { sent <- d.converse(background) }()
 	go d.watcher.watch(background, d.takeReload)
 	go control.Serve(d.listener, d.answer)
 	defer context.AfterFunc(ctx, func() { d.inbox.Put(func() { d.leave(false) }) })()
@@ -160,24 +160,25 @@ func (d *Daemon) Run(ctx context.Context) error {
 }
 
 // converse connects and sends, off the loop, so that no state of the network can delay a fire.
-func (d *Daemon) converse() error {
-	conn, err := d.dialer.Dial(d.id, uplink.Handlers{
+func (d *Daemon) converse(ctx context.Context) error {
+	conn, err := d.dialer.Dial(ctx, d.id, uplink.Handlers{
 		Order:     func(order *events.HostOrder) { d.inbox.Put(func() { d.obey(order) }) },
 		Connected: func() { d.inbox.Put(d.link.Reconnected) },
 		Trouble:   func(err error) { d.inbox.Put(func() { d.loseTouch(err.Error()) }) },
 	})
-	if err != nil {
+	if errors.Is(err, context.Canceled) {
+		return nil
+	} else if err != nil {
 		d.inbox.Put(func() { d.leave(false) })
 		return fmt.Errorf("connect: %w", err)
 	}
 	defer conn.Close()
-	d.inbox.Put(d.link.Reconnected)
 	subject := d.id.MessageSubject()
 	for waiting := range d.outgoing.Batches() {
-		// A later message makes a heartbeat or a repeat needless, and a batch that is passed over is sent again.
 		if !conn.IsConnected() {
 			continue
 		}
+		// A later message makes a heartbeat or a repeat needless, and a batch that is passed over is sent again.
 		data, err := events.Marshal(waiting[len(waiting)-1])
 		if err == nil {
 			err = conn.Publish(subject, data)

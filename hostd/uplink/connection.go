@@ -1,6 +1,8 @@
 package uplink
 
 import (
+	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/url"
@@ -39,12 +41,14 @@ type Handlers struct {
 type Dialer struct {
 	urls    []string
 	options []nats.Option
+	// authority is nil if TLS is left to the addresses and the server. mayFallBack allows for a server with no TLS.
+	authority   *tls.Config
+	mayFallBack bool
 }
 
 // Dialer checks the settings without connecting.
 func (c Connection) Dialer() (*Dialer, error) {
 	d := &Dialer{options: []nats.Option{
-		nats.RetryOnFailedConnect(true),
 		nats.MaxReconnects(-1),
 		nats.IgnoreAuthErrorAbort(),
 		nats.CustomReconnectDelay(reconnectDelay),
@@ -82,16 +86,14 @@ func (c Connection) Dialer() (*Dialer, error) {
 	case token == "" && !ownLogin:
 		return nil, errors.New("this host has no join token; set BELFRY_HOST_TOKEN to one from `belfry hosts join ID`")
 	}
-	authority, err := trust.Client(pin, c.CAFile)
-	if err != nil {
-		return nil, err
+	// Off loopback a join token is never sent without TLS. On loopback the server decides.
+	if c.InProcess == nil && (c.CAFile != "" || !ownLogin && (offLoopback || pin != "")) {
+		var err error
+		if d.authority, err = trust.Client(pin, c.CAFile); err != nil {
+			return nil, err
+		}
 	}
-	// On loopback TLS is used if the server asks for it. Anywhere else a join token is never sent without.
-	required := offLoopback && (!ownLogin || c.CAFile != "")
-	d.options = append(d.options, func(o *nats.Options) error {
-		o.TLSConfig, o.Secure, o.IgnoreDiscoveredServers = authority, required, !required
-		return nil
-	})
+	d.mayFallBack = !offLoopback
 	return d, nil
 }
 
@@ -117,8 +119,8 @@ func reconnectDelay(attempts int) time.Duration {
 	return 500 * time.Millisecond
 }
 
-// Dial connects as host, and from then on reconnects for ever. No server needs to be in reach.
-func (d *Dialer) Dial(host events.HostID, on Handlers) (*nats.Conn, error) {
+// Dial connects as host, trying until ctx ends. The connection then reconnects for ever.
+func (d *Dialer) Dial(ctx context.Context, host events.HostID, on Handlers) (*nats.Conn, error) {
 	trouble := func(_ *nats.Conn, err error) {
 		if errors.Is(err, nats.ErrAuthorization) {
 			err = fmt.Errorf("the server refuses the token; it may be revoked, or another server's. `belfry hosts join %s` gives a new one", host)
@@ -129,15 +131,21 @@ func (d *Dialer) Dial(host events.HostID, on Handlers) (*nats.Conn, error) {
 			on.Trouble(err)
 		}
 	}
-	connected := func(*nats.Conn) { on.Connected() }
-	conn, err := nats.Connect(strings.Join(d.urls, ","), append(d.options,
+	options := append(d.options,
 		nats.Name("belfry host "+string(host)),
-		nats.ConnectHandler(connected), nats.ReconnectHandler(connected),
+		nats.ReconnectHandler(func(*nats.Conn) { on.Connected() }),
 		nats.DisconnectErrHandler(trouble), nats.ReconnectErrHandler(trouble),
 		nats.ErrorHandler(func(conn *nats.Conn, _ *nats.Subscription, err error) { trouble(conn, err) }),
-	)...)
-	if err != nil {
-		return nil, err
+	)
+	conn, err := d.connect(options)
+	for attempts := 1; err != nil; attempts++ {
+		trouble(nil, err)
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(reconnectDelay(attempts)):
+			conn, err = d.connect(options)
+		}
 	}
 	_, err = conn.Subscribe(host.OrderSubject(), func(message *nats.Msg) {
 		order := new(events.HostOrder)
@@ -151,7 +159,22 @@ func (d *Dialer) Dial(host events.HostID, on Handlers) (*nats.Conn, error) {
 		conn.Close()
 		return nil, err
 	}
+	on.Connected()
 	return conn, nil
+}
+
+func (d *Dialer) connect(options []nats.Option) (*nats.Conn, error) {
+	urls := strings.Join(d.urls, ",")
+	if d.authority != nil {
+		conn, err := nats.Connect(urls, append(options, nats.Secure(d.authority))...)
+		if !errors.Is(err, nats.ErrSecureConnWanted) {
+			return conn, err
+		} else if !d.mayFallBack {
+			return nil, fmt.Errorf("%w; a token is not sent to another machine in clear, so turn on the server's TLS or use a tunnel on loopback", err)
+		}
+	}
+	// Without TLS, only the addresses that were given are trusted with the token.
+	return nats.Connect(urls, append(options, nats.IgnoreDiscoveredServers())...)
 }
 
 // PublicServers is Servers without the logins that its addresses may hold.
