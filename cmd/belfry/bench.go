@@ -1,0 +1,98 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"runtime"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belfry/belfry/cmd/belfry/internal/bench"
+	"github.com/belfry/belfry/cmd/belfry/internal/display"
+	"github.com/belfry/belfry/cmd/belfry/internal/when"
+)
+
+func init() { addCommand(groupAdmin, benchCommand) }
+
+func benchCommand() *cobra.Command {
+	burst := func(use, short string) *cobra.Command {
+		return workloadCommand(use, short, bench.Burst, bench.Options{Schedules: 10_000})
+	}
+	cmd := burst("bench", "Measure Belfry on this machine")
+	cmd.Long = `Measure Belfry on this machine. Alone, it runs the burst.
+
+It starts its own servers and hosts, on free loopback ports and in a temporary directory, with
+fsync on, and removes them afterwards. It exits with status 1 if a fire is missed or repeated.`
+	cmd.Example = `  belfry bench
+  belfry bench burst --call nats --repeat 5
+  belfry bench burst --nodes 3
+  belfry bench burst --hosts 1000
+  belfry bench recurring -n 10000 --for 1m`
+	return parentCommand(cmd,
+		burst("burst", "Fire many schedules at one instant"),
+		workloadCommand("lone", "Fire one schedule a second on an idle server", bench.Lone, bench.Options{Schedules: 15}),
+		workloadCommand("creates", "Create schedules from concurrent clients", bench.Creates, bench.Options{Schedules: 10_000}),
+		workloadCommand("recurring", "Fire each schedule every 10s, evenly spread", bench.Recurring, bench.Options{Schedules: 100_000, For: 10 * time.Minute}),
+		workloadCommand("idle", "Start a server, and leave it alone", bench.Idle, bench.Options{For: 20 * time.Second}),
+		workloadCommand("scale", "Hold many schedules: memory, fires during a snapshot, pages and restart", bench.Scale, bench.Options{Schedules: 1_000_000, For: 2 * time.Minute}))
+}
+
+// workloadCommand has flags for the size and the length of the workload if its defaults give those.
+func workloadCommand(use, short string, workload bench.Workload, options bench.Options) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Args: argsAsInUse, ValidArgsFunction: completeEach()}
+	flags := cmd.Flags()
+	if options.Schedules > 0 {
+		flags.IntVarP(&options.Schedules, "schedules", "n", options.Schedules, "how many schedules")
+	}
+	if options.For > 0 {
+		flags.Var(when.DurationFlag(&options.For), "for", "how long to keep it up")
+	}
+	flags.StringVar((*string)(&options.Call), "call", string(bench.HTTP), "the `kind` of profile that a fire starts: http, nats or process")
+	flags.IntVar(&options.Clients, "clients", 16, "how many clients create schedules at once")
+	flags.IntVar(&options.Nodes, "nodes", 1, "how many servers: 1, 3 or 5")
+	flags.IntVar(&options.Hosts, "hosts", 0, "how many separate hosts (default: the one inside belfry dev)")
+	flags.Var(when.DurationFlag(&options.Lead), "lead", "time from the first create to the first fire (default: what suffices)")
+	flags.StringVar(&options.Dir, "dir", "", "the `directory` whose disk is measured (default: the system's temporary one)")
+	times := flags.Int("repeat", 1, "run it this many times, and give medians")
+	addJSONFlag(cmd)
+	completeFlag(cmd, "call", completeWords("http", "nats", "process"))
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		if flags.Changed("schedules") && options.Schedules < 1 || flags.Changed("for") && options.For < time.Second {
+			return errors.New("there would be nothing to measure; give at least 1 schedule and 1s")
+		}
+		p := printerOf(cmd)
+		options.Printer = p
+		if options.Binary, err = os.Executable(); err != nil {
+			return err
+		}
+		p.Hint("Measuring on %s, with data in %s.", display.Count(runtime.NumCPU(), "core"), cmp.Or(options.Dir, os.TempDir()))
+		report, err := bench.Run(cmd.Context(), workload, options, *times)
+		if err != nil {
+			return err
+		}
+		if err := p.Result(report, func() { printReport(p, report) }); err != nil || !report.Faulty() {
+			return err
+		}
+		return errors.New("some fires were missed or repeated")
+	}
+	return cmd
+}
+
+func printReport(p *display.Printer, report bench.Report) {
+	table := p.Table()
+	for _, figure := range report.Median {
+		var each []string
+		for _, run := range report.Runs {
+			each = append(each, strconv.FormatFloat(run.Get(figure.Name), 'f', -1, 64))
+		}
+		if median := strconv.FormatFloat(figure.Value, 'f', -1, 64); len(each) > 1 {
+			table.Row(figure.Name, median, "("+display.List(each)+")")
+		} else {
+			table.Row(figure.Name, median)
+		}
+	}
+	table.Print()
+}

@@ -1,0 +1,160 @@
+// Package bench measures real belfry processes, with default durability, through the API and profiles that anyone uses.
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/belfry/belfry/cmd/belfry/internal/display"
+)
+
+// Call is the kind of profile that each fire starts.
+type Call string
+
+const (
+	HTTP    Call = "http"
+	NATS    Call = "nats"
+	Process Call = "process"
+)
+
+// Options shape a workload. Each workload uses those that concern it.
+type Options struct {
+	// Binary is the belfry to measure, and Dir is where its temporary directory goes.
+	Binary, Dir string
+	Schedules   int
+	Clients     int
+	Call        Call
+	// With one node and no hosts, the server is `belfry dev`.
+	Nodes, Hosts int
+	// Lead is the time from the first create to the first fire. If it is zero, one that suffices is found.
+	Lead time.Duration
+	// For is how long a steady workload lasts.
+	For     time.Duration
+	Printer *display.Printer
+}
+
+// Figure is one measurement. Its name ends with its unit.
+type Figure struct {
+	Name  string
+	Value float64
+}
+
+// Figures are in the order in which they were taken.
+type Figures []Figure
+
+func (f *Figures) add(name string, value float64) {
+	*f = append(*f, Figure{name, math.Round(value*100) / 100})
+}
+
+func (f *Figures) addMillis(name string, d time.Duration) { f.add(name, d.Seconds()*1000) }
+
+// Get is zero for a figure that was not taken.
+func (f Figures) Get(name string) float64 {
+	if at := slices.IndexFunc(f, func(figure Figure) bool { return figure.Name == name }); at >= 0 {
+		return f[at].Value
+	}
+	return 0
+}
+
+// MarshalJSON writes one flat object.
+func (f Figures) MarshalJSON() ([]byte, error) {
+	object, separator := []byte("{"), ""
+	for _, figure := range f {
+		object, separator = fmt.Appendf(object, "%s%q:%v", separator, figure.Name, figure.Value), ","
+	}
+	return append(object, '}'), nil
+}
+
+// The figures that count faults. Any but zero means that a promise was broken.
+const (
+	missed     = "missed"
+	duplicated = "duplicated"
+)
+
+// Workload takes its figures on a rig that is running and empty.
+type Workload func(context.Context, *rig) error
+
+// Report is the outcome of one or more runs of a workload.
+type Report struct {
+	// Median has each figure's median, but the sum of those that count faults.
+	Median Figures   `json:"median"`
+	Runs   []Figures `json:"runs"`
+}
+
+// Faulty reports whether any fire was missed or repeated.
+func (r Report) Faulty() bool { return r.Median.Get(missed)+r.Median.Get(duplicated) > 0 }
+
+// Run measures a workload several times, each on new processes and data.
+func Run(ctx context.Context, workload Workload, options Options, times int) (report Report, err error) {
+	if err := options.check(times); err != nil {
+		return report, err
+	}
+	choosesLead := options.Lead == 0
+	if choosesLead {
+		options.Lead = time.Second + time.Duration(options.Schedules)*300*time.Microsecond
+	}
+	for len(report.Runs) < times {
+		figures, err := once(ctx, workload, options)
+		if errors.Is(err, errLeadTooShort) && choosesLead {
+			options.Lead *= 2
+			continue
+		}
+		if err != nil {
+			return report, err
+		}
+		report.Runs = append(report.Runs, figures)
+	}
+	for _, figure := range report.Runs[0] {
+		values, sum := make([]float64, times), 0.0
+		for i, run := range report.Runs {
+			values[i] = run.Get(figure.Name)
+			sum += values[i]
+		}
+		if slices.Sort(values); figure.Name == missed || figure.Name == duplicated {
+			report.Median.add(figure.Name, sum)
+		} else {
+			report.Median.add(figure.Name, rank(values, 0.5))
+		}
+	}
+	return report, nil
+}
+
+func (o Options) check(times int) error {
+	switch {
+	case o.Schedules < 0 || o.Clients < 1 || times < 1 || o.Hosts < 0:
+		return errors.New("--schedules, --clients and --repeat must be at least 1, and --hosts at least 0")
+	case o.Nodes != 1 && o.Nodes != 3 && o.Nodes != 5:
+		return fmt.Errorf("--nodes is %d; use 1, 3 or 5", o.Nodes)
+	case o.Call != HTTP && o.Call != NATS && o.Call != Process:
+		return fmt.Errorf("--call is %.80q; use http, nats or process", o.Call)
+	}
+	return nil
+}
+
+func once(ctx context.Context, workload Workload, options Options) (Figures, error) {
+	r := &rig{Options: options}
+	defer r.close()
+	err := r.open(ctx)
+	if err == nil {
+		err = workload(ctx, r)
+	}
+	return r.figures, err
+}
+
+// rank is the nearest-rank percentile of sorted values.
+func rank[V any](sorted []V, share float64) V {
+	return sorted[max(0, int(math.Ceil(share*float64(len(sorted))))-1)]
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(d):
+		return nil
+	}
+}
