@@ -26,7 +26,7 @@ func BenchmarkJournal(b *testing.B) {
 		}
 	})
 	minutes := 0
-	for ; w.last.Head.Events < *journalEvents; minutes++ {
+	for ; w.last.Events < *journalEvents; minutes++ {
 		w.until(w.clock.Add(time.Minute).Format(time.RFC3339))
 		clear(db1.seen)
 	}
@@ -50,7 +50,7 @@ func BenchmarkJournal(b *testing.B) {
 			for b.Loop() {
 				read(watched)
 			}
-			b.ReportMetric(float64(b.N)*float64(w.last.Head.Events)/b.Elapsed().Seconds(), "events/s")
+			b.ReportMetric(float64(b.N)*float64(w.last.Events)/b.Elapsed().Seconds(), "events/s")
 			b.ReportMetric(kept[1]-kept[0], "MiB-growth")
 		})
 	}

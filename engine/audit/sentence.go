@@ -369,7 +369,7 @@ func projectSentence(event events.Event) string {
 	case *events.WorkflowDeleted:
 		return say("Workflow %s was deleted%s", e.Name, by(e.By))
 	case *events.EndpointSaved:
-		return say("Endpoint %s was saved%s, to run %s", e.Route, by(e.By), e.EndpointSpec.Target)
+		return say("Endpoint %s was saved%s, to run %s", e.Route, by(e.By), e.Target)
 	case *events.EndpointPublished:
 		return say("Endpoint %s was published%s, at version %s", e.Route, by(e.By), short(e.Version))
 	case *events.EndpointDeleted:

@@ -52,12 +52,12 @@ func (t *teller) tellUnmadeRetry(run *projections.Run, booked uint64, retry *eve
 // verdict says in a sentence how a run went.
 func (t *teller) verdict(run *projections.Run) string {
 	var subject string
-	switch {
-	case run.Cause == events.CauseHostSchedule:
+	switch run.Cause {
+	case events.CauseHostSchedule:
 		subject = fmt.Sprintf("The run of %s that %s fired at %s", run.Target.Name, run.Host, clock(run.CreatedAt))
-	case run.Cause == events.CauseRetry:
+	case events.CauseRetry:
 		subject = fmt.Sprintf("Attempt %d of the run of %s due at %s", run.Attempt, run.Schedule, clock(run.DueAt))
-	case run.Cause == events.CauseSchedule:
+	case events.CauseSchedule:
 		subject = fmt.Sprintf("The run of %s due at %s", run.Schedule, clock(run.DueAt))
 	default:
 		subject = fmt.Sprintf("The %s run of %s%s at %s", run.Cause, cmp.Or(string(run.Schedule), run.Target.String()), by(run.By), clock(run.CreatedAt))

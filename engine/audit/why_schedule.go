@@ -2,7 +2,6 @@ package audit
 
 import (
 	"cmp"
-	"math"
 	"slices"
 	"time"
 
@@ -11,92 +10,6 @@ import (
 	"github.com/belfry/belfry/projections"
 	"github.com/belfry/belfry/projections/history"
 )
-
-// definition is a schedule as it stood at some commit, with the entries that made it so.
-type definition struct {
-	id   events.ScheduleID
-	spec events.ScheduleSpec
-	events.Arming
-	// Each is nil if there is no such entry. Of a trimmed journal, defined and armed can be.
-	defined, armed, paused, deleted *events.Entry
-}
-
-var editTypes = []events.Type{"schedule.created", "schedule.updated", "schedule.deleted", "schedule.paused", "schedule.resumed", "schedule.reset"}
-
-// endOfJournal is past every commit.
-const endOfJournal = math.MaxInt64
-
-// definitionAt is nil if no schedule had had the name by then.
-func (t *teller) definitionAt(name events.ScheduleName, seq uint64) *definition {
-	if name.Check() != nil {
-		return nil
-	}
-	subject := history.OfSchedule(t.project, name)
-	entries := t.trail(history.TrailQuery{Subject: subject, Types: editTypes, Before: seq + 1, Limit: 50})
-	if len(entries) == 50 {
-		for _, kind := range editTypes[:2] {
-			entries = append(entries, t.trail(history.TrailQuery{Subject: subject, Types: []events.Type{kind}, Before: entries[0].Commit + 1, Limit: 1})...)
-		}
-		slices.SortFunc(entries, events.Entry.Compare)
-	}
-	var def *definition
-	if created, _ := first(entries, func(*events.ScheduleCreated) bool { return true }); created == nil {
-		def = t.definitionFromState(name, seq)
-	}
-	for i := range entries {
-		if e, creates := entries[i].Event.(*events.ScheduleCreated); creates {
-			def = &definition{id: e.ID}
-		}
-		if def != nil {
-			def.apply(&entries[i])
-		}
-	}
-	return def
-}
-
-// definitionFromState stands in for a creation that was trimmed from the journal.
-func (t *teller) definitionFromState(name events.ScheduleName, seq uint64) (def *definition) {
-	var s *projections.Schedule
-	t.look(func(_ *projections.State, p *projections.Project) {
-		if s = p.Schedule(name); s != nil {
-			s = s.Copy()
-		}
-	})
-	if s == nil || t.next(history.OfSchedule(t.project, name), seq, "schedule.created") != nil {
-		return nil
-	}
-	def = &definition{id: s.ID, spec: s.Spec(), Arming: s.Arming}
-	if calendar, err := s.Trigger.Compile(); err == nil {
-		def.NextDue = cmp.Or(s.Trigger.At, calendar.Next(s.UpdatedAt, cmp.Or(s.NextDue, s.LastDue)))
-	}
-	if p := s.Paused; p != nil && t.seqAt(p.At) <= seq {
-		def.paused = &events.Entry{At: p.At, Event: &events.SchedulePaused{About: events.About{By: p.By}, Reason: p.Reason, Message: p.Message}}
-	}
-	return def
-}
-
-func (d *definition) apply(entry *events.Entry) {
-	define := func(spec events.ScheduleSpec, arming events.Arming) {
-		d.spec, d.Arming, d.defined, d.armed, d.paused = spec, arming, entry, entry, cmp.Or(d.paused, entry)
-		if spec.Enabled {
-			d.paused = nil
-		}
-	}
-	switch e := entry.Event.(type) {
-	case *events.ScheduleCreated:
-		define(e.Spec, e.Arming)
-	case *events.ScheduleUpdated:
-		define(e.Spec, e.Arming)
-	case *events.SchedulePaused:
-		d.paused = entry
-	case *events.ScheduleResumed:
-		d.Arming, d.armed, d.paused = e.Arming, entry, nil
-	case *events.ScheduleReset:
-		d.Arming, d.armed = e.Arming, entry
-	case *events.ScheduleDeleted:
-		d.deleted = entry
-	}
-}
 
 // around returns a calendar's occurrences on either side of an instant, counting from the first to an end that may be zero.
 func around(calendar *trigger.Calendar, first, end, when time.Time) (previous, next time.Time) {
@@ -127,6 +40,8 @@ func meant(previous, next, typed time.Time, jitter time.Duration) time.Time {
 	return time.Time{}
 }
 
+const trimmedAway = "How %s stood at %s is no longer known: the journal has been trimmed. An older export or backup can say, with --file"
+
 // tellSchedule reports whether any schedule has had the name.
 func (t *teller) tellSchedule(name events.ScheduleName, asked time.Time) bool {
 	when, seq := t.now, uint64(endOfJournal)
@@ -139,14 +54,28 @@ func (t *teller) tellSchedule(name events.ScheduleName, asked time.Time) bool {
 	}
 	if def == nil {
 		created := t.next(history.OfSchedule(t.project, name), seq, "schedule.created")
-		if t.quote(created); created != nil {
+		switch {
+		case created == nil:
+			return false
+		case created.At.After(when):
 			t.conclude("There was no schedule %s at %s: it was created at %s", name, clock(when), clock(created.At))
-			t.tellStanding(name)
+		default:
+			t.conclude(trimmedAway, name, clock(when))
 		}
-		return created != nil
+		t.quote(created)
+		t.tellStanding(name)
+		return true
 	}
 	defer t.tellStanding(name)
 	runs := history.RunQuery{Schedule: def.id, Name: name}
+	if def.defined == nil && def.trueFrom.After(when) {
+		if run := t.latestRun(runs, when.Add(time.Minute)); run != nil && run.DueAt.Sub(when).Abs() < time.Minute {
+			t.tellAttempts(run)
+		} else {
+			t.conclude(trimmedAway, name, clock(when))
+		}
+		return true
+	}
 	calendar, err := def.spec.Trigger.Compile()
 	if t.fail(events.Within("trigger", err)); err != nil {
 		return true

@@ -270,6 +270,14 @@ func TestWhyKeepsToItsProjectAndOutlivesATrim(t *testing.T) {
 			}
 		}
 	}
+
+	w.edit("hourly", cron("0 6 * * *"))
+	try(w.history.DropBefore(w.ctx, monday("02:15")))
+	for _, a := range []*Auditor{w.Auditor, w.offline()} {
+		if told := must(a.Why(w.ctx, home, wire.WhyQuery{Name: "hourly", At: monday("01:00")})); !strings.Contains(told.Summary, "no longer known") {
+			t.Errorf("of a definition that was trimmed away: %s", told.Summary)
+		}
+	}
 }
 
 // The amount of a jitter comes from the schedule's id, so it cannot be in a transcript.

@@ -48,7 +48,7 @@ func (c *Checker) takeForProject(event events.Event) {
 	case *events.WorkflowDeleted:
 		c.onProject(func(p *project) { delete(p.workflows, e.Name) })
 	case *events.EndpointSaved:
-		c.onProject(func(p *project) { p.endpoints[e.Route] = e.EndpointSpec.Target })
+		c.onProject(func(p *project) { p.endpoints[e.Route] = e.Target })
 	case *events.EndpointPublished:
 		c.onProject(func(p *project) { p.published[e.Route] = p.stepsOf(p.endpoints[e.Route]) })
 	case *events.EndpointDeleted:
