@@ -49,6 +49,7 @@ func (c *Call) begin(interrupt func()) bool {
 	return !c.over
 }
 
+// finish returns nil if the call was over already or never begun.
 func (c *Call) finish(result Result) (interrupt func()) {
 	c.mu.Lock()
 	wasOver := c.over

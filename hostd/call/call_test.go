@@ -58,6 +58,29 @@ func receiver(t testing.TB, handler http.HandlerFunc) *httptest.Server {
 	return s
 }
 
+func plainOrSecure(t *testing.T, secure bool, handler http.HandlerFunc) (url string, trust *tls.Config) {
+	if !secure {
+		return receiver(t, handler).URL, nil
+	}
+	s := httptest.NewTLSServer(handler)
+	t.Cleanup(s.Close)
+	roots := x509.NewCertPool()
+	roots.AddCert(s.Certificate())
+	return s.URL, &tls.Config{RootCAs: roots}
+}
+
+func TestAConnectionThatTheReceiverClosedIsNotUsed(t *testing.T) {
+	t.Parallel()
+	s := receiver(t, func(http.ResponseWriter, *http.Request) {})
+	target := aim(t, "POST", s.URL, nil)
+	for range 3 {
+		if err := complete(t, target, "{}").Err; err != nil {
+			t.Fatal(err)
+		}
+		s.CloseClientConnections()
+	}
+}
+
 func TestHTTPAnswers(t *testing.T) {
 	t.Parallel()
 	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -78,12 +101,9 @@ func TestHTTPAnswers(t *testing.T) {
 			_, _ = io.WriteString(w, strings.Join([]string{r.Method, r.URL.String(), r.Header.Get("Idempotency-Key"), r.Header.Get("X-Team"), user, password, string(body)}, " "))
 		}
 	})
-	secure := httptest.NewTLSServer(handler)
-	defer secure.Close()
-	roots := x509.NewCertPool()
-	roots.AddCert(secure.Certificate())
-	for _, url := range []string{receiver(t, handler).URL, secure.URL} {
-		target := aim(t, "POST", strings.Replace(url, "://", "://ada:pw@", 1)+"/tick?a=b", &tls.Config{RootCAs: roots})
+	for _, secure := range []bool{false, true} {
+		url, trust := plainOrSecure(t, secure, handler)
+		target := aim(t, "POST", strings.Replace(url, "://", "://ada:pw@", 1)+"/tick?a=b", trust)
 		for _, c := range []struct {
 			body, reply, fault string
 			status             int
@@ -110,13 +130,14 @@ func TestHTTPAnswers(t *testing.T) {
 
 func TestReceiverThatReadsAndHangsUpIsCalledOnce(t *testing.T) {
 	t.Parallel()
-	for _, method := range []string{"POST", "GET"} {
+	for i, method := range []string{"POST", "POST", "GET", "GET"} {
 		var arrived atomic.Int32
-		target := aim(t, method, receiver(t, func(_ http.ResponseWriter, r *http.Request) {
+		url, trust := plainOrSecure(t, i%2 == 1, func(_ http.ResponseWriter, r *http.Request) {
 			if _, _ = io.ReadAll(r.Body); arrived.Add(1) == 2 {
 				panic(http.ErrAbortHandler)
 			}
-		}).URL, nil)
+		})
+		target := aim(t, method, url, trust)
 		if first, second := complete(t, target, "{}"), complete(t, target, "{}"); first.Err != nil || second.Err == nil || arrived.Load() != 2 {
 			t.Errorf("%s: %v, then %v, in %d arrivals", method, first.Err, second.Err, arrived.Load())
 		}

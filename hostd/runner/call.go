@@ -45,7 +45,7 @@ func (r *Runner) startCall(m *member, task *catalogue.Task) {
 // idempotencyKey is the dispatch's id without its placement.
 func (m *member) idempotencyKey() string {
 	id := string(m.run.id)
-	key := id[:max(0, strings.LastIndexByte(id, '/'))]
+	key := strings.Map(func(r rune) rune { return max(r, '!') }, id[:max(0, strings.LastIndexByte(id, '/'))]) // It goes in a header.
 	if len(m.run.members) > 1 {
 		key += "/" + strconv.Itoa(m.index+1)
 	}
