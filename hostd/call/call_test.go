@@ -69,15 +69,23 @@ func plainOrSecure(t *testing.T, secure bool, handler http.HandlerFunc) (url str
 	return s.URL, &tls.Config{RootCAs: roots}
 }
 
-func TestAConnectionThatTheReceiverClosedIsNotUsed(t *testing.T) {
+func TestConnectionsAreReusedUntilTheReceiverClosesThem(t *testing.T) {
 	t.Parallel()
-	s := receiver(t, func(http.ResponseWriter, *http.Request) {})
+	s := receiver(t, func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.RemoteAddr) })
 	target := aim(t, "POST", s.URL, nil)
-	for range 3 {
-		if err := complete(t, target, "{}").Err; err != nil {
-			t.Fatal(err)
+	const calls = 100
+	connections := map[string]bool{}
+	for i := range calls {
+		result := complete(t, target, "{}")
+		if connections[string(result.Reply)] = true; result.Err != nil {
+			t.Fatal(result.Err)
 		}
-		s.CloseClientConnections()
+		if i%20 == 0 {
+			s.CloseClientConnections()
+		}
+	}
+	if len(connections) > calls/2 {
+		t.Errorf("%d calls took %d connections", calls, len(connections))
 	}
 }
 

@@ -124,7 +124,8 @@ func (d *direct) takeIdle() (conn *connection) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if last := len(d.idle) - 1; last >= 0 {
-		conn, d.idle = d.idle[last], slices.Delete(d.idle, last, last+1)
+		conn = d.idle[last]
+		d.idle = slices.Delete(d.idle, last, last+1)
 	}
 	return conn
 }

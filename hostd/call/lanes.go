@@ -1,7 +1,7 @@
 package call
 
 import (
-	"math"
+	"cmp"
 	"sync"
 	"time"
 )
@@ -11,8 +11,8 @@ const (
 	widenEvery = 5 * time.Millisecond
 	// dialCost is about the processor time of one new connection, both ends together. Lanes open no faster than that.
 	dialCost = 100 * time.Microsecond
-	// stuck is so few calls finished between two looks that the processor cannot be the limit.
-	stuck = 10
+	// Waits are counted in looks, not time, so that a pause of this process is not taken for a slow receiver.
+	silentLooks, slowLooks = 4, 50
 )
 
 // lanes runs calls side by side, each lane on a connection of its own.
@@ -26,7 +26,9 @@ type lanes struct {
 	waiting  []*Call
 	open     int
 	watching bool
-	finished int
+	looks    int
+	silence  int // looks since a call finished
+	finished int // in this stretch of slowLooks
 	// quickest is the receiver's own speed. An average would count the queueing that more lanes make worse.
 	quickest time.Duration
 }
@@ -38,7 +40,7 @@ func (l *lanes) start(c *Call) {
 	if l.open < firstLanes {
 		l.add(1)
 	} else if !l.watching {
-		l.watching, l.finished, l.quickest = true, 0, math.MaxInt64
+		l.watching, l.looks, l.silence, l.finished, l.quickest = true, 0, 0, 0, 0
 		time.AfterFunc(widenEvery, l.widen)
 	}
 }
@@ -46,10 +48,17 @@ func (l *lanes) start(c *Call) {
 func (l *lanes) widen() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.finished < stuck || l.quickest > time.Duration(l.open)*dialCost {
+	if l.looks, l.silence = l.looks+1, l.silence+1; l.silence > silentLooks || l.quickest > time.Duration(l.open)*dialCost {
 		l.add(int(widenEvery / dialCost))
 	}
-	if l.watching, l.finished = len(l.waiting) > 0, 0; l.watching {
+	// A few quick calls among many slow ones defeat both of those signs.
+	if l.looks%slowLooks == 0 {
+		if l.finished < l.open {
+			l.add(l.open)
+		}
+		l.finished = 0
+	}
+	if l.watching = len(l.waiting) > 0; l.watching {
 		time.AfterFunc(widenEvery, l.widen)
 	}
 }
@@ -71,7 +80,8 @@ func (l *lanes) add(count int) {
 func (l *lanes) next(took time.Duration) *Call {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.finished, l.quickest = l.finished+1, min(l.quickest, took); len(l.waiting) == 0 {
+	l.finished, l.silence, l.quickest = l.finished+1, 0, min(cmp.Or(l.quickest, took), took)
+	if len(l.waiting) == 0 {
 		l.open, l.waiting = l.open-1, nil
 		return nil
 	}
