@@ -37,6 +37,9 @@ type source struct {
 	locks    []events.LockName
 
 	takes time.Duration
+	// busyFrom is when its present run began or its booked retry will, and backlog counts that and those queued behind it.
+	busyFrom time.Time
+	backlog  int
 	// ends are when its runs will end, soonest first, unless they are parallel.
 	ends      []time.Time
 	runsToday int
@@ -78,6 +81,13 @@ func (a *Auditor) Forecast(ctx context.Context, project events.ProjectName, q wi
 	all := slices.Clone(f.sources)
 	for _, s := range all[:min(len(all), mostTimed)] {
 		f.time(s)
+	}
+	for _, s := range all {
+		for n := range s.backlog {
+			s.occupy(later(s.busyFrom.Add(cmp.Or(s.takes, unknownLength)), f.From).Add(time.Duration(n) * s.takes))
+		}
+		// Those have been counted toward the day already.
+		s.runsToday -= s.backlog
 	}
 	for fires := 0; len(f.sources) > 0 && t.err == nil; fires++ {
 		s := f.sources[0]
@@ -177,6 +187,14 @@ func (f *forecaster) sourceOf(state *projections.State, p *projections.Project, 
 		due: s.NextDue, jitter: s.Policy.Jitter(s.ID), policy: s.Policy, runsToday: s.Watched().RunsToday, dayEnds: s.Watched().DayEnds,
 	}
 	from.Name = string(s.Name)
+	if retry, booked := s.NextRetry(); booked {
+		from.busyFrom, from.backlog = retry.RetryAt, 1+s.Queued().Len()
+	} else if going := s.Going().First(); going != nil {
+		from.busyFrom, from.backlog = going.CreatedAt, 1+s.Queued().Len()
+		if len(going.Steps) > 0 {
+			from.busyFrom = cmp.Or(going.Steps[0].StartedAt, f.From)
+		}
+	}
 	plan, missing := p.Resolve(s.Target)
 	if missing != nil {
 		from.pools = []*pool{{Placement: wire.Placement{Work: s.Target.String()}, why: missing.Error()}}

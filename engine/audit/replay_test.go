@@ -150,11 +150,8 @@ func TestAForecastIsWhatThenHappens(t *testing.T) {
 	w.create("quiet", `"blackouts":[{"cron":"30 8 * * *","duration_secs":7200}]`, `"end_at":"2027-01-04T12:00:00Z"`)
 	w.create("once", `"trigger":{"kind":"once","at":"2027-01-04T09:09:09Z"}`)
 	w.create("off", `"enabled":false`)
-	// By now each has a length, and nothing is going.
-	w.until("02:00")
-	do(w, engine.PauseSchedule{ScheduleRef: ref("queues")})
-	w.until("02:50")
-	do(w, engine.ResumeSchedule{ScheduleRef: ref("queues")})
+	// By now each has a length, and some runs are going and queued.
+	w.until("03:20")
 
 	forecast := both(w, func(a *Auditor) (wire.Forecast, error) {
 		return a.Forecast(w.ctx, home, wire.ForecastQuery{Secs: 23 * 3600})

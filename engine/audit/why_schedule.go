@@ -259,6 +259,9 @@ func (t *teller) tellStanding(name events.ScheduleName) {
 		default:
 			t.atPresent("It is next due at %s", clock(s.NextDue))
 		}
+		if retry, booked := s.NextRetry(); booked && retry.Request != t.story.Run {
+			t.atPresent("Attempt %d of the run due at %s is booked for %s", retry.Attempt, clock(retry.DueAt), clock(retry.RetryAt))
+		}
 		if state.Hold != nil {
 			t.atPresent("Firing has been held since %s; see `belfry firing`", clock(state.Hold.Since))
 		}
