@@ -23,9 +23,10 @@ func (e Export) AddVersions() {
 // StoredItem is a definition as the server holds it.
 type StoredItem struct {
 	Item
-	Version Digest `json:"version" doc:"What a change to this item gives as was"`
-	Spent   bool   `json:"spent,omitempty" doc:"A once that has fired; saving it with the same instant does not arm it again"`
-	Stale   bool   `json:"stale,omitempty" doc:"An endpoint whose publication differs from the drafts"`
+	Version Digest    `json:"version" doc:"What a change to this item gives as was"`
+	Spent   bool      `json:"spent,omitempty" doc:"A once that has fired; saving it with the same instant does not arm it again"`
+	LastDue time.Time `json:"last_due_at,omitzero" doc:"For a once, the latest instant at which the schedule has fired"`
+	Stale   bool      `json:"stale,omitempty" doc:"An endpoint whose publication differs from the drafts"`
 }
 
 // Change saves or deletes one definition, if it is still as its author last saw it.

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/trigger"
 )
 
 // Item returns a definition as users see it, without its version. It is safe to keep.
@@ -38,7 +39,11 @@ func (p *Project) Item(key events.ItemKey) (item events.StoredItem, exists bool)
 func (s *Schedule) item() events.StoredItem {
 	spec := s.Spec()
 	spec.Enabled = s.Enabled()
-	return events.StoredItem{Item: events.Item{Schedule: new(spec.Draft())}, Spent: s.Spent}
+	item := events.StoredItem{Item: events.Item{Schedule: new(spec.Draft())}, Spent: s.Spent}
+	if s.Trigger.Kind == trigger.Once {
+		item.LastDue = s.LastDue
+	}
+	return item
 }
 
 // Export leaves out the versions, which can be added once the state is unlocked.

@@ -264,10 +264,10 @@ func (c *Checkout) CheckReferences() {
 			case len(names[ref.To.Kind]) == 0:
 				c.Warnings = append(c.Warnings, c.place(f, missing.Try("it must already be on the server")))
 			default:
-				missing.Try("add %s", c.shown(pathFor(ref.To)))
+				missing = missing.Try("add %s", c.shown(pathFor(ref.To)))
 				if len(c.Faults) < mostSuggestions {
 					if nearest := userfile.Nearest(ref.To.Name, names[ref.To.Kind]); nearest != "" {
-						missing.Try("did you mean %q?", nearest)
+						missing = missing.Try("did you mean %q?", nearest)
 					}
 				}
 				c.Faults = append(c.Faults, c.place(f, missing))

@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/trigger"
 	"github.com/belfry/belfry/events/userfile"
 )
 
@@ -96,6 +98,9 @@ func NewPlan(ctx context.Context, server Server, project events.ProjectName, dir
 	if p.base, err = readSynced(dir, export); err != nil {
 		return nil, err
 	}
+	if faults := c.oncesThatWouldFireAgain(remote); faults != nil {
+		return nil, faults
+	}
 	p.planSaves(remote, options.Publish)
 	p.planDeletes(remote, options.Prune)
 	encoded, err := events.Marshal(p.request)
@@ -107,6 +112,23 @@ func NewPlan(ctx context.Context, server Server, project events.ProjectName, dir
 	}
 	p.ID = events.DigestOf(encoded)[:12]
 	return p, p.preview(ctx)
+}
+
+// oncesThatWouldFireAgain finds files that would take a once back to an instant it has passed, as
+// they do when someone has since moved it on the server. The engine would see a new occurrence, long overdue.
+func (c *Checkout) oncesThatWouldFireAgain(remote map[events.ItemKey]*stored) (faults Faults) {
+	for key, s := range remote {
+		f := c.Files[key]
+		if f == nil || s.LastDue.IsZero() {
+			continue
+		}
+		if local := f.Item.Schedule; *local.Enabled && local.Trigger.Kind == trigger.Once && local.Trigger != s.Schedule.Trigger && !local.Trigger.At.After(s.LastDue) {
+			faults = append(faults, c.place(f, events.Problemf(events.Conflict, "trigger.at", "the schedule already fired at %s, and this would fire it again now", s.LastDue.Format(time.RFC3339)).
+				Try("pull the server's instant, give a later one, or set enabled: false")))
+		}
+	}
+	slices.SortFunc(faults, func(a, b *userfile.Error) int { return strings.Compare(a.File, b.File) })
+	return faults
 }
 
 func (p *Plan) planSaves(remote map[events.ItemKey]*stored, republish bool) {

@@ -130,6 +130,9 @@ func TestPlannedTimesAreThoseThatFollow(t *testing.T) {
 		files{"schedules/a.yaml": file}.into(t, dir)
 		s.round(time.Duration(rapid.IntRange(1, 200).Draw(rt, "wait"))*time.Second, func() {})
 		plan, err := s.plan(dir, PlanOptions{})
+		if strings.Contains(fmt.Sprint(err), "already fired") {
+			return
+		}
 		must(t, err)
 		s.now = s.now.Add(-time.Second) // The push happens at the instant of the plan.
 		must(t, plan.Apply(t.Context()))
@@ -211,6 +214,11 @@ func TestAOnceThatFiredIsNotArmedAgain(t *testing.T) {
 	}
 	s.pull(dir, PullOptions{})
 	expect(t, filesIn(t, dir)["schedules/once.yaml"], "enabled: false")
+
+	// Someone moves it on, and then an old checkout is pushed.
+	s.push(files{"schedules/once.yaml": strings.Replace(once, "T13", "T20", 1)}.into(t, dir), PlanOptions{})
+	_, err := s.plan(files{"schedules/once.yaml": once}.into(t, dir), PlanOptions{})
+	expect(t, err, "once.yaml:1: trigger.at: the schedule already fired at 2027-01-04T13:00:00Z")
 }
 
 func TestAPublicationStaysFrozenUntilAsked(t *testing.T) {

@@ -102,11 +102,8 @@ func parseJSON(text []byte) (*yaml.Node, *Error) {
 	decoder.UseNumber()
 	document := &yaml.Node{}
 	open, line, counted := []*yaml.Node{document}, 1, int64(0)
-	for {
-		token, err := decoder.Token()
-		if err != nil { // The text is valid, so this is its end.
-			return document.Content[0], nil
-		}
+	for len(document.Content) == 0 || len(open) > 1 {
+		token, _ := decoder.Token() // The text is known to be valid.
 		line += bytes.Count(text[counted:decoder.InputOffset()], []byte("\n"))
 		counted = decoder.InputOffset()
 		if token == json.Delim('}') || token == json.Delim(']') {
@@ -119,6 +116,7 @@ func parseJSON(text []byte) (*yaml.Node, *Error) {
 			open = append(open, node)
 		}
 	}
+	return document.Content[0], nil
 }
 
 // explainJSON takes the text up to and including the byte at fault.

@@ -183,7 +183,7 @@ func TestAnyTextSurvivesEncodeAndDecode(t *testing.T) {
 func TestNearest(t *testing.T) {
 	valid := []string{"name", "max_attempts", "retry_backoff_secs", "runOn", "runOnFallback", "timezone"}
 	for typed, want := range map[string]string{
-		"nmae": "name", "maxAttempts": "max_attempts", "backoff": "retry_backoff_secs", "run_on": "runOn", "zone": "timezone", "colour": "", "": "",
+		"anme": "name", "maxAttempts": "max_attempts", "backoff": "retry_backoff_secs", "run_on": "runOn", "zone": "timezone", "colour": "", "": "",
 	} {
 		if got := Nearest(typed, valid); got != want {
 			t.Errorf("%q: got %q, want %q", typed, got, want)
