@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"path/filepath"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -51,6 +52,9 @@ func orAnyPort(address string) string {
 	return address
 }
 
+// hostPatience lets the server be reached, and asked why, when it will not have its host.
+const hostPatience = 30 * time.Second
+
 func runDev(ctx context.Context, p *display.Printer, settings server.Config, hostFile string) (err error) {
 	s, err := server.Start(ctx, settings)
 	if err != nil {
@@ -86,6 +90,8 @@ func runDev(ctx context.Context, p *display.Printer, settings server.Config, hos
 	if !s.Node.Status().Disk.Full() {
 		select {
 		case <-host.Ready():
+		case <-time.After(hostPatience):
+			settings.Log.Warn("the local host is not online, so nothing runs on it yet")
 		case <-running.Done():
 			return s.Stop()
 		case <-s.Node.Done():
@@ -103,7 +109,7 @@ func printDevBanner(p *display.Printer, s *server.Server, host *hostd.Daemon) {
 	p.Line("Belfry is running, with the local host %q. Ctrl-C stops it.", host.ID())
 	t := p.Table()
 	t.Field("API", s.URL)
-	t.Field("Console", s.SignInLink())
+	t.Field("Console", s.SignInOnce())
 	t.Field("NATS", s.NATS)
 	t.Field("Data", s.Data)
 	t.Field("Admin token in", s.TokenFile)

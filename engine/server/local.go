@@ -65,6 +65,3 @@ func (s *Server) JoinLocalHost(ctx context.Context, id events.HostID) error {
 	}
 	return err
 }
-
-// SignInLink opens the console.
-func (s *Server) SignInLink() string { return s.URL + "/console/" }
