@@ -70,7 +70,7 @@ func (c caller) begin(request string, body io.Reader) *http.Response {
 	if c.token != "" {
 		r.Header.Set("Authorization", "Bearer "+c.token)
 	}
-	response, err := http.DefaultClient.Do(r)
+	response, err := (&http.Client{Timeout: time.Minute}).Do(r)
 	if err != nil {
 		c.t.Fatal(err)
 	}
@@ -81,11 +81,16 @@ func (c caller) send(request string, body ...string) answer {
 	c.t.Helper()
 	response := c.begin(request, strings.NewReader(strings.Join(body, "")))
 	defer response.Body.Close()
+	if strings.HasSuffix(request, "/follow") && response.StatusCode == 200 {
+		return answer{c.t, response, request, ""} // It has no end.
+	}
 	text, err := io.ReadAll(response.Body)
 	if err != nil {
 		c.t.Fatal(err)
 	}
-	return answer{c.t, response, request, string(text)}
+	a := answer{c.t, response, request, string(text)}
+	c.described().check(a)
+	return a
 }
 
 func (c caller) want(status int, request string, body ...string) answer {

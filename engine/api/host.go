@@ -142,7 +142,7 @@ func (s *Session) Host(ctx context.Context, id events.HostID) (wire.Host, error)
 func (s *Session) JoinHost(ctx context.Context, host wire.NewHost) (wire.JoinedHost, error) {
 	secret := events.NewTokenSecret()
 	return viewed(func(projects []events.ProjectName) wire.JoinedHost {
-		return wire.JoinedHost{ID: host.ID, Projects: projects, Token: s.node.PinToken(secret), Servers: s.service.config.NATS}
+		return wire.JoinedHost{ID: host.ID, Projects: projects, Token: s.node.PinToken(secret), Servers: s.node.HostAddresses()}
 	})(submit(ctx, s, "", events.RoleAdmin, engine.JoinHost{
 		ID: host.ID, Projects: host.Projects, AllProjects: host.AllProjects, Rejoin: host.Rejoin, Hash: events.HashToken(secret),
 	}))

@@ -32,15 +32,20 @@ func describe(version string) ([]byte, error) {
 			SecuritySchemes: map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}},
 		},
 	}
-	for _, group := range routeGroups {
-		for _, r := range group.build() {
-			document.AddOperation(r.operation(registry, group.tag))
+	routes := allRoutes()
+	for _, r := range routes {
+		if r.takesBody() {
+			registry.Schema(r.body, true, r.id)
 		}
 	}
 	allowNulls(registry.Schema(reflect.TypeFor[events.ScheduleDraft](), false, ""), "on_overlap", "queue_cap", "max_attempts", "retry_backoff_secs", "catch_up")
+	ofRequests := maps.Clone(registry.Map())
+	for _, r := range routes {
+		document.AddOperation(r.operation(registry))
+	}
 	for name, schema := range registry.Map() {
 		// Only requests refuse unknown fields; an answer may gain some.
-		if strings.HasSuffix(registry.TypeFromRef("#/components/schemas/"+name).PkgPath(), "/projections") {
+		if ofRequests[name] == nil {
 			schema.AdditionalProperties = nil
 		}
 	}
@@ -49,12 +54,13 @@ func describe(version string) ([]byte, error) {
 
 // journalEvent describes the fields that every event has.
 type journalEvent struct {
-	_      struct{}    `additionalProperties:"true"`
 	Type   events.Type `json:"type"`
 	Commit uint64      `json:"commit"`
 	At     string      `json:"committed_at" format:"date-time"`
 	events.About
 }
+
+func (r route) takesBody() bool { return r.body != nil && r.body != reflect.TypeFor[none]() }
 
 func allowNulls(object *huma.Schema, names ...string) {
 	for _, name := range names {
@@ -83,7 +89,7 @@ func schemaNamer() func(reflect.Type, string) string {
 	}
 }
 
-func (r route) operation(registry huma.Registry, tag string) *huma.Operation {
+func (r route) operation(registry huma.Registry) *huma.Operation {
 	method, pattern, _ := strings.Cut(r.pattern, " ")
 	content := func(mediaType string, t reflect.Type) map[string]*huma.MediaType {
 		if t == nil {
@@ -92,7 +98,10 @@ func (r route) operation(registry huma.Registry, tag string) *huma.Operation {
 		return map[string]*huma.MediaType{mediaType: {Schema: registry.Schema(t, true, r.id)}}
 	}
 	success := &huma.Response{Description: http.StatusText(r.status), Content: content(r.contentType, r.answer)}
-	if r.contentType != jsonContentType {
+	if r.answer == nil && r.status != http.StatusNoContent {
+		success.Content = map[string]*huma.MediaType{r.contentType: {}}
+	}
+	if strings.HasPrefix(r.contentType, "text/") {
 		success.Content = content(r.contentType, reflect.TypeFor[string]())
 	}
 	if r.paged {
@@ -101,7 +110,7 @@ func (r route) operation(registry huma.Registry, tag string) *huma.Operation {
 		}
 	}
 	op := &huma.Operation{
-		OperationID: r.id, Method: method, Path: strings.ReplaceAll(pattern, "...}", "}"), Summary: r.summary, Tags: []string{tag},
+		OperationID: r.id, Method: method, Path: strings.ReplaceAll(pattern, "...}", "}"), Summary: r.summary, Tags: []string{r.tag},
 		Description: "Access: " + string(r.needs) + ".", Extensions: map[string]any{accessExtension: r.needs},
 		Parameters: r.parameters(registry),
 		Responses: map[string]*huma.Response{
@@ -115,7 +124,7 @@ func (r route) operation(registry huma.Registry, tag string) *huma.Operation {
 	if r.needs != anyone {
 		op.Security = []map[string][]string{{"token": {}}}
 	}
-	if r.body != nil && r.body != reflect.TypeFor[none]() {
+	if r.takesBody() {
 		op.RequestBody = &huma.RequestBody{Content: content(jsonContentType, r.body), Required: len(registry.Schema(r.body, false, r.id).Required) > 0}
 	}
 	return op

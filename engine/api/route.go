@@ -31,6 +31,7 @@ type route struct {
 	pattern string
 	needs   access
 	summary string
+	tag     string
 
 	status      int
 	maxBody     int64
@@ -48,7 +49,7 @@ type otherAnswer struct {
 	body    reflect.Type
 }
 
-// on starts a route. Finish it with show, read, list, write, remove or stream.
+// on starts a route. Finish it with show, read, list, write, exchange, remove or stream.
 func on(id, pattern string, needs access, summary string) route {
 	return route{id: id, pattern: pattern, needs: needs, summary: summary, status: http.StatusOK, maxBody: maxBodyBytes, contentType: jsonContentType}
 }
@@ -75,6 +76,16 @@ var routeGroups []routeGroup
 // addRoutes lists routes under a heading. Each file of routes calls it from init.
 func addRoutes(tag string, build func() []route) {
 	routeGroups = append(routeGroups, routeGroup{tag, build})
+}
+
+func allRoutes() (routes []route) {
+	for _, group := range routeGroups {
+		for _, r := range group.build() {
+			r.tag = group.tag
+			routes = append(routes, r)
+		}
+	}
+	return routes
 }
 
 // none stands for a query or a body that a route does not take.
@@ -178,30 +189,9 @@ func remove[Query any](r route, serve func(*call, Query) error) route {
 func stream[Query any](r route, contentType string, serve func(*call, Query, io.Writer) error) route {
 	r.contentType = contentType
 	return handle(r, func(c *call, query Query, _ none) error {
-		var stop context.CancelFunc
-		c.ctx, stop = c.WhileValid(c.ctx)
-		defer stop()
-		c.w.Header().Set("Content-Type", contentType)
-		out := &flusher{w: c.w}
-		err := serve(c, query, out)
-		if err != nil && out.begun {
-			// Break the connection, so that the client cannot take a part for the whole.
-			panic(http.ErrAbortHandler)
-		}
-		return err
+		return c.Stream(c.ctx, c.w, contentType, func(ctx context.Context, w io.Writer) error {
+			c.ctx = ctx
+			return serve(c, query, w)
+		})
 	})
-}
-
-type flusher struct {
-	w     http.ResponseWriter
-	begun bool
-}
-
-func (f *flusher) Write(p []byte) (int, error) {
-	f.begun = true
-	n, err := f.w.Write(p)
-	if err != nil {
-		return n, err
-	}
-	return n, http.NewResponseController(f.w).Flush()
 }

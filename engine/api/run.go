@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"reflect"
 	"strings"
 	"time"
 
@@ -230,7 +231,11 @@ func (s *skipping) Write(p []byte) (int, error) {
 
 // StartRun runs a script, workflow or profile by hand.
 func (s *Session) StartRun(ctx context.Context, project events.ProjectName, run wire.NewRun) (wire.Started, error) {
-	return started(submit(ctx, s, project, events.RoleMember, engine.RunTarget{Project: project, Target: run.Target, Inputs: run.Inputs, Caller: s.token.Role}))
+	command := engine.RunTarget{Project: project, Target: run.Target, Inputs: run.Inputs, Caller: s.token.Role}
+	if !reflect.ValueOf(run.Execution).IsZero() {
+		command.Execution = &run.Execution
+	}
+	return started(submit(ctx, s, project, events.RoleMember, command))
 }
 
 // CancelRun returns at once; the run ends when its work has.
@@ -261,7 +266,9 @@ func (s *Session) Rerun(ctx context.Context, project events.ProjectName, id even
 	case run.Cause == events.CauseLaunch:
 		return cannot("it launched a sandbox", "start the sandbox")
 	case run.ScheduleID == "":
-		return started(decide(ctx, s, engine.RunTarget{Project: project, Target: run.Target, Inputs: run.Inputs, Caller: s.token.Role, Rerun: true}))
+		return started(decide(ctx, s, engine.RunTarget{
+			Project: project, Target: run.Target, Inputs: run.Inputs, Execution: run.Execution, Caller: s.token.Role, Rerun: true,
+		}))
 	}
 	schedule, err := s.Schedule(ctx, project, run.Schedule)
 	if err != nil && !wire.Is(err, events.NotFound) {

@@ -19,9 +19,7 @@ import (
 // Config is what the API says of the server around it.
 type Config struct {
 	Version string
-	// NATS are the addresses that a new host is told to connect to.
-	NATS []string
-	Log  *slog.Logger
+	Log     *slog.Logger
 }
 
 // Service is the API of one node.
@@ -48,11 +46,9 @@ func New(n *node.Node, config Config) *Service {
 // Handler serves the API. Paths that are not the API's go to elsewhere, unless that is nil.
 func (s *Service) Handler(elsewhere http.Handler) http.Handler {
 	mux, roots := http.NewServeMux(), map[string]bool{}
-	for _, group := range routeGroups {
-		for _, route := range group.build() {
-			mux.HandleFunc(route.pattern, func(w http.ResponseWriter, r *http.Request) { s.serve(&route, w, r) })
-			roots[rootOf(route.pattern)] = true
-		}
+	for _, route := range allRoutes() {
+		mux.HandleFunc(route.pattern, func(w http.ResponseWriter, r *http.Request) { s.serve(&route, w, r) })
+		roots[rootOf(route.pattern)] = true
 	}
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		if elsewhere != nil && !roots[rootOf(r.URL.Path)] {

@@ -20,3 +20,17 @@ func (s *Session) Stream(ctx context.Context, w http.ResponseWriter, contentType
 	}
 	return err
 }
+
+type flusher struct {
+	w     http.ResponseWriter
+	begun bool
+}
+
+func (f *flusher) Write(p []byte) (int, error) {
+	f.begun = true
+	n, err := f.w.Write(p)
+	if err != nil {
+		return n, err
+	}
+	return n, http.NewResponseController(f.w).Flush()
+}

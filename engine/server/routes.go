@@ -15,7 +15,7 @@ type site struct {
 
 // routes is everything that the HTTP listener serves.
 func (s *Server) routes() http.Handler {
-	service := api.New(s.Node, api.Config{Version: s.config.Version, NATS: strings.Fields(s.NATS), Log: s.config.Log})
+	service := api.New(s.Node, api.Config{Version: s.config.Version, Log: s.config.Log})
 	web := console.New(console.Config{
 		Node: s.Node, API: service, Secret: s.creds.secret,
 		Hosts: strings.Fields(strings.ReplaceAll(s.config.env(console.HostsVariable), ",", " ")),

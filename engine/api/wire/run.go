@@ -127,6 +127,7 @@ type RunQuery struct {
 type NewRun struct {
 	Target events.Target `json:"target"`
 	RunOptions
+	events.Execution
 }
 
 // RunOptions say how to run a target by hand.
