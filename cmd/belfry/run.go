@@ -126,7 +126,8 @@ func (s *session) stayWith(id events.RunID, output bool) (err error) {
 }
 
 func runOptionFields() []edit.Field[wire.NewRun] {
-	return edit.Within(edit.Inputs(), func(r *wire.NewRun) *events.JSON { return &r.Inputs })
+	return append(edit.Within(edit.Inputs(), func(r *wire.NewRun) *events.JSON { return &r.Inputs }),
+		edit.Within(edit.Execution(), func(r *wire.NewRun) *events.Execution { return &r.Execution })...)
 }
 
 func runStartCommand() *cobra.Command {

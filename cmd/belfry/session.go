@@ -43,6 +43,7 @@ func addClientFlags(cmd *cobra.Command) {
 	flags.String("url", "", "server's address, or several with commas (default $BELFRY_URL)")
 	flags.String("context", "", "saved server to use, or dev for the local one")
 	addJSONFlag(cmd)
+	cmd.SetFlagErrorFunc(explainFlagError)
 	completeFlag(cmd, "project", completeProjects)
 	completeFlag(cmd, "context", completeContexts)
 }
@@ -132,7 +133,7 @@ func parentCommand(cmd *cobra.Command, children ...*cobra.Command) *cobra.Comman
 		if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
 			remedy = fmt.Sprintf("did you mean `%s %s`?", cmd.CommandPath(), near[0])
 		}
-		return fmt.Errorf("%s has no command %.80q; %s", cmd.CommandPath(), args[0], remedy)
+		return fmt.Errorf("%.80q is not one of the %s commands; %s", args[0], cmd.Name(), remedy)
 	}
 	if cmd.RunE == nil {
 		cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }

@@ -160,17 +160,26 @@ func (r *rig) sumUp(ctx context.Context, expected int) (last time.Duration, err 
 	return r.receiver.sumUp(&r.figures, expected)
 }
 
-// compareWithBareLoop starts the same command and reads its output, with no scheduler.
+// compareWithBareLoop starts the same command and reads its output, with no scheduler, and takes the best of a few loops.
 func (r *rig) compareWithBareLoop(ctx context.Context, fires float64) error {
 	program, err := exec.LookPath(command[0])
 	if err != nil {
 		return fmt.Errorf("find the command to start: %w", err)
 	}
-	bare, err := r.inParallel(ctx, "Starting bare processes", r.Schedules, 2*runtime.NumCPU(), func(ctx context.Context, _ int) error {
-		_, err := exec.Command(program, command[1:]...).CombinedOutput()
-		return errors.Join(err, ctx.Err())
-	})
+	var bare float64
+	for _, perCore := range []int{1, 2, 8} {
+		rate, err := r.inParallel(ctx, "Starting bare processes", min(r.Schedules, 3000), perCore*runtime.NumCPU(), func(ctx context.Context, _ int) error {
+			cmd := exec.Command(program, command[1:]...)
+			cmd.Env = r.site.Env
+			_, err := cmd.CombinedOutput()
+			return errors.Join(err, ctx.Err())
+		})
+		if err != nil {
+			return err
+		}
+		bare = max(bare, rate)
+	}
 	r.figures.add("bare_starts_per_s", bare)
 	r.figures.add("share_of_bare_percent", 100*fires/bare)
-	return err
+	return nil
 }

@@ -116,7 +116,7 @@ func (w watched) sumUp(figures *Figures) {
 func (r *rig) latestSnapshot() (name string) {
 	files, _ := os.ReadDir(filepath.Join(r.servers[0].Data, node.SnapshotDir)) // There is none before the first.
 	for _, file := range files {
-		if !strings.HasPrefix(file.Name(), ".") && filepath.Ext(file.Name()) == ".snapshot" {
+		if !strings.HasPrefix(file.Name(), ".") {
 			name = file.Name()
 		}
 	}

@@ -4,37 +4,12 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/belfry/belfry/events/words"
 )
 
-// Duration gives the two largest units that matter: 250ms, 1.5s, 2m5s, 3h, 4d2h.
-func Duration(d time.Duration) string {
-	const day = 24 * time.Hour
-	switch {
-	case d < 0:
-		return "-" + Duration(d.Abs())
-	case d < time.Millisecond:
-		return d.Round(time.Microsecond).String()
-	case d < time.Second:
-		return d.Round(time.Millisecond).String()
-	case d < 10*time.Second:
-		return d.Round(100 * time.Millisecond).String()
-	case d < time.Minute:
-		return fmt.Sprintf("%ds", d/time.Second)
-	case d < time.Hour:
-		return twoUnits(d, time.Minute, "m", time.Second, "s")
-	case d < day:
-		return twoUnits(d, time.Hour, "h", time.Minute, "m")
-	}
-	return twoUnits(d, day, "d", time.Hour, "h")
-}
-
-func twoUnits(d, large time.Duration, largeName string, small time.Duration, smallName string) string {
-	text := fmt.Sprintf("%d%s", d/large, largeName)
-	if rest := d % large / small; rest > 0 {
-		text += fmt.Sprintf("%d%s", rest, smallName)
-	}
-	return text
-}
+// Duration gives the two largest units that matter.
+func Duration(d time.Duration) string { return words.Duration(d) }
 
 // Time gives an instant in the local zone, in a form that commands also read. The zero time is empty.
 func Time(t time.Time) string { return TimeIn(t, time.Local) }
@@ -69,12 +44,7 @@ func (p *Printer) When(t time.Time) string {
 }
 
 // Count gives "1 run" or "2 runs".
-func Count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
+func Count(n int, noun string) string { return words.Count(n, noun) }
 
 // List joins items with commas.
 func List[T any](items []T) string {
@@ -86,7 +56,7 @@ func List[T any](items []T) string {
 }
 
 // ShortID is the start of a UUID, which commands take in place of the whole.
-func ShortID[ID ~string](id ID) string { return string(id[:min(len(id), 8)]) }
+func ShortID[ID ~string](id ID) string { return words.ShortID(id) }
 
 // Clip shortens text to fit a table.
 func Clip(text string, most int) string {

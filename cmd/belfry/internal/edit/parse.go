@@ -13,6 +13,7 @@ import (
 	"github.com/belfry/belfry/cmd/belfry/internal/when"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/userfile"
+	"github.com/belfry/belfry/events/words"
 )
 
 // Text takes a value as it is.
@@ -47,7 +48,7 @@ func Not(text string) (bool, error) {
 
 // Seconds reads a duration for a field that ends in _secs.
 func Seconds(text string) (int, error) {
-	d, err := when.Duration(text)
+	d, err := words.ParseDuration(text)
 	if err == nil && d%time.Second != 0 {
 		err = fmt.Errorf("%s is not a whole number of seconds", text)
 	}
@@ -83,11 +84,11 @@ func Commas[V any](parse func(string) (V, error)) func(string) ([]V, error) {
 
 // Route reads "POST /reports".
 func Route(text string) (events.Route, error) {
-	words := strings.Fields(text)
-	if len(words) != 2 {
+	parts := strings.Fields(text)
+	if len(parts) != 2 {
 		return events.Route{}, fmt.Errorf(`%.80q is not a method and a path; write it like "POST /reports"`, text)
 	}
-	return events.Route{Method: words[0], Path: words[1]}.Normalize()
+	return events.Route{Method: parts[0], Path: parts[1]}.Normalize()
 }
 
 // standardInput is kept, because an update that meets a conflict applies its flags again.

@@ -98,7 +98,7 @@ func versionOf(schedule wire.Schedule) events.Digest {
 	return events.Item{Schedule: new(schedule.Draft())}.Version()
 }
 
-// commandChanges replaces an existing script only if it is this schedule's own.
+// commandChanges replaces an existing script only if it was made for a command, and is this schedule's own or unused.
 func (s Schedules) commandChanges(ctx context.Context, target events.Target, own bool, command []string) ([]events.Change, error) {
 	script := events.ScriptItem{Name: events.SourceName(target.Name), Source: commandScript(command)}
 	if err := events.CheckScript(script.Source); err != nil {
@@ -112,7 +112,7 @@ func (s Schedules) commandChanges(ctx context.Context, target events.Target, own
 		return nil, err
 	case old.Source == script.Source:
 		return nil, nil
-	case !own || !strings.HasPrefix(old.Source, commandPreamble):
+	case !strings.HasPrefix(old.Source, commandPreamble) || !own && !s.unused(ctx, old):
 		return nil, fmt.Errorf("the command would replace the script %s; run that with --script %[1]s, change it with `belfry script save %[1]s FILE`, or delete it first", script.Name)
 	default:
 		change.Was = scriptVersion(old)
@@ -124,13 +124,22 @@ func scriptVersion(script wire.Script) events.Digest {
 	return events.Item{Script: &events.ScriptItem{Name: script.Name, Source: script.Source}}.Version()
 }
 
+func deletionOf(script wire.Script) []events.Change {
+	return []events.Change{{ItemKey: events.ItemKey{Kind: events.ItemScript, Name: string(script.Name)}, Was: scriptVersion(script)}}
+}
+
+func (s Schedules) unused(ctx context.Context, script wire.Script) bool {
+	preview, err := s.API.PreviewPush(ctx, s.Project, deletionOf(script))
+	return err == nil && len(preview.Refusals) == 0
+}
+
 // Delete also removes the script that was made for the schedule's command, if nothing else uses it and the token may.
 func (s Schedules) Delete(ctx context.Context, name events.ScheduleName) error {
 	script, own := s.ownScript(ctx, name)
 	if err := s.API.DeleteSchedule(ctx, s.Project, name); err != nil || !own {
 		return err
 	}
-	err := s.API.Push(ctx, s.Project, []events.Change{{ItemKey: events.ItemKey{Kind: events.ItemScript, Name: string(script.Name)}, Was: scriptVersion(script)}})
+	err := s.API.Push(ctx, s.Project, deletionOf(script))
 	if _, kept := errors.AsType[*events.Problem](err); kept {
 		return nil
 	}

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/belfry/belfry/cmd/belfry/internal/when"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/words"
 )
 
 // SettingsChange builds a patch that names only what was asked for.
@@ -44,7 +44,7 @@ func setting[V any](flag, path, usage string, parse func(string) (V, error), usu
 
 func in(unit time.Duration) func(string) (float64, error) {
 	return func(text string) (float64, error) {
-		d, err := when.Duration(text)
+		d, err := words.ParseDuration(text)
 		return float64(d) / float64(unit), err
 	}
 }

@@ -16,7 +16,7 @@ type Subject struct {
 	Schedule events.ScheduleName
 }
 
-// Find takes a schedule's name, a run's id, or nothing. A deleted schedule's runs are still found by its name.
+// Find takes a schedule's name, a run's id, or nothing.
 func (l Logs) Find(ctx context.Context, typed string) (Subject, error) {
 	subject := Subject{Schedule: events.ScheduleName(typed)}
 	if typed == "" || subject.Schedule.Check() == nil {

@@ -4,6 +4,7 @@ package harness
 import (
 	"bytes"
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -24,6 +25,8 @@ var buildDir string
 
 // Main runs a package's tests, and then deletes the binary that they built.
 func Main(m *testing.M) {
+	// These tests mostly wait, so more of them than there are cores can go at once. The command line still decides.
+	_ = flag.Set("test.parallel", "8")
 	m.Run()
 	os.RemoveAll(buildDir)
 }
@@ -103,6 +106,17 @@ func (s *Site) Host(server *launch.Server, id events.HostID, config string, proj
 	s.Keep(host)
 	s.Restart(host)
 	return host
+}
+
+// Daemon starts shell commands, the last of which is a belfry that keeps running. It does not wait.
+func (s *Site) Daemon(name, commands string) {
+	s.t.Helper()
+	last := strings.LastIndexByte(commands, '\n') + 1
+	shell := *s.Site
+	shell.Binary = "sh"
+	p, err := shell.Start(s.t.Context(), name, nil, "-ec", commands[:last]+"exec env "+commands[last:])
+	s.must(err)
+	s.Keep(p)
 }
 
 // Keep stops the process when the test ends.

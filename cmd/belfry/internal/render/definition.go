@@ -28,7 +28,7 @@ func Workflows(p *display.Printer, workflows []wire.Workflow) {
 
 // Steps is a table of a workflow's steps.
 func Steps(p *display.Printer, steps []events.Step) {
-	table := p.Table("STEP", "RUNS", "NEEDS", "PLACEMENT")
+	table := p.Table("STEP", "RUNS", "NEEDS", "EXECUTION")
 	for _, s := range steps {
 		kind, name := s.Work()
 		table.Row(s.ID, string(kind)+" "+cmp.Or(string(name), string(s.Script)), display.List(s.Needs), Execution(s.Execution))

@@ -122,7 +122,7 @@ func Schedule(p *display.Printer, s wire.Schedule, command string) {
 	t.Field("Runs", s.Target)
 	t.Field("Command", command)
 	t.Field("Inputs", when(s.Inputs != events.EmptyObject, "%s", s.Inputs))
-	t.Field("Placement", Execution(s.Execution))
+	t.Field("Execution", Execution(s.Execution))
 	t.Field("On overlap", joined(string(s.OnOverlap), when(s.QueueCap != nil, "at most %d", wire.OrZero(s.QueueCap))))
 	t.Field("Attempts", joined(fmt.Sprint(s.MaxAttempts), when(s.MaxAttempts > 1, "%s apart", seconds(s.RetryBackoffSecs)),
 		when(s.RetryBackoff == events.BackoffExponential, "doubling"), when(s.RetryLost, "also when the host is lost"),
@@ -174,8 +174,8 @@ func Upcoming(p *display.Printer, u wire.Upcoming) {
 	}
 	table := p.Table()
 	for _, at := range u.Upcoming {
-		there := display.TimeIn(at, zone)
-		table.Row("  "+at.In(zone).Format("Mon")+" "+there, p.Relative(at)+when(there != display.Time(at), ", at %s here", display.Time(at)))
+		elsewhere := at.In(zone).Format(time.DateTime) != at.Local().Format(time.DateTime)
+		table.Row("  "+at.In(zone).Format("Mon ")+display.TimeIn(at, zone), p.Relative(at)+when(elsewhere, ", at %s here", display.Time(at)))
 	}
 	table.Print()
 	if len(u.Upcoming) == 0 {

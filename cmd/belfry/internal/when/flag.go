@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+
+	"github.com/belfry/belfry/events/words"
 )
 
 // TimeFlag is a flag that Time reads, in the local zone.
@@ -28,7 +30,7 @@ func (f timeFlag) String() string {
 	return f.into.Format(time.RFC3339)
 }
 
-// DurationFlag is a flag that Duration reads. What into holds is its default.
+// DurationFlag is a flag that words.ParseDuration reads. What into holds is its default.
 func DurationFlag(into *time.Duration) pflag.Value { return durationFlag{into} }
 
 type durationFlag struct{ into *time.Duration }
@@ -36,7 +38,7 @@ type durationFlag struct{ into *time.Duration }
 func (f durationFlag) Type() string { return "duration" }
 
 func (f durationFlag) Set(text string) (err error) {
-	*f.into, err = Duration(text)
+	*f.into, err = words.ParseDuration(text)
 	return err
 }
 

@@ -3,13 +3,12 @@ package when
 
 import (
 	"fmt"
-	"math"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/belfry/belfry/events/trigger"
+	"github.com/belfry/belfry/events/words"
 )
 
 // Lean says which day is meant by a time of day alone, and which way a bare duration points.
@@ -21,48 +20,6 @@ const (
 )
 
 const day = 24 * time.Hour
-
-func unitNamed(name string) time.Duration {
-	switch name {
-	case "ms":
-		return time.Millisecond
-	case "s", "sec", "secs", "second", "seconds":
-		return time.Second
-	case "m", "min", "mins", "minute", "minutes":
-		return time.Minute
-	case "h", "hr", "hrs", "hour", "hours":
-		return time.Hour
-	case "d", "day", "days":
-		return day
-	case "w", "week", "weeks":
-		return 7 * day
-	}
-	return 0
-}
-
-// Duration reads 90s, 1h30m, 2d or "5 minutes". A number needs its unit, unless it is 0.
-func Duration(text string) (time.Duration, error) {
-	const digits = "0123456789."
-	rest := strings.ToLower(strings.TrimSpace(text))
-	if rest == "0" {
-		return 0, nil
-	}
-	for total := 0.0; ; {
-		afterNumber := strings.TrimLeft(rest, digits)
-		number, err := strconv.ParseFloat(rest[:len(rest)-len(afterNumber)], 64)
-		rest = strings.TrimLeft(afterNumber, " abcdefghijklmnopqrstuvwxyz")
-		unit := unitNamed(strings.TrimSpace(afterNumber[:len(afterNumber)-len(rest)]))
-		if err != nil || unit == 0 {
-			return 0, fmt.Errorf("%.80q is not a duration; write a number and its unit, like 30s, 5m, 1h30m or 2d", text)
-		}
-		if total += number * float64(unit); total > float64(100*366*day) {
-			return 0, fmt.Errorf("%.80q is longer than a century", text)
-		}
-		if rest == "" {
-			return time.Duration(math.Round(total)), nil
-		}
-	}
-}
 
 // Time reads RFC 3339, "2027-03-01 02:00", a date, "02:00", "yesterday 2am", "now", "2h ago" or "in 10m".
 // A time is in now's zone unless it ends with an offset or a zone. The result is in UTC.
@@ -114,7 +71,7 @@ func relative(text string, now time.Time, lean Lean) (time.Time, bool) {
 	} else if rest := strings.TrimPrefix(strings.TrimPrefix(text, "in "), "+"); rest != text {
 		text, lean = rest, Future
 	}
-	d, err := Duration(text)
+	d, err := words.ParseDuration(text)
 	return now.Add(time.Duration(lean) * d), err == nil
 }
 
