@@ -117,7 +117,12 @@ func (e *Engine) launchedBy(run *projections.Run) *projections.Host {
 
 func (e *Engine) launcherRan(run *projections.Run) {
 	if h := e.launchedBy(run); h != nil && h.Sandbox.State == projections.SandboxLaunching && run.Status != events.Succeeded {
-		e.failSandbox(h, "its launcher did not succeed: "+run.Message)
+		why := run.Message
+		if len(h.Granted) > 1 {
+			// The run's message is for its own project, and all of the sandbox's read this one.
+			why = string(run.Reason)
+		}
+		e.failSandbox(h, "its launcher did not succeed: "+why)
 	}
 }
 
