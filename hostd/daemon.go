@@ -9,13 +9,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"os"
 	"path/filepath"
 	"time"
-
-	"github.com/gofrs/flock"
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/hostd/catalogue"
@@ -51,7 +50,7 @@ type Daemon struct {
 	id       events.HostID
 	log      *slog.Logger
 	dialer   *uplink.Dialer
-	lock     *flock.Flock
+	lock     io.Closer
 	listener net.Listener
 	inbox    *mailbox.Box[func()]
 	outgoing *mailbox.Box[*events.HostMessage]
@@ -97,9 +96,8 @@ func Open(options Options) (_ *Daemon, err error) {
 	if err = cmp.Or(err, os.MkdirAll(dir, 0o700)); err != nil {
 		return nil, err
 	}
-	d.lock = control.Lock(dir)
-	if locked, err := d.lock.TryLock(); !locked {
-		return nil, cmp.Or(err, fmt.Errorf("another host daemon is using %s; stop it, or give this one its own --data", dir))
+	if d.lock, err = control.Lock(dir); err != nil {
+		return nil, err
 	}
 	if err := d.openState(dir); err != nil {
 		d.close()
@@ -124,7 +122,7 @@ func (d *Daemon) openState(dir string) (err error) {
 	}
 	d.link = uplink.New(d.store.Identity.Ledger, d.store.Identity.Boot, d.store.State, d.spool)
 	d.useCatalogue(d.watcher.current)
-	d.runner, err = runner.New(dir, (*loop)(d), d.store.State, d.link, d.catalogue.Masker)
+	d.runner, err = runner.New(dir, (*loop)(d), d.store.State, d.link, d.catalogue.Masker, d.log)
 	return err
 }
 

@@ -1,10 +1,15 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"os"
 	"path/filepath"
+	"strconv"
+	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -12,8 +17,19 @@ import (
 	"github.com/belfry/belfry/events"
 )
 
-// Lock is held by the daemon of a data directory.
-func Lock(dir string) *flock.Flock { return flock.New(filepath.Join(dir, "host.lock")) }
+func lockOf(dir string) *flock.Flock { return flock.New(filepath.Join(dir, "host.lock")) }
+
+// Lock makes this process the daemon of a data directory.
+func Lock(dir string) (io.Closer, error) {
+	lock := lockOf(dir)
+	if locked, err := lock.TryLock(); !locked {
+		return nil, cmp.Or(err, fmt.Errorf("another host daemon is using %s; stop it, or give this one its own --data", dir))
+	}
+	if err := os.WriteFile(lock.Path(), strconv.AppendInt(nil, int64(os.Getpid()), 10), 0o600); err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	return lock, nil
+}
 
 // Client talks to the daemon of one data directory.
 type Client struct{ dir string }
@@ -32,7 +48,25 @@ func (c Client) Stop(ctx context.Context, how Stop) error {
 	if _, err := ask(ctx, Socket(c.dir), Request{Stop: &how}); err != nil && !errors.Is(err, errNoAnswer) {
 		return err
 	}
-	lock := Lock(c.dir)
+	return c.awaitEnd(ctx)
+}
+
+// Kill ends a daemon that does not answer, if there is one. Its work goes on, as after any crash.
+func (c Client) Kill(ctx context.Context) error {
+	lock := lockOf(c.dir)
+	if free, err := lock.TryLock(); free || errors.Is(err, os.ErrNotExist) {
+		return lock.Close()
+	}
+	// The id is good for as long as its process holds the lock.
+	written, _ := os.ReadFile(lock.Path())
+	if pid, _ := strconv.Atoi(string(written)); pid > 1 {
+		_ = syscall.Kill(pid, syscall.SIGKILL)
+	}
+	return c.awaitEnd(ctx)
+}
+
+func (c Client) awaitEnd(ctx context.Context) error {
+	lock := lockOf(c.dir)
 	_, err := lock.TryLockContext(ctx, 20*time.Millisecond)
 	return errors.Join(err, lock.Close())
 }

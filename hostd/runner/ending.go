@@ -1,8 +1,10 @@
 package runner
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -67,6 +69,8 @@ func (r *Runner) endMember(m *member, ended *events.WorkEnded) {
 	result := w.result()
 	result.Message = events.Clip(w.masker.String(result.Message))
 	r.ledger.End(w.id, result)
+	r.trace.LogAttrs(context.Background(), slog.LevelDebug, "work has ended",
+		slog.String("dispatch", string(w.id)), slog.String("status", string(result.Status)), slog.String("message", result.Message))
 	delete(r.runs, w.id)
 	for i := range w.members {
 		if m := &w.members[i]; !m.Call {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -49,6 +50,7 @@ type Job struct {
 // Runner knows all that is running.
 type Runner struct {
 	daemon     Daemon
+	trace      *slog.Logger
 	ledger     *ledger.State
 	link       *uplink.Link
 	supervisor *process.Supervisor
@@ -96,9 +98,9 @@ var (
 )
 
 // New takes over the work that the ledger shows as running. dir is the host's data directory.
-func New(dir string, daemon Daemon, state *ledger.State, link *uplink.Link, masker secret.Masker) (*Runner, error) {
+func New(dir string, daemon Daemon, state *ledger.State, link *uplink.Link, masker secret.Masker, trace *slog.Logger) (*Runner, error) {
 	r := &Runner{
-		daemon: daemon, ledger: state, link: link, scratchDir: filepath.Join(dir, "work"),
+		daemon: daemon, trace: trace, ledger: state, link: link, scratchDir: filepath.Join(dir, "work"),
 		runs: map[events.DispatchID]*run{}, processes: map[string]*member{},
 	}
 	keeperDir := filepath.Join(dir, "keeper")
@@ -155,6 +157,7 @@ func (r *Runner) Start(job *Job) {
 	}
 	w := r.track(entry, job.Catalogue.Masker)
 	w.job = job
+	r.trace.LogAttrs(context.Background(), slog.LevelDebug, "work starts", slog.String("dispatch", string(w.id)), slog.String(string(job.Kind), string(job.Name)))
 	if job.Launch != nil {
 		w.masker = secret.NewMasker(append(slices.Clone(w.masker.Values()), job.Launch.Token))
 	}

@@ -34,7 +34,7 @@ const (
 )
 
 const (
-	stopPatience    = 30 * time.Second
+	stopPatience    = 15 * time.Second
 	connectPatience = 2 * time.Minute
 )
 
@@ -111,12 +111,17 @@ func (l Launcher) hostFor(inputs events.LaunchInputs, dir string) (config.Host, 
 	return template.Host, template.Check()
 }
 
+// stopEarlier kills a host that has hung. Either way the new one adopts its work.
 func stopEarlier(ctx context.Context, data string) error {
-	ctx, cancel := context.WithTimeout(ctx, stopPatience)
+	polite, cancel := context.WithTimeout(ctx, stopPatience)
 	defer cancel()
-	err := control.Host(data).Stop(ctx, control.Stop{})
-	if err != nil && !errors.Is(err, control.ErrNoDaemon) {
-		return fmt.Errorf("the sandbox's earlier host, in %s, does not stop (%w); end its process", data, err)
+	if control.Host(data).Stop(polite, control.Stop{}) == nil {
+		return nil
+	}
+	firm, cancel := context.WithTimeout(ctx, stopPatience)
+	defer cancel()
+	if err := control.Host(data).Kill(firm); err != nil {
+		return fmt.Errorf("the sandbox's earlier host, in %s, does not stop: %w", data, err)
 	}
 	return nil
 }
