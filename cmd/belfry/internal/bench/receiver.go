@@ -117,6 +117,7 @@ func (r *receiver) sumUp(figures *Figures, expected int) (time.Duration, error) 
 		return 0, errors.New("nothing fired")
 	}
 	slices.Sort(r.lateness)
+	figures.addMillis("late_min_ms", r.lateness[0])
 	figures.addMillis("late_p50_ms", rank(r.lateness, 0.5))
 	figures.addMillis("late_p99_ms", rank(r.lateness, 0.99))
 	figures.addMillis("late_max_ms", rank(r.lateness, 1))

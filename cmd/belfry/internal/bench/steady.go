@@ -162,7 +162,7 @@ func Scale(ctx context.Context, r *rig) error {
 		r.figures.add("memory_mib", full.mebibytes)
 		r.figures.add("resident_bytes_per_schedule", (full.mebibytes-empty.mebibytes)*(1<<20)/float64(r.Schedules))
 	}
-	r.Lead = min(r.Lead, time.Minute)
+	r.Lead = time.Second + time.Duration(3*float64(probes)/rate*float64(time.Second))
 	if err := r.recur(ctx, probes); err != nil {
 		return err
 	}
