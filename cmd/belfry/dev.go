@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"path/filepath"
 	"time"
@@ -62,7 +63,8 @@ func runDev(ctx context.Context, p *display.Printer, settings server.Config, hos
 	}
 	defer s.Stop() //nolint:errcheck // On the usual way out, Wait has returned this error.
 	host, err := hostd.Open(hostd.Options{
-		Dir: filepath.Join(s.Data, "host"), ConfigPath: hostFile, Config: config.Builtin(), Version: settings.Version, Log: settings.Log,
+		Dir: filepath.Join(s.Data, "host"), ConfigPath: hostFile, Config: config.Builtin(), Version: settings.Version,
+		Log:        slog.New(untilDone{settings.Log.Handler(), s.Node.Done()}),
 		Connection: hostd.Connection{Servers: s.NATS, Token: s.LocalHostToken(), InProcess: s},
 	})
 	if err != nil {
@@ -103,6 +105,21 @@ func runDev(ctx context.Context, p *display.Printer, settings server.Config, hos
 	s.Announce(devFile)
 	printDevBanner(p, s, host)
 	return s.Wait(running)
+}
+
+// untilDone keeps the host from complaining of a server that was stopped along with it.
+type untilDone struct {
+	slog.Handler
+	done <-chan struct{}
+}
+
+func (u untilDone) Enabled(ctx context.Context, level slog.Level) bool {
+	select {
+	case <-u.done:
+		return false
+	default:
+		return u.Handler.Enabled(ctx, level)
+	}
 }
 
 func printDevBanner(p *display.Printer, s *server.Server, host *hostd.Daemon) {

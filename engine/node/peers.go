@@ -50,9 +50,10 @@ type Peer struct {
 }
 
 type peers struct {
-	mu     sync.Mutex
-	byName map[events.NodeName]Peer
-	since  time.Time // when listening began
+	mu       sync.Mutex
+	byName   map[events.NodeName]Peer
+	since    time.Time // when listening began
+	anyHeard time.Time
 	// leaderHeard is by this machine's steady clock, and leaderAlive by the leader's wall clock.
 	leaderHeard, leaderAlive time.Time
 }
@@ -104,7 +105,7 @@ func (n *Node) leading() bool {
 }
 
 func (n *Node) meetPeers() error {
-	n.peers.byName, n.peers.since = map[events.NodeName]Peer{}, time.Now()
+	n.peers.byName, n.peers.since, n.peers.anyHeard = map[events.NodeName]Peer{}, time.Now(), time.Now()
 	if err := n.subscribe(n.life, beatSubject, n.hearBeat); err != nil {
 		return err
 	}
@@ -145,7 +146,7 @@ func (n *Node) hearBeat(m *nats.Msg) {
 	}
 	peer.heard, peer.Skew = time.Now(), peer.Now.Sub(n.Now())
 	n.peers.mu.Lock()
-	n.peers.byName[peer.Name] = peer
+	n.peers.byName[peer.Name], n.peers.anyHeard = peer, peer.heard
 	n.peers.mu.Unlock()
 	if peer.Leading && peer.Name == n.leader.Load().node {
 		n.peers.hearLeader(peer.Now)
@@ -177,4 +178,13 @@ func (p *peers) leads(name events.NodeName) bool {
 	defer p.mu.Unlock()
 	peer := p.byName[name]
 	return peer.Leading && time.Since(peer.heard) < stallLimit
+}
+
+// CutOff reports that this node has heard from no other for a while, though it was awake to listen.
+func (n *Node) CutOff() bool {
+	const patience = 2 * silenceLimit
+	woke := n.pulse.awakeSince()
+	n.peers.mu.Lock()
+	defer n.peers.mu.Unlock()
+	return !n.config.Sole && time.Since(woke) > patience && time.Since(n.peers.anyHeard) > patience
 }

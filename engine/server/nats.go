@@ -157,6 +157,9 @@ func (s *Server) admit(token string) (broker.Grant, error) {
 	if errors.Is(err, node.ErrBadToken) {
 		err = broker.ErrRefused
 	}
+	if err == nil && holder.Role == events.RoleHost && s.Node.CutOff() {
+		err = errors.New("the server is cut off")
+	}
 	return grantFor(holder), err
 }
 
@@ -166,6 +169,7 @@ func grantFor(token projections.Token) broker.Grant {
 	grant := broker.Grant{Holder: string(token.ID)}
 	switch {
 	case token.Role == events.RoleHost:
+		grant.Holder = hostHolder + grant.Holder
 		grant.Publish, grant.Subscribe = []string{token.Host.MessageSubject()}, []string{token.Host.OrderSubject()}
 	case token.Project != "":
 		grant.Subscribe = []string{events.FeedSubject(token.Project, ">")}
@@ -179,23 +183,34 @@ func grantFor(token projections.Token) broker.Grant {
 	return grant
 }
 
-// dropRevoked ends the NATS connections of tokens that have stopped working.
-func (s *Server) dropRevoked(ctx context.Context) {
+// hostHolder starts the name under which NATS knows a host's connection.
+const hostHolder = "host "
+
+// sweepClients ends the NATS connections of tokens that have stopped working. A member that is
+// cut off from the rest also drops its hosts, which then try the other members.
+func (s *Server) sweepClients(ctx context.Context) {
 	look := time.NewTicker(time.Second)
 	defer look.Stop()
 	for changed := s.Node.Revoked(); ; {
 		select {
 		case <-look.C:
-			s.admins.refresh(s.Node)
-		case <-changed:
-			if changed = s.Node.Revoked(); s.embedded == nil {
+			if s.admins.refresh(s.Node); !s.Node.CutOff() {
 				continue
 			}
-			if err := s.embedded.Sweep(func(holder string) bool { return s.Node.Honours(events.TokenID(holder)) }); err != nil {
-				s.config.Log.Error("cannot drop the connections of revoked tokens", "error", err)
-			}
+		case <-changed:
+			changed = s.Node.Revoked()
 		case <-ctx.Done():
 			return
+		}
+		if s.embedded == nil {
+			continue
+		}
+		cutOff := s.Node.CutOff()
+		if err := s.embedded.Sweep(func(holder string) bool {
+			id, isHost := strings.CutPrefix(holder, hostHolder)
+			return s.Node.Honours(events.TokenID(id)) && (!isHost || !cutOff)
+		}); err != nil {
+			s.config.Log.Error("cannot drop the connections of revoked tokens", "error", err)
 		}
 	}
 }

@@ -173,7 +173,7 @@ func (s *Server) startNode(ctx context.Context) (err error) {
 	s.onStop(func() error { return explainDamage(s.Node.Stop()) })
 	s.admins.refresh(s.Node)
 	close(s.started)
-	s.background(s.dropRevoked)
+	s.background(s.sweepClients)
 	// Alone, a server leads at once. Without room it cannot, but it can still be read and trimmed.
 	if c.mode() == standalone && !s.Node.Status().Disk.Full() {
 		return s.Node.AwaitReady(ctx)

@@ -1,0 +1,139 @@
+package chaos
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"path/filepath"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/journal"
+	"github.com/belfry/belfry/events/trigger"
+	"github.com/belfry/belfry/projections/history"
+)
+
+// period is the shortest interval that a schedule can have.
+const period = 10 * time.Second
+
+type occurrence struct {
+	schedule events.ScheduleName
+	due      int64 // in Unix nanoseconds
+}
+
+func (o occurrence) String() string { return fmt.Sprint(o.schedule, " at ", time.Unix(0, o.due).UTC()) }
+
+// receiver is the far end of an HTTP profile.
+type receiver struct {
+	url      string
+	mu       sync.Mutex
+	arrivals map[occurrence][]time.Time
+}
+
+func newReceiver(t *testing.T) *receiver {
+	r := &receiver{arrivals: map[occurrence][]time.Time{}}
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, request *http.Request) {
+		var work events.Work
+		if json.NewDecoder(request.Body).Decode(&work) == nil { // A host that is killed may send half a call.
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			o := occurrence{work.Schedule, work.DueAt.UnixNano()}
+			r.arrivals[o] = append(r.arrivals[o], time.Now())
+		}
+	}))
+	t.Cleanup(server.Close)
+	r.url = server.URL
+	return r
+}
+
+func (r *receiver) hostConfig() string {
+	return fmt.Sprintf("max_workers: 5000\nprofiles:\n  call: {http: {url: %q}}\n", r.url)
+}
+
+func (r *receiver) count() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.arrivals)
+}
+
+// worstLateness is that of the fires that were due in a span of time.
+func (r *receiver) worstLateness(from, to time.Time) (worst time.Duration) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for o, at := range r.arrivals {
+		if o.due >= from.UnixNano() && o.due <= to.UnixNano() {
+			worst = max(worst, at[0].Sub(time.Unix(0, o.due)))
+		}
+	}
+	return worst
+}
+
+func calling(name events.ScheduleName, when trigger.Trigger, overlap events.Overlap) events.ScheduleDraft {
+	return events.ScheduleDraft{Name: name, Trigger: when, Target: events.Target{Kind: "profile", Name: "call"}, Inputs: events.EmptyObject, OnOverlap: &overlap}
+}
+
+var everyPeriod = trigger.Trigger{Kind: trigger.Interval, EverySecs: int(period / time.Second)}
+
+// account compares what the receiver saw with the journal, for each occurrence from the first
+// due times until end. It returns how many came to each fate.
+func (c *cluster) account(r *receiver, firstDue map[events.ScheduleName]time.Time, end time.Time) map[string]int {
+	file := filepath.Join(c.Dir, "final.backup")
+	c.Run("belfry", "backup", file)
+	backup := must(journal.OpenBackup(file))
+	defer backup.Close()
+	fates, runs := map[occurrence][]string{}, map[events.RunID]occurrence{}
+	for commit, err := range history.Commits(c.t.Context(), backup, journal.Head{}) {
+		for _, event := range must(commit, err).Events {
+			switch e := event.(type) {
+			case *events.RunCreated:
+				runs[e.Run] = occurrence{e.Schedule, e.DueAt.UnixNano()}
+			case *events.RunFinished:
+				fate := string(e.Status)
+				if e.Reason != "" {
+					fate += " (" + string(e.Reason) + ")"
+				}
+				fates[runs[e.Run]] = append(fates[runs[e.Run]], fate)
+			case *events.RunSkipped:
+				o := occurrence{e.Schedule, e.DueAt.UnixNano()}
+				fates[o] = append(fates[o], "skipped")
+			case *events.ScheduleMissed:
+				for due := e.From; !due.After(e.To); due = due.Add(period) {
+					o := occurrence{e.Schedule, due.UnixNano()}
+					fates[o] = append(fates[o], "missed")
+				}
+			}
+		}
+	}
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	totals, complaints := map[string]int{}, 0
+	complain := func(o occurrence) {
+		if complaints++; complaints <= 20 {
+			c.t.Errorf("%s arrived %d times, and the journal says %q", o, len(r.arrivals[o]), fates[o])
+		}
+	}
+	for o, at := range r.arrivals {
+		if len(at) > 1 || len(fates[o]) != 1 || at[0].UnixNano() < o.due {
+			complain(o)
+		}
+	}
+	for name, due := range firstDue {
+		for ; due.Before(end); due = due.Add(period) {
+			o := occurrence{name, due.UnixNano()}
+			if len(fates[o]) != 1 {
+				complain(o)
+				continue
+			}
+			fate, arrived := fates[o][0], len(r.arrivals[o]) > 0
+			// Only a host's crash leaves it open whether a call was made.
+			if totals[fate]++; fate != "failed (interrupted)" && (fate != "succeeded" || !arrived) && (fate != "missed" || arrived) {
+				complain(o)
+			}
+		}
+	}
+	return totals
+}
