@@ -19,6 +19,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/gorilla/schema"
 
+	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/userfile"
 )
@@ -52,24 +53,46 @@ func (c *call) decodeBody(into any) error {
 	if err != nil || len(bytes.TrimSpace(body)) == 0 {
 		return err
 	}
-	draft, isDraft := into.(*events.ScheduleDraft)
-	if isDraft {
-		// Only null can clear this, which tells it from a field that was left out.
-		draft.Enabled = new(true)
-	}
 	if err := json.Unmarshal(body, into, json.RejectUnknownMembers(true)); err != nil {
-		return explainJSON(body, err)
+		return c.explainJSON(body, err)
 	}
-	switch {
-	case jsontext.Value(body).Kind() == 'n':
+	if jsontext.Value(body).Kind() == 'n' {
 		return events.Problemf(events.Invalid, "body", "must be an object, not null").Try("send an object")
-	case isDraft && draft.Enabled == nil:
-		return events.Problemf(events.Invalid, "enabled", "must be true or false, not null").Try("leave it out for the default, which is true")
+	}
+	switch into.(type) {
+	case *events.ScheduleDraft, *wire.CronPreview:
+		return checkBlanks(body)
 	}
 	return nil
 }
 
-func explainJSON(body []byte, err error) error {
+// checkBlanks refuses values that decode as if they had been left out, and that are more likely a mistake.
+func checkBlanks(body []byte) error {
+	type zoned struct {
+		Timezone jsontext.Value `json:"timezone"`
+	}
+	var given struct {
+		Enabled  jsontext.Value `json:"enabled"`
+		Timezone jsontext.Value `json:"timezone"`
+		Trigger  zoned          `json:"trigger"`
+	}
+	emptyZone := func(field string) error {
+		return events.Problemf(events.Invalid, field, "is empty").Try("name a zone such as Europe/London, or leave it out for the server's default")
+	}
+	switch err := json.Unmarshal(body, &given); {
+	case err != nil:
+		return err
+	case string(given.Enabled) == "null":
+		return events.Problemf(events.Invalid, "enabled", "must be true or false, not null").Try("leave it out for the default, which is true")
+	case string(given.Timezone) == `""`:
+		return emptyZone("timezone")
+	case string(given.Trigger.Timezone) == `""`:
+		return emptyZone("trigger.timezone")
+	}
+	return nil
+}
+
+func (c *call) explainJSON(body []byte, err error) error {
 	if syntax, malformed := errors.AsType[*jsontext.SyntacticError](err); malformed {
 		if errors.Is(syntax.Err, jsontext.ErrDuplicateName) {
 			return events.Problemf(events.Invalid, fieldAt(syntax.JSONPointer), "is given twice").Try("give it once")
@@ -85,6 +108,9 @@ func explainJSON(body []byte, err error) error {
 	}
 	field := fieldAt(wrong.JSONPointer)
 	if errors.Is(wrong.Err, json.ErrUnknownName) {
+		if answer := c.route.answer; answer != nil && answer.Kind() == reflect.Struct && taggedFields(answer, "json")[field].Name != "" {
+			return events.Problemf(events.Invalid, field, "belongs to the answer, and cannot be set here").Try("remove it")
+		}
 		return unknownName("field", field, wrong.JSONPointer.LastToken(), taggedFields(wrong.GoType, "json"))
 	}
 	given := kindNames[wrong.JSONKind]

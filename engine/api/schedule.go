@@ -65,7 +65,9 @@ func (s *Session) Schedules(ctx context.Context, project events.ProjectName, que
 		if query.Troubled {
 			candidates = p.Troubled
 		}
-		page.Items = make([]wire.Schedule, 0, min(size, p.ScheduleCount()))
+		if query == (wire.ScheduleQuery{Paging: query.Paging}) {
+			page.Items = make([]wire.Schedule, 0, min(size, p.ScheduleCount()))
+		}
 		for schedule := range candidates(after) {
 			if !strings.HasPrefix(string(schedule.Name), query.Prefix) {
 				break

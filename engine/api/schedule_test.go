@@ -1,8 +1,10 @@
 package api_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -65,6 +67,8 @@ func TestBadSchedulesAreRefusedByField(t *testing.T) {
 		{"trigger", swap(yearly, `"trigger":"@daily"`), "must be an object"},
 		{"trigger.cron", swap(yearly, `"trigger":{"kind":"cron","cron":"CRON_TZ=UTC"}`), ""},
 		{"trigger.timezone", swap(yearly, `"trigger":{"kind":"cron","cron":"@daily","timezone":"Mars/Base"}`), "Mars/Base"},
+		{"trigger.timezone", swap(yearly, `"trigger":{"kind":"cron","cron":"@daily","timezone": ""}`), "is empty"},
+		{"next_due_at", draft("a", `"next_due_at":null`), "cannot be set"},
 		{"trigger.timezon", swap(yearly, `"trigger":{"kind":"cron","cron":"@daily","timezon":"UTC"}`), `did you mean "timezone"`},
 		{"trigger.every_secs", swap(yearly, `"trigger":{"kind":"interval","every_secs":9}`), "10-86400"},
 		{"trigger.every_secs", swap(yearly, `"trigger":{"kind":"interval","every_secs":86401}`), "10-86400"},
@@ -136,8 +140,28 @@ func TestCronPreview(t *testing.T) {
 	}
 	c.refused(400, "cron", preview, `{"cron":"0 25 * * *"}`)
 	c.refused(400, "timezone", preview, `{"cron":"@daily","timezone":"Local"}`)
+	c.refused(400, "timezone", preview, `{"cron":"@daily","timezone":""}`)
+	c.want(200, preview, `{"cron":"@daily","timezone":null}`).has(`{"timezone":"Asia/Tokyo"}`)
 	c.want(201, "POST "+schedules, draft("a")).has(`{"trigger":{"kind":"cron","cron":"0 0 1 1 * 2099","timezone":"Asia/Tokyo"}}`)
 	c.want(201, "POST "+schedules, strings.Replace(draft("never"), "0 0 1 1 * 2099", "0 0 31 2 *", 1)).has(`{"next_due_at":null}`)
+}
+
+func TestPreviewAgreesWithTheCronVectors(t *testing.T) {
+	c := start(t)
+	for line := range strings.Lines(string(must(os.ReadFile("../../events/trigger/testdata/cron.jsonl")))) {
+		vector := decode[struct {
+			wire.CronPreview
+			Upcoming []time.Time
+			Invalid  bool
+		}](answer{t: t, body: line})
+		vector.Count = new(len(vector.Upcoming))
+		body := string(must(json.Marshal(vector.CronPreview)))
+		if vector.Invalid {
+			c.want(400, "POST /projects/default/cron/preview", body)
+		} else {
+			same(t, body, decode[wire.Upcoming](c.want(200, "POST /projects/default/cron/preview", body)).Upcoming, vector.Upcoming)
+		}
+	}
 }
 
 func TestOnceFiresAndDisablesItself(t *testing.T) {

@@ -5,6 +5,7 @@ package api
 import (
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"net/http"
 	"strings"
@@ -158,7 +159,9 @@ func writeJSON[T any](w http.ResponseWriter, status int, contentType string, val
 	if err == nil {
 		w.Header().Set("Content-Type", contentType)
 		w.WriteHeader(status)
-		_, _ = w.Write(append(body, '\n')) // There is no one left to tell.
+		// If these fail, there is no one left to tell.
+		_, _ = w.Write(body)
+		_, _ = io.WriteString(w, "\n")
 	}
 	return err
 }
