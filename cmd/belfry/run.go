@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/belfry/belfry/cmd/belfry/internal/display"
 	"github.com/belfry/belfry/cmd/belfry/internal/edit"
@@ -26,13 +27,25 @@ func init() {
 }
 
 func runCommand() *cobra.Command {
-	return parentCommand(&cobra.Command{
-		Use: "run", Short: "Start a run by hand, or show one",
-		Example: `  belfry run start --profile backup --run-on host:db1 -f
-  belfry run show 3f2a9c1e`,
-	}, runStartCommand(), runListCommand("list"),
-		actionCommand("show RUN", "Show a run, its steps, and why any of them waits", completeRuns,
-			inProject[events.RunID, wire.Run]((*client.Client).Run).call, shown(render.Run)))
+	show := func(use, short string) *cobra.Command {
+		return actionCommand(use, short, completeRuns, inProject[events.RunID, wire.Run]((*client.Client).Run).call, shown(render.Run))
+	}
+	cmd := parentCommand(show("run RUN", "Show a run, or start one by hand"),
+		runStartCommand(), runListCommand("list"), show("show RUN", "Show a run, its steps, and why any of them waits"))
+	cmd.Example = `  belfry run 3f2a9c1e
+  belfry run start --profile backup --run-on host:db1 -f`
+	// No command's name looks like an id, so `show` may be left out.
+	refuseUnknown := cmd.Args
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		switch {
+		case len(args) == 0:
+			return pflag.ErrHelp
+		case strings.Trim(args[0], "0123456789abcdef-") == "":
+			return argsAsInUse(cmd, args)
+		}
+		return refuseUnknown(cmd, args)
+	}
+	return cmd
 }
 
 func runListCommand(name string) *cobra.Command {

@@ -47,6 +47,9 @@ func sandboxAction(name, short string, act inFleet[events.HostID, wire.Sandbox],
 
 func tellSandbox(s *session, box wire.Sandbox) {
 	s.Line("Sandbox %s: %s.", box.ID, box.State)
+	if box.Message != "" {
+		s.Line("Why: %s", box.Message)
+	}
 	if box.State == projections.SandboxLaunching {
 		s.Hint("Watch the launch with `%s`.", s.suggest("logs -f %s", display.ShortID(box.LauncherRun)))
 	}

@@ -51,6 +51,9 @@ func scheduleChoices(cmd *cobra.Command, args []string, flags *edit.Flags[events
 	if len(args) > 1 {
 		command, targets = args[1:], append(targets, "a command after --")
 	}
+	if len(flags.Given("at", "timezone")) == 2 {
+		return nil, errors.New("--timezone is for a cron; put the zone in the time, as in --at 'tomorrow 09:00 Europe/London'")
+	}
 	return command, cmp.Or(
 		edit.OneOf(flags.Given(edit.TriggerFlags...), required, "say when it fires, with --every 10m, --cron '0 2 * * *' or --at TIME"),
 		edit.OneOf(targets, required, "say what it runs: a command after --, or --script, --workflow, --profile or --endpoint"))

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -61,6 +62,9 @@ func revokeToken(s *session, typed string) error {
 func tokenCreateCommand() *cobra.Command {
 	var role string
 	cmd := actionCommand("create NAME", "Create a token, and print it this once", completeWords(), func(s *session, name events.Actor) (wire.IssuedToken, error) {
+		if role == "" && s.tokenScope() != "" {
+			return wire.IssuedToken{}, errors.New("say what it may do, with --role viewer, member, editor or admin")
+		}
 		return s.api.CreateToken(s.ctx, s.tokenScope(), wire.NewToken{Name: name, Role: events.Role(strings.ToLower(role))})
 	}, func(s *session, token wire.IssuedToken) {
 		s.Line("%s", token.Secret)

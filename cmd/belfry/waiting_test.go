@@ -63,7 +63,7 @@ func TestAStepWaitsForAnOfflineHostAndStartsOnItsReturn(t *testing.T) {
 	}
 }
 
-func TestAKilledSandboxIsRelaunchedAndTakesTheStep(t *testing.T) {
+func TestAStepRelaunchesItsKilledSandbox(t *testing.T) {
 	t.Parallel()
 	site := harness.NewSite(t)
 	server := site.Server()
