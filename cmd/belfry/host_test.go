@@ -1,7 +1,9 @@
 package main
 
 import (
+	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -33,17 +35,12 @@ func TestAHostScheduleFiresOnceWithTheServerAndThenTheHostKilled(t *testing.T) {
 	t.Parallel()
 	site := harness.NewSite(t)
 	zone, ticks, data := filepath.Join(site.Dir, "zone"), filepath.Join(site.Dir, "ticks"), filepath.Join(site.Dir, "laptop")
-	check := func(err error) {
-		if t.Helper(); err != nil {
-			t.Fatal(err)
-		}
-	}
 	server := site.Server()
 	site.Env = append(site.Env, "TZ="+zone)
 	host := site.Host(server, "laptop", `{id: laptop, directories: [.], profiles: {backup: {command:
   [sh, -c, 'echo $BELFRY_RUN_ID >> ticks; echo began; until [ -e go ]; do sleep 0.02; done; echo ended']}}}`)
 	created, err := server.API.CreateHostSchedule(t.Context(), "laptop", wire.NewHostSchedule{Profile: "backup", Cron: "* * * * *", Dir: site.Dir})
-	check(err)
+	succeed(t, err)
 	harness.Eventually(t, func() error {
 		if held, err := control.Host(data).Schedules(t.Context()); len(held) == 0 {
 			return fmt.Errorf("the host lacks the schedule (%v)", err)
@@ -61,14 +58,14 @@ func TestAHostScheduleFiresOnceWithTheServerAndThenTheHostKilled(t *testing.T) {
 		} else if time.Since(tick) > 3*time.Second {
 			host.Kill()
 			tick = time.Now().Add(2 * time.Second)
-			check(os.WriteFile(zone, zoneWithMinuteAt(tick), 0o600))
-			check(host.Spawn())
+			succeed(t, os.WriteFile(zone, zoneWithMinuteAt(tick), 0o600))
+			succeed(t, host.Spawn())
 		}
 		return fmt.Errorf("nothing has fired")
 	})
 	host.Kill()
-	check(host.Spawn())
-	check(os.WriteFile(filepath.Join(site.Dir, "go"), nil, 0o600))
+	succeed(t, host.Spawn())
+	succeed(t, os.WriteFile(filepath.Join(site.Dir, "go"), nil, 0o600))
 	site.Restart(server.Process)
 
 	fired, _ := os.ReadFile(ticks)
@@ -124,58 +121,64 @@ func TestTheExampleBoardWorkerDrainsTheBoard(t *testing.T) {
 	}
 }
 
-func TestAKilledSandboxIsRelaunchedAndTakesTheStep(t *testing.T) {
+func TestASandboxKeepsItsTokenFromWorkAndExitsWhenStopped(t *testing.T) {
 	t.Parallel()
 	site := harness.NewSite(t)
-	site.Run("sh", "-ec", `git init -q origin; cd origin; echo from git > README; git add .; git -c user.name=t -c user.email=t@example.com commit -qm first
-cat > ../sandbox.yaml <<END
-repos: [{name: acme/api, url: origin}]
-profiles: {read: {command: [sh, -c, 'cat README; env | grep -c TOKEN; true']}}
-END`)
-	server := site.Server()
-	site.Host(server, "base", fmt.Sprintf("{id: base, profiles: {launch: {command: [belfry, host, launch, sandbox.yaml, --root, boxes], dir: %q}}}", site.Dir))
+	succeed(t, os.WriteFile(filepath.Join(site.Dir, "sandbox.yaml"), []byte("profiles: {env: {command: [env]}}"), 0o600))
+	// With TLS on, the launcher has to pass on the pin too.
+	site.Host(site.Server("--tls", "on"), "base", "{id: base, profiles: {launch: {command: [belfry, host, launch, sandbox.yaml, --root, boxes], dir: .}}}")
 	box := control.Host(filepath.Join(site.Dir, "boxes", "box", "data"))
-	pid := 0
-	t.Cleanup(func() {
-		if t.Failed() && pid != 0 {
-			_ = syscall.Kill(pid, syscall.SIGKILL)
-		}
-	})
-	runs := func() {
-		t.Helper()
-		if _, err := server.API.SaveWorkflow(t.Context(), events.DefaultProject, "ops/read", events.WorkflowSpec{Steps: []events.Step{
-			{ID: "read", Profile: "read", Execution: events.Execution{Repo: "acme/api", RunOn: "sandbox", MaxWaitSecs: 60}},
-		}}); err != nil {
-			t.Fatal(err)
-		}
-		if output := site.Run("belfry", "workflow", "run", "ops/read", "-f"); !strings.Contains(output, "from git\n0\n") {
-			t.Errorf("the step printed %q", output)
-		}
-		status, err := box.Status(t.Context())
-		if err != nil || status.PID == pid {
-			t.Fatalf("the sandbox is %+v, %v", status, err)
-		}
-		pid = status.PID
+	t.Cleanup(func() { _ = box.Kill(context.Background()) })
+	site.Run("belfry", "sandbox", "create", "box", "--launcher", "launch", "--profile", "env")
+	if output := site.Run("belfry", "run", "start", "--profile", "env", "-f"); !strings.Contains(output, "BELFRY_HOST=box") || strings.Contains(output, "TOKEN") {
+		t.Errorf("the environment is %s", output)
 	}
-	site.Run("belfry", "sandbox", "create", "box", "--launcher", "launch", "--repo", "acme/api", "--profile", "read")
-	runs()
-	if err := syscall.Kill(pid, syscall.SIGKILL); err != nil {
-		t.Fatal(err)
-	}
-	harness.Eventually(t, func() error {
-		if seen, err := server.API.Sandbox(t.Context(), "box"); err != nil || seen.Online {
-			return fmt.Errorf("the sandbox is %+v (%v)", seen, err)
-		}
-		return nil
-	})
-	runs()
 	site.Run("belfry", "sandbox", "stop", "box")
 	harness.Eventually(t, func() error {
-		if status, _ := box.Status(t.Context()); status != nil {
-			return fmt.Errorf("the sandbox's host still runs")
+		if _, err := box.Status(t.Context()); !errors.Is(err, control.ErrNoDaemon) {
+			return errors.New("the sandbox's host still runs")
 		}
 		return nil
 	})
+}
+
+func TestAHungDaemonCanBeKilledByItsDirectory(t *testing.T) {
+	t.Parallel()
+	site := harness.NewSite(t)
+	host := site.Host(site.Server(), "h", "id: h")
+	host.Signal(syscall.SIGSTOP)
+	daemon := control.Host(filepath.Join(site.Dir, "h"))
+	succeed(t, daemon.Kill(t.Context()))
+	if _, err := daemon.Status(t.Context()); err == nil {
+		t.Error("it still answers")
+	}
+}
+
+func TestAfterARestoreTheHostReportsWhatItRan(t *testing.T) {
+	t.Parallel()
+	site := harness.NewSite(t)
+	server := site.Server()
+	site.Host(server, "h", "{id: h, profiles: {pay: {command: [sh, -c, 'echo paid >> payments'], dir: .}}}")
+	site.Run("belfry", "firing", "hold")
+	site.Run("belfry", "schedule", "create", "pay", "--at", time.Now().Add(-time.Second).Format(time.RFC3339), "--profile", "pay")
+	site.Run("belfry", "backup", "before.backup")
+	site.Run("belfry", "firing", "release")
+	awaitOutput(t, site, "succeeded", "runs")
+	server.Stop()
+
+	succeed(t, os.Rename(server.Data, server.Data+".lost"))
+	site.Run("belfry", "restore", "before.backup", "--data", server.Data)
+	site.Restart(server.Process)
+	site.Env = append(site.Env, "BELFRY_TOKEN="+server.Token)
+	// Without --force, a release is refused until the host has reported.
+	harness.Eventually(t, func() error {
+		_, err := site.Try("belfry", "firing", "release")
+		return err
+	})
+	awaitOutput(t, site, string(events.SkipAlreadyStarted), "runs", "--json")
+	if paid, _ := os.ReadFile(filepath.Join(site.Dir, "payments")); string(paid) != "paid\n" {
+		t.Errorf("the payments are %q", paid)
+	}
 }
 
 func TestACallIsInterruptedByACrashAndNotMadeAgain(t *testing.T) {
