@@ -10,6 +10,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/belfry/belfry/cmd/belfry/internal/display"
 )
 
 // group is a heading in the help text.
@@ -43,9 +45,11 @@ func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "belfry",
 		Short:         "Cron for a fleet of machines",
+		Example:       "  belfry dev\n  belfry schedule create hello --every 10s -- date\n  belfry logs -f",
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
+	root.SetFlagErrorFunc(explainFlagError)
 	for _, g := range []group{groupWork, groupExplain, groupFleet, groupAdmin} {
 		root.AddGroup(&cobra.Group{ID: string(g), Title: string(g)})
 	}
@@ -69,7 +73,7 @@ func run() int {
 		return int(status)
 	}
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "belfry:", err)
+		fmt.Fprintln(os.Stderr, "belfry:", display.Lines(err.Error()))
 		return 1
 	}
 	return 0
