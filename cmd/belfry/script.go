@@ -1,7 +1,7 @@
 package main
 
 import (
-	"io"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -34,7 +34,7 @@ func scriptCommand() *cobra.Command {
 			func(s *session, script wire.Script) {
 				out := s.Output()
 				defer out.Close()
-				io.WriteString(out, script.Source)
+				fmt.Fprint(out, script.Source)
 			}),
 		runSourceCommand(events.TargetScript, completeScripts),
 		forcedDeleteCommand("delete NAME...", "Delete scripts", completeScripts, "Deleted script", func(s *session, name events.SourceName, force bool) error {

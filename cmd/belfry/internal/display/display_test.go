@@ -1,6 +1,7 @@
 package display
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -26,7 +27,7 @@ func onTerminal(pieces ...string) string {
 	var out strings.Builder
 	writer := &jobOutput{out: &out, tamed: true}
 	for _, piece := range pieces {
-		writer.Write([]byte(piece))
+		fmt.Fprint(writer, piece)
 	}
 	writer.Close()
 	return out.String()

@@ -1,7 +1,6 @@
 package display
 
 import (
-	"bufio"
 	"cmp"
 	"fmt"
 	"strings"
@@ -80,8 +79,7 @@ func (t *Table) Print() {
 			widths[i] = max(widths[i], columns(c.text))
 		}
 	}
-	out := bufio.NewWriter(t.printer.Out)
-	defer out.Flush()
+	var out strings.Builder
 	for _, row := range t.rows {
 		for len(row) > 0 && row[len(row)-1].text == "" {
 			row = row[:len(row)-1]
@@ -97,6 +95,7 @@ func (t *Table) Print() {
 		}
 		out.WriteByte('\n')
 	}
+	fmt.Fprint(t.printer.Out, out.String())
 }
 
 // columns is how wide text is in a terminal.

@@ -2,7 +2,6 @@ package edit
 
 import (
 	"fmt"
-	"io"
 	"os"
 	"strconv"
 	"strings"
@@ -94,7 +93,7 @@ func Route(text string) (events.Route, error) {
 // standardInput is kept, because an update that meets a conflict applies its flags again.
 var standardInput = sync.OnceValues(func() ([]byte, error) {
 	if display.IsTerminal(os.Stdin) {
-		io.WriteString(os.Stderr, "Reading what you type; end it with Ctrl-D.\n")
+		fmt.Fprintln(os.Stderr, "Reading what you type; end it with Ctrl-D.")
 	}
 	return userfile.ReadAll(os.Stdin)
 })

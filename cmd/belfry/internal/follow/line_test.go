@@ -1,6 +1,7 @@
 package follow
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -16,7 +17,7 @@ func TestALongLineIsCutBetweenCharactersAndNothingIsLost(t *testing.T) {
 		return nil
 	}}
 	for _, piece := range []string{"on", "e\n\ntw", "o\n", long} {
-		w.Write([]byte(piece))
+		fmt.Fprint(w, piece)
 	}
 	w.Close()
 	if got := strings.Join(lines[:3], "|") + "|" + strings.Join(lines[3:], ""); got != "one||two|"+long {

@@ -38,10 +38,10 @@ type Contexts struct {
 // ReadContexts finds none where nobody has logged in.
 func ReadContexts() (Contexts, error) {
 	all := Contexts{Version: contextsVersion, Saved: map[string]Context{}}
-	path, homeless := configFile("contexts.json")
+	path, _ := configFile("contexts.json")
 	data, err := os.ReadFile(path)
 	switch {
-	case homeless != nil || errors.Is(err, fs.ErrNotExist):
+	case errors.Is(err, fs.ErrNotExist):
 		return all, nil
 	case err != nil:
 		return all, err

@@ -23,9 +23,13 @@ func InData(data string) string { return filepath.Join(data, "server.json") }
 // DevFile is where the latest `belfry dev` describes itself.
 func DevFile() (string, error) { return configFile("dev.json") }
 
+// configFile is empty for a user with no home, and so is a file that does not exist.
 func configFile(name string) (string, error) {
 	dir, err := os.UserConfigDir()
-	return filepath.Join(dir, "belfry", name), err
+	if err != nil {
+		return "", err
+	}
+	return filepath.Join(dir, "belfry", name), nil
 }
 
 // ReadLocal reads DevFile or InData.

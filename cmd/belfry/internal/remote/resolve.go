@@ -80,9 +80,9 @@ func byAddress(url string) (Server, error) {
 }
 
 func dev() (Server, error) {
-	path, homeless := DevFile()
+	path, _ := DevFile()
 	local, err := ReadLocal(path)
-	if homeless != nil || errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) {
 		return Server{}, ErrNoServer
 	}
 	return Server{Context{URL: local.URL, Token: cmp.Or(local.Token(), os.Getenv("BELFRY_ADMIN_TOKEN"))}, DevContext}, err
