@@ -43,7 +43,6 @@ func addClientFlags(cmd *cobra.Command) {
 	flags.String("url", "", "server's address, or several with commas (default $BELFRY_URL)")
 	flags.String("context", "", "saved server to use, or dev for the local one")
 	addJSONFlag(cmd)
-	cmd.SetFlagErrorFunc(explainFlagError)
 	completeFlag(cmd, "project", completeProjects)
 	completeFlag(cmd, "context", completeContexts)
 }
