@@ -95,7 +95,9 @@ func (d *Daemon) finishRound(now time.Time, chores bool) time.Time {
 	if chores {
 		d.doChores(now)
 	}
-	hold = hold || d.diskFault != nil
+	if d.diskFault != nil {
+		return now.Add(choreEvery) // Silence takes the host offline, which tells someone and sends work elsewhere.
+	}
 	if message := d.link.Next(now, hold); message != nil {
 		d.outgoing.Put(message)
 	}

@@ -157,6 +157,7 @@ func TestAHungDaemonCanBeKilledByItsDirectory(t *testing.T) {
 func TestAfterARestoreTheHostReportsWhatItRan(t *testing.T) {
 	t.Parallel()
 	site := harness.NewSite(t)
+	site.Env = append(site.Env, "BELFRY_ADMIN_TOKEN="+events.NewTokenSecret())
 	server := site.Server()
 	site.Host(server, "h", "{id: h, profiles: {pay: {command: [sh, -c, 'echo paid >> payments'], dir: .}}}")
 	site.Run("belfry", "firing", "hold")
@@ -169,7 +170,6 @@ func TestAfterARestoreTheHostReportsWhatItRan(t *testing.T) {
 	succeed(t, os.Rename(server.Data, server.Data+".lost"))
 	site.Run("belfry", "restore", "before.backup", "--data", server.Data)
 	site.Restart(server.Process)
-	site.Env = append(site.Env, "BELFRY_TOKEN="+server.Token)
 	// Without --force, a release is refused until the host has reported.
 	harness.Eventually(t, func() error {
 		_, err := site.Try("belfry", "firing", "release")

@@ -188,14 +188,14 @@ func (c *Catalogue) Profile(name events.ProfileName) (*Work, error) {
 // Directory resolves dir's links, provided that it then is exactly one of the directories on offer.
 func (c *Catalogue) Directory(dir string) (string, error) {
 	real, err := filepath.EvalSymlinks(dir)
-	if err == nil && filepath.IsAbs(real) {
-		for _, offered := range c.Directories {
-			if resolved, _ := filepath.EvalSymlinks(offered); resolved == real {
-				return real, nil
-			}
-		}
+	listed := slices.Contains(c.Directories, dir)
+	leadsThere := func(offered string) bool {
+		resolved, _ := filepath.EvalSymlinks(offered)
+		return resolved == real
 	}
-	if slices.Contains(c.Directories, dir) {
+	if err == nil && (listed || slices.ContainsFunc(c.Directories, leadsThere)) {
+		return real, nil
+	} else if listed {
 		return "", events.Problemf(events.Invalid, "dir", "cannot be used: %v", err).Try("create or mount it")
 	}
 	return "", events.Problemf(events.Invalid, "dir", "host %s does not offer %.200q", c.ID, dir).Try("add it under directories in the host's file")

@@ -22,7 +22,9 @@ const (
 	idleTime = 90 * time.Second
 	// leftoverGrace is between TERM and KILL for a command whose keeper is gone.
 	leftoverGrace = 5 * time.Second
-	retryPause    = 20 * time.Millisecond
+	// hangUpTime keeps a keeper that is stuck from holding up the daemon's exit.
+	hangUpTime = 2 * time.Second
+	retryPause = 20 * time.Millisecond
 )
 
 // Supervisor is the daemon's side of the keeper. Its methods do not block.
@@ -248,6 +250,7 @@ func (s *Supervisor) greet(greeting hello, conn *net.UnixConn) {
 	s.done.Go(func() {
 		sendAll(gob.NewEncoder(conn), toSend)
 		_ = conn.CloseWrite()
+		_ = conn.SetReadDeadline(time.Now().Add(hangUpTime))
 	})
 	s.toSend = toSend
 	toSend.Put(s.unsent...)
