@@ -1,10 +1,14 @@
 package api_test
 
 import (
+	"context"
 	"encoding/json"
+	"maps"
 	"mime"
 	"net/http"
+	"net/http/httptest"
 	"os"
+	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
@@ -13,6 +17,9 @@ import (
 	"testing"
 
 	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/belfry/belfry/engine/api/client"
+	"github.com/belfry/belfry/events"
 )
 
 // description is the OpenAPI document as a server sends it.
@@ -118,10 +125,49 @@ func TestManualListsRealRoutesWithTheirRoles(t *testing.T) {
 }
 
 func (d *description) patterns() []string {
-	var patterns []string
-	for pattern := range d.operations {
-		patterns = append(patterns, pattern)
+	return slices.Sorted(maps.Keys(d.operations))
+}
+
+func TestEachClientMethodCallsARoute(t *testing.T) {
+	d := start(t).described()
+	requests := make(chan string, 100)
+	recorder := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, pattern := d.router.Handler(r)
+		requests <- pattern
+		http.NotFound(w, r)
+	}))
+	defer recorder.Close()
+	api := must(client.New(client.Config{URL: recorder.URL}))
+	defer api.Close()
+	known := map[reflect.Type]reflect.Value{
+		reflect.TypeFor[context.Context](): reflect.ValueOf(t.Context()),
+		reflect.TypeFor[events.Route]():    reflect.ValueOf(events.Route{Method: "POST", Path: "/a"}),
 	}
-	slices.Sort(patterns)
-	return patterns
+	for method, call := range reflect.ValueOf(api).Methods() {
+		if method.Name == "Close" {
+			continue
+		}
+		if result := callWith(call, known); result.Kind() == reflect.Func {
+			for range result.Seq2() {
+				break // An iterator makes its request when it is first asked.
+			}
+		}
+		if len(requests) != 1 || <-requests == "" {
+			t.Fatalf("%s did not make one request, of a route that exists", method.Name)
+		}
+	}
+}
+
+// callWith passes the known values, and zero for the rest. It returns the last result.
+func callWith(call reflect.Value, known map[reflect.Type]reflect.Value) reflect.Value {
+	var arguments []reflect.Value
+	for parameter := range call.Type().Ins() {
+		argument, given := known[parameter]
+		if !given {
+			argument = reflect.Zero(parameter)
+		}
+		arguments = append(arguments, argument)
+	}
+	results := call.Call(arguments)
+	return results[len(results)-1]
 }

@@ -26,6 +26,8 @@ func TestProjectsAndSettings(t *testing.T) {
 		t.Errorf("the refusal repeats the address: %s", p.Detail)
 	}
 	same(t, "locks", must(c.client().Locks(t.Context(), "alpha", wire.Paging{})).Items, []wire.Lock{{Name: "db", Count: 2, Holders: []wire.LockUser{}, Waiters: []wire.LockUser{}}})
+	cleared := must(c.client().PatchSettings(t.Context(), "alpha", events.SettingsPatch{Alerts: &[]events.AlertSink{}}))
+	same(t, "alerts and locks once alerts are cleared", []int{len(cleared.Alerts), len(cleared.Locks)}, []int{0, 1})
 
 	same(t, "who paused", must(c.client().PauseProject(t.Context(), "alpha")).Paused.By, "admin")
 	same(t, "pause after resuming", must(c.client().ResumeProject(t.Context(), "alpha")).Paused, nil)

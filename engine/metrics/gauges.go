@@ -78,19 +78,19 @@ func (m *Metrics) standing(ctx context.Context, audience Audience) *gauges {
 		g.add("belfry_firing_held", "Whether firing is held.", oneIf(state.Hold != nil))
 		g.addFleet(state, names)
 	})
-	for _, name := range names {
-		if m.recall(ctx, name) != nil {
-			break
+	// Each turn at the state's lock may wait for a commit, and each holds up the next.
+	const projectsAtATime = 20
+	for some := range slices.Chunk(names, projectsAtATime) {
+		for _, name := range some {
+			if m.recall(ctx, name) != nil {
+				return g
+			}
 		}
-		m.work.mu.Lock()
-		counted := m.work.of(name)
-		lastSuccess, watched := counted.lastSuccess, slices.Collect(maps.Keys(counted.watched))
-		m.work.mu.Unlock()
-		g.add("belfry_last_success_timestamp_seconds", "When a run of any of the project's schedules last succeeded; 0 for never.",
-			unixOrZero(lastSuccess), projectLabel, string(name))
 		_ = m.node.ReadLocal(ctx, func(state *projections.State) {
-			if p := state.Projects[name]; p != nil {
-				g.addProject(p, watched)
+			m.work.mu.Lock()
+			defer m.work.mu.Unlock()
+			for _, name := range some {
+				g.addProject(state.Projects[name], m.work.of(name))
 			}
 		})
 	}
@@ -125,14 +125,16 @@ func (m *Metrics) recall(ctx context.Context, name events.ProjectName) error {
 	return nil
 }
 
-func (g *gauges) addProject(p *projections.Project, watched []events.ScheduleName) {
+func (g *gauges) addProject(p *projections.Project, counted *project) {
 	name := string(p.Name)
+	g.add("belfry_last_success_timestamp_seconds", "When a run of any of the project's schedules last succeeded; 0 for never.",
+		unixOrZero(counted.lastSuccess), projectLabel, name)
 	g.add("belfry_schedules", "Schedules.", float64(p.ScheduleCount()), projectLabel, name)
 	g.add("belfry_schedules_troubled", "Schedules with a standing alert.", float64(p.TroubledCount()), projectLabel, name)
 	g.add("belfry_project_paused", "Whether the project is paused.", oneIf(p.Paused != nil), projectLabel, name)
 	g.add("belfry_runs_live", "Runs that have not finished.", float64(p.RunCount()), projectLabel, name)
 	g.add("belfry_alerts_failing", "Whether the latest attempt to deliver an alert failed.", oneIf(p.Alerts.Trouble != "" && len(p.Settings.Alerts) > 0), projectLabel, name)
-	for _, scheduleName := range watched {
+	for scheduleName := range counted.watched {
 		if s := p.Schedule(scheduleName); s != nil {
 			labels := []string{projectLabel, name, "schedule", string(s.Name)}
 			g.add("belfry_schedule_last_success_timestamp_seconds", "When a schedule that expects a success last had one; 0 for never.", unixOrZero(s.LastSuccessAt), labels...)
