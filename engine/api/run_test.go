@@ -2,6 +2,7 @@ package api_test
 
 import (
 	"bufio"
+	"errors"
 	"io"
 	"slices"
 	"strings"
@@ -117,7 +118,7 @@ func TestLogsAreFollowedUntilTheEndOrARevocation(t *testing.T) {
 
 	c.want(204, "DELETE /projects/default/tokens/"+issued.text("id"))
 	rest, err := io.ReadAll(leaver)
-	if err != io.ErrUnexpectedEOF || len(rest) > 0 {
+	if !errors.Is(err, io.ErrUnexpectedEOF) || len(rest) > 0 {
 		t.Errorf("after the revocation came %q, %v", rest, err)
 	}
 	host.openGate(t)

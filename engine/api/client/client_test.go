@@ -71,7 +71,8 @@ func TestAWriteMovesOnOnlyIfItWasNotTaken(t *testing.T) {
 	} {
 		_, err := connect(t, real.Token, first.address, real.URL).CreateProject(t.Context(), name)
 		_, missing := connect(t, real.Token, real.URL).Project(t.Context(), name)
-		if first.movesOn && (err != nil || missing != nil) || !first.movesOn && !(wire.Is(err, wire.OutcomeUnknown) && wire.Is(missing, events.NotFound)) {
+		movedOn, stopped := err == nil && missing == nil, wire.Is(err, wire.OutcomeUnknown) && wire.Is(missing, events.NotFound)
+		if movedOn != first.movesOn || stopped == first.movesOn {
 			t.Errorf("%s: the write gave %v, and the second server says %v", name, err, missing)
 		}
 	}
