@@ -123,7 +123,7 @@ func (n *Node) checkJournal(ctx context.Context) []doctor.Check {
 		replicas = doctor.Warn(doctor.Replicas, "of %d replicas, these are behind or out of reach: %s", info.Replicas, firstFew(behind)).
 			Try("start or replace them before another is lost")
 	case info.Replicas == 1 && !n.config.Sole:
-		replicas = doctor.Warn(doctor.Replicas, "the journal has one replica").Try("raise its replicas to three in NATS")
+		replicas = doctor.Warn(doctor.Replicas, "the journal has one replica").Try("back it up, and restore it with --replicas 3")
 	case info.Replicas == 1:
 		replicas = doctor.Pass(doctor.Replicas, "one, as this server stands alone; keep backups")
 	}

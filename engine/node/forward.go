@@ -19,6 +19,10 @@ const (
 	moreHeader  = "Belfry-More"
 	partSize    = 512 << 10
 	partTimeout = time.Minute
+	maxParts    = 256
+
+	// noResponders is the status with which NATS answers a request that nobody took.
+	noResponders = "503"
 )
 
 func commandSubject(node events.NodeName) string { return "belfry.node.command." + string(node) }
@@ -86,12 +90,13 @@ func (a answer) err() error {
 
 // forward has another node run an encoded command. It returns errNotLeading if it is safe to try again.
 func (n *Node) forward(ctx context.Context, leader *leadership, command []byte) ([]byte, error) {
-	replies, err := n.config.Conn.SubscribeSync(n.config.Conn.NewInbox())
+	replies := make(chan *nats.Msg, maxParts)
+	inbox, err := n.config.Conn.ChanSubscribe(n.config.Conn.NewInbox(), replies)
 	if err != nil {
 		return nil, errNotLeading
 	}
-	defer replies.Unsubscribe() //nolint:errcheck // It fails only on a closed connection.
-	if n.sendParts(commandSubject(leader.node), replies.Subject, command) != nil {
+	defer inbox.Unsubscribe() //nolint:errcheck // It fails only on a closed connection.
+	if n.sendParts(commandSubject(leader.node), inbox.Subject, command) != nil {
 		return nil, errNotLeading
 	}
 	var reply assembly
@@ -99,18 +104,19 @@ func (n *Node) forward(ctx context.Context, leader *leadership, command []byte) 
 	for whole == nil {
 		// Once another has been elected, an answer that has not come is not coming.
 		deposed := n.leader.Load().term != leader.term
-		wait, cancel := context.WithTimeout(ctx, stallLimit)
-		m, err := replies.NextMsgWithContext(wait)
-		cancel()
-		switch {
-		case err == nil:
-			whole, err = reply.add(m)
-		case errors.Is(err, nats.ErrNoResponders):
-			return nil, errNotLeading
-		case ctx.Err() == nil && !deposed && errors.Is(err, context.DeadlineExceeded):
-			continue
-		}
-		if err != nil {
+		select {
+		case m := <-replies:
+			if m.Header.Get("Status") == noResponders {
+				return nil, errNotLeading
+			}
+			if whole, err = reply.add(m); err != nil {
+				return nil, ErrOutcomeUnknown
+			}
+		case <-time.After(stallLimit):
+			if deposed {
+				return nil, ErrOutcomeUnknown
+			}
+		case <-ctx.Done():
 			return nil, ErrOutcomeUnknown
 		}
 	}

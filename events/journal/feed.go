@@ -40,15 +40,15 @@ type Feed struct {
 
 // OpenFeed finds or creates the feed on subjects. The subject of each event comes from subject.
 func (j *Journal) OpenFeed(ctx context.Context, subjects string, subject func(line []byte) string) (*Feed, error) {
-	f := &Feed{journal: j, stream: stream{j.stream.js, FeedStream}, subject: subject}
+	f := &Feed{journal: j, stream: stream{j.stream.js, FeedStream, j.stream.replicas}, subject: subject}
 	f.message.Header = nats.Header{jetstream.ExpectedLastSeqHeader: {""}}
-	return f, f.stream.ensure(ctx, withoutFsync(jetstream.StreamConfig{
+	return f, f.stream.ensure(ctx, jetstream.StreamConfig{
 		Description: "Belfry's public feed: each committed event, for a week",
 		Subjects:    []string{subjects},
-		Replicas:    j.replicas,
+		PersistMode: withoutFsync(j.stream.replicas),
 		MaxAge:      feedMaxAge,
 		MaxBytes:    feedMaxBytes,
-	}))
+	})
 }
 
 // Position is the last commit that the feed has taken in.

@@ -33,7 +33,6 @@ var (
 // Journal is the live journal. Its methods wait for JetStream through elections and outages, until their context ends.
 type Journal struct {
 	stream   stream
-	replicas int
 	restored uint64
 }
 
@@ -51,7 +50,7 @@ func Open(ctx context.Context, conn *nats.Conn, replicas int) (*Journal, error) 
 
 func attach(conn *nats.Conn, replicas int) (*Journal, error) {
 	js, err := jetstream.New(conn)
-	return &Journal{stream: stream{js, Stream}, replicas: replicas}, err
+	return &Journal{stream: stream{js, Stream, replicas}}, err
 }
 
 func (j *Journal) config() jetstream.StreamConfig {
@@ -59,8 +58,7 @@ func (j *Journal) config() jetstream.StreamConfig {
 		Description: "Belfry's journal: the only record of what happened",
 		Subjects:    []string{appendSubject},
 		RePublish:   &jetstream.RePublish{Source: appendSubject, Destination: storedSubject},
-		Replicas:    j.replicas,
-		Compression: jetstream.S2Compression,
+		Compression: blockCompression(j.stream.replicas),
 		Discard:     jetstream.DiscardNew,
 		DenyDelete:  true,
 	}
@@ -111,7 +109,7 @@ func (j *Journal) Append(ctx context.Context, head Head, at time.Time, writer st
 }
 
 func (j *Journal) put(ctx context.Context, m Message) error {
-	_, err := j.stream.js.Publish(ctx, appendSubject, m.Raw, jetstream.WithExpectLastSequence(m.Seq-1), jetstream.WithRetryAttempts(0))
+	_, err := j.stream.js.Publish(ctx, appendSubject, j.stream.pack(m.Raw), jetstream.WithExpectLastSequence(m.Seq-1), jetstream.WithRetryAttempts(0))
 	if !hasCode(err, jetstream.JSErrCodeStreamWrongLastSequence) {
 		return err
 	}

@@ -88,16 +88,16 @@ type Output struct{ stream stream }
 
 // OpenOutput finds or creates the output stream.
 func (j *Journal) OpenOutput(ctx context.Context) (*Output, error) {
-	o := &Output{stream{j.stream.js, OutputStream}}
-	return o, o.stream.ensure(ctx, withoutFsync(jetstream.StreamConfig{
+	o := &Output{stream{j.stream.js, OutputStream, j.stream.replicas}}
+	return o, o.stream.ensure(ctx, jetstream.StreamConfig{
 		Description: "What Belfry's runs printed, for thirty days",
 		Subjects:    []string{outputSubject},
 		RePublish:   &jetstream.RePublish{Source: outputSubject, Destination: outputStoredSubject, HeadersOnly: true},
-		Replicas:    j.replicas,
-		Compression: jetstream.S2Compression,
+		PersistMode: withoutFsync(j.stream.replicas),
+		Compression: blockCompression(j.stream.replicas),
 		MaxAge:      outputMaxAge,
 		MaxBytes:    outputMaxBytes,
-	}))
+	})
 }
 
 // Append stores a record and returns its sequence. Calls may overlap.
@@ -107,7 +107,7 @@ func (o *Output) Append(ctx context.Context, r Record) (seq uint64, err error) {
 		return 0, err
 	}
 	err = persist(ctx, func(ctx context.Context) error {
-		ack, err := o.stream.js.Publish(ctx, outputSubject, data, jetstream.WithRetryAttempts(0))
+		ack, err := o.stream.js.Publish(ctx, outputSubject, o.stream.pack(data), jetstream.WithRetryAttempts(0))
 		if err == nil {
 			seq = ack.Sequence
 		}

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/klauspost/compress/s2"
+	"github.com/nats-io/nats.go/jetstream"
 	"pgregory.net/rapid"
 )
 
@@ -135,12 +137,27 @@ func TestAnExportSurvivesWhatEditorsAdd(t *testing.T) {
 	}
 }
 
+func TestReplicatedStreamsCompressMessagesAndNeverBlocks(t *testing.T) {
+	j := &Journal{stream: stream{replicas: 3}}
+	_, raws := sealAll(200, 1, 100)
+	for _, raw := range raws {
+		if packed := j.stream.pack(raw); len(packed) > min(len(raw), 4000) || !bytes.Equal(unpack(packed), raw) {
+			t.Errorf("%d bytes are stored as %d", len(raw), len(packed))
+		}
+	}
+	if j.config().Compression != jetstream.NoCompression {
+		t.Error("NATS would compress the blocks of a replicated journal")
+	}
+}
+
 func FuzzParseMessage(f *testing.F) {
 	_, raws := sealAll(3, 0, 1, 3)
 	for _, raw := range raws {
 		f.Add(raw)
+		f.Add(append([]byte{packedMark}, s2.Encode(nil, raw)...))
 	}
 	f.Fuzz(func(t *testing.T, raw []byte) {
+		raw = unpack(raw)
 		m, err := ParseMessage(raw)
 		if _, whole, chainErr := NewChainAfter(m.Seq - 1).Add(raw); err != nil && (whole || chainErr == nil) {
 			t.Fatalf("the chain took a message that does not parse: %v", err)

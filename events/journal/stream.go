@@ -82,8 +82,9 @@ func unanswered(err error) bool {
 // stream reads one JetStream stream by sequence. It uses direct gets and no consumer, since
 // a consumer lives on one replica and stalls for seconds when that replica is lost.
 type stream struct {
-	js   jetstream.JetStream
-	name string
+	js       jetstream.JetStream
+	name     string
+	replicas int
 }
 
 type stored struct {
@@ -133,25 +134,31 @@ func (s stream) fetch(ctx context.Context, seq uint64, limit int) ([]stored, err
 func (s stream) get(ctx context.Context, start string, limit int) (batch []stored, err error) {
 	conn := s.js.Conn()
 	err = persist(ctx, func(ctx context.Context) error {
-		replies, err := conn.SubscribeSync(conn.NewInbox())
+		// SubscribeSync would allocate room for 65,536 replies.
+		replies := make(chan *nats.Msg, limit+1)
+		inbox, err := conn.ChanSubscribe(conn.NewInbox(), replies)
 		if err != nil {
 			return err
 		}
-		defer replies.Unsubscribe() //nolint:errcheck // It fails only on a closed connection.
+		defer inbox.Unsubscribe() //nolint:errcheck // It fails only on a closed connection.
 		request := fmt.Appendf(nil, `{%s,"batch":%d,"max_bytes":%d}`, start, limit, readBatchBytes)
-		if err := conn.PublishRequest("$JS.API.DIRECT.GET."+s.name, replies.Subject, request); err != nil {
+		if err := conn.PublishRequest("$JS.API.DIRECT.GET."+s.name, inbox.Subject, request); err != nil {
 			return err
 		}
 		for len(batch) < limit {
-			reply, err := replies.NextMsgWithContext(ctx)
-			if err != nil {
+			var reply *nats.Msg
+			select {
+			case reply = <-replies:
+			case <-ctx.Done():
 				if len(batch) > 0 {
-					break
+					return nil
 				}
-				return err
+				return ctx.Err()
 			}
 			switch status := reply.Header.Get("Status"); status {
 			case "":
+			case "503":
+				return nats.ErrNoResponders
 			case "204", "404": // The end of the batch; nothing stored from seq on.
 				return nil
 			default:
@@ -161,7 +168,7 @@ func (s stream) get(ctx context.Context, start string, limit int) (batch []store
 			if err != nil {
 				return fmt.Errorf("read %s: %w", s.name, err)
 			}
-			batch = append(batch, stored{at, reply.Data})
+			batch = append(batch, stored{at, unpack(reply.Data)})
 		}
 		return nil
 	})
@@ -229,7 +236,7 @@ func (s stream) between(ctx context.Context, after, last uint64) iter.Seq2[store
 func (s stream) watch(subject string, stored func(seq uint64, data []byte)) (stop func(), err error) {
 	subscription, err := s.js.Conn().Subscribe(subject, func(m *nats.Msg) {
 		if seq, err := strconv.ParseUint(m.Header.Get(jetstream.SequenceHeader), 10, 64); err == nil {
-			stored(seq, m.Data)
+			stored(seq, unpack(m.Data))
 		}
 	})
 	return func() { _ = subscription.Unsubscribe() }, err
@@ -266,7 +273,7 @@ func (s stream) dropBefore(ctx context.Context, cutoff time.Time) error {
 
 // ensure creates the stream unless it exists. An existing one keeps its settings, which an operator may have tuned.
 func (s stream) ensure(ctx context.Context, config jetstream.StreamConfig) error {
-	config.Name, config.Storage, config.AllowDirect = s.name, jetstream.FileStorage, true
+	config.Name, config.Replicas, config.Storage, config.AllowDirect = s.name, s.replicas, jetstream.FileStorage, true
 	err := persist(ctx, func(ctx context.Context) error {
 		_, err := s.js.Stream(ctx, s.name)
 		if errors.Is(err, jetstream.ErrStreamNotFound) {
@@ -281,9 +288,9 @@ func (s stream) ensure(ctx context.Context, config jetstream.StreamConfig) error
 }
 
 // withoutFsync exempts a stream from an fsync a message. Replicated streams group their writes already.
-func withoutFsync(config jetstream.StreamConfig) jetstream.StreamConfig {
-	if config.Replicas <= 1 {
-		config.PersistMode = jetstream.AsyncPersistMode
+func withoutFsync(replicas int) jetstream.PersistModeType {
+	if replicas > 1 {
+		return jetstream.DefaultPersistMode
 	}
-	return config
+	return jetstream.AsyncPersistMode
 }

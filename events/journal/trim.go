@@ -56,7 +56,7 @@ func (j *Journal) putBase(ctx context.Context, snapshot *Snapshot) (bucket jetst
 	err = persist(ctx, func(ctx context.Context) (err error) {
 		if bucket, err = j.stream.js.ObjectStore(ctx, baseBucket); errors.Is(err, jetstream.ErrBucketNotFound) {
 			bucket, err = j.stream.js.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{
-				Bucket: baseBucket, Description: "The state that Belfry's trimmed journal starts from", Replicas: j.replicas,
+				Bucket: baseBucket, Description: "The state that Belfry's trimmed journal starts from", Replicas: j.stream.replicas,
 			})
 		}
 		return err
