@@ -15,6 +15,8 @@ import (
 type story struct {
 	wire.Story
 	Problem string
+	// Unfolded shows its lines from the start.
+	Unfolded bool
 }
 
 func (v *visit) storyOf(query wire.WhyQuery) story {

@@ -30,7 +30,7 @@ const cardsInColumn = 12
 func (v *visit) board() error {
 	columns := []column{
 		{standing: standing{idle, "Open"}, status: events.CardOpen},
-		{standing: standing{waiting, "Waiting for a machine"}, status: events.CardWaiting},
+		{standing: standing{waiting, "Waiting"}, status: events.CardWaiting},
 		{standing: standing{busy, "Claimed"}, status: events.CardHeld},
 		{standing: standing{good, "Done"}, status: events.CardDone},
 		{standing: standing{bad, "Failed"}, status: events.CardFailed},

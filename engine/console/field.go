@@ -23,6 +23,9 @@ type field struct {
 	Code, Full, Fixed bool
 }
 
+// HasLines reports a value that a one-line control would change.
+func (f *field) HasLines() bool { return strings.ContainsAny(f.Value, "\r\n") }
+
 type option struct{ Value, Label string }
 
 // fieldFuncs build a field in a pipeline: field "name" "Label" .Value | hint "...".

@@ -26,7 +26,7 @@ type graph struct {
 }
 
 const (
-	nodeWidth, nodeHeight = 156, 48
+	nodeWidth, nodeHeight = 176, 48
 	columnGap, rowGap     = 40, 14
 	// mostGraphed is where a picture stops being easier to read than a list.
 	mostGraphed = 60

@@ -63,6 +63,7 @@ func (v *visit) run() error {
 		Run: run, Repeatable: run.Cause != events.CauseHostSchedule && run.Cause != events.CauseLaunch,
 		Graph: v.runGraph(run), Shown: v.stepRows(run), Attempts: v.attempts(run), Story: v.storyOf(wire.WhyQuery{Name: string(run.ID)}),
 	}
+	page.Story.Unfolded = true
 	if asked := textOf[events.StepID](v.form, "step"); slices.ContainsFunc(run.Steps, func(s wire.Step) bool { return s.ID == asked }) {
 		page.LogStep = asked
 	}
@@ -89,6 +90,9 @@ func (v *visit) stepRows(run wire.Run) (rows []stepRow) {
 	}
 	for _, step := range steps {
 		row := stepRow{Step: step, Remedy: remedyFor(step.Reason)}
+		if len(run.Steps) == 1 && step.Message == run.Message {
+			row.Message = "" // It heads the page.
+		}
 		if len(run.Steps) > 1 && step.Dispatch != "" {
 			row.OutputLink = "runs/" + string(run.ID) + "?" + url.Values{"step": {string(step.ID)}}.Encode() + "#output-panel"
 		}

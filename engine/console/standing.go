@@ -96,7 +96,7 @@ func scheduleStanding(s wire.Schedule) standing {
 	case len(s.Alerts) > 0:
 		return standing{bad, cmp.Or(alertWords[s.Alerts[0].Kind], "In trouble")}
 	case s.ActiveRuns > 0:
-		return standing{busy, "Run going"}
+		return standing{busy, "In progress"}
 	case s.RetryAttempt > 0:
 		return standing{waiting, "Retrying"}
 	case !s.Enabled:

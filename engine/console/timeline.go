@@ -150,7 +150,7 @@ func (v *visit) drawPast(l *lane, window axis, runs wire.Page[wire.Run]) {
 			continue
 		}
 		is := runStanding(run)
-		mark := fire{Run: run.ID, Tone: is.Tone, At: window.at(run.StartedAt), Width: "3", Height: cmp.Or(barHeights[is.Tone], usualHeight)}
+		mark := fire{Run: run.ID, Tone: is.Tone, At: window.at(run.StartedAt), Width: "2.5", Height: cmp.Or(barHeights[is.Tone], usualHeight)}
 		mark.Top = (laneHeight - mark.Height) / 2
 		mark.Title = is.Word + " · " + wallClock(run.StartedAt, v.Now, v.Zone) + " · " + words.Duration(end.Sub(run.StartedAt))
 		if width := window.at(end) - mark.At; width > narrowest {

@@ -8,7 +8,9 @@ import (
 	"html/template"
 	"net/url"
 	"reflect"
+	"regexp"
 	"strings"
+	"sync"
 	"time"
 	"unicode"
 	"unicode/utf8"
@@ -112,9 +114,11 @@ func sentence(text string) string {
 	return string(unicode.ToUpper(first)) + text[size:]
 }
 
-// prose escapes a message, sets what is in backticks as code, and has its times shown in the viewer's zone.
+var runIDs = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(run [0-9a-f]{8})(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}`) })
+
+// prose escapes a message, shortens runs' ids, sets what is in backticks as code, and has times shown in the viewer's zone.
 func prose(text string) template.HTML {
-	parts := strings.Split(template.HTMLEscapeString(text), "`")
+	parts := strings.Split(template.HTMLEscapeString(runIDs().ReplaceAllString(text, "$1")), "`")
 	for i := 1; i < len(parts); i += 2 {
 		if i == len(parts)-1 {
 			parts[i] = "`" + parts[i]

@@ -1,6 +1,6 @@
 // Sends forms without leaving the page, so that a refusal appears beside its field and nothing typed is lost.
 
-import { refresh } from "./live.js";
+import { refresh, suspend } from "./live.js";
 import { writeTimes } from "./time.js";
 
 const unsaved = new Set();
@@ -41,9 +41,11 @@ function clearProblem(form) {
   }
 }
 
+const inWords = ({ field, rule, remedy }) => (field ? `${field}: ` : "") + rule + (remedy ? `; ${remedy}` : "");
+
 function showProblem(form, { field, rule, remedy }) {
   const control = controlFor(form, field);
-  const text = [control || !field ? rule : `${field}: ${rule}`, remedy].filter(Boolean).join("; ");
+  const text = inWords({ field: control ? "" : field, rule, remedy });
   const place = control?.closest(".field") ?? form.querySelector("[data-problem]");
   if (!place) return toast(text, "bad");
   const message = Object.assign(element("p", "problem", text[0].toUpperCase() + text.slice(1)), { id: "problem", role: "alert" });
@@ -87,15 +89,18 @@ async function submit(form) {
   const address = form.getAttribute("action"), body = values(form), question = form.dataset.confirm;
   if (form.ariaBusy || question && !await confirmed(question, form.querySelector("button").textContent)) return;
   form.ariaBusy = "true";
+  // A page must not redraw itself as missing while it is being deleted.
+  suspend();
   const answer = await post(address, body);
-  form.ariaBusy = null;
-  clearProblem(form);
-  if (answer.problem) return showProblem(form, answer.problem);
-  unsaved.delete(form);
   if (answer.location) {
+    unsaved.delete(form);
     sessionStorage.notice = answer.notice ?? "";
     return location.assign(answer.location);
   }
+  form.ariaBusy = null;
+  refresh();
+  clearProblem(form);
+  if (answer.problem) return showProblem(form, answer.problem);
   form.closest("dialog")?.close();
   form.reset();
   if (answer.notice) toast(answer.notice);
@@ -103,7 +108,6 @@ async function submit(form) {
     fill(document.getElementById("result"), answer.html);
     document.getElementById("result").showModal();
   }
-  refresh();
 }
 
 // A fieldset with data-when="name=a,b" is part of its form only while that control has one of those values.
@@ -121,7 +125,7 @@ async function preview(form) {
   const { html, problem } = await asked;
   if (panel.asked !== asked) return;
   if (html) fill(panel, html);
-  else panel.replaceChildren(element("p", "problem", [problem.rule, problem.remedy].filter(Boolean).join("; ")));
+  else panel.replaceChildren(element("p", "problem", inWords(problem)));
 }
 
 function filter(form) {
@@ -185,6 +189,8 @@ export function handleForms() {
       if (button) act(button);
     }
   });
+  // The Back button may restore a page whose form had been sent.
+  addEventListener("pageshow", () => document.querySelectorAll("form[aria-busy]").forEach((form) => (form.ariaBusy = null)));
   addEventListener("beforeunload", (event) => unsaved.size && event.preventDefault());
   document.getElementById("zones")?.append(...Intl.supportedValuesOf("timeZone").map((zone) => new Option("", zone)));
   document.querySelectorAll("form:not(dialog form)").forEach(prepare);

@@ -73,6 +73,8 @@ function morph(old, next) {
 
 function show(html) {
   const page = new DOMParser().parseFromString(html, "text/html");
+  // The viewer has signed in elsewhere, as someone who cannot see this project.
+  if (!page.getElementById("pulse")) return location.reload();
   const focused = document.activeElement;
   setClock(page);
   writeTimes(page);
@@ -107,10 +109,9 @@ async function ask(after, signal) {
 }
 
 async function watch(after, signal) {
-  while (!signal.aborted && !document.hidden) {
+  while (!signal.aborted && !document.hidden && document.documentElement.hasAttribute("data-live")) {
     try {
       await ask(after, signal);
-      if (!document.documentElement.hasAttribute("data-live")) return;
       await pause(shortestGap, signal);
       while (held() && !signal.aborted) {
         report("wait", "Held");
@@ -126,18 +127,18 @@ async function watch(after, signal) {
   }
 }
 
-// refresh draws the page again at once, or with a sequence, when the journal has moved past it.
+// refresh draws a live page again at once, or with a sequence, when the journal has moved past it.
 export function refresh(after = "") {
   asking.abort();
   asking = new AbortController();
   watch(after, asking.signal);
 }
 
+export const suspend = () => asking.abort();
+
 export function stayLive() {
-  const root = document.documentElement;
-  const live = () => root.hasAttribute("data-live");
-  if (live()) refresh(root.dataset.seq);
+  refresh(document.documentElement.dataset.seq);
   // A hidden tab asks for nothing, which leaves the browser's few connections to the others.
-  document.addEventListener("visibilitychange", () => live() && refresh());
-  addEventListener("pagehide", () => asking.abort());
+  document.addEventListener("visibilitychange", () => refresh());
+  addEventListener("pagehide", suspend);
 }

@@ -3,19 +3,22 @@
 import { pause } from "./live.js";
 
 const mostCharacters = 500_000;
+const stepHeading = /^(==> .* <==)$/m;
 const terminalCodes = /\x1b\[[0-9;?]*[A-Za-z]/g;
 
 function append(panel, text) {
   const atEnd = panel.scrollHeight - panel.scrollTop - panel.clientHeight < 24;
-  panel.append(text.replace(terminalCodes, "").slice(-mostCharacters));
+  text.replace(terminalCodes, "").split(stepHeading).forEach((part, index) => {
+    if (part) panel.append(index % 2 ? Object.assign(document.createElement("span"), { textContent: part }) : part);
+  });
   let extra = panel.textContent.length - mostCharacters;
-  if (extra >= 0) document.getElementById("output-cut").hidden = false;
+  if (extra > 0 || text.length === mostCharacters) document.getElementById("output-cut").hidden = false;
   while (extra > 0) {
     const oldest = panel.firstChild;
-    const cut = Math.min(extra, oldest.length);
-    oldest.deleteData(0, cut);
-    if (!oldest.length) oldest.remove();
-    extra -= cut;
+    const { textContent } = oldest;
+    if (textContent.length > extra) oldest.textContent = textContent.slice(extra);
+    else oldest.remove();
+    extra -= textContent.length;
   }
   if (atEnd) panel.scrollTop = panel.scrollHeight;
 }

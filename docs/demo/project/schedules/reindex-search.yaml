@@ -1,0 +1,3 @@
+description: Takes longer than its interval, so every other fire is skipped
+trigger: {kind: interval, every_secs: 40}
+target: {kind: script, name: ops/reindex}

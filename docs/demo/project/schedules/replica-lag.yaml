@@ -1,0 +1,3 @@
+trigger: {kind: interval, every_secs: 15}
+target: {kind: profile, name: replica-lag}
+catch_up: false

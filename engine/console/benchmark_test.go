@@ -1,0 +1,93 @@
+package console_test
+
+import (
+	"cmp"
+	"flag"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/belfry/belfry/engine"
+	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/engine/node"
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/trigger"
+	"github.com/belfry/belfry/hostd/config"
+)
+
+var (
+	scheduleCount = flag.Int("schedules", 100_000, "how many schedules BenchmarkPages makes")
+	runCount      = flag.Int("runs", 1_000_000, "how many runs BenchmarkPages makes")
+)
+
+func jobName(n int) events.ScheduleName { return events.ScheduleName(fmt.Sprintf("job-%07d", n)) }
+
+// times calls work many at once, so that the server commits in batches.
+func times(count int, work func(n int) error) {
+	var group errgroup.Group
+	group.SetLimit(1000)
+	for n := range count {
+		group.Go(func() error { return work(n) })
+	}
+	must(0, group.Wait())
+}
+
+// fill makes its runs for real, on a host that calls a local receiver.
+func (w *world) fill(schedules, runs int) {
+	receiver := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	w.t.Cleanup(receiver.Close)
+	w.join("worker", map[events.ProfileName]config.Profile{"ping": {HTTP: &config.HTTP{URL: receiver.URL}}})
+	create := func(n int, when trigger.Trigger) error {
+		draft := yearly(jobName(n), profile("ping"))
+		draft.Trigger, draft.OnOverlap = when, new(events.OverlapParallel)
+		_, err := node.Submit(w.ctx, w.Node, "bench", engine.CreateSchedule{Project: project, Draft: draft})
+		return err
+	}
+	// Each is due daily, some hours from now, so that the timeline has coming fires and none falls in the measurement.
+	times(schedules, func(n int) error {
+		return create(n, trigger.Trigger{Kind: trigger.Cron, Cron: fmt.Sprintf("%d %d * * *", n%60, (time.Now().UTC().Hour()+3+n%20)%24)})
+	})
+	settle := func() {
+		w.eventually("the runs finish", func() bool { return must(w.api.Project(w.ctx, project)).LiveRuns <= 1 })
+	}
+	const wave, busy = 5000, 20
+	for made := 0; made < runs; made += wave {
+		times(min(wave, runs-made), func(n int) error {
+			// Half of the runs belong to a few schedules, which gives those a long history.
+			name := jobName((made + n) / 2 % []int{busy, schedules}[n%2])
+			_, err := node.Submit(w.ctx, w.Node, "bench", engine.TriggerSchedule{ScheduleRef: engine.ScheduleRef{Project: project, Name: name}})
+			return err
+		})
+		settle()
+	}
+	// Only fires by the clock count toward lateness.
+	times(100, func(n int) error { return create(schedules+n, trigger.Trigger{Kind: trigger.Once, At: time.Now()}) })
+	settle()
+}
+
+// BenchmarkPages times each page over HTTP. Filling the server takes minutes at the default size.
+func BenchmarkPages(b *testing.B) {
+	w := newWorld(b)
+	paths := w.furnish()
+	w.fill(*scheduleCount, *runCount)
+	busy, last := string(jobName(0)), string(jobName(*scheduleCount-1))
+	run := must(w.api.Runs(w.ctx, project, wire.RunQuery{Schedule: jobName(0)})).Items[0]
+	paths = slices.DeleteFunc(paths, func(path string) bool { return strings.HasPrefix(path, "replay?") })
+	v := w.signedIn(w.Token)
+	for _, path := range append(paths,
+		"?span=7d", "schedules?cursor="+busy, "schedules?search="+last, "schedules?show=off", "schedules/"+busy, "schedules/"+last,
+		"runs?status=failed", "runs?schedule="+busy, "runs/"+string(run.ID), "audit?schedule="+last, "audit?run="+string(run.ID),
+	) {
+		b.Run(fmt.Sprintf("%.40s", cmp.Or(path, "overview")), func(b *testing.B) {
+			for b.Loop() {
+				v.page(path)
+			}
+		})
+	}
+}
