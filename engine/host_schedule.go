@@ -62,8 +62,10 @@ func (c SaveHostSchedule) save(e *Engine, h *projections.Host, was events.HostSc
 	if c.Cron != nil {
 		spec.Cron = strings.Join(strings.Fields(*c.Cron), " ")
 	}
-	if c.Dir != nil && *c.Dir != "" {
-		spec.Dir = path.Clean(*c.Dir)
+	if c.Dir != nil {
+		if spec.Dir = *c.Dir; spec.Dir != "" {
+			spec.Dir = path.Clean(spec.Dir)
+		}
 	}
 	isNew := was.Version == 0
 	// A schedule that the host has broken can always be switched off.

@@ -26,7 +26,8 @@ func (m *machine) holds(spec events.HostScheduleSpec) {
 
 func TestHostScheduleMustFitTheOffer(t *testing.T) {
 	w := newWorld(t)
-	hostWithSchedule(w)
+	_, ref, _ := hostWithSchedule(w)
+	refused(w, engine.SaveHostSchedule{HostScheduleRef: ref, Dir: new("")}, events.Invalid, "dir:")
 	refused(w, nightly("other", "/srv"), events.Invalid, "profile:")
 	refused(w, nightly("job", "/srv/below"), events.Invalid, "dir:")
 }
