@@ -2,8 +2,9 @@ package events
 
 import (
 	"bytes"
-	"encoding/json"
 	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // JSON is a user's JSON value, kept as text so that it is immutable, compares
@@ -39,39 +40,23 @@ func (j JSON) Canonical(mostBytes int) (JSON, error) {
 	if j == "" || j == EmptyObject {
 		return j, nil
 	}
-	var value any
-	decoder := json.NewDecoder(strings.NewReader(string(j)))
-	decoder.UseNumber()
-	if err := decoder.Decode(&value); err != nil || !json.Valid([]byte(j)) {
-		return "", Problemf(Invalid, "", "is not valid JSON").Try("check its quotes, commas and brackets")
+	value := jsontext.Value(j)
+	// Numbers keep their spelling: as floats, long ones would lose digits.
+	if err := value.Canonicalize(jsontext.CanonicalizeRawInts(false), jsontext.CanonicalizeRawFloats(false)); err != nil {
+		return "", Problemf(Invalid, "", "is not valid JSON: %s", strings.TrimPrefix(err.Error(), "jsontext: ")).Try("check its keys, quotes, commas and brackets")
 	}
-	if err := checkLength("", depth(value), MaxJSONDepth, "levels of nesting"); err != nil || value == nil {
-		return "", err
+	if value.Kind() == 'n' {
+		return "", nil
 	}
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
-		return "", err
-	}
-	canonical := JSON(bytes.TrimSpace(text.Bytes()))
-	return canonical, checkLength("", len(canonical), mostBytes, "bytes")
+	return JSON(value), first(checkLength("", len(value), mostBytes, "bytes"), checkLength("", depth(value), MaxJSONDepth, "levels of nesting"))
 }
 
-func depth(value any) (deepest int) {
-	switch value := value.(type) {
-	case map[string]any:
-		for _, inner := range value {
-			deepest = max(deepest, depth(inner))
+func depth(valid jsontext.Value) (deepest int) {
+	for tokens := jsontext.NewDecoder(bytes.NewBuffer(valid)); ; deepest = max(deepest, tokens.StackDepth()) {
+		if _, err := tokens.ReadToken(); err != nil {
+			return deepest
 		}
-	case []any:
-		for _, inner := range value {
-			deepest = max(deepest, depth(inner))
-		}
-	default:
-		return 0
 	}
-	return deepest + 1
 }
 
 // AsInputs returns j in canonical form if it can be a run's inputs.
