@@ -44,8 +44,7 @@ func startCluster(t *testing.T) *cluster {
 	c.Env = append(c.Env, "BELFRY_CLUSTER_SECRET="+events.NewTokenSecret())
 	routes := []string{servertest.FreeAddress(), servertest.FreeAddress(), servertest.FreeAddress()}
 	// Servers also dial the addresses that they hear of, which must not lead around the proxies.
-	nowhere := newProxy(t, routes[0])
-	nowhere.setCut(true)
+	nowhere := newProxy(t, "")
 	for i, route := range routes {
 		var peers []string
 		for j := range routes {

@@ -16,6 +16,7 @@ type proxy struct {
 	spoiled map[net.Conn]bool
 }
 
+// With no target, it hangs up on everyone.
 func newProxy(t *testing.T, target string) *proxy {
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	t.Cleanup(func() { listener.Close() })
