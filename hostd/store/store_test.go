@@ -149,8 +149,11 @@ func TestAFailedCommitGoesOutWithTheNext(t *testing.T) {
 	s := open(t, dir)
 	writable := s.log.file
 	s.log.file, _ = os.Open(writable.Name())
-	if s.admit("a"); s.Commit(false) == nil || s.Commit(false) == nil {
-		t.Fatal("a commit succeeded with no way to write")
+	s.admit("a")
+	for range 2 {
+		if s.Commit(false) == nil {
+			t.Fatal("a commit succeeded with no way to write")
+		}
 	}
 	s.log.file.Close()
 	s.log.file = writable

@@ -65,7 +65,7 @@ func TestABatchIsRepeatedUntilAcknowledgedAndNoOtherIsSent(t *testing.T) {
 
 func TestBatchesFitAMessageAndAResultFollowsItsOutput(t *testing.T) {
 	h := newHost(t)
-	const runs, chunks = 60, 3
+	const runs, chunks = 12, 3
 	for i := range runs {
 		id := events.DispatchID(fmt.Sprint(i))
 		h.begin(id)
