@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/engine"
+	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
 	"github.com/belfry/belfry/projections/history"
 )
@@ -193,6 +194,9 @@ type faultError struct{ error }
 func whatToTell(failure error) error {
 	if _, fault := errors.AsType[faultError](failure); fault {
 		return errors.New("the engine failed while it decided this, and recorded nothing; the server's log says why")
+	}
+	if errors.Is(failure, journal.ErrTooLarge) {
+		return events.Problemf(events.Invalid, "", "nothing was recorded, because %v", failure).Try("make the change smaller")
 	}
 	if errors.Is(failure, journal.ErrFenced) {
 		return errNotLeading

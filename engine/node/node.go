@@ -81,6 +81,7 @@ const requestPatience = 15 * time.Second
 // Node is one engine. Its methods are safe for concurrent use.
 type Node struct {
 	config  Config
+	started time.Time
 	log     *slog.Logger
 	journal *journal.Journal
 	output  *journal.Output
@@ -140,7 +141,7 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 	config.Clock = cmp.Or[Clock](config.Clock, systemClock{})
 	config.Generation = cmp.Or(config.Generation, Generation)
 	n := &Node{
-		config: config, log: config.Log, shelf: journal.Shelf(filepath.Join(config.Dir, SnapshotDir)),
+		config: config, started: config.Clock.Now(), log: config.Log, shelf: journal.Shelf(filepath.Join(config.Dir, SnapshotDir)),
 		lock:     semaphore.NewWeighted(wholeLock),
 		requests: make(chan *request, maxBatchInputs), beat: newNudge(), reconsider: newNudge(),
 		leaving: make(chan struct{}), left: make(chan struct{}),

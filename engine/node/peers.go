@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -32,6 +33,7 @@ const Generation = 1
 // Peer is what a node says of itself in each heartbeat.
 type Peer struct {
 	Name          events.NodeName `json:"name"`
+	Started       time.Time       `json:"started"`
 	Version       string          `json:"version"`
 	Generation    int             `json:"generation"`
 	Leading       bool            `json:"leading,omitempty"`
@@ -95,7 +97,7 @@ func (n *Node) self() Peer {
 	return Peer{
 		Name: n.config.Name, Version: n.config.Version, Generation: n.config.Generation, Leading: n.leading(),
 		Seq: n.applied.get(), Now: n.Now(), Disk: *n.disk.Load(), DefaultZone: n.config.Engine.DefaultZone,
-		HostAddresses: n.config.HostAddresses,
+		HostAddresses: n.config.HostAddresses, Started: n.started,
 	}
 }
 
@@ -141,7 +143,15 @@ func (n *Node) subscribe(ctx context.Context, subject string, handle nats.MsgHan
 
 func (n *Node) hearBeat(m *nats.Msg) {
 	var peer Peer
-	if events.Unmarshal(m.Data, &peer) != nil || peer.Name == n.config.Name {
+	if events.Unmarshal(m.Data, &peer) != nil {
+		return
+	}
+	if peer.Name == n.config.Name {
+		// Neither would hear the other lead, so they would depose each other for ever. A beat
+		// of this node's own last run can arrive late, but was not sent after this one began.
+		if peer.Started.Before(n.started) && peer.Now.After(n.started.Add(doctor.SkewLimit)) {
+			n.end(fmt.Errorf("another server is called %s; give this one its own --name", peer.Name))
+		}
 		return
 	}
 	peer.heard, peer.Skew = time.Now(), peer.Now.Sub(n.Now())

@@ -144,6 +144,18 @@ func (c *Config) settle() error {
 	return nil
 }
 
+// shortSecret is short enough to guess.
+const shortSecret = 16
+
+func (c *Config) warnOfWeakSecrets() {
+	exposed := !isLoopback(c.HTTP) || !isLoopback(c.NATS) || c.Cluster != "" && !isLoopback(c.Cluster)
+	for _, name := range []string{SecretVariable, AdminTokenVariable} {
+		if length := len(c.env(name)); exposed && length > 0 && length < shortSecret {
+			c.Log.Warn(name + " is short, and whoever guesses it is an admin; use a random value, such as from `openssl rand -hex 32`")
+		}
+	}
+}
+
 func (c *Config) env(name string) string { return strings.TrimSpace(c.Getenv(name)) }
 
 // defaultName is the machine's, made unique where several servers of one machine could meet.

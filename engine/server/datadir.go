@@ -128,7 +128,7 @@ func (d dataDir) identity() (id identity, err error) {
 // admits refuses a start that would lose the directory's data, before NATS has opened it.
 func (id identity) admits(dir dataDir, m mode, name events.NodeName) error {
 	switch {
-	case id.Format == 0:
+	case id.Format == 0, id.Mode != external && !dir.has(storeDir): // No start has got as far as NATS.
 		return nil
 	case id.Mode != m:
 		return fmt.Errorf("the data directory %s belongs to %s, and starting it as %s would lose its journal; "+

@@ -116,6 +116,7 @@ func (s *Server) openDataDir(context.Context) error {
 			return fmt.Errorf("%s: %w", DefaultZoneVariable, err)
 		}
 	}
+	c.warnOfWeakSecrets()
 	dir, unlock, err := lockDataDir(c.Dir)
 	if err != nil {
 		return err

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"sort"
 	"time"
 
@@ -26,6 +27,8 @@ const (
 var (
 	// ErrFenced means that another writer appended first. The commit is not in the journal.
 	ErrFenced = errors.New("another server wrote to the journal first")
+	// ErrTooLarge means that nothing was appended.
+	ErrTooLarge = errors.New("an event is too large to record")
 	// ErrTrimmed means that the commits asked for are older than the journal's retention.
 	ErrTrimmed = errors.New("that part of the journal has been trimmed")
 )
@@ -97,8 +100,13 @@ func (j *Journal) Info(ctx context.Context) (Info, error) {
 }
 
 // Append commits lines after head, and returns once they are durable. Only one Append may be in flight.
-// After an error other than ErrFenced the commit may or may not be in the journal; reading it tells.
+// After an error other than ErrFenced or ErrTooLarge, the commit may or may not be in the journal; reading it tells.
 func (j *Journal) Append(ctx context.Context, head Head, at time.Time, writer string, lines [][]byte) (Commit, error) {
+	// The public feed must be able to carry each event too, uncompressed.
+	limit := int(j.stream.js.Conn().MaxPayload()) - headroom
+	if at := slices.IndexFunc(lines, func(line []byte) bool { return len(line) > limit }); at >= 0 {
+		return Commit{}, fmt.Errorf("%w: it has %d bytes, and NATS takes %d", ErrTooLarge, len(lines[at]), limit)
+	}
 	commit, messages := Seal(head, at, writer, lines)
 	for _, m := range messages {
 		if err := persist(ctx, func(ctx context.Context) error { return j.put(ctx, m) }); err != nil {

@@ -38,7 +38,7 @@ func connect(t *testing.T) (context.Context, *nats.Conn) {
 	return ctx, another(ctx, t)
 }
 
-func another(ctx context.Context, t *testing.T) *nats.Conn {
+func another(ctx context.Context, t testing.TB) *nats.Conn {
 	server := must(broker.Start(ctx, broker.Config{Name: "ash", Dir: t.TempDir(), Log: slog.New(slog.DiscardHandler)}))
 	t.Cleanup(server.Stop)
 	conn := must(server.Connect())
@@ -94,6 +94,9 @@ func TestTheFenceAdmitsOneWriterAndItsResend(t *testing.T) {
 	}
 	if _, err := j.Append(ctx, Head{Seq: 7}, noon, "ash", first.Lines); !isDamageAt(err, 2) {
 		t.Errorf("a writer past the end got %v", err)
+	}
+	if _, err := j.Append(ctx, first.Head, noon, "ash", someLines(2, 1, int(conn.MaxPayload()))); !errors.Is(err, ErrTooLarge) {
+		t.Errorf("an oversized event got %v", err)
 	}
 	if last := must(j.Info(ctx)).Last; last != 1 {
 		t.Errorf("the journal has %d messages", last)
@@ -260,5 +263,21 @@ func TestTheShelfKeepsTheTwoNewestSnapshots(t *testing.T) {
 	}
 	if fmt.Sprint(kept) != "[100 10]" {
 		t.Errorf("kept %v", kept)
+	}
+}
+
+func BenchmarkAppendOneEvent(b *testing.B) {
+	j := must(Open(b.Context(), another(b.Context(), b), 1))
+	for head := (Head{}); b.Loop(); {
+		head = appendAll(b.Context(), j, head, 200, 1)[0].Head
+	}
+}
+
+func BenchmarkFeedThousandEvents(b *testing.B) {
+	j := must(Open(b.Context(), another(b.Context(), b), 1))
+	f := openFeed(b.Context(), j)
+	for head := (Head{}); b.Loop(); {
+		head = appendAll(b.Context(), j, head, 200, 1000)[0].Head
+		check(f.Advance(b.Context(), head.Seq, func() {}))
 	}
 }

@@ -130,8 +130,12 @@ func ParseMessage(raw []byte) (Message, error) {
 	return m, nil
 }
 
-// partBytes bounds the events of one message, leaving room for headers under NATS's default 1 MiB.
-const partBytes = 1<<20 - 4096
+const (
+	// headroom is for a message's header line and NATS's headers.
+	headroom = 4096
+	// partBytes keeps a message within NATS's default of 1 MiB.
+	partBytes = 1<<20 - headroom
+)
 
 // Seal makes the messages that append lines to a journal ending at head.
 // An event larger than a message's usual size gets a message of its own.

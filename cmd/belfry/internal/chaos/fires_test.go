@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -10,6 +11,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/belfry/belfry/cmd/belfry/internal/harness"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
 	"github.com/belfry/belfry/events/trigger"
@@ -84,6 +88,16 @@ func (c *cluster) account(r *receiver, firstDue map[events.ScheduleName]time.Tim
 	c.Run("belfry", "backup", file)
 	backup := must(journal.OpenBackup(file))
 	defer backup.Close()
+	// The feed is fenced by event numbers, so if it has the last event, it has each one once.
+	harness.Eventually(c.t, func() error {
+		return c.withJetStream(func(ctx context.Context, js jetstream.JetStream) error {
+			feed, err := js.Stream(ctx, journal.FeedStream)
+			if err == nil && feed.CachedInfo().State.Msgs < backup.Head.Events {
+				err = fmt.Errorf("the feed has %d of %d events", feed.CachedInfo().State.Msgs, backup.Head.Events)
+			}
+			return err
+		})
+	})
 	fates, runs := map[occurrence][]string{}, map[events.RunID]occurrence{}
 	for commit, err := range history.Commits(c.t.Context(), backup, journal.Head{}) {
 		for _, event := range must(commit, err).Events {
