@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -90,7 +89,7 @@ func hostsJoinCommand() *cobra.Command {
 		return s.api.JoinHost(s.ctx, host)
 	}, func(s *session, joined wire.JoinedHost) {
 		s.Hint("Paste this on %s. It holds the host's token, which is not shown again.", joined.ID)
-		s.Line("BELFRY_HOST_TOKEN=%s belfry host join --id %s --server %s", joined.Token, joined.ID, events.ShellWord(cmp.Or(strings.Join(joined.Servers, ","), "nats://SERVER:4222")))
+		s.Line("%s", joined.Command())
 	})
 	cmd.Aliases = []string{"add"}
 	cmd.Flags().StringSliceVar(&projects, "projects", nil, "`names` of the projects that it may serve (default this one)")

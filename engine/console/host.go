@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
@@ -83,10 +82,7 @@ func (v *visit) joinHost() error {
 	if err != nil {
 		return err
 	}
-	return v.fragment("joined", struct {
-		ID      events.HostID
-		Command string
-	}{joined.ID, fmt.Sprintf("BELFRY_HOST_TOKEN=%s belfry host join --id %s --server %s", joined.Token, joined.ID, strings.Join(joined.Servers, ","))})
+	return v.fragment("joined", joined)
 }
 
 func (v *visit) driveHost() error {

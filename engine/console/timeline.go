@@ -161,20 +161,20 @@ func (v *visit) drawPast(l *lane, window axis, runs wire.Page[wire.Run]) {
 }
 
 func (v *visit) drawComing(l *lane, window axis, schedule *projections.Schedule) {
-	// closest is how near two marks may be and still be told apart.
-	const closest = 0.6
+	// mostAcross is how many marks can be told apart across the chart.
+	const mostAcross = 160
 	if v.nextFire(schedule).IsZero() {
 		return
 	}
 	spec, jitter := schedule.Spec(), schedule.Policy.Jitter(schedule.ID)
 	coming := engine.Upcoming(&spec, v.Now, schedule.NextDue, firesInLane)
+	crowded := len(coming) == firesInLane && coming[firesInLane-1].Sub(coming[0])/firesInLane < window.to.Sub(window.from)/mostAcross
 	for i, due := range coming {
 		at := due.Add(jitter)
 		if at.After(window.to) {
 			return
 		}
-		last := i == firesInLane-1
-		if crowded := i > 0 && len(coming) == firesInLane && window.at(coming[firesInLane-1])-window.at(coming[0]) < closest*firesInLane; crowded || last {
+		if crowded && i > 0 || i == firesInLane-1 {
 			l.Elided = append(l.Elided, stretch{window.at(at), window.at(projections.Earliest(window.to, spec.EndAt))})
 			return
 		}

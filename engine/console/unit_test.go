@@ -12,6 +12,7 @@ import (
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/trigger"
+	"github.com/belfry/belfry/projections"
 )
 
 func formOf(zone *time.Location, pairs ...string) *form {
@@ -88,6 +89,19 @@ func TestStepsNeverOverlapAndFollowTheirNeeds(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestALaneElidesOnlyFiresThatDoNotFit(t *testing.T) {
+	v := &visit{frame: frame{Now: time.Date(2030, 1, 1, 12, 0, 45, 0, time.UTC), Zone: time.UTC}}
+	minutely := &projections.Schedule{Trigger: trigger.Trigger{Kind: trigger.Cron, Cron: "* * * * *", Timezone: "UTC"}, Policy: &events.Policy{}}
+	minutely.NextDue = v.Now.Add(15 * time.Second)
+	for back, want := range map[time.Duration][2]int{5 * time.Minute: {3, 0}, time.Hour: {30, 0}, day: {1, 1}} {
+		var l lane
+		v.drawComing(&l, axis{v.Now.Add(-back), v.Now.Add(back / 2)}, minutely)
+		if got := [2]int{len(l.Coming), len(l.Elided)}; got != want {
+			t.Errorf("over %s there are %v marks and dotted lines, want %v", back, got, want)
+		}
+	}
 }
 
 func TestTicksAreFewAndInOrder(t *testing.T) {

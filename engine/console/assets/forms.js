@@ -45,7 +45,8 @@ const inWords = ({ field, rule, remedy }) => (field ? `${field}: ` : "") + rule 
 
 function showProblem(form, { field, rule, remedy }) {
   const control = controlFor(form, field);
-  const text = inWords({ field: control ? "" : field, rule, remedy });
+  // A rule such as "is required" is written to follow its field's name.
+  const text = inWords(control ? { rule: rule.replace(/^(is|has|must|applies) /, "this $1 "), remedy } : { field, rule, remedy });
   const place = control?.closest(".field") ?? form.querySelector("[data-problem]");
   if (!place) return toast(text, "bad");
   const message = Object.assign(element("p", "problem", text[0].toUpperCase() + text.slice(1)), { id: "problem", role: "alert" });

@@ -24,7 +24,7 @@ const styles = {
   since: (instant, now) => span((now - instant) / 1000, 2),
   ago(instant, now) {
     const seconds = (instant - now) / 1000;
-    if (Math.abs(seconds) < 1) return "now";
+    if (Math.abs(seconds) < 1) return seconds > 0 ? "now" : "just now";
     return seconds > 0 ? `in ${span(seconds, seconds < 600 || seconds > 3600 ? 2 : 1)}` : `${span(-seconds, 1)} ago`;
   },
 };
