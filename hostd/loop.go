@@ -1,6 +1,8 @@
 package hostd
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"time"
 
@@ -15,6 +17,8 @@ const (
 	// A daemon that is stopping gives calls callGrace to finish, and the engine farewellGrace to take the last reports.
 	callGrace, farewellGrace = 5 * time.Second, 2 * time.Second
 )
+
+var errSilence = errors.New("no engine answers")
 
 // loop is the daemon as its runner sees it.
 type loop Daemon
@@ -148,7 +152,7 @@ func (d *Daemon) doChores(now time.Time) {
 		d.spool.Sent(true)
 	}
 	if !d.heardAt.IsZero() && !d.inTouch(now) && d.trouble == "" {
-		d.loseTouch("no engine answers")
+		d.loseTouch(cmp.Or(d.diskFault, errSilence).Error())
 	}
 }
 

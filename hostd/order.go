@@ -87,13 +87,26 @@ func (d *Daemon) admit(dispatch *events.Dispatch, engineNow, now time.Time) {
 		if dispatch.Launch != nil {
 			job.Extra = d.launcherVariables(dispatch.Launch)
 		}
-		d.afterCommit(func() { d.runner.Start(job) })
+		d.start(job, now.Add(max(dispatch.Deadline.Sub(engineNow), ledger.Punctuality)))
 	case ledger.Running:
 		if at, running := d.runner.StartedAt(dispatch.ID); running {
 			d.link.Started(dispatch.ID, at, now, 0)
 		}
 	case ledger.Answered:
 	}
+}
+
+// start runs a job once it is on record, unless a disk that was full has made that too late.
+func (d *Daemon) start(job *runner.Job, latest time.Time) {
+	d.afterCommit(func() {
+		if time.Until(latest) >= 0 {
+			d.runner.Start(job)
+			return
+		}
+		d.store.End(job.ID, &events.WorkEnded{Ending: events.Ending{
+			Status: events.Failed, Reason: events.Interrupted, Message: "it never started: the host could not write its ledger in time",
+		}})
+	})
 }
 
 // launcherVariables are all that a sandbox's host needs to join.

@@ -52,7 +52,7 @@ func (d *Daemon) fire(firing ledger.Firing) {
 		DueAt: fire.DueAt, Attempt: 1, Inputs: events.EmptyObject,
 	}}
 	job := &runner.Job{Dispatch: dispatch, Catalogue: catalogue, Tasks: work.Tasks, Schedule: fire.ID, Dir: dir}
-	d.afterCommit(func() { d.runner.Start(job) })
+	d.start(job, time.Now().Add(ledger.Punctuality))
 }
 
 func (d *Daemon) findSchedule(id events.HostScheduleID) (*ledger.Schedule, error) {
