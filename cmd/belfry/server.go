@@ -9,6 +9,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -86,6 +87,7 @@ Variables:
       --cluster :6222 --peers a.example:6222,b.example:6222,c.example:6222`,
 		Args: argsAsInUse,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			config.External.URL = cmp.Or(config.External.URL, strings.TrimSpace(os.Getenv("BELFRY_NATS_URL")))
 			s, err := server.Start(cmd.Context(), config)
 			if err != nil {
 				return unlessInterrupted(cmd.Context(), err)

@@ -44,9 +44,7 @@ type progress struct {
 // checkProgress comes before any view is opened, since a view that is ahead of the journal would be emptied.
 func (n *Node) checkProgress(ctx context.Context) (last progress, err error) {
 	text, _ := os.ReadFile(filepath.Join(n.config.Dir, progressFile))
-	if events.Unmarshal(text, &last) != nil {
-		return progress{}, nil // It is not synced, so a crash may have left it empty.
-	}
+	_ = events.Unmarshal(text, &last) // It is not synced, so a crash may have left it empty.
 	n.peers.hearLeader(last.Lead)
 	return last, n.journal.Reaches(ctx, last.Seq)
 }
@@ -63,6 +61,7 @@ func (n *Node) watchDisk(ctx context.Context, saved progress) error {
 		now := progress{max(saved.Seq, n.applied.get()), saved.Lead}
 		if n.leading() && (now.Seq != saved.Seq || n.Now().Sub(saved.Lead).Abs() >= aliveEvery) {
 			now.Lead = n.Now()
+			n.peers.hearLeader(now.Lead)
 		}
 		if text, err := events.Marshal(now); err == nil && now != saved && !n.disk.Load().Full() {
 			_ = os.WriteFile(filepath.Join(n.config.Dir, progressFile), text, 0o600) // Nothing depends on it.

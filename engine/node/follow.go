@@ -175,6 +175,10 @@ func (n *Node) afterFailedCommit(ctx context.Context, err error) error {
 	return nil
 }
 
+// commitPatience outlasts an election. Past it, the node reads the journal to learn what became
+// of the commit and claims anew, so that the journal shows the outage and nothing stale is sent.
+const commitPatience = 30 * time.Second
+
 // commit appends events after the chain's head.
 func (n *Node) commit(ctx context.Context, at time.Time, decided []events.Event) (journal.Commit, error) {
 	const usualLine = 256
@@ -191,6 +195,8 @@ func (n *Node) commit(ctx context.Context, at time.Time, decided []events.Event)
 		lines[i], start = text[start:end], end
 	}
 
+	ctx, cancel := context.WithTimeout(ctx, commitPatience)
+	defer cancel()
 	ctx, abandon := context.WithCancelCause(ctx)
 	defer abandon(nil)
 	n.writing.Store(&write{since: time.Now(), abandon: abandon})

@@ -93,8 +93,8 @@ type Node struct {
 	lock     *semaphore.Weighted
 	state    *projections.State
 	head     journal.Head
-	recorded projections.Leader
-	broken   bool // the state holds events that may not be in the journal
+	recorded projections.Leader // what leader was made from
+	broken   bool               // the state holds events that may not be in the journal
 
 	chain    *journal.Chain // the loop's own
 	applied  mark           // the last message that the state reflects
@@ -110,13 +110,13 @@ type Node struct {
 	skews    skews
 
 	requests    chan *request
-	beat        nudge
-	reconsider  nudge
+	beat        nudge // sends a heartbeat now
+	reconsider  nudge // has the loop look again at who should lead
 	writing     atomic.Pointer[write]
 	answering   atomic.Int32  // forwarded commands
 	saving      sync.Mutex    // a snapshot
 	snapshotted atomic.Uint64 // events in the latest
-	fed         atomic.Uint64
+	fed         atomic.Uint64 // the last commit in the feed
 	observers   atomic.Pointer[[]func(Committed)]
 
 	// life ends when the node has stopped or failed. Before that, leaving asks the loop to resign.

@@ -1,6 +1,7 @@
 package server_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -146,4 +148,25 @@ func TestOneServerBecomesThreeAndTheLastOfThreeBecomesOne(t *testing.T) {
 	if !hasProject(t, s, "clustered") || logOf(t, s, finishedRun(t, s, "first")) != "hello\n" {
 		t.Error("the survivor's backup has lost something")
 	}
+}
+
+func TestWithoutAQuorumNothingIsAcknowledgedAndWithOneAgainAllCarriesOn(t *testing.T) {
+	t.Parallel()
+	servers := servertest.StartAll(t, servertest.ClusterConfigs(t, nil))
+	host := withHost(t, servers...)
+	at := leaderOf(t, servers)
+	alone, second, third := servers[at], servers[(at+1)%3], servers[(at+2)%3]
+	check(errors.Join(second.Stop(), third.Stop()))
+
+	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+	defer cancel()
+	if _, err := node.Submit(ctx, alone.Node, "tester", once("doubtful", time.Now())); err == nil {
+		t.Fatal("one member of three acknowledged a write")
+	}
+	if alone.Node.Ready(t.Context()) == nil || len(host.received()) != 0 {
+		t.Fatalf("it is ready, or has sent %d dispatches that are in no journal", len(host.received()))
+	}
+
+	second.Config.HTTP = "127.0.0.1:0"
+	fire(t, servertest.StartAll(t, []server.Config{second.Config})[0], "after")
 }

@@ -25,7 +25,6 @@ const (
 	NextSecretVariable     = "BELFRY_CLUSTER_SECRET_NEXT"
 	PreviousSecretVariable = "BELFRY_CLUSTER_SECRET_PREVIOUS"
 	DefaultZoneVariable    = "BELFRY_DEFAULT_SCHEDULE_TZ"
-	NATSURLVariable        = "BELFRY_NATS_URL"
 )
 
 // Config describes a server. Its zero values are right wherever a field does not say otherwise.
@@ -105,7 +104,6 @@ func (c *Config) settle() error {
 	}
 	c.Log = cmp.Or(c.Log, slog.Default())
 	c.TLS.Mode = TLSMode(strings.ToLower(string(cmp.Or(c.TLS.Mode, TLSAuto))))
-	c.External.URL = cmp.Or(c.External.URL, c.env(NATSURLVariable))
 	var peers []string
 	for _, peer := range c.Peers {
 		if peer = strings.TrimPrefix(strings.TrimSpace(peer), "nats://"); peer != "" && !slices.Contains(peers, peer) {

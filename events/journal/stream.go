@@ -18,7 +18,8 @@ const (
 	// again soon. Patience stays short for as long as an election lasts, and then grows,
 	// in case the answer is merely slow.
 	firstPatience = 250 * time.Millisecond
-	maxPatience   = 750 * time.Millisecond
+	shortPatience = 750 * time.Millisecond
+	longPatience  = 4 * time.Second
 	retryPause    = 20 * time.Millisecond
 
 	readBatchMessages = 4096
@@ -31,7 +32,7 @@ func persist(ctx context.Context, attempt func(context.Context) error) error {
 		limited, cancel := context.WithTimeout(ctx, patience)
 		err := attempt(limited)
 		if limited.Err() != nil {
-			patience = min(2*patience, max(maxPatience, time.Since(began)/16))
+			patience = min(2*patience, max(shortPatience, time.Since(began)/16), longPatience)
 		}
 		cancel()
 		if !unanswered(err) {
@@ -202,7 +203,7 @@ func (s stream) fetchKnown(ctx context.Context, seq uint64, limit int) ([]stored
 
 // leaderLacks reports whether the stream's leader says that it has nothing from seq on.
 func (s stream) leaderLacks(ctx context.Context, seq uint64) bool {
-	ctx, cancel := context.WithTimeout(ctx, maxPatience)
+	ctx, cancel := context.WithTimeout(ctx, shortPatience)
 	defer cancel()
 	reply, err := s.js.Conn().RequestWithContext(ctx, "$JS.API.STREAM.MSG.GET."+s.name, fmt.Appendf(nil, `{"seq":%d,"next_by_subj":">"}`, seq))
 	var answer struct {

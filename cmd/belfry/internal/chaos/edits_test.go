@@ -49,7 +49,7 @@ func (e *editors) keepEditing(ctx context.Context, api *client.Client, id int, r
 		if a.write = random.IntN(2) == 0; a.write {
 			a.value = fmt.Sprintf("# %d.%d", id, n)
 		}
-		e.do(ctx, api, id, a)
+		_ = e.do(ctx, api, id, a) // A failure is part of the history.
 		time.Sleep(time.Duration(random.IntN(100)) * time.Millisecond)
 	}
 }
