@@ -116,16 +116,22 @@ func (b *tab) see(selector, text string) {
 	b.until("find(%s, %s)", selector, text)
 }
 
+// told waits for a notice, which may have faded by the time that a slow machine looks.
+func (b *tab) told(text string) {
+	b.t.Helper()
+	b.until("document.getElementById('toasts').textContent.includes(%s)", text)
+}
+
 // press clicks the button, link, summary or label with the text.
 func (b *tab) press(within, text string) {
 	b.t.Helper()
 	b.until("(find(%s, %s).click(), true)", within+" :is(button, a, summary, label)", text)
 }
 
-// fill types over what the named field holds.
+// fill types over what the first field whose name ends so holds.
 func (b *tab) fill(name, text string) {
 	b.t.Helper()
-	b.until("((field) => (field.focus(), field.select(), true))(find(%s))", `main [name="`+name+`"]`)
+	b.until("((field) => (field.focus(), field.select(), true))(find(%s))", `main [name$="`+name+`"]`)
 	must(chromedp.Call(b.browser, input.InsertText, input.InsertTextParams{Text: text}))
 }
 

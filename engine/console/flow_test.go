@@ -61,12 +61,12 @@ func createFireAndCancel(b *tab) {
 	b.press("main", "One day")
 	b.press("main", "Recurring")
 	b.press("main", "Remove")
-	b.fill("blackouts[].cron", "0 22 * * 5")
+	b.fill("].cron", "0 22 * * 5")
 	b.press("main", "Create schedule")
 	b.expectProblem("blackouts[0].duration_secs", "is outside")
 	b.fill("blackouts[0].duration_secs", "8h")
 	b.press("main", "Create schedule")
-	b.see("#toasts", "Created nightly")
+	b.told("Created nightly")
 
 	b.press(".head", "Run now")
 	b.see("#output", "<b>first</b>")
@@ -179,7 +179,7 @@ func saveEveryFieldUnchanged(b *tab) {
 		before := must(b.api.CreateSchedule(b.ctx, project, draft))
 		b.open("schedules/" + string(draft.Name) + "/edit")
 		b.press("main", "Save changes")
-		b.see("#toasts", "Saved")
+		b.told("Saved")
 		if diff := cmp.Diff(before, must(b.api.Schedule(b.ctx, project, draft.Name))); diff != "" {
 			b.t.Errorf("saving changed the schedule:\n%s", diff)
 		}
@@ -187,7 +187,7 @@ func saveEveryFieldUnchanged(b *tab) {
 	b.open("schedules/once/edit")
 	b.choose("trigger.at", later.Format("2006")+"-06-01T12:00")
 	b.press("main", "Save changes")
-	b.see("#toasts", "Saved")
+	b.told("Saved")
 	if at := must(b.api.Schedule(b.ctx, project, "once")).Trigger.At; at.Format(time.TimeOnly) != "06:15:00" {
 		b.t.Errorf("noon in %s was saved as %s", viewerZone, at)
 	}
@@ -258,7 +258,7 @@ func publishJoinAndAddACard(b *tab) {
 	b.press("#confirm", "Stop")
 	b.see("#host-box", "Stopped")
 	b.press("#host-box", "Start")
-	b.see("#toasts", "Launching box")
+	b.told("Launching box")
 	b.press(".head", "Join a host")
 	b.fill("id", "db1")
 	b.press("#join", "Issue its token")

@@ -12,9 +12,9 @@ function element(tag, className, text = "") {
 function toast(text, tone = "ok") {
   const note = element("div", `notice ${tone}`);
   note.append(element("i", "mark"), element("p", "", text));
-  note.onclick = () => note.remove();
+  note.onclick = () => (note.hidden = true);
   document.getElementById("toasts").replaceChildren(note);
-  setTimeout(() => note.remove(), tone === "ok" ? 4000 : 12000);
+  setTimeout(note.onclick, tone === "ok" ? 4000 : 12000);
 }
 
 function fill(target, html) {
