@@ -94,6 +94,22 @@ func TestProfileAlertPassesAFullProject(t *testing.T) {
 	equal(t, len(pager.started), 2)
 }
 
+func TestJobThatAlwaysOverlapsIsToldOfOnce(t *testing.T) {
+	w := newWorld(t)
+	ash := w.host("ash", "")
+	w.create("tick", "")
+	runFor := func(ticks time.Duration) { w.pass(ticks * time.Minute); ash.exits(0) }
+	runFor(2)
+	w.needs()
+	w.pass(2 * time.Minute)
+	w.needs("blocked")
+	ash.exits(0)
+	w.saw("alert.raised kind=blocked")
+	runFor(1)
+	runFor(2)
+	w.saw("alert.raised kind=blocked")
+}
+
 func TestOverdueSchedule(t *testing.T) {
 	w := newWorld(t)
 	w.quick(0)

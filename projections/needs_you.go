@@ -191,7 +191,8 @@ func (p *Project) needs(now time.Time) (needs []Need) {
 		about.Schedule = schedule.Name
 		for _, alert := range schedule.Watch.Alerts {
 			setAside := schedule.Paused != nil && schedule.Paused.By != ""
-			if !setAside && (alert.Kind != events.AlertUnplaced || !shown[schedule.Name]) {
+			over := alert.Kind == events.AlertBlocked && !schedule.Watch.Blocked
+			if !setAside && !over && (alert.Kind != events.AlertUnplaced || !shown[schedule.Name]) {
 				needs = append(needs, Need{
 					Kind: NeedKind(alert.Kind), About: about, Since: alert.Since,
 					Message: alert.Message, Remedy: fmt.Sprintf(alertRemedies[alert.Kind], schedule.Name),

@@ -165,6 +165,7 @@ func (s *State) skipRun(schedule *Schedule, at time.Time, e *events.RunSkipped) 
 	run.belongTo(schedule)
 	run.Cause, run.Target, run.DueAt, run.Blocker = events.CauseSchedule, schedule.Target, e.DueAt, e.Blocker
 	schedule.settle(e.DueAt, e.NextDue)
+	schedule.noteBlocked(e.Blocker != "")
 	s.retire(run, at, events.Ending{Status: events.Skipped, Reason: e.Reason, Message: e.Message})
 	schedule.noteResult(run)
 }

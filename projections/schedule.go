@@ -51,6 +51,8 @@ type Watch struct {
 	Failures int `json:"failures,omitempty"`
 	// Alerts stand until the schedule recovers, so that none is raised twice.
 	Alerts []StandingAlert `json:"alerts,omitempty"`
+	// Blocked says that the run now going has held up an occurrence.
+	Blocked bool `json:"blocked,omitempty"`
 	// ExpectedSince is when expect_success_within_secs was set, or the schedule resumed.
 	ExpectedSince time.Time `json:"expected_since,omitzero"`
 	RunsToday     int       `json:"runs_today,omitempty"`

@@ -25,7 +25,7 @@ func (s *State) changeSchedule(schedule *Schedule, change func(*Schedule)) {
 	s.capture.keepSchedule(schedule)
 	s.indexSchedule(schedule, false)
 	change(schedule)
-	if w := schedule.Watch; w != nil && len(w.Retries)+len(w.Alerts)+w.Failures+w.RunsToday == 0 && w.ExpectedSince.IsZero() {
+	if w := schedule.Watch; w != nil && len(w.Retries)+len(w.Alerts)+w.Failures+w.RunsToday == 0 && w.ExpectedSince.IsZero() && !w.Blocked {
 		schedule.Watch = nil
 	}
 	s.indexSchedule(schedule, true)
@@ -101,6 +101,7 @@ func (s *Schedule) noteRun(at time.Time, e *events.RunCreated) {
 	switch e.Cause {
 	case events.CauseSchedule:
 		s.settle(e.DueAt, e.NextDue)
+		s.noteBlocked(e.Queued == events.WaitOverlap && s.Policy.OnOverlap == events.OverlapQueue)
 	case events.CauseRetry:
 		s.dropRetry(e.Request)
 	}
@@ -110,6 +111,12 @@ func (s *Schedule) noteRun(at time.Time, e *events.RunCreated) {
 			w.DayEnds, w.RunsToday = e.DayEnds, 0
 		}
 		w.RunsToday++
+	}
+}
+
+func (s *Schedule) noteBlocked(blocked bool) {
+	if blocked && s.Going().Len() > 0 {
+		s.watch().Blocked = true
 	}
 }
 
@@ -124,8 +131,12 @@ func (s *Schedule) noteResult(run *Run) {
 	case run.CountsAsFailure() && !s.retrying(run.Request):
 		s.watch().Failures++
 	}
-	if len(run.Steps) > 0 {
-		s.clearAlerts(events.AlertBlocked)
+	// The alert stands until a run holds nothing up, so that a job which always overlaps is told of once.
+	if s.Watch != nil && len(run.Steps) > 0 {
+		if !s.Watch.Blocked {
+			s.clearAlerts(events.AlertBlocked)
+		}
+		s.Watch.Blocked = false
 	}
 }
 
