@@ -59,18 +59,18 @@ func sleepBriefly(d time.Duration) {
 	}
 }
 
-// pulse notices that the process was stopped or starved, after which what it believes may be stale.
+// pulse notices that a process was stopped or starved, after which what it believes may be stale.
 type pulse struct {
 	mu         sync.Mutex
 	last, woke time.Time
 }
 
-// awakeSince returns the end of the last gap between calls.
-func (p *pulse) awakeSince() time.Time {
+// awakeSince notes a sign of life, and returns the end of the last gap that was longer than limit.
+func (p *pulse) awakeSince(limit time.Duration) time.Time {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := time.Now()
-	if !p.last.IsZero() && now.Sub(p.last) > stallLimit {
+	if !p.last.IsZero() && now.Sub(p.last) > limit {
 		p.woke = now
 	}
 	p.last = now

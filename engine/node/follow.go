@@ -123,7 +123,7 @@ func (n *Node) untilClaim() time.Duration {
 	}
 	heard, _ := n.peers.leader()
 	// A follower that was itself stopped has heard nothing through no fault of the leader's.
-	if woke := n.pulse.awakeSince(); woke.After(heard) {
+	if woke := n.pulse.awakeSince(stallLimit); woke.After(heard) {
 		heard = woke
 	}
 	leader, patience := n.leader.Load().node, silenceLimit

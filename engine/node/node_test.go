@@ -8,11 +8,13 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/belfry/belfry/engine"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/broker"
+	"github.com/belfry/belfry/events/journal"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -135,4 +137,25 @@ func TestTheLaterOfTwoNodesWithOneNameStops(t *testing.T) {
 		t.Errorf("it ended with %v", err)
 	}
 	must(Submit(s.ctx, first, "tester", engine.CreateProject{Name: "shop"}))
+}
+
+func TestAMemberThatWasPausedIsNotBelievedAtFirst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := peers{pulses: map[events.NodeName]*pulse{}}
+		p.feel("ash")
+		time.Sleep(beatEvery)
+		if !p.credible("ash") {
+			t.Error("a member that beats is doubted")
+		}
+		time.Sleep(5 * time.Second)
+		for woke := time.Now(); time.Since(woke) <= journal.QuorumWindow; time.Sleep(beatEvery) {
+			if p.credible("ash") {
+				t.Fatalf("it is believed %s after it woke", time.Since(woke))
+			}
+			p.feel("ash")
+		}
+		if time.Sleep(2 * beatEvery); !p.credible("ash") {
+			t.Error("it is still doubted")
+		}
+	})
 }

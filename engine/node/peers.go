@@ -13,6 +13,7 @@ import (
 
 	"github.com/belfry/belfry/engine/doctor"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/journal"
 )
 
 const (
@@ -56,6 +57,7 @@ type peers struct {
 	byName   map[events.NodeName]Peer
 	since    time.Time // when listening began
 	anyHeard time.Time
+	pulses   map[events.NodeName]*pulse // of every node, this one too
 	// leaderHeard is by this machine's steady clock, and leaderAlive by the leader's wall clock.
 	leaderHeard, leaderAlive time.Time
 }
@@ -76,6 +78,27 @@ func (p *peers) list() []Peer {
 
 func (p *peers) live() []Peer {
 	return slices.DeleteFunc(p.list(), func(peer Peer) bool { return peer.Silent })
+}
+
+// replaceableAfter is a pause just short of the least in which NATS replaces a stream's leader.
+const replaceableAfter = 3 * time.Second
+
+func (p *peers) feel(name events.NodeName) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.pulses[name] == nil {
+		p.pulses[name] = new(pulse)
+	}
+	p.pulses[name].awakeSince(replaceableAfter)
+}
+
+// credible reports whether a member's embedded NATS can be believed when it says that it
+// leads the journal. After a pause it cannot, until it would have noticed being replaced.
+func (p *peers) credible(name events.NodeName) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	signs := p.pulses[name]
+	return signs == nil || time.Since(signs.awakeSince(replaceableAfter)) > journal.QuorumWindow+beatEvery
 }
 
 // hearLeader notes a sign of life. A zero alive only gives the leader more time.
@@ -108,6 +131,7 @@ func (n *Node) leading() bool {
 
 func (n *Node) meetPeers() error {
 	n.peers.byName, n.peers.since, n.peers.anyHeard = map[events.NodeName]Peer{}, time.Now(), time.Now()
+	n.peers.pulses = map[events.NodeName]*pulse{}
 	if err := n.subscribe(n.life, beatSubject, n.hearBeat); err != nil {
 		return err
 	}
@@ -115,7 +139,7 @@ func (n *Node) meetPeers() error {
 		ticker := time.NewTicker(beatEvery)
 		defer ticker.Stop()
 		for {
-			n.pulse.awakeSince()
+			n.pulse.awakeSince(stallLimit)
 			beat, err := events.Marshal(n.self())
 			if err != nil {
 				return err
@@ -146,6 +170,7 @@ func (n *Node) hearBeat(m *nats.Msg) {
 	if events.Unmarshal(m.Data, &peer) != nil {
 		return
 	}
+	n.peers.feel(peer.Name)
 	if peer.Name == n.config.Name {
 		// Neither would hear the other lead, so they would depose each other for ever. A beat
 		// of this node's own last run can arrive late, but was not sent after this one began.
@@ -193,7 +218,7 @@ func (p *peers) leads(name events.NodeName) bool {
 // CutOff reports that this node has heard from no other for a while, though it was awake to listen.
 func (n *Node) CutOff() bool {
 	const patience = 2 * silenceLimit
-	woke := n.pulse.awakeSince()
+	woke := n.pulse.awakeSince(stallLimit)
 	n.peers.mu.Lock()
 	defer n.peers.mu.Unlock()
 	return !n.config.Sole && time.Since(woke) > patience && time.Since(n.peers.anyHeard) > patience

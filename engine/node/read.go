@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/projections"
 	"github.com/belfry/belfry/projections/history"
 )
@@ -108,14 +109,12 @@ func (all *barriers) take() (b *barrier) {
 
 func (n *Node) askLast() (uint64, error) {
 	for {
-		// A replica that was stopped along with this process still takes itself for the leader at first.
-		woke := n.pulse.awakeSince()
-		pause(n.life, time.Until(woke.Add(stallLimit)))
 		info, err := n.journal.Info(n.life)
-		if err != nil || n.pulse.awakeSince().Equal(woke) {
+		if err != nil || n.peers.credible(events.NodeName(info.Leader)) {
 			n.learn(info.Last)
 			return info.Last, err
 		}
+		pause(n.life, 20*time.Millisecond)
 	}
 }
 

@@ -93,7 +93,7 @@ func (j *Journal) Info(ctx context.Context) (Info, error) {
 	if raw.Cluster != nil {
 		info.Leader = raw.Cluster.Leader
 		for _, peer := range raw.Cluster.Replicas {
-			info.Peers = append(info.Peers, Replica{peer.Name, peer.Current && !peer.Offline && peer.Active < quorumWindow})
+			info.Peers = append(info.Peers, Replica{peer.Name, peer.Current && !peer.Offline && peer.Active < QuorumWindow})
 		}
 	}
 	return info, nil
@@ -140,24 +140,28 @@ func lostEnd(last, seen uint64) error {
 
 // Reaches returns a DamageError if the journal ends before a message that it once had.
 func (j *Journal) Reaches(ctx context.Context, seq uint64) error {
-	info, err := j.Info(ctx)
-	if err == nil && info.Last < seq {
-		err = lostEnd(info.Last, seq)
-	}
+	_, err := j.lastFrom(ctx, seq)
 	return err
+}
+
+func (j *Journal) lastFrom(ctx context.Context, seq uint64) (uint64, error) {
+	info, err := j.stream.infoReaching(ctx, seq)
+	if err != nil {
+		return 0, err
+	}
+	if last := info.State.LastSeq; last < seq {
+		return 0, lostEnd(last, seq)
+	}
+	return info.State.LastSeq, nil
 }
 
 // Messages yields what is stored after a sequence, at least up to every commit acknowledged before the call.
 func (j *Journal) Messages(ctx context.Context, after uint64) Messages {
 	return func(yield func([]byte, error) bool) {
-		info, err := j.Info(ctx)
-		switch {
-		case err != nil:
+		if last, err := j.lastFrom(ctx, after); err != nil {
 			yield(nil, err)
-		case after > info.Last:
-			yield(nil, lostEnd(info.Last, after))
-		default:
-			j.Between(ctx, after, info.Last)(yield)
+		} else {
+			j.Between(ctx, after, last)(yield)
 		}
 	}
 }

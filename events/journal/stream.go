@@ -108,8 +108,23 @@ func (s stream) info(ctx context.Context) (info *jetstream.StreamInfo, err error
 	return info, err
 }
 
-// quorumWindow is under Raft's shortest election timeout in NATS, four seconds, and over its heartbeat, one.
-const quorumWindow = 2500 * time.Millisecond
+const (
+	// QuorumWindow is under Raft's shortest election timeout in NATS, four seconds, and over its heartbeat, one.
+	// A leader that was paused and replaced can pass for the leader this long after it wakes, since it then reads old replies.
+	QuorumWindow = 2500 * time.Millisecond
+	// lossWindow is how long replicas must keep saying that a message is gone before they are believed.
+	lossWindow = 3 * QuorumWindow
+)
+
+// infoReaching is info for a stream that has had seq. An answer that falls short may be a replaced leader's.
+func (s stream) infoReaching(ctx context.Context, seq uint64) (*jetstream.StreamInfo, error) {
+	for began := time.Now(); ; time.Sleep(retryPause) {
+		info, err := s.info(ctx)
+		if err != nil || info.State.LastSeq >= seq || info.Config.Replicas <= 1 || time.Since(began) > lossWindow {
+			return info, err
+		}
+	}
+}
 
 // hasQuorum reports whether the answer came from a leader that cannot have been replaced yet.
 // A leader that is cut off goes on answering for ten seconds or more.
@@ -119,7 +134,7 @@ func hasQuorum(info *jetstream.StreamInfo) bool {
 	}
 	heard := 1
 	for _, peer := range info.Cluster.Replicas {
-		if peer.Active > 0 && peer.Active < quorumWindow {
+		if peer.Active > 0 && peer.Active < QuorumWindow {
 			heard++
 		}
 	}
@@ -179,8 +194,8 @@ func (s stream) get(ctx context.Context, start string, limit int) (batch []store
 // fetchKnown is fetch for a sequence that is known to have been stored: it waits out a replica that lags.
 // It returns nothing if the stream no longer holds seq or anything after it.
 func (s stream) fetchKnown(ctx context.Context, seq uint64, limit int) ([]stored, error) {
-	const triesPerCheck, checksForLost = 4, 3
-	for tries, lacking := 1, 0; lacking < checksForLost; tries++ {
+	const triesPerCheck = 4
+	for tries, lastSeen := 1, time.Now(); ; tries++ {
 		batch, err := s.fetch(ctx, seq, limit)
 		if err != nil || len(batch) > 0 {
 			return batch, err
@@ -188,17 +203,18 @@ func (s stream) fetchKnown(ctx context.Context, seq uint64, limit int) ([]stored
 		if tries%triesPerCheck != 0 {
 			continue
 		}
-		info, err := s.info(ctx)
+		info, err := s.infoReaching(ctx, seq)
 		if err != nil || info.State.Msgs == 0 || info.State.LastSeq < seq {
 			return nil, err
 		}
 		// A store that has lost its last messages still counts them.
-		if lacking++; !s.leaderLacks(ctx, seq) {
-			lacking = 0
+		if !s.leaderLacks(ctx, seq) {
+			lastSeen = time.Now()
+		} else if info.Config.Replicas <= 1 || time.Since(lastSeen) > lossWindow {
+			return nil, nil
 		}
 		time.Sleep(retryPause)
 	}
-	return nil, nil
 }
 
 // leaderLacks reports whether the stream's leader says that it has nothing from seq on.
