@@ -240,12 +240,9 @@ func (n *Node) shutDown() error {
 	// Commands that were forwarded and decided must still get their answers.
 	for waited := 0; n.answering.Load() > 0 && waited < 100 && pause(n.life, 5*time.Millisecond); waited++ {
 	}
+	failure := context.Cause(n.life)
 	n.end(errStopping)
-	err := n.release()
-	if cause := context.Cause(n.life); !errors.Is(cause, errStopping) {
-		return cause
-	}
-	return err
+	return cmp.Or(failure, n.release())
 }
 
 func (n *Node) release() error {
