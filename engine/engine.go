@@ -75,7 +75,7 @@ func (e *Engine) Begin(now time.Time) {
 }
 
 // timersPerRound keeps a burst's first dispatches from waiting for its last decisions.
-const timersPerRound = 1000
+const timersPerRound = 500
 
 // End acts on what has come due and closes the round. After an error, the
 // state is not to be trusted: discard it and read the journal again.

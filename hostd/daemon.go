@@ -73,6 +73,7 @@ type Daemon struct {
 	trouble     string // why the engine is out of reach, as last logged
 	unsheddable int64  // what shedding last left in the outbox
 	holdingFrom time.Time
+	floodedAt   time.Time
 	leaving     *departure
 }
 

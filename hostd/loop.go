@@ -12,8 +12,9 @@ import (
 const (
 	// choreEvery also bounds how long a change of the wall clock, or the end of a suspend, goes unnoticed.
 	choreEvery = time.Second
-	// While more than floodCalls are in progress, results wait up to floodHold: getting the calls out comes first.
-	floodCalls, floodHold = 256, 250 * time.Millisecond
+	// While more than floodCalls are in progress, or that many came in one order less than floodGap ago,
+	// results wait up to floodHold: getting the calls out comes first.
+	floodCalls, floodGap, floodHold = 256, 20 * time.Millisecond, 250 * time.Millisecond
 	// A daemon that is stopping gives calls callGrace to finish, and the engine farewellGrace to take the last reports.
 	callGrace, farewellGrace = 5 * time.Second, 2 * time.Second
 )
@@ -106,7 +107,7 @@ func (d *Daemon) finishRound(now time.Time, chores bool) time.Time {
 		d.outgoing.Put(message)
 	}
 	if hold {
-		return now.Add(floodHold / 4)
+		return now.Add(floodGap)
 	}
 	return d.link.Wake()
 }
@@ -131,7 +132,7 @@ func (d *Daemon) commit(sync bool) {
 }
 
 func (d *Daemon) holdsResults(now time.Time) bool {
-	if d.runner.Calls() <= floodCalls {
+	if d.runner.Calls() <= floodCalls && now.Sub(d.floodedAt) > floodGap {
 		d.holdingFrom = time.Time{}
 		return false
 	}

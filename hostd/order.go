@@ -29,6 +29,9 @@ func (d *Daemon) obey(order *events.HostOrder) {
 		return
 	}
 	d.store.Learn(ledger.Server{Ahead: d.clock.Ahead, Home: cmp.Or(order.Home, d.store.Server().Home)})
+	if len(order.Dispatches) > floodCalls {
+		d.floodedAt = now
+	}
 	for i := range order.Dispatches {
 		d.admit(&order.Dispatches[i], order.Now, now)
 	}

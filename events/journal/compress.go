@@ -20,11 +20,13 @@ const (
 	packedMark = 0
 	// A smaller message is mostly hashes and ids, which do not compress.
 	worthPacking = 1024
+	// With one replica only a burst's messages are packed, as NATS copies each several times on its way to disk.
+	worthPackingAlone = 64 << 10
 )
 
 // pack returns what to store for a message.
 func (s stream) pack(message []byte) []byte {
-	if s.replicas <= 1 || len(message) < worthPacking {
+	if len(message) < worthPacking || s.replicas <= 1 && len(message) < worthPackingAlone {
 		return message
 	}
 	packed := make([]byte, 1+s2.MaxEncodedLen(len(message)))
