@@ -101,4 +101,7 @@ func (d *Daemon) useCatalogue(next *catalogue.Catalogue) {
 	for _, fault := range next.Faults {
 		d.log.Warn("some work will fail to start", "error", fault)
 	}
+	for _, caution := range next.Cautions {
+		d.log.Warn(caution.Error())
+	}
 }

@@ -2,6 +2,7 @@ package hostd
 
 import (
 	"cmp"
+	"errors"
 	"path/filepath"
 	"strings"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/hostd/catalogue"
 	"github.com/belfry/belfry/hostd/control"
 	"github.com/belfry/belfry/hostd/ledger"
 	"github.com/belfry/belfry/hostd/runner"
@@ -26,14 +28,19 @@ func (d *Daemon) fireDue(now time.Time) {
 
 // fire checks a schedule against the catalogue as it is now.
 func (d *Daemon) fire(firing ledger.Firing) {
-	schedule, catalogue := d.store.Schedule(firing.ID), d.catalogue
+	schedule, offered := d.store.Schedule(firing.ID), d.catalogue
 	if schedule == nil || d.leaving != nil {
 		return
 	}
-	plan := ledger.Plan{MaxWorkers: catalogue.MaxWorkers}
+	plan := ledger.Plan{MaxWorkers: offered.MaxWorkers}
 	var refusal events.Outcome
-	dir, badDir := catalogue.Directory(schedule.Spec.Dir)
-	work, badProfile := catalogue.Profile(schedule.Spec.Profile)
+	dir, badDir := offered.Directory(schedule.Spec.Dir)
+	// A disk that is only waking up must not cost a run, so the runner waits for the answer.
+	slowDir := errors.Is(badDir, catalogue.ErrSlowDirectory)
+	if slowDir {
+		dir, badDir = schedule.Spec.Dir, nil
+	}
+	work, badProfile := offered.Profile(schedule.Spec.Profile)
 	switch {
 	case badDir != nil:
 		refusal, plan.Refused = events.OutcomeRefusedDir, &events.Refused{Message: badDir.Error()}
@@ -51,7 +58,7 @@ func (d *Daemon) fire(firing ledger.Firing) {
 		Run: run, Request: run, Project: d.store.Server().Home, Schedule: events.ScheduleName(fire.ID), Step: events.MainStep,
 		DueAt: fire.DueAt, Attempt: 1, Inputs: events.EmptyObject,
 	}}
-	job := &runner.Job{Dispatch: dispatch, Catalogue: catalogue, Tasks: work.Tasks, Schedule: fire.ID, Dir: dir}
+	job := &runner.Job{Dispatch: dispatch, Catalogue: offered, Tasks: work.Tasks, Schedule: fire.ID, Dir: dir, DirUnchecked: slowDir}
 	d.start(job, time.Now().Add(ledger.Punctuality))
 }
 

@@ -156,6 +156,9 @@ func checkHostFileCommand() *cobra.Command {
 			for _, fault := range faults {
 				p.Note("%v", fault)
 			}
+			for _, caution := range host.Cautions {
+				p.Note("Warning: %v", caution)
+			}
 			if len(faults) > 0 {
 				return exitStatus(1)
 			}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -15,6 +14,8 @@ import (
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/hostd/config"
 	"github.com/belfry/belfry/hostd/ledger"
+	"github.com/belfry/belfry/hostd/probe"
+	"github.com/belfry/belfry/hostd/process"
 	"github.com/belfry/belfry/hostd/repo"
 	"github.com/belfry/belfry/hostd/secret"
 )
@@ -26,13 +27,16 @@ type Catalogue struct {
 	Masker secret.Masker
 	// Faults are in things outside the file, such as an env file that is missing. Work that needs one fails to start.
 	Faults []error
+	// Cautions are protections that the file seems to give and does not. Work starts all the same.
+	Cautions []error
 
-	profiles   map[events.ProfileName]*Work
-	crews      map[events.ProfileName]*Work
-	scripts    map[events.ProjectName]*Work
-	plainWork  *Work // scripts of a project with no settings
-	envFiles   map[string]envFile
-	checkedOut []bool // for each of Repos
+	profiles    map[events.ProfileName]*Work
+	crews       map[events.ProfileName]*Work
+	scripts     map[events.ProjectName]*Work
+	plainWork   *Work // scripts of a project with no settings
+	envFiles    map[string]envFile
+	checkedOut  []bool // for each of Repos
+	offeredDirs []string
 }
 
 // Work is what one name starts.
@@ -54,7 +58,7 @@ func workOf(tasks ...*Task) *Work {
 func New(file *config.File, earlier *Catalogue) *Catalogue {
 	earlier = cmp.Or(earlier, &Catalogue{})
 	c := &Catalogue{
-		File: file, envFiles: map[string]envFile{}, checkedOut: checkouts(file.Repos),
+		File: file, envFiles: map[string]envFile{}, checkedOut: checkouts(file.Repos), offeredDirs: withTargets(file.Directories),
 		profiles: map[events.ProfileName]*Work{}, crews: map[events.ProfileName]*Work{}, scripts: map[events.ProjectName]*Work{},
 	}
 	add := func(field string, name events.ProfileName, profile config.Profile) *Work {
@@ -64,6 +68,11 @@ func New(file *config.File, earlier *Catalogue) *Catalogue {
 		}
 		if task.Fault = task.resolve(c.envFiles[profile.EnvFile], earlier.profiles[name]); task.Fault != nil {
 			c.Faults = append(c.Faults, file.Place(events.Within(field, task.Fault)))
+		}
+		if profile.MaxMemory > 0 {
+			if _, err := process.MemoryGroup(file.CgroupDir); err != nil {
+				c.Cautions = append(c.Cautions, file.Place(events.Problemf(events.Invalid, field+".max_memory", "is not enforced: %v", err)))
+			}
 		}
 		return workOf(task)
 	}
@@ -82,18 +91,29 @@ func New(file *config.File, earlier *Catalogue) *Catalogue {
 		c.crews[name] = workOf(tasks...)
 	}
 	var secrets []string
-	for _, read := range c.envFiles {
-		secrets = slices.AppendSeq(secrets, maps.Values(read.variables))
+	for _, path := range slices.Sorted(maps.Keys(c.envFiles)) {
+		values, tooShort := secret.Choose(c.envFiles[path].variables)
+		secrets = append(secrets, values...)
+		for _, name := range tooShort {
+			c.Cautions = append(c.Cautions, fmt.Errorf(
+				"%s: %s is not masked, as it is under %d bytes; end its name in _SECRET if it is one, or else move it under env", path, name, secret.MinLength))
+		}
 	}
 	slices.Sort(secrets)
 	c.Masker = secret.NewMasker(secrets)
 	return c
 }
 
+// CheckedOut does not wait for a file system that hangs: a checkout there is of no use.
+func CheckedOut(path string) bool {
+	there, _ := probe.Promptly(path, func() bool { return repo.CheckedOut(path) })
+	return there
+}
+
 func checkouts(repos []config.Repo) []bool {
 	checkedOut := make([]bool, len(repos))
 	for i, attached := range repos {
-		checkedOut[i] = repo.CheckedOut(attached.Path)
+		checkedOut[i] = CheckedOut(attached.Path)
 	}
 	return checkedOut
 }
@@ -125,12 +145,7 @@ func (c *Catalogue) Offer(version string) events.Offer {
 	for i := range offer.Repos {
 		offer.Repos[i].CheckedOut = c.checkedOut[i]
 	}
-	offer.Directories = slices.Clone(offer.Directories)
-	for _, dir := range c.Directories {
-		if real, err := filepath.EvalSymlinks(dir); err == nil && !slices.Contains(offer.Directories, real) && len(offer.Directories) < events.MaxOfferItems {
-			offer.Directories = append(offer.Directories, real)
-		}
-	}
+	offer.Directories = c.offeredDirs
 	return offer
 }
 
@@ -171,7 +186,7 @@ func (c *Catalogue) Find(d *events.Dispatch) (*Work, *config.Repo, error) {
 		return work, nil, nil
 	}
 	at := slices.IndexFunc(c.Repos, func(attached config.Repo) bool { return attached.Name == d.Repo })
-	if at < 0 || c.Repos[at].Clone != config.CloneOnDemand && !repo.CheckedOut(c.Repos[at].Path) {
+	if at < 0 || c.Repos[at].Clone != config.CloneOnDemand && !CheckedOut(c.Repos[at].Path) {
 		return nil, nil, fmt.Errorf("it has no checkout of %s", d.Repo)
 	}
 	return work, &c.Repos[at], nil
@@ -183,20 +198,4 @@ func (c *Catalogue) Profile(name events.ProfileName) (*Work, error) {
 		return work, nil
 	}
 	return nil, events.Problemf(events.Invalid, "profile", "host %s does not offer %.200q", c.ID, name).Try("%s", c.SuggestProfile(name))
-}
-
-// Directory resolves dir's links, provided that it then is exactly one of the directories on offer.
-func (c *Catalogue) Directory(dir string) (string, error) {
-	real, err := filepath.EvalSymlinks(dir)
-	listed := slices.Contains(c.Directories, dir)
-	leadsThere := func(offered string) bool {
-		resolved, _ := filepath.EvalSymlinks(offered)
-		return resolved == real
-	}
-	if err == nil && (listed || slices.ContainsFunc(c.Directories, leadsThere)) {
-		return real, nil
-	} else if listed {
-		return "", events.Problemf(events.Invalid, "dir", "cannot be used: %v", err).Try("create or mount it")
-	}
-	return "", events.Problemf(events.Invalid, "dir", "host %s does not offer %.200q", c.ID, dir).Try("add it under directories in the host's file")
 }

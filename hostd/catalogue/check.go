@@ -3,7 +3,6 @@ package catalogue
 import (
 	"fmt"
 	"maps"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -21,13 +20,13 @@ func (c *Catalogue) Check() []error {
 		}
 	}
 	for i, dir := range c.Directories {
-		_, err := os.Stat(dir)
+		_, err := realDirectory(dir)
 		note(fmt.Sprintf("directories[%d]", i), err)
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.profiles)) {
 		task, field := c.profiles[name].Tasks[0], "profiles."+string(name)
 		if task.Dir != "" {
-			_, err := os.Stat(task.Dir)
+			_, err := realDirectory(task.Dir)
 			note(field+".dir", err)
 		}
 		// A relative path depends on where the work runs.

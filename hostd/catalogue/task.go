@@ -155,14 +155,34 @@ func (t *Task) expand(field, text string) (_ string, err error) {
 	if !strings.Contains(text, "${") {
 		return text, nil
 	}
-	text = regexp.MustCompile(`\$\{\w+\}`).ReplaceAllStringFunc(text, func(reference string) string {
+	var expanded strings.Builder
+	done := 0
+	for _, at := range regexp.MustCompile(`\$\{\w+\}`).FindAllStringIndex(text, -1) {
+		reference := text[at[0]:at[1]]
 		value, set := t.Variables[strings.Trim(reference, "${}")]
 		if !set {
 			err = events.Problemf(events.Invalid, field, "%s is not set", reference).Try("put it in the profile's env_file")
 		}
-		return value
-	})
-	return text, err
+		if field == "url" && holdsPlainText(text[:at[0]], text[at[1]:]) {
+			value = secret.Escape(value)
+		}
+		expanded.WriteString(text[done:at[0]] + value)
+		done = at[1]
+	}
+	return expanded.String() + text[done:], err
+}
+
+// holdsPlainText reports whether the place between two parts of a URL is a query's value, a user or a password.
+// Anywhere else a variable may bring structure of its own, up to the whole address.
+func holdsPlainText(before, after string) bool {
+	if _, query, found := strings.Cut(before, "?"); found {
+		return strings.Contains(query[strings.LastIndexByte(query, '&')+1:], "=")
+	}
+	_, authority, found := strings.Cut(before, "://")
+	next := strings.IndexAny(after, "@/?")
+	inUserInfo := found && !strings.Contains(authority, "/") && next >= 0 && after[next] == '@'
+	// Alone before the @, it may be both user and password.
+	return inUserInfo && (authority != "" || next > 0)
 }
 
 // Program finds a program on the task's own PATH. A name with a slash stands for itself.

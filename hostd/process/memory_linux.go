@@ -1,6 +1,7 @@
 package process
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -18,18 +19,32 @@ const daemonSubgroup = "daemon"
 // memoryLimit is a cgroup (version 2) of one command. A nil one limits nothing.
 type memoryLimit struct{ dir *os.File }
 
-// limitMemory arranges for the command to start inside a new cgroup below parent.
-func limitMemory(attributes *syscall.SysProcAttr, parent string, limit int64) (*memoryLimit, error) {
-	if parent == "" {
-		membership, _ := os.ReadFile("/proc/self/cgroup")
-		if parent = delegatedGroup(string(membership)); parent == "" {
-			return nil, errors.New("no cgroup is delegated to this host; set Delegate=memory and DelegateSubgroup=" +
-				daemonSubgroup + " in its systemd unit, or cgroup_dir in its file")
-		}
+// MemoryGroup returns the cgroup below which commands are limited, or why there is none. named may be empty.
+func MemoryGroup(named string) (string, error) {
+	membership, _ := os.ReadFile("/proc/self/cgroup")
+	return memoryGroup(named, string(membership))
+}
+
+func memoryGroup(named, membership string) (string, error) {
+	group := cmp.Or(named, delegatedGroup(membership))
+	controllers, _ := os.ReadFile(filepath.Join(group, "cgroup.controllers"))
+	switch {
+	case group != "" && slices.Contains(strings.Fields(string(controllers)), "memory"):
+		return group, nil
+	case strings.Contains(membership, ":memory:"):
+		return "", errors.New("this machine controls memory with cgroups version 1; boot it with version 2 (systemd.unified_cgroup_hierarchy=1)")
+	case group == "":
+		return "", errors.New("no cgroup is delegated to this process; set Delegate=memory and DelegateSubgroup=" +
+			daemonSubgroup + " in the host's systemd unit, or cgroup_dir in its file")
 	}
-	controllers, _ := os.ReadFile(filepath.Join(parent, "cgroup.controllers"))
-	if !slices.Contains(strings.Fields(string(controllers)), "memory") {
-		return nil, fmt.Errorf("%s is not a version 2 cgroup with the memory controller", parent)
+	return "", fmt.Errorf("%s is not a version 2 cgroup with the memory controller", group)
+}
+
+// limitMemory arranges for the command to start inside a new cgroup.
+func limitMemory(attributes *syscall.SysProcAttr, named string, limit int64) (*memoryLimit, error) {
+	parent, err := MemoryGroup(named)
+	if err != nil {
+		return nil, err
 	}
 	if err := writeControl(parent, "cgroup.subtree_control", "+memory"); err != nil {
 		return nil, err

@@ -3,6 +3,7 @@ package process
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 )
@@ -25,6 +26,14 @@ func TestMemoryLimitSetsUpAGroup(t *testing.T) {
 	for counts, want := range map[string]bool{"max 5\noom 0\noom_kill 0\n": false, "max 5\noom 1\noom_kill 2\n": true} {
 		if err := writeControl(limit.dir.Name(), "memory.events", counts); err != nil || limit.wasHit() != want {
 			t.Errorf("%q: hit is %v, %v", counts, limit.wasHit(), err)
+		}
+	}
+}
+
+func TestTheRemedyFitsTheMachine(t *testing.T) {
+	for membership, want := range map[string]string{"4:memory:/a\n0::/\n": "version 1", "0::/user.slice\n": "Delegate=memory"} {
+		if _, err := memoryGroup("", membership); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q gives %v", membership, err)
 		}
 	}
 }

@@ -42,8 +42,13 @@ func outputPipesOf(int) []uint64 { return nil }
 type memoryLimit struct{}
 
 func limitMemory(*syscall.SysProcAttr, string, int64) (*memoryLimit, error) {
-	return nil, errors.New("macOS has no cgroups")
+	return nil, errNoCgroups
 }
+
+var errNoCgroups = errors.New("macOS has no cgroups")
+
+// MemoryGroup says why commands cannot be limited.
+func MemoryGroup(string) (string, error) { return "", errNoCgroups }
 
 func (*memoryLimit) wasHit() bool { return false }
 func (*memoryLimit) release()     {}

@@ -64,7 +64,7 @@ func Ensure(ctx context.Context, url, path string, as Account) error {
 	git.Cancel = func() error { return syscall.Kill(-git.Process.Pid, syscall.SIGKILL) }
 	git.Dir, git.WaitDelay = "/", time.Second
 	if said, err := git.CombinedOutput(); err != nil {
-		said = regexp.MustCompile(`://[^/@\s]*@`).ReplaceAll(bytes.TrimSpace(said), []byte("://"))
+		said = regexp.MustCompile(`://[^/@\s]*@`).ReplaceAll(bytes.Join(bytes.Fields(said), []byte(" ")), []byte("://"))
 		return fmt.Errorf("git clone: %w: %s", err, said)
 	}
 	// Unlike os.Rename, this replaces an empty directory.

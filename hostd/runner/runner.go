@@ -18,6 +18,7 @@ import (
 	"github.com/belfry/belfry/hostd/catalogue"
 	"github.com/belfry/belfry/hostd/config"
 	"github.com/belfry/belfry/hostd/ledger"
+	"github.com/belfry/belfry/hostd/probe"
 	"github.com/belfry/belfry/hostd/process"
 	"github.com/belfry/belfry/hostd/repo"
 	"github.com/belfry/belfry/hostd/secret"
@@ -43,6 +44,8 @@ type Job struct {
 	// Schedule and Dir are a host schedule's.
 	Schedule events.HostScheduleID
 	Dir      string
+	// DirUnchecked says that Dir has yet to be found among those on offer.
+	DirUnchecked bool
 	// Extra is more of the environment.
 	Extra map[string]string
 }
@@ -72,7 +75,7 @@ type run struct {
 	left    int
 	begun   time.Time
 	stopped error              // why it is being ended
-	cancel  context.CancelFunc // of its clone
+	cancel  context.CancelFunc // of its preparation
 	writer  *member            // whose output came last
 }
 
@@ -87,8 +90,8 @@ type member struct {
 	ended    *events.WorkEnded
 }
 
-// cloneTimeout keeps a stalled clone from holding a slot for ever, where the work has no timeout.
-const cloneTimeout = 6 * time.Hour
+// prepareTimeout keeps a stalled clone or mount from holding a slot for ever, where the work has no timeout.
+const prepareTimeout = 6 * time.Hour
 
 // Why a run is ended early.
 var (
@@ -169,23 +172,32 @@ func (r *Runner) Start(job *Job) {
 		}
 		r.link.Started(w.id, w.begun, w.begun, delay)
 	}
-	if job.Checkout == nil || repo.CheckedOut(job.Checkout.Path) {
+	switch checkout := job.Checkout; {
+	case job.DirUnchecked:
+		r.log(&w.members[0], fmt.Appendf(nil, "[belfry: waiting for the file system of %s]\n", job.Dir))
+		r.prepareAndStart(w, func(context.Context) error {
+			_, err := job.Catalogue.AwaitDirectory(job.Dir)
+			return err
+		})
+	case checkout != nil && checkout.Clone == config.CloneOnDemand && !catalogue.CheckedOut(checkout.Path):
+		r.log(&w.members[0], fmt.Appendf(nil, "[belfry: cloning %s]\n", checkout.Name))
+		r.prepareAndStart(w, func(ctx context.Context) error {
+			return repo.Ensure(ctx, checkout.URL, checkout.Path, job.Tasks[0].Account)
+		})
+	default:
 		r.startMembers(w)
-	} else {
-		r.cloneAndStart(w)
 	}
 }
 
-func (r *Runner) cloneAndStart(w *run) {
-	checkout, task := w.job.Checkout, w.job.Tasks[0]
-	r.log(&w.members[0], fmt.Appendf(nil, "[belfry: cloning %s]\n", checkout.Name))
-	ctx, cancel := context.WithTimeout(context.Background(), cmp.Or(w.timeout(task), cloneTimeout))
+func (r *Runner) prepareAndStart(w *run, prepare func(context.Context) error) {
+	task := w.job.Tasks[0]
+	ctx, cancel := context.WithTimeout(context.Background(), cmp.Or(w.timeout(task), prepareTimeout))
 	w.cancel = cancel
 	r.preparing.Go(func() {
 		defer cancel()
 		err := task.Fault
 		if err == nil {
-			err = repo.Ensure(ctx, checkout.URL, checkout.Path, task.Account)
+			err = probe.Until(ctx, func() error { return prepare(ctx) })
 		}
 		if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 			err = errTimeout

@@ -14,9 +14,6 @@ import (
 // Mark stands where a secret was.
 const Mark = "***"
 
-// MinLength is the shortest value that is masked. Masking a "1" would garble all output and give the value away.
-const MinLength = 4
-
 // Masker replaces known secrets. The zero value masks nothing.
 type Masker struct {
 	values    []string
@@ -27,16 +24,14 @@ type Masker struct {
 func NewMasker(values []string) Masker {
 	var spellings []string
 	for _, value := range values {
-		if !worthMasking(value) {
+		if value == "" {
 			continue
 		}
-		spellings = append(spellings, value, url.QueryEscape(value), jsonSpelling(value))
-		// The last group of base64 depends on what follows the value, often a newline.
-		if whole := value[:len(value)/3*3]; worthMasking(whole) {
-			spellings = append(spellings, base64.StdEncoding.EncodeToString([]byte(whole)))
-		}
+		quoted := jsonSpelling(value)
+		spellings = append(spellings, value, quoted, strings.ReplaceAll(quoted, "/", `\/`))
+		spellings = slices.Concat(spellings, urlSpellings(value), base64Spellings(value))
 		for line := range strings.Lines(value) {
-			if line = strings.TrimSpace(line); worthMasking(line) {
+			if line = strings.TrimSpace(line); len(line) >= MinLength {
 				spellings = append(spellings, line)
 			}
 		}
@@ -49,8 +44,28 @@ func NewMasker(values []string) Masker {
 	return m
 }
 
-func worthMasking(value string) bool {
-	return len(value) >= MinLength && value != "true" && value != "false"
+// Escape spells text so that it is one part of a URL, wherever it stands.
+func Escape(text string) string { return strings.ReplaceAll(url.QueryEscape(text), "+", "%20") }
+
+func urlSpellings(value string) []string {
+	escaped := Escape(value)
+	return []string{escaped, strings.ReplaceAll(escaped, "%2F", "/"), url.QueryEscape(value), url.PathEscape(value)}
+}
+
+// base64Spellings has one for each place in a group of three bytes where the value can start, as after the "user:" of
+// basic authentication. They leave out the characters at either end that also depend on its neighbours.
+func base64Spellings(value string) (spellings []string) {
+	for before := range 3 {
+		text := append(make([]byte, before), value...)
+		from, to := (before*8+5)/6, len(text)*8/6
+		if to-from < MinLength {
+			continue
+		}
+		for _, encoding := range []*base64.Encoding{base64.StdEncoding, base64.URLEncoding} {
+			spellings = append(spellings, encoding.EncodeToString(text)[from:to])
+		}
+	}
+	return spellings
 }
 
 func jsonSpelling(value string) string {

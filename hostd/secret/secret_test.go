@@ -13,17 +13,20 @@ import (
 )
 
 func TestSpellings(t *testing.T) {
-	masker := secret.NewMasker([]string{`p"ss w/rd&`, "-----BEGIN\nMIIEvQ\n-----END", "abcdef", "defghi", "80", "true"})
+	masker := secret.NewMasker([]string{`p"ss w/rd&`, "-----BEGIN\nMIIEvQ\n-----END", "abcdef", "defghi"})
 	for text, want := range map[string]string{
-		`is p"ss w/rd&!`:               "is ***!",
-		`{"p":"p\"ss w/rd&"}`:          `{"p":"***"}`,
-		"?p=p%22ss+w%2Frd%26":          "?p=***",
-		"line 2: MIIEvQ":               "line 2: ***",
-		"-----BEGIN\nMIIEvQ\n-----END": "***",
-		"abcdefghi":                    "***",
-		"abcdefabcdef":                 "******",
-		"abcde, port 80, true":         "abcde, port 80, true",
-		base64.StdEncoding.EncodeToString([]byte("abcdef\n")): "***Cg==",
+		`is p"ss w/rd&!`:                       "is ***!",
+		`{"p":"p\"ss w/rd&"}`:                  `{"p":"***"}`,
+		"?p=p%22ss+w%2Frd%26":                  "?p=***",
+		"/p%22ss%20w%2Frd%26/p%22ss%20w/rd%26": "/***/***",
+		"line 2: MIIEvQ":                       "line 2: ***",
+		"-----BEGIN\nMIIEvQ\n-----END":         "***",
+		"abcdefghi":                            "***",
+		"abcdefabcdef":                         "******",
+		"abcde, port 80, true":                 "abcde, port 80, true",
+		base64.StdEncoding.EncodeToString([]byte("abcdef\n")):   "***Cg==",
+		base64.StdEncoding.EncodeToString([]byte("u:abcdef")):   "dTp***Y=",
+		base64.StdEncoding.EncodeToString([]byte("bob:abcdef")): "Ym9iOm***g==",
 	} {
 		if got := masker.String(text); got != want {
 			t.Errorf("%q gives %q, want %q", text, got, want)
