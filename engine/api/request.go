@@ -53,7 +53,13 @@ func (c *call) decodeBody(into any) error {
 	if err != nil || len(bytes.TrimSpace(body)) == 0 {
 		return err
 	}
-	if err := json.Unmarshal(body, into, json.RejectUnknownMembers(true)); err != nil {
+	err = json.Unmarshal(body, into, json.RejectUnknownMembers(true))
+	if errors.Is(err, json.ErrUnknownName) {
+		if settable, echoed := c.route.withoutReadOnly(body); echoed {
+			body, err = settable, json.Unmarshal(settable, into, json.RejectUnknownMembers(true))
+		}
+	}
+	if err != nil {
 		return c.explainJSON(body, err)
 	}
 	if jsontext.Value(body).Kind() == 'n' {
@@ -64,6 +70,24 @@ func (c *call) decodeBody(into any) error {
 		return checkBlanks(body)
 	}
 	return nil
+}
+
+// withoutReadOnly lets a caller read something, edit it and send it back. Only a body with updated_at
+// counts as that: in any other, a field such as next_due_at is an attempt to set it.
+func (r *route) withoutReadOnly(body []byte) (settable []byte, echoed bool) {
+	var given map[string]jsontext.Value
+	if r.answer == nil || r.answer.Kind() != reflect.Struct || json.Unmarshal(body, &given) != nil || given["updated_at"] == nil {
+		return nil, false
+	}
+	taken := taggedFields(r.body, "json")
+	for name, field := range taggedFields(r.answer, "json") {
+		// A value that no answer could hold, such as "paused":true, stays to be refused.
+		if _, isTaken := taken[name]; !isTaken && json.Unmarshal(given[name], reflect.New(field.Type).Interface()) == nil {
+			delete(given, name)
+		}
+	}
+	settable, err := json.Marshal(given, json.Deterministic(true))
+	return settable, err == nil
 }
 
 // checkBlanks refuses values that decode as if they had been left out, and that are more likely a mistake.
@@ -114,8 +138,12 @@ func (c *call) explainJSON(body []byte, err error) error {
 		return unknownName("field", field, wrong.JSONPointer.LastToken(), taggedFields(wrong.GoType, "json"))
 	}
 	given := kindNames[wrong.JSONKind]
-	if len(wrong.JSONValue) > 0 {
-		given = fmt.Sprintf("%.60s", wrong.JSONValue)
+	value := wrong.JSONValue
+	if wrong.JSONKind == '"' {
+		value, _ = jsontext.NewDecoder(bytes.NewReader(body[min(int(wrong.ByteOffset), len(body)):])).ReadValue()
+	}
+	if len(value) > 0 {
+		given = fmt.Sprintf("%.60s", value)
 	}
 	return wrongType(field, wrong.GoType, given)
 }
@@ -168,7 +196,7 @@ func wrongType(field string, t reflect.Type, given string) error {
 	wanted, example := "an object", `{"name": "value"}`
 	switch zero := reflect.Zero(t); {
 	case t == reflect.TypeFor[time.Time]():
-		wanted, example = "an RFC 3339 instant", "2030-01-31T09:00:00Z"
+		wanted, example = "an RFC 3339 instant with its offset", "2030-01-31T09:00:00Z"
 	case t.Kind() == reflect.String:
 		wanted, example = "a string", `"text"`
 	case t.Kind() == reflect.Bool:
@@ -178,7 +206,7 @@ func wrongType(field string, t reflect.Type, given string) error {
 	case zero.CanFloat():
 		wanted, example = "a number", "1.5"
 	case zero.CanInt(), zero.CanUint():
-		wanted, example = "a whole number in range", "60"
+		wanted, example = "a whole number in range", "10"
 	}
 	return events.Problemf(events.Invalid, field, "must be %s, not %s", wanted, given).Try("write it like %s", example)
 }

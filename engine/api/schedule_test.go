@@ -52,6 +52,22 @@ func TestScheduleLifecycle(t *testing.T) {
 	c.refused(404, "", "POST /projects/absent/schedules", draft("a"))
 }
 
+func TestAnAnswerCanBeEditedAndSentBack(t *testing.T) {
+	c := start(t)
+	const one = schedules + "/a"
+	read := c.want(201, "POST "+schedules, draft("a", `"enabled":false,"max_attempts":3,"jitter_secs":5`)).body
+	same(t, "sent back as it was", c.want(200, "PUT "+one, read).body, read)
+	with := func(part, edit string) string { return strings.Replace(read, part, edit, 1) }
+	c.want(200, "PUT "+one, with(`"catch_up":true`, `"catch_up":false`)).has(`{"catch_up":false,"enabled":false,"max_attempts":3,"jitter_secs":5}`)
+	c.refused(400, "catchup", "PUT "+one, with(`"catch_up"`, `"catchup"`))
+	c.refused(400, "enabled", "PUT "+one, with(`"enabled":false`, `"enabled":null`))
+	c.refused(400, "paused", "PUT "+one, draft("a", `"updated_at":"2030-01-01T00:00:00Z","paused":true`))
+
+	const script = "PUT /projects/default/scripts/a/b"
+	saved := c.want(200, script, `{"source":"date"}`).body
+	c.want(200, script, strings.Replace(saved, `"source":"date"`, `"source":"id"`, 1)).has(`{"source":"id","bytes":2}`)
+}
+
 func TestBadSchedulesAreRefusedByField(t *testing.T) {
 	c := start(t)
 	without := func(part string) string { return strings.Replace(draft("a"), ","+part, "", 1) }
@@ -74,7 +90,7 @@ func TestBadSchedulesAreRefusedByField(t *testing.T) {
 		{"trigger.every_secs", swap(yearly, `"trigger":{"kind":"interval","every_secs":86401}`), "10-86400"},
 		{"trigger.every_secs", swap(yearly, `"trigger":{"kind":"interval","every_secs":10.5}`), "whole number"},
 		{"trigger.every_secs", swap(yearly, `"trigger":{"kind":"interval","every_secs":1e99}`), "whole number"},
-		{"trigger.at", swap(yearly, `"trigger":{"kind":"once","at":"tomorrow"}`), "RFC 3339"},
+		{"trigger.at", swap(yearly, `"trigger":{"kind":"once","at": "2030-01-01 09:00"}`), `with its offset, not "2030-01-01 09:00"`},
 		{"trigger.at", swap(yearly, `"trigger":{"kind":"once","at":"2999-01-01T00:00:00Z"}`), "ten years"},
 		{"target.kind", without(idle), "script"},
 		{"target", swap(idle, `"target":{"kind":"script","name":"no/such"}`), "no/such"},
@@ -119,6 +135,10 @@ func TestBadSchedulesAreRefusedByField(t *testing.T) {
 func TestUnknownRoutesAndQueries(t *testing.T) {
 	c := start(t)
 	c.refused(404, "", "GET /projects/default/nothing")
+	c.refused(404, "", "GET /project/default/schedules")
+	if remedy := c.refused(404, "", "GET "+schedules+"/").Remedy; !strings.Contains(remedy, "slash") {
+		t.Errorf("the remedy for a slash at the end is %q", remedy)
+	}
 	c.refused(405, "", "PATCH "+schedules+"/a")
 	same(t, "Allow", c.send("PATCH "+schedules+"/a").Header.Get("Allow"), "GET, PUT, DELETE")
 	same(t, "remedy", c.refused(400, "stauts", "GET "+runs+"?stauts=failed").Remedy, `did you mean "status"?`)

@@ -52,13 +52,19 @@ func (s *Service) Handler(elsewhere http.Handler) http.Handler {
 		roots[rootOf(route.pattern)] = true
 	}
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		if elsewhere != nil && !roots[rootOf(r.URL.Path)] {
+		if elsewhere != nil && !roots[rootOf(r.URL.Path)] && wantsPage(r) {
 			elsewhere.ServeHTTP(w, r)
 		} else {
 			s.refuse(w, r, noRoute(mux, w, r))
 		}
 	})
 	return mux
+}
+
+// wantsPage is false for a program that has mistyped a route, which needs a problem document.
+func wantsPage(r *http.Request) bool {
+	root := rootOf(r.URL.Path)
+	return root == "" || root == "console" || r.Header.Get("Authorization") == "" || strings.Contains(r.Header.Get("Accept"), "text/html")
 }
 
 func rootOf(path string) string {
@@ -77,7 +83,11 @@ func noRoute(mux *http.ServeMux, w http.ResponseWriter, r *http.Request) error {
 		}
 	}
 	if len(allowed) == 0 {
-		return events.Problemf(events.NotFound, "", "there is no route %.200q", r.URL.Path).Try("see /openapi.json for the routes")
+		remedy := "see /openapi.json for the routes"
+		if strings.HasSuffix(r.URL.Path, "/") {
+			remedy = "remove the last slash, or put a name after it; " + remedy
+		}
+		return events.Problemf(events.NotFound, "", "there is no route %.200q", r.URL.Path).Try("%s", remedy)
 	}
 	w.Header().Set("Allow", strings.Join(allowed, ", "))
 	return events.Problemf(wire.WrongMethod, "", "%.200q does not take %.20s", r.URL.Path, r.Method).Try("use %s", strings.Join(allowed, " or "))
