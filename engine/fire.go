@@ -6,6 +6,7 @@ import (
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/trigger"
+	"github.com/belfry/belfry/events/words"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -131,7 +132,7 @@ func (e *Engine) reasonToSkip(s *projections.Schedule, run events.RunID, due tim
 	case window > 0 && late > window:
 		return skip(events.SkipLate, "it was %s late, past the catch-up window of %s", late.Round(time.Second), window)
 	case policy.MaxRunsPerDay > 0 && watch.RunsToday >= policy.MaxRunsPerDay && e.now.Before(watch.DayEnds):
-		return skip(events.SkipDailyLimit, "it has had its %d runs for the day that ends at %s", policy.MaxRunsPerDay, clock(watch.DayEnds))
+		return skip(events.SkipDailyLimit, "it has had its %s for the day that ends at %s", words.Count(policy.MaxRunsPerDay, "run"), clock(watch.DayEnds))
 	}
 	for _, window := range policy.Blackouts {
 		// A late or jittered fire must not slip into a blackout either.

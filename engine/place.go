@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/words"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -100,7 +101,7 @@ func (e *Engine) await(p *projections.Project, step *projections.Step, survey *p
 	case e.reached(failAt):
 		ending = failure(events.NoHostTimeout, "no host took it within %s (%s): %s", patience.Round(time.Second), rule.Reason, why.summary)
 	case !forRoom && wouldPark(step) && p.Parked >= limits.ParkedConcurrency:
-		ending = failure(events.NoHostTimeout, "parked_concurrency lets only %d runs wait for a machine (%s): %s", limits.ParkedConcurrency, rule.Reason, why.summary)
+		ending = failure(events.NoHostTimeout, "parked_concurrency lets only %s wait for a machine (%s): %s", words.Count(limits.ParkedConcurrency, "run"), rule.Reason, why.summary)
 	default:
 		e.emit(&events.CrewWaiting{About: run.About(), Step: step.ID, Wait: events.Wait{
 			Reason: rule.Reason, Message: why.summary, PassedOver: why.PassedOver,

@@ -1,11 +1,11 @@
 package engine
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/trigger"
+	"github.com/belfry/belfry/events/words"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -56,7 +56,7 @@ func (e *Engine) judgeHealth(s *projections.Schedule, run *projections.Run) {
 		e.clearRetries(s, events.ManualSuccess, 0)
 	}
 	if limit := s.Policy.PauseAfterFailures; limit > 0 && run.CountsAsFailure() && s.Watched().Failures >= limit && s.Paused == nil {
-		e.pause(s, events.TooManyFailures, fmt.Sprintf("%d runs in a row failed", s.Watched().Failures))
+		e.pause(s, events.TooManyFailures, words.Count(s.Watched().Failures, "run")+" in a row failed")
 	}
 }
 

@@ -212,7 +212,7 @@ func (f *forecaster) refusal(s *source, at time.Time) events.Reason {
 			return fmt.Sprintf("Schedule %s passes its max_runs_per_day of %d, and is skipped", s.Name, policy.MaxRunsPerDay)
 		})
 		return events.SkipDailyLimit
-	case slices.ContainsFunc(policy.Blackouts, func(w events.Window) bool { return w.Contains(s.due) || w.Contains(at) }):
+	case policy.BlackedOut(s.due, at):
 		return events.SkipBlackout
 	case policy.OnOverlap == events.OverlapSkip && len(s.ends) > 0:
 		f.exceeds(limit{"overlap", s.Name}, at, 0, func() string {

@@ -197,7 +197,7 @@ func (t *teller) tellUnfired(name events.ScheduleName, def *definition, due time
 		t.quote(changed)
 	case due.After(t.now):
 		t.conclude("%s is still %s away", occurrence, span(due.Sub(t.now)))
-		if slices.ContainsFunc(def.spec.Blackouts, func(w events.Window) bool { return w.Contains(due) }) {
+		if def.spec.BlackedOut(due) {
 			t.conclude("It falls in a blackout, and will be skipped")
 		}
 	case !waiting:
@@ -254,6 +254,8 @@ func (t *teller) tellStanding(name events.ScheduleName) {
 			t.atPresent("It is never due again")
 		case t.now.Sub(s.FireAt()) > noticeable:
 			t.atPresent("It has been due since %s", clock(s.NextDue))
+		case s.Policy.BlackedOut(s.NextDue, s.FireAt()):
+			t.atPresent("It is next due at %s, which falls in a blackout and will be skipped", clock(s.NextDue))
 		case s.Policy.JitterSecs > 0:
 			t.atPresent("It is next due at %s, and with its jitter fires at %s", clock(s.NextDue), clock(s.FireAt()))
 		default:

@@ -68,13 +68,21 @@ func nextFire(s wire.Schedule) time.Time {
 	return wire.OrZero(s.NextDueAt)
 }
 
+func nextFireNote(s wire.Schedule) string {
+	if s.RetryAttempt > 0 {
+		return ", a retry"
+	}
+	next := nextFire(s)
+	return when(!next.IsZero() && s.BlackedOut(wire.OrZero(s.NextDueAt), next), ", which falls in a blackout and will be skipped")
+}
+
 // NextFire says in a sentence when a schedule fires next.
 func NextFire(p *display.Printer, s wire.Schedule) string {
 	switch next := nextFire(s); {
 	case s.Paused != nil:
 		return "It is paused."
 	case !next.IsZero():
-		return "Next fire: " + p.When(next) + "."
+		return "Next fire: " + p.When(next) + nextFireNote(s) + "."
 	case s.LastFiredAt != nil && s.Trigger.Kind == trigger.Once:
 		return "It has fired."
 	}
@@ -118,7 +126,7 @@ func Schedule(p *display.Printer, s wire.Schedule, command string) {
 	t.Field("State", scheduleState(s))
 	t.Field("Paused", paused(p, s.Paused))
 	t.Field("When", Trigger(s.Trigger))
-	t.Field("Next fire", p.When(nextFire(s))+when(s.RetryAttempt > 0, ", a retry"))
+	t.Field("Next fire", p.When(nextFire(s))+nextFireNote(s))
 	t.Field("Runs", s.Target)
 	t.Field("Command", command)
 	t.Field("Inputs", when(s.Inputs != events.EmptyObject, "%s", s.Inputs))
