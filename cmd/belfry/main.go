@@ -58,6 +58,7 @@ func newRootCommand() *cobra.Command {
 		cmd.GroupID = string(listed.group)
 		root.AddCommand(cmd)
 	}
+	allowEarlyJSON(root)
 	return root
 }
 

@@ -153,6 +153,10 @@ func argsAsInUse(cmd *cobra.Command, args []string) error {
 	case len(args) < len(required):
 		return fmt.Errorf("%s is missing; write it as: %s", strings.TrimSuffix(required[len(args)], "..."), usage)
 	case len(args) > len(names) && !strings.Contains(use, "..."):
+		// With no quotes, --cron gets the first of five fields and the rest land here.
+		if cmd.Flags().Changed("cron") && len(args)-len(names) >= 4 {
+			return fmt.Errorf("unexpected argument %.80q; put the cron in quotes, as in --cron '0 2 * * *', and write it as: %s", args[len(names)], usage)
+		}
 		return fmt.Errorf("unexpected argument %.80q; write it as: %s", args[len(names)], usage)
 	}
 	return nil
