@@ -90,7 +90,11 @@ func checkOneOf[S ~string](field string, value S, allowed ...S) error {
 	for i, name := range allowed {
 		names[i] = string(name)
 	}
-	return Problemf(Invalid, field, "%.80q is not a known value", value).Try("use one of %s", strings.Join(names, ", "))
+	rule := fmt.Sprintf("%.80q is not a known value", value)
+	if value == "" {
+		rule = "is required"
+	}
+	return Problemf(Invalid, field, "%s", rule).Try("use one of %s", strings.Join(names, ", "))
 }
 
 func checkLength(field string, length, most int, unit string) error {

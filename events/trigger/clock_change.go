@@ -52,7 +52,7 @@ func (c *Calendar) describeJump(from, to time.Time) string {
 	case count == 1:
 		effect = fmt.Sprintf("the %s fire happens once, in the first pass", first.Format(clock))
 	default:
-		effect = "nothing fires in the second pass, unless repeat_hour is set"
+		effect = "nothing fires in the second pass, unless it is a project's schedule with repeat_hour set"
 	}
 	return fmt.Sprintf("On %s clocks go %s from %s to %s: %s.", from.Format(time.DateOnly), direction, from.Format(clock), to.Format(clock), effect)
 }

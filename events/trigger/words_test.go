@@ -36,7 +36,7 @@ func TestClockChanges(t *testing.T) {
 	const spring, autumn = "On 2027-03-28 clocks go forward from 01:00 to 02:00: ", "On 2027-10-31 clocks go back from 02:00 to 01:00: "
 	for trigger, want := range map[Trigger][]string{
 		cronIn("30 1 * * *", "Europe/London"):                                          {spring + "the 01:30 fire moves to 02:00.", autumn + "the 01:30 fire happens once, in the first pass."},
-		cronIn("*/5 * * * *", "Europe/London"):                                         {spring + "the 12 fires in between become one at 02:00.", autumn + "nothing fires in the second pass, unless repeat_hour is set."},
+		cronIn("*/5 * * * *", "Europe/London"):                                         {spring + "the 12 fires in between become one at 02:00.", autumn + "nothing fires in the second pass, unless it is a project's schedule with repeat_hour set."},
 		{Kind: Cron, Cron: "0 1 * OCT *", Timezone: "Europe/London", RepeatHour: true}: {autumn + "fires in between happen twice, once in each pass."},
 		cronIn("0 2 * * *", "Europe/London"):                                           nil,
 		{Kind: Interval, EverySecs: 60}:                                                nil,
