@@ -65,7 +65,7 @@ func TestHostFireBecomesOneRun(t *testing.T) {
 	tick := instant("2027-01-04T02:00:00Z")
 	run := events.HostRunID("ash", ref.ID, tick, "")
 	failed := exited(1)
-	failed.Outcome = events.OutcomeWorkerFailed
+	failed.Outcome, failed.FinishedAt = events.OutcomeWorkerFailed, tick.Add(time.Minute)
 	upload := []events.Report{
 		{Number: 1, Fired: &events.HostFire{ID: ref.ID, Profile: "job", DueAt: tick, FiredAt: tick, Outcome: events.OutcomeStarted}},
 		{Number: 2, Dispatch: events.HostFireDispatch(run), Ended: failed},
@@ -76,6 +76,7 @@ func TestHostFireBecomesOneRun(t *testing.T) {
 	ash.reports(upload...)
 	w.saw("host_schedule.fired", "run.finished", "alert.raised kind=failure", "host_schedule.missed")
 	w.is(run, "failed done exit_code")
+	equal(t, w.run(run).FinishedAt, failed.FinishedAt)
 	equal(t, s.LastOutcome, events.OutcomeWorkerFailed)
 	w.needs(projections.NeedHostSchedule)
 

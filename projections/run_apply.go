@@ -180,6 +180,10 @@ func (s *State) finishRun(run *Run, at time.Time, ending events.Ending) {
 	run.project.runs.Delete(run)
 	delete(s.Runs, run.ID)
 	p, schedule := run.project, run.schedule
+	if run.HostSchedule != "" {
+		// It began by the host's clock, and may be reported long after it ended.
+		at = run.Steps[0].FinishedAt
+	}
 	s.retire(run, at, ending)
 	p.noteUnplaced(run)
 	if schedule != nil {
