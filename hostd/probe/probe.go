@@ -46,7 +46,7 @@ func Promptly[T any](path string, look func() T) (found T, answered bool) {
 	return found, false
 }
 
-// Until returns work's error, or that of ctx if work is still going a moment after ctx has ended.
+// Until returns work's error, or the cause of ctx if work is still going a moment after ctx has ended.
 func Until(ctx context.Context, work func() error) error {
 	answer := begin(work)
 	select {
@@ -58,7 +58,7 @@ func Until(ctx context.Context, work func() error) error {
 	case err := <-answer:
 		return err
 	case <-time.After(patience):
-		return ctx.Err()
+		return context.Cause(ctx)
 	}
 }
 

@@ -3,6 +3,7 @@ package runner
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -17,6 +18,7 @@ import (
 	"github.com/belfry/belfry/hostd/catalogue"
 	"github.com/belfry/belfry/hostd/control"
 	"github.com/belfry/belfry/hostd/ledger"
+	"github.com/belfry/belfry/hostd/probe"
 	"github.com/belfry/belfry/hostd/process"
 )
 
@@ -36,8 +38,15 @@ func (r *Runner) startProcess(m *member, task *catalogue.Task) {
 	r.processes[mark] = m
 	// Off the loop, as a working directory or PATH can be on a file system that hangs.
 	job, files, secrets, timeout := m.run.job, scratchOf(m), m.run.masker.Values(), m.run.timeout(task)
+	ctx, cancel := context.WithTimeoutCause(context.Background(), cmp.Or(timeout, prepareTimeout), errTimeout)
+	m.cancel = cancel
 	go func() {
-		spec, err := specFor(job, task, m.index, files)
+		defer cancel()
+		var spec *process.Spec
+		err := probe.Until(ctx, func() (err error) {
+			spec, err = specFor(job, task, m.index, files)
+			return err
+		})
 		r.daemon.Post(func() {
 			if err = cmp.Or(m.run.stopped, err); err == nil && m.Board {
 				err = r.openBoard(m)

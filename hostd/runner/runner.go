@@ -85,6 +85,8 @@ type member struct {
 	index int
 	call  *call.Call
 	board *board
+	// cancel gives up the preparation of its process.
+	cancel context.CancelFunc
 	// launched says that the keeper has it.
 	launched bool
 	ended    *events.WorkEnded
@@ -299,6 +301,8 @@ func (r *Runner) abort(w *run, cause error) {
 	for i := range w.members {
 		if c := w.members[i].call; c != nil {
 			c.Abort(cause)
+		} else if cancel := w.members[i].cancel; cancel != nil {
+			cancel()
 		}
 	}
 }
