@@ -279,7 +279,7 @@ func (t *teller) tellStanding(name events.ScheduleName) {
 		if limit := s.Policy.MaxRunsPerDay; limit > 0 && t.now.Before(watch.DayEnds) {
 			t.atPresent("It has had %d of its %s for the day that ends at %s", watch.RunsToday, count(limit, "run"), clock(watch.DayEnds))
 		}
-		for _, alert := range watch.Alerts {
+		for _, alert := range s.CurrentAlerts() {
 			t.atPresent("An alert has stood since %s (%s): %s", clock(alert.Since), alert.Kind, alert.Message)
 		}
 		demands, missing := demandsOf(p, s.Target, &s.Policy.Execution)

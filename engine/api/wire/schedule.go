@@ -52,7 +52,7 @@ func ScheduleOf(project events.ProjectID, s *projections.Schedule) Schedule {
 		UpdatedBy: s.UpdatedBy, Paused: s.Paused, LastSuccessAt: s.LastSuccessAt, Recent: s.RecentStatuses(),
 		ActiveRuns: s.Going().Len(), QueuedRuns: s.Queued().Len(),
 	}
-	view.Alerts = append(view.Alerts, s.Watched().Alerts...)
+	view.Alerts = s.CurrentAlerts()
 	if s.Policy.JitterSecs > 0 {
 		view.NextFireAt = s.FireAt()
 	}
