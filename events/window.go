@@ -2,6 +2,7 @@ package events
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/belfry/belfry/events/trigger"
@@ -85,4 +86,10 @@ func (w Window) firstMatch(cron string, after time.Time) time.Time {
 func (w Window) Contains(t time.Time) bool {
 	opens, _ := w.Next(t)
 	return !opens.IsZero() && !opens.After(t)
+}
+
+// BlackedOut says whether any of the instants falls in a blackout. An occurrence is
+// skipped if either its due time or the time at which it would fire does.
+func (o *Options) BlackedOut(instants ...time.Time) bool {
+	return slices.ContainsFunc(o.Blackouts, func(w Window) bool { return slices.ContainsFunc(instants, w.Contains) })
 }

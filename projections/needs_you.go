@@ -189,10 +189,9 @@ func (p *Project) needs(now time.Time) (needs []Need) {
 			return append(needs, Need{Kind: NeedMore, About: about, Message: more + " a standing alert", Remedy: "see `belfry runs --status failed`"})
 		}
 		about.Schedule = schedule.Name
-		for _, alert := range schedule.Watch.Alerts {
+		for _, alert := range schedule.CurrentAlerts() {
 			setAside := schedule.Paused != nil && schedule.Paused.By != ""
-			over := alert.Kind == events.AlertBlocked && !schedule.Watch.Blocked
-			if !setAside && !over && (alert.Kind != events.AlertUnplaced || !shown[schedule.Name]) {
+			if !setAside && (alert.Kind != events.AlertUnplaced || !shown[schedule.Name]) {
 				needs = append(needs, Need{
 					Kind: NeedKind(alert.Kind), About: about, Since: alert.Since,
 					Message: alert.Message, Remedy: fmt.Sprintf(alertRemedies[alert.Kind], schedule.Name),

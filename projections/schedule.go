@@ -89,6 +89,18 @@ func (s *Schedule) Alerted(kind events.AlertKind) bool {
 	return s.Watch != nil && slices.ContainsFunc(s.Watch.Alerts, func(a StandingAlert) bool { return a.Kind == kind })
 }
 
+// CurrentAlerts copies the standing alerts that are still true. A blocked alert
+// outlasts the run that it names, but only so that it is not raised again.
+func (s *Schedule) CurrentAlerts() (alerts []StandingAlert) {
+	watch := s.Watched()
+	for _, alert := range watch.Alerts {
+		if alert.Kind != events.AlertBlocked || watch.Blocked {
+			alerts = append(alerts, alert)
+		}
+	}
+	return alerts
+}
+
 func (s *Schedule) clearAlerts(kinds ...events.AlertKind) {
 	if s.Watch != nil {
 		s.Watch.Alerts = slices.DeleteFunc(s.Watch.Alerts, func(a StandingAlert) bool { return slices.Contains(kinds, a.Kind) })

@@ -10,7 +10,7 @@ import (
 
 func (s *State) indexSchedule(schedule *Schedule, present bool) {
 	s.timers.set(schedule.Order, schedule, present)
-	if schedule.Watch == nil || len(schedule.Watch.Alerts) == 0 {
+	if schedule.Watch == nil || len(schedule.CurrentAlerts()) == 0 {
 		return
 	}
 	if present {

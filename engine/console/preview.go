@@ -39,10 +39,6 @@ func wallClock(t, now time.Time, zone *time.Location) string {
 	return t.Format(layout)
 }
 
-func blackedOut(spec events.ScheduleSpec, due time.Time) bool {
-	return slices.ContainsFunc(spec.Blackouts, func(w events.Window) bool { return w.Contains(due) })
-}
-
 // previewOf takes the first due time as engine.Upcoming does.
 func (v *visit) previewOf(spec events.ScheduleSpec, first time.Time) preview {
 	p := preview{Words: spec.Trigger.Words(), Zone: spec.Trigger.Timezone}
@@ -57,7 +53,7 @@ func (v *visit) previewOf(spec events.ScheduleSpec, first time.Time) preview {
 	for _, due := range engine.Upcoming(&spec, v.Now, first, wire.DefaultPreviewCount) {
 		p.Fires = append(p.Fires, previewedFire{
 			At: due, There: wallClock(due, v.Now, zone), Here: wallClock(due, v.Now, v.Zone),
-			BlackedOut: blackedOut(spec, due),
+			BlackedOut: spec.BlackedOut(due),
 		})
 	}
 	if calendar, err := spec.Trigger.Compile(); err == nil {

@@ -178,7 +178,7 @@ func (v *visit) drawComing(l *lane, window axis, schedule *projections.Schedule)
 			l.Elided = append(l.Elided, stretch{window.at(at), window.at(projections.Earliest(window.to, spec.EndAt))})
 			return
 		}
-		if !blackedOut(spec, due) {
+		if !spec.BlackedOut(due) {
 			l.Coming = append(l.Coming, fire{At: window.at(at), Title: "Due " + wallClock(at, v.Now, v.Zone)})
 		}
 	}

@@ -60,7 +60,7 @@ func Host(p *display.Printer, h wire.Host) {
 	}
 	t.Field("Directories", display.List(h.Directories))
 	t.Field("Schedules", joined(when(h.Schedules > 0, "%d", h.Schedules), when(h.Unheard > 0, "with %s that it has not heard of", display.Count(h.Unheard, "edit"))))
-	t.Field("Runs on", joined(h.Platform, when(h.Version != "", "belfry %s", h.Version), h.Timezone))
+	t.Field("Runs on", joined(h.Platform, when(h.Version != "", "version %s", h.Version), h.Timezone))
 	t.Field("Joined", h.JoinedAt)
 	t.Print()
 }

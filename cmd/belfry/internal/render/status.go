@@ -19,7 +19,7 @@ type Overview struct {
 // Status is an overview, ending with what needs a person.
 func Status(p *display.Printer, o Overview) {
 	t := p.Table()
-	t.Field("Server", joined(o.URL, "belfry "+o.Cluster.Version, cmp.Or(when(o.Cluster.Ready, "ready"), "not ready: "+o.Cluster.Trouble)))
+	t.Field("Server", joined(o.URL, "version "+o.Cluster.Version, cmp.Or(when(o.Cluster.Ready, "ready"), "not ready: "+o.Cluster.Trouble)))
 	if len(o.Cluster.Members) > 1 {
 		for _, m := range o.Cluster.Members {
 			t.Field("Node", joined(string(m.Node), when(m.Leading, "leading"), when(m.Silent, "silent since %s", p.When(m.LastSeen))))
