@@ -14,7 +14,7 @@ const (
 	choreEvery = time.Second
 	// While more than floodCalls are in progress, or that many came in one order less than floodGap ago,
 	// results wait up to floodHold: getting the calls out comes first.
-	floodCalls, floodGap, floodHold = 256, 20 * time.Millisecond, 250 * time.Millisecond
+	floodCalls, floodGap, floodHold = 256, 20 * time.Millisecond, 500 * time.Millisecond
 	// A daemon that is stopping gives calls callGrace to finish, and the engine farewellGrace to take the last reports.
 	callGrace, farewellGrace = 5 * time.Second, 2 * time.Second
 )
