@@ -74,14 +74,15 @@ func (e *Engine) Begin(now time.Time) {
 	e.excuseSilence(previous)
 }
 
-// timersPerRound keeps a burst's first dispatches from waiting for its last decisions.
-const timersPerRound = 500
+// timersPerRound keeps a burst's first dispatches from waiting for its last decisions. It grows
+// with the fleet, because each host that a round reaches costs an order, an fsync and a report.
+func (e *Engine) timersPerRound() int { return min(500+10*len(e.state.Fleet), 10000) }
 
 // End acts on what has come due and closes the round. After an error, the
 // state is not to be trusted: discard it and read the journal again.
 func (e *Engine) End() (Batch, error) {
 	e.sweepSilentHosts()
-	for range timersPerRound {
+	for range e.timersPerRound() {
 		due := e.nextTimer()
 		if due.IsZero() || due.After(e.now) || e.broken != nil {
 			break

@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/belfry/belfry/cmd/belfry/internal/collector"
 	"github.com/belfry/belfry/cmd/belfry/internal/display"
 	"github.com/belfry/belfry/cmd/belfry/internal/remote"
+	"github.com/belfry/belfry/cmd/belfry/internal/tuning"
 	"github.com/belfry/belfry/engine/server"
 	"github.com/belfry/belfry/hostd"
 	"github.com/belfry/belfry/hostd/config"
@@ -101,7 +101,7 @@ func runDev(ctx context.Context, p *display.Printer, settings server.Config, hos
 			return s.Stop()
 		}
 	}
-	go collector.Pace(ctx, collector.Server)
+	go tuning.Keep(ctx, tuning.Server)
 	// Without a home directory, commands can still be given BELFRY_URL.
 	devFile, _ := remote.DevFile()
 	s.Announce(devFile)

@@ -12,8 +12,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/belfry/belfry/cmd/belfry/internal/collector"
 	"github.com/belfry/belfry/cmd/belfry/internal/display"
+	"github.com/belfry/belfry/cmd/belfry/internal/tuning"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/hostd"
 	"github.com/belfry/belfry/hostd/catalogue"
@@ -67,7 +67,7 @@ func runHostDaemon(cmd *cobra.Command, options hostd.Options) error {
 		}
 	}()
 	options.Log.Info("host "+string(daemon.ID())+" has started", "server", options.Connection.PublicServers(), "config", options.ConfigPath, "data", options.Dir)
-	go collector.Pace(cmd.Context(), collector.Host)
+	go tuning.Keep(cmd.Context(), tuning.Host)
 	return daemon.Run(cmd.Context())
 }
 

@@ -9,8 +9,8 @@ import (
 	"github.com/belfry/belfry/projections"
 )
 
-// snapshotEvery is the fewest events between snapshots. Replaying that many takes well under a second.
-const snapshotEvery = 200_000
+// snapshotEvery is the fewest events between snapshots. Replaying that many takes about a second.
+const snapshotEvery = 600_000
 
 // keepSnapshots saves one whenever the events since the last would take a good part of a restart to replay.
 func (n *Node) keepSnapshots(ctx context.Context) error {
@@ -78,7 +78,16 @@ func (n *Node) saveSnapshot(ctx context.Context) error {
 	}
 	defer exclusively(capture.Close) //nolint:errcheck // It fails only when the node is ending.
 	err := n.shelf.Save(head, capture.Position.At, func(w io.Writer) error {
-		if err := writeCapture(w, capture, exclusively); err != nil {
+		// It takes a third of a core at most, unless the node is waiting to stop.
+		rested := time.Now()
+		inTurn := func(work func()) error {
+			if !n.isLeaving() {
+				pause(ctx, min(2*time.Since(rested), 10*time.Millisecond))
+			}
+			rested = time.Now()
+			return exclusively(work)
+		}
+		if err := writeCapture(w, capture, inTurn); err != nil {
 			return err
 		}
 		// If history fell short of the snapshot, a start from it would need a replay of the whole journal.

@@ -1,5 +1,5 @@
-// Package collector paces Go's garbage collector for a process that is mostly idle and sometimes bursts.
-package collector
+// Package tuning fits Go's runtime to a process that is mostly idle, sometimes bursts, and must be on time.
+package tuning
 
 import (
 	"context"
@@ -26,11 +26,21 @@ const (
 	quietBytes = 16 << 20
 )
 
-// Pace takes over until ctx ends, unless GOGC is set. Call it once start-up is over.
-func Pace(ctx context.Context, headroom Headroom) {
-	if os.Getenv("GOGC") != "" {
-		return
+// leastThreads keeps a fire from queueing behind background work for Go's 10 ms time slices:
+// the kernel, unlike Go's scheduler, prefers a thread that has just woken.
+const leastThreads = 4
+
+// Keep tunes the runtime until ctx ends, except what GOMAXPROCS and GOGC set. Call it once start-up is over.
+func Keep(ctx context.Context, headroom Headroom) {
+	if os.Getenv("GOMAXPROCS") == "" && runtime.GOMAXPROCS(0) < leastThreads {
+		runtime.GOMAXPROCS(leastThreads)
 	}
+	if os.Getenv("GOGC") == "" {
+		paceCollector(ctx, headroom)
+	}
+}
+
+func paceCollector(ctx context.Context, headroom Headroom) {
 	debug.FreeOSMemory()
 	leave(headroom)
 	releasedAt := allocated()
