@@ -162,7 +162,7 @@ func (c RunTarget) execution(target events.Target) (*events.Execution, error) {
 	if c.Execution == nil {
 		return nil, nil
 	}
-	how, err := c.Execution.Normalize()
+	how, err := c.Execution.Checked()
 	switch {
 	case reflect.ValueOf(how).IsZero():
 		return nil, err

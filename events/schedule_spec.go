@@ -130,7 +130,7 @@ func (s *ScheduleSpec) checkCombination() error {
 
 func (o Options) normalize(zone string) (Options, error) {
 	var badExecution, badBlackout error
-	o.Execution, badExecution = o.Execution.Normalize()
+	o.Execution, badExecution = o.Checked()
 	o.Blackouts, badBlackout = normalizeWindows("blackouts", o.Blackouts, zone)
 	o.StartAt, o.EndAt = o.StartAt.UTC(), o.EndAt.UTC()
 	badCode := checkEach("no_retry_exit_codes", o.NoRetryExitCodes, 255, func(code int) error { return checkRange("", code, 1, 255) })

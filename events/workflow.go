@@ -73,8 +73,8 @@ type Execution struct {
 	Locks         []LockName `json:"locks,omitempty" doc:"Project locks to hold meanwhile"`
 }
 
-// Normalize checks the fields.
-func (x Execution) Normalize() (Execution, error) {
+// Checked returns the fields in their stored form.
+func (x Execution) Checked() (Execution, error) {
 	badLock := checkEach("locks", x.Locks, MaxListItems, LockName.Check)
 	x.Locks = sortedSet(x.Locks)
 	return x, first(badLock, ifSet("repo", x.Repo), ifSet("runOn", x.RunOn), ifSet("runOnFallback", x.RunOnFallback),
@@ -115,7 +115,7 @@ func (s *Step) Work() (WorkKind, ProfileName) {
 
 func (s Step) normalize() (Step, error) {
 	var badExecution, badWork error
-	s.Execution, badExecution = s.Execution.Normalize()
+	s.Execution, badExecution = s.Checked()
 	s.Needs = sortedSet(s.Needs)
 	if all := string(s.Script) + string(s.Profile+s.Crew); all == "" || all != cmp.Or(string(s.Script), string(s.Profile), string(s.Crew)) {
 		badWork = Problemf(Invalid, "", "a step runs exactly one of script, profile and crew").Try("give one of them")

@@ -43,7 +43,7 @@ func TestAHostScheduleFiresOnceWithTheServerAndThenTheHostKilled(t *testing.T) {
 	succeed(t, err)
 	harness.Eventually(t, func() error {
 		if held, err := control.Host(data).Schedules(t.Context()); len(held) == 0 {
-			return fmt.Errorf("the host lacks the schedule (%v)", err)
+			return fmt.Errorf("the host lacks the schedule (%w)", err)
 		}
 		return nil
 	})
@@ -73,7 +73,7 @@ func TestAHostScheduleFiresOnceWithTheServerAndThenTheHostKilled(t *testing.T) {
 	harness.Eventually(t, func() error {
 		seen, err := server.API.Run(t.Context(), events.DefaultProject, events.RunID(run))
 		if logs, _ := site.Try("belfry", "logs", run); seen.Status != events.Succeeded || seen.HostSchedule != created.ID || logs != "began\nended\n" {
-			return fmt.Errorf("the run is %+v with output %q (%v)", seen, logs, err)
+			return fmt.Errorf("the run is %+v with output %q (%w)", seen, logs, err)
 		}
 		return nil
 	})

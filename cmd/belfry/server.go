@@ -64,7 +64,7 @@ func addServerFlags(cmd *cobra.Command, config *server.Config) {
 // unlessInterrupted makes Ctrl-C during a start as quiet as it is later.
 func unlessInterrupted(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
-		return nil
+		return nil //nolint:nilerr // An interrupt is how a server is asked to stop.
 	}
 	return err
 }
