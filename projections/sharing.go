@@ -1,6 +1,7 @@
 package projections
 
 import (
+	"reflect"
 	"strings"
 
 	"github.com/belfry/belfry/events"
@@ -11,6 +12,8 @@ import (
 type sharing struct {
 	texts    map[string]string
 	policies map[string]*events.Policy
+	// latest spares most schedules the encoding of a key.
+	latest *events.Policy
 }
 
 // mostShared bounds each table; one that fills starts again.
@@ -36,6 +39,9 @@ func share[S ~string](table *sharing, text S) S {
 func own[S ~string](text S) S { return S(strings.Clone(string(text))) }
 
 func (table *sharing) policy(policy *events.Policy) *events.Policy {
+	if reflect.DeepEqual(policy, table.latest) {
+		return table.latest
+	}
 	key, err := events.Marshal(policy)
 	known := table.policies[string(key)]
 	if known == nil || err != nil {
@@ -45,6 +51,7 @@ func (table *sharing) policy(policy *events.Policy) *events.Policy {
 		known = new(*policy)
 		table.policies[string(key)] = known
 	}
+	table.latest = known
 	return known
 }
 
