@@ -10,8 +10,8 @@ import (
 	"path/filepath"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/durable"
 	"github.com/belfry/belfry/hostd/config"
-	"github.com/belfry/belfry/hostd/durable"
 )
 
 const joinFormat = 1

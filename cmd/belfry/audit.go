@@ -11,7 +11,7 @@ import (
 	"github.com/belfry/belfry/cmd/belfry/internal/display"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/engine/audit"
-	"github.com/belfry/belfry/events/journal"
+	"github.com/belfry/belfry/events/durable"
 )
 
 func init() {
@@ -115,7 +115,7 @@ machine. That takes a server admin's token. With a filter or as CSV, write the e
 			return err
 		}
 		if path != "" && path != "-" {
-			return journal.WriteFile(path, write)
+			return durable.Replace(path, write)
 		}
 		if display.IsTerminal(q.Out) {
 			q.bar.Done()

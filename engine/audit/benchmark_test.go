@@ -10,7 +10,7 @@ import (
 
 	"github.com/belfry/belfry/engine"
 	"github.com/belfry/belfry/engine/api/wire"
-	"github.com/belfry/belfry/events/journal"
+	"github.com/belfry/belfry/events/durable"
 )
 
 var journalEvents = flag.Uint64("events", 500_000, "how many events the benchmark's journal has")
@@ -31,7 +31,7 @@ func BenchmarkJournal(b *testing.B) {
 		clear(db1.seen)
 	}
 	path := filepath.Join(b.TempDir(), "journal.jsonl")
-	try(journal.WriteFile(path, must(w.Export(w.ctx, everything, wire.ExportQuery{}))))
+	try(durable.Replace(path, must(w.Export(w.ctx, everything, wire.ExportQuery{}))))
 	file := must(Open(path))
 	defer file.Close()
 

@@ -21,6 +21,7 @@ import (
 	"github.com/belfry/belfry/engine/server"
 	"github.com/belfry/belfry/engine/server/servertest"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/durable"
 	"github.com/belfry/belfry/events/journal"
 )
 
@@ -139,7 +140,7 @@ func TestOneServerBecomesThreeAndTheLastOfThreeBecomesOne(t *testing.T) {
 	wantError(t, err, "cluster member", "belfry backup")
 
 	file := filepath.Join(t.TempDir(), "backup")
-	check(journal.WriteFile(file, func(w io.Writer) error {
+	check(durable.Replace(file, func(w io.Writer) error {
 		return server.BackUpStopped(servertest.Context(t), w, survivor.Data, t.TempDir(), slog.Default())
 	}))
 	alone.Dir = t.TempDir()

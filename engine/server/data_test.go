@@ -16,13 +16,14 @@ import (
 	"github.com/belfry/belfry/engine/server"
 	"github.com/belfry/belfry/engine/server/servertest"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/durable"
 	"github.com/belfry/belfry/events/journal"
 	"github.com/belfry/belfry/projections"
 )
 
 func backUp(t *testing.T, s running) string {
 	file := filepath.Join(t.TempDir(), "backup")
-	check(journal.WriteFile(file, func(w io.Writer) error {
+	check(durable.Replace(file, func(w io.Writer) error {
 		return journal.WriteBackup(servertest.Context(t), w, s.Node.Journal(), s.Node.Output())
 	}))
 	return file

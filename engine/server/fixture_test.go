@@ -17,6 +17,7 @@ import (
 	"github.com/belfry/belfry/engine/server"
 	"github.com/belfry/belfry/engine/server/servertest"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/durable"
 	"github.com/belfry/belfry/events/journal"
 	"github.com/belfry/belfry/projections"
 	"github.com/belfry/belfry/projections/history"
@@ -50,7 +51,7 @@ func TestWriteFixtures(t *testing.T) {
 	}
 	check(os.WriteFile(filepath.Join(dir, "journal.jsonl"), export.Bytes(), 0o644))
 	check(s.Stop())
-	check(journal.WriteFile(filepath.Join(dir, "data.zip"), func(w io.Writer) error {
+	check(durable.Replace(filepath.Join(dir, "data.zip"), func(w io.Writer) error {
 		archive := zip.NewWriter(w)
 		return errors.Join(archive.AddFS(os.DirFS(s.Data)), archive.Close())
 	}))

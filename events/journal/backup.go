@@ -15,6 +15,8 @@ import (
 
 	"github.com/goccy/go-json"
 	"github.com/klauspost/compress/flate"
+
+	"github.com/belfry/belfry/events/durable"
 )
 
 // BackupFormat is the version of a backup's layout.
@@ -122,7 +124,7 @@ func SaveBackup(ctx context.Context, path string, fill func(io.Writer) error) (m
 		}
 		earlier.Close()
 	}
-	err = writeChecked(path, fill, func(written string) error {
+	err = durable.ReplaceChecked(path, fill, func(written string) error {
 		backup, err := OpenBackup(written)
 		if err != nil {
 			return err

@@ -18,6 +18,7 @@ import (
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/broker"
+	"github.com/belfry/belfry/events/durable"
 )
 
 func must[T any](value T, err error) T {
@@ -187,7 +188,7 @@ func TestABackupRestoresJournalBaseAndOutput(t *testing.T) {
 	output := must(j.OpenOutput(ctx))
 	must(output.Append(ctx, Record{Host: "db1", Chunks: []events.LogChunk{{Dispatch: "d", Offset: 3, Data: []byte("a\nb")}}}))
 	path := filepath.Join(t.TempDir(), "backup")
-	check(WriteFile(path, func(w io.Writer) error { return WriteBackup(ctx, w, j, output) }))
+	check(durable.Replace(path, func(w io.Writer) error { return WriteBackup(ctx, w, j, output) }))
 	backup := must(OpenBackup(path))
 	defer backup.Close()
 	check(backup.Verify(ctx))

@@ -4,6 +4,7 @@ import (
 	"encoding/gob"
 	"errors"
 	"fmt"
+	"io"
 	"log"
 	"maps"
 	"net"
@@ -15,7 +16,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/belfry/belfry/hostd/durable"
+	"github.com/belfry/belfry/events/durable"
 	"github.com/belfry/belfry/hostd/mailbox"
 	"github.com/belfry/belfry/hostd/secret"
 )
@@ -274,7 +275,7 @@ func (k *keeper) save() {
 	if len(state.Ended) == 0 {
 		err = os.RemoveAll(path)
 	} else {
-		err = durable.Replace(path, func(f *os.File) error { return gob.NewEncoder(f).Encode(state) })
+		err = durable.Replace(path, func(f io.Writer) error { return gob.NewEncoder(f).Encode(state) })
 	}
 	if k.unsaved = err != nil; k.unsaved {
 		log.Printf("save results: %v", err)

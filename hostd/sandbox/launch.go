@@ -18,10 +18,10 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/durable"
 	"github.com/belfry/belfry/events/userfile"
 	"github.com/belfry/belfry/hostd/config"
 	"github.com/belfry/belfry/hostd/control"
-	"github.com/belfry/belfry/hostd/durable"
 	"github.com/belfry/belfry/hostd/repo"
 )
 

@@ -20,7 +20,7 @@ import (
 	json "github.com/goccy/go-json"
 
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/hostd/durable"
+	"github.com/belfry/belfry/events/durable"
 	"github.com/belfry/belfry/hostd/ledger"
 )
 
@@ -82,7 +82,7 @@ func writeShelf(dir string, generation int, entries []*ledger.Entry) (*shelf, er
 		index = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(index, slot.offset), slot.length)
 	}
 	s.path, s.size = filepath.Join(dir, s.name()), int64(len(index)+lines.Len())
-	return s, durable.Replace(s.path, func(f *os.File) error {
+	return s, durable.Replace(s.path, func(f io.Writer) error {
 		_, err := io.Copy(f, io.MultiReader(bytes.NewReader(index), &lines))
 		return err
 	})

@@ -13,7 +13,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/hostd/durable"
+	"github.com/belfry/belfry/events/durable"
 )
 
 // Format is the version of everything in a ledger's directory.

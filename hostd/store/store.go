@@ -9,12 +9,13 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"time"
 
-	"github.com/belfry/belfry/hostd/durable"
+	"github.com/belfry/belfry/events/durable"
 	"github.com/belfry/belfry/hostd/ledger"
 )
 
@@ -215,7 +216,7 @@ func (s *Store) compact() error {
 }
 
 func (s *Store) writeSnapshot(generation int, records []ledger.Record) (size int64, err error) {
-	err = durable.Replace(s.path("snapshot", generation), func(f *os.File) error {
+	err = durable.Replace(s.path("snapshot", generation), func(f io.Writer) error {
 		var line bytes.Buffer
 		for some := range slices.Chunk(records, 1000) {
 			if err := appendLine(&line, 0, some); err != nil {

@@ -11,7 +11,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/hostd/durable"
+	"github.com/belfry/belfry/events/durable"
 )
 
 // DevContext is the name that always means the local `belfry dev`.

@@ -1,0 +1,62 @@
+// Package durable writes files that survive a crash or a power cut.
+package durable
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+)
+
+// WriteFile is Replace for content that is at hand.
+func WriteFile(path string, content []byte) error {
+	return Replace(path, func(w io.Writer) error {
+		_, err := w.Write(content)
+		return err
+	})
+}
+
+// Replace gives path what fill writes, for its owner alone. A crash leaves the old file or the whole new one.
+func Replace(path string, fill func(io.Writer) error) error {
+	return ReplaceChecked(path, fill, func(string) error { return nil })
+}
+
+// ReplaceChecked is Replace with a look at the new file before it takes the old one's place.
+func ReplaceChecked(path string, fill func(io.Writer) error, accept func(written string) error) error {
+	// A rename would put a plain file in the place of a device or a pipe.
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("%s is not a plain file; give the name of one", path)
+	}
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*.partial")
+	if err != nil {
+		return fmt.Errorf("write %s: %w", path, errors.Unwrap(err))
+	}
+	defer os.Remove(file.Name())
+	defer file.Close()
+	buffered := bufio.NewWriter(file)
+	for _, step := range []func() error{
+		func() error { return fill(buffered) }, buffered.Flush, file.Sync,
+		func() error { return accept(file.Name()) },
+		func() error { return os.Rename(file.Name(), path) },
+	} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return Sync(filepath.Dir(path))
+}
+
+// Sync puts a file, or a directory's list of names, on disk.
+func Sync(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return file.Sync()
+}

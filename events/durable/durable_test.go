@@ -1,0 +1,30 @@
+package durable_test
+
+import (
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/belfry/belfry/events/durable"
+)
+
+func TestAFailedWriteLeavesTheOldFileAndNothingElse(t *testing.T) {
+	dir, full := t.TempDir(), errors.New("the disk is full")
+	path := filepath.Join(dir, "file")
+	if err := durable.WriteFile(path, []byte("old")); err != nil {
+		t.Fatal(err)
+	}
+	err := durable.Replace(path, func(w io.Writer) error {
+		_, _ = w.Write(make([]byte, 1<<16))
+		return full
+	})
+	content, _ := os.ReadFile(path)
+	if entries, _ := os.ReadDir(dir); !errors.Is(err, full) || string(content) != "old" || len(entries) != 1 {
+		t.Errorf("got %v, with %.20q among %v", err, content, entries)
+	}
+	if info, err := os.Stat(path); err != nil || info.Mode().Perm() != 0o600 {
+		t.Errorf("others can read it: %v, %v", info, err)
+	}
+}
