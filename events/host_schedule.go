@@ -144,3 +144,32 @@ type HostScheduleMissed struct {
 	Report ReportNumber `json:"report"`
 	HostMiss
 }
+
+// HostScheduleView is a host schedule as both the API and its own host show it.
+type HostScheduleView struct {
+	ID          HostScheduleID `json:"id"`
+	Host        HostID         `json:"host_id"`
+	Profile     ProfileName    `json:"profile"`
+	Cron        string         `json:"cron"`
+	Dir         string         `json:"dir"`
+	Enabled     bool           `json:"enabled"`
+	Version     EditVersion    `json:"version"`
+	LastRunAt   *time.Time     `json:"last_run_at"`
+	LastOutcome *Outcome       `json:"last_outcome"`
+	NextRunAt   *time.Time     `json:"next_run_at"`
+}
+
+// View joins the definition to its run record, whose zero values become null.
+func (s HostScheduleSpec) View(host HostID, lastRunAt time.Time, lastOutcome Outcome, nextRunAt time.Time) HostScheduleView {
+	view := HostScheduleView{ID: s.ID, Host: host, Profile: s.Profile, Cron: s.Cron, Dir: s.Dir, Enabled: s.Enabled, Version: s.Version}
+	if !lastRunAt.IsZero() {
+		view.LastRunAt = &lastRunAt
+	}
+	if lastOutcome != "" {
+		view.LastOutcome = &lastOutcome
+	}
+	if !nextRunAt.IsZero() {
+		view.NextRunAt = &nextRunAt
+	}
+	return view
+}

@@ -122,16 +122,5 @@ func (d *Daemon) listSchedules() (views []control.Schedule) {
 }
 
 func (d *Daemon) viewOf(s *ledger.Schedule) control.Schedule {
-	return control.Schedule{
-		ID: s.Spec.ID, Host: d.id, Profile: s.Spec.Profile, Cron: s.Spec.Cron, Dir: s.Spec.Dir, Enabled: s.Spec.Enabled, Version: s.Spec.Version,
-		LastRunAt: orNull(s.LastRunAt), LastOutcome: orNull(s.LastOutcome), NextRunAt: orNull(s.NextRunAt()), Pending: d.store.Unsent(s),
-	}
-}
-
-func orNull[T comparable](value T) *T {
-	var zero T
-	if value == zero {
-		return nil
-	}
-	return &value
+	return control.Schedule{HostScheduleView: s.Spec.View(d.id, s.LastRunAt, s.LastOutcome, s.NextRunAt()), Pending: d.store.Unsent(s)}
 }

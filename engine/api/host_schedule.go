@@ -47,11 +47,9 @@ func (c *call) hostSchedule() events.HostScheduleID {
 }
 
 func (s *Session) hostScheduleOf(h *projections.Host, schedule *projections.HostSchedule) wire.HostSchedule {
-	spec := schedule.Spec
 	view := wire.HostSchedule{
-		ID: spec.ID, Host: h.ID, Profile: spec.Profile, Cron: spec.Cron, Dir: spec.Dir, Enabled: spec.Enabled, Version: spec.Version,
-		LastRunAt: wire.TimeOrNull(schedule.LastRunAt), LastOutcome: wire.OrNull(schedule.LastOutcome), NextRunAt: wire.TimeOrNull(schedule.NextRunAt),
-		Heard: schedule.Heard, Timezone: wire.OrZero(h.Offer).Timezone, UpdatedAt: schedule.UpdatedAt, UpdatedBy: schedule.UpdatedBy,
+		HostScheduleView: schedule.Spec.View(h.ID, schedule.LastRunAt, schedule.LastOutcome, schedule.NextRunAt),
+		Heard:            schedule.Heard, Timezone: wire.OrZero(h.Offer).Timezone, UpdatedAt: schedule.UpdatedAt, UpdatedBy: schedule.UpdatedBy,
 	}
 	if s.Sees(h.HomeProject()) {
 		view.Project, view.LastRun = h.HomeProject(), schedule.LastRun

@@ -86,7 +86,7 @@ type hostScheduleEditor struct {
 func (v *visit) editHostSchedule() error {
 	host, err := v.api.Host(v.ctx, v.hostID())
 	editor, title := hostScheduleEditor{Directories: host.Directories}, "New host schedule"
-	editor.HostSchedule = wire.HostSchedule{Host: host.ID, Cron: "0 * * * *", Enabled: true, Timezone: host.Timezone}
+	editor.Host, editor.Cron, editor.Enabled, editor.Timezone = host.ID, "0 * * * *", true, host.Timezone
 	if id := v.hostScheduleID(); id != "" && err == nil {
 		editor.HostSchedule, err = v.api.HostSchedule(v.ctx, host.ID, id)
 		title = "Edit host schedule"

@@ -67,16 +67,7 @@ type Edit struct {
 
 // Schedule is a host schedule as the host has it.
 type Schedule struct {
-	ID          events.HostScheduleID `json:"id"`
-	Host        events.HostID         `json:"host_id"`
-	Profile     events.ProfileName    `json:"profile"`
-	Cron        string                `json:"cron"`
-	Dir         string                `json:"dir"`
-	Enabled     bool                  `json:"enabled"`
-	Version     events.EditVersion    `json:"version"`
-	LastRunAt   *time.Time            `json:"last_run_at"`
-	LastOutcome *events.Outcome       `json:"last_outcome"`
-	NextRunAt   *time.Time            `json:"next_run_at"`
+	events.HostScheduleView
 	// Pending says that the server has not heard of an edit made on the host.
 	Pending bool `json:"pending"`
 }

@@ -78,16 +78,7 @@ type EligibilityQuery struct {
 
 // HostSchedule is a schedule that a host keeps and fires.
 type HostSchedule struct {
-	ID          events.HostScheduleID `json:"id"`
-	Host        events.HostID         `json:"host_id"`
-	Profile     events.ProfileName    `json:"profile"`
-	Cron        string                `json:"cron"`
-	Dir         string                `json:"dir"`
-	Enabled     bool                  `json:"enabled"`
-	Version     events.EditVersion    `json:"version"`
-	LastRunAt   *time.Time            `json:"last_run_at"`
-	LastOutcome *events.Outcome       `json:"last_outcome"`
-	NextRunAt   *time.Time            `json:"next_run_at"`
+	events.HostScheduleView
 
 	Heard     bool               `json:"heard" doc:"False while the host still fires an earlier definition"`
 	Timezone  string             `json:"timezone,omitempty" doc:"The host's local zone"`

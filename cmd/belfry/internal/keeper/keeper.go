@@ -81,10 +81,7 @@ func (s Server) Run(ctx context.Context, schedule Schedule) (Fired, error) {
 type Host struct{ Daemon control.Client }
 
 func fromHost(s control.Schedule, err error) (Schedule, error) {
-	return Schedule{wire.HostSchedule{
-		ID: s.ID, Host: s.Host, Profile: s.Profile, Cron: s.Cron, Dir: s.Dir, Enabled: s.Enabled, Version: s.Version,
-		LastRunAt: s.LastRunAt, LastOutcome: s.LastOutcome, NextRunAt: s.NextRunAt, Heard: true,
-	}, s.Pending}, err
+	return Schedule{wire.HostSchedule{HostScheduleView: s.HostScheduleView, Heard: true}, s.Pending}, err
 }
 
 func (h Host) List(ctx context.Context) ([]Schedule, error) {
