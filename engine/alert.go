@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/timing"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -39,10 +40,10 @@ func (e *Engine) raise(about events.About, kind events.AlertKind, format string,
 	raised := &events.AlertRaised{About: about, Kind: kind, Message: message}
 	if slices.ContainsFunc(p.Settings.Alerts, func(sink events.AlertSink) bool { return sink.Wants(kind) }) {
 		// GroupedAt is bounded by now, in case the clock has gone back.
-		rested := projections.Earliest(p.Alerts.GroupedAt, e.now).Add(gap(p.Alerts.Streak))
+		rested := timing.Earliest(p.Alerts.GroupedAt, e.now).Add(gap(p.Alerts.Streak))
 		if raised.GroupAt = p.Alerts.GroupAt; raised.GroupAt.IsZero() {
 			if raised.GroupAt = e.now.Add(alertsGather); p.Alerts.Streak > 0 {
-				raised.GroupAt = later(raised.GroupAt, rested)
+				raised.GroupAt = timing.Later(raised.GroupAt, rested)
 			}
 		}
 	}

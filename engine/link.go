@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/words"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -217,7 +218,7 @@ func (e *Engine) takeOffline(h *projections.Host, lastSeen time.Time, clean bool
 	}
 	e.emit(offline)
 	if box != nil && box.State == projections.SandboxRunning {
-		e.failSandbox(h, "it stopped reporting at "+clock(lastSeen))
+		e.failSandbox(h, "it stopped reporting at "+words.Clock(lastSeen))
 	}
 	e.markUnknown(h)
 }
@@ -244,7 +245,7 @@ func (e *Engine) wakeHost(h *projections.Host) {
 	}
 	for _, project := range h.Granted {
 		if h.Serves(project) || project == h.HomeProject() {
-			e.raise(events.About{Project: project, Host: h.ID}, events.AlertHostOffline, "host %s has been offline since %s", h.ID, clock(h.Since))
+			e.raise(events.About{Project: project, Host: h.ID}, events.AlertHostOffline, "host %s has been offline since %s", h.ID, words.Clock(h.Since))
 		}
 	}
 }

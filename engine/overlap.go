@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/words"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -18,7 +19,7 @@ func blocker(s *projections.Schedule, cause events.Cause) (events.RunID, string)
 	}
 	retry, booked := s.NextRetry()
 	if booked && (cause == events.CauseSchedule || cause == events.CauseBackfill) {
-		return retry.Request, "awaits its retry at " + clock(retry.RetryAt)
+		return retry.Request, "awaits its retry at " + words.Clock(retry.RetryAt)
 	}
 	return "", ""
 }

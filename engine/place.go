@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/timing"
 	"github.com/belfry/belfry/events/words"
 	"github.com/belfry/belfry/projections"
 )
@@ -105,7 +106,7 @@ func (e *Engine) await(p *projections.Project, step *projections.Step, survey *p
 	default:
 		e.emit(&events.CrewWaiting{About: run.About(), Step: step.ID, Wait: events.Wait{
 			Reason: rule.Reason, Message: why.summary, PassedOver: why.PassedOver,
-			RetryAt: e.now.Add(rule.Recheck), GiveUpAt: projections.Earliest(failAt, skipAt),
+			RetryAt: e.now.Add(rule.Recheck), GiveUpAt: timing.Earliest(failAt, skipAt),
 		}})
 		if rule.Reason == events.FailedRelaunching {
 			e.relaunchOne(survey)

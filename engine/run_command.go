@@ -7,6 +7,7 @@ import (
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/trigger"
+	"github.com/belfry/belfry/events/words"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -104,7 +105,7 @@ func (c Backfill) occurrences(e *Engine, s *projections.Schedule) ([]BackfillRun
 	case c.From.Year() < 1970 || c.To.Before(c.From):
 		return nil, events.Problemf(events.Invalid, "from", "a backfill needs a from, and a to that is not before it").Try("give both, in RFC 3339")
 	case c.To.After(e.now):
-		return nil, events.Problemf(events.Invalid, "to", "%s is in the future", clock(c.To)).Try("end the range at or before now; later occurrences fire by themselves")
+		return nil, events.Problemf(events.Invalid, "to", "%s is in the future", words.Clock(c.To)).Try("end the range at or before now; later occurrences fire by themselves")
 	case most < 1 || most > MostBackfillRuns:
 		return nil, events.Problemf(events.Invalid, "max_runs", "%d is outside 1 to %d", most, MostBackfillRuns).Try("give a value in that range")
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/timing"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -163,9 +164,9 @@ func (e *Engine) followMaintenance(h *projections.Host) {
 	var opensAt, closesAt time.Time
 	for _, window := range h.Sandbox.Spec.Maintenance {
 		if opens, closes := window.Next(e.now); e.reached(opens) {
-			closesAt = later(closesAt, closes)
+			closesAt = timing.Later(closesAt, closes)
 		} else {
-			opensAt = projections.Earliest(opensAt, opens)
+			opensAt = timing.Earliest(opensAt, opens)
 		}
 	}
 	open, until := !closesAt.IsZero(), cmp.Or(closesAt, opensAt)

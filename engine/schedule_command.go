@@ -4,7 +4,9 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/timing"
 	"github.com/belfry/belfry/events/trigger"
+	"github.com/belfry/belfry/events/words"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -79,7 +81,7 @@ func (c ReplaceSchedule) decide(e *Engine) (*projections.Schedule, error) {
 			return nil, events.Problemf(events.Invalid, "name", "%q is not the schedule being replaced, %q", spec.Name, c.Name).
 				Try("make them match; to rename, create the new one and delete the old")
 		case !c.IfUpdatedAt.IsZero() && !c.IfUpdatedAt.Equal(s.UpdatedAt):
-			return nil, events.Problemf(events.Conflict, "", "schedule %q changed at %s, after it was read", s.Name, clock(s.UpdatedAt)).Try("read it again and repeat the edit")
+			return nil, events.Problemf(events.Conflict, "", "schedule %q changed at %s, after it was read", s.Name, words.Clock(s.UpdatedAt)).Try("read it again and repeat the edit")
 		}
 		return e.saveSchedule(p, spec).Copy(), nil
 	})
@@ -121,7 +123,7 @@ func (e *Engine) saveSchedule(p *projections.Project, spec events.ScheduleSpec) 
 	if retriggered || (rearms || !spec.Enabled) && s.Trigger.Kind != trigger.Once {
 		e.forgo(s)
 	}
-	arming, anchor := s.Arming, later(s.NextDue, s.LastDue)
+	arming, anchor := s.Arming, timing.Later(s.NextDue, s.LastDue)
 	if restarts {
 		anchor = time.Time{}
 	}
@@ -129,7 +131,7 @@ func (e *Engine) saveSchedule(p *projections.Project, spec events.ScheduleSpec) 
 		arming.Armed++
 	}
 	if retriggered || rearms && !s.Spent {
-		arming.NextDue = firstDue(&spec, later(e.now, s.LastDue), gridOf(&spec, anchor, e.now))
+		arming.NextDue = firstDue(&spec, timing.Later(e.now, s.LastDue), gridOf(&spec, anchor, e.now))
 	}
 	e.emit(&events.ScheduleUpdated{About: about, Spec: spec, Arming: arming})
 	keptUpTo := spec.MaxAttempts
@@ -193,7 +195,7 @@ func (c ResumeSchedule) decide(e *Engine) (*projections.Schedule, error) {
 			return s.Copy(), nil
 		}
 		spec, about := s.Spec(), aboutSchedule(s)
-		arming := events.Arming{NextDue: firstDue(&spec, later(e.now, s.LastDue), time.Time{}), Armed: s.Armed}
+		arming := events.Arming{NextDue: firstDue(&spec, timing.Later(e.now, s.LastDue), time.Time{}), Armed: s.Armed}
 		if about.By = e.by; s.Spent {
 			arming.Armed++
 		}

@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/timing"
+	"github.com/belfry/belfry/events/words"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -29,11 +31,11 @@ const (
 // loses the bid keeps its state. The winner applies them as it would any commit.
 func Claim(state *projections.State, term Term, now time.Time) []events.Event {
 	last := state.Position
-	claim := []events.Event{&events.LeaderElected{Node: term.Node, Version: term.Version, LastAlive: later(last.At, term.LastAlive).UTC()}}
+	claim := []events.Event{&events.LeaderElected{Node: term.Node, Version: term.Version, LastAlive: timing.Later(last.At, term.LastAlive).UTC()}}
 	if term.Restored {
 		claim = append(claim,
 			&events.EpochOpened{Epoch: events.DeriveID[events.EpochID](last.Hash, now.UnixNano()), BackupAt: last.At},
-			&events.FiringHeld{Reason: events.HoldRestore, Detail: "the journal was restored to " + clock(last.At)})
+			&events.FiringHeld{Reason: events.HoldRestore, Detail: "the journal was restored to " + words.Clock(last.At)})
 	}
 	return claim
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/belfry/belfry/engine"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/timing"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -108,7 +109,7 @@ func refused[R any](w *world, command engine.Command[R], kind events.ProblemKind
 func (w *world) pass(d time.Duration) {
 	w.t.Helper()
 	for until := w.now.Add(d); ; {
-		next := projections.Earliest(w.engine.Wake(), until)
+		next := timing.Earliest(w.engine.Wake(), until)
 		if next.After(w.now) {
 			w.now = next
 		}

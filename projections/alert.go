@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/timing"
 )
 
 const (
@@ -39,7 +40,7 @@ type PendingNotice struct {
 func (p *Project) WakeAt() time.Time {
 	at := p.Alerts.GroupAt
 	for _, notice := range p.Alerts.Notices {
-		at = Earliest(at, notice.NextAt)
+		at = timing.Earliest(at, notice.NextAt)
 	}
 	return at
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/timing"
 )
 
 // Host is a machine that has been joined to the fleet.
@@ -113,7 +114,7 @@ func (h *Host) WakeAt() time.Time {
 	if h.Sandbox == nil {
 		return h.AlertAt
 	}
-	return Earliest(h.AlertAt, h.Sandbox.Deadline, h.Sandbox.MaintenanceUntil)
+	return timing.Earliest(h.AlertAt, h.Sandbox.Deadline, h.Sandbox.MaintenanceUntil)
 }
 
 // StepOf returns the live step that is on this dispatch, or nil.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/words"
 )
 
 // NeedKind sorts the things that a person must act on. A step that waits or
@@ -103,7 +104,7 @@ func (s *State) clockNeeds(now time.Time) []Need {
 	if s.HighWater.Sub(now) > clockSlack {
 		needs = append(needs, Need{
 			Kind:    NeedClockBehind,
-			Message: "the clock went back; no occurrence repeats, so schedules that have fired stay silent until about " + clock(s.HighWater),
+			Message: "the clock went back; no occurrence repeats, so schedules that have fired stay silent until about " + words.Clock(s.HighWater),
 			Remedy:  "correct the clock; or, if it was wrong before, an admin runs `belfry firing release --reset`",
 		})
 	}
@@ -138,7 +139,7 @@ func (s *State) waitNeeds(sees func(events.ProjectName) bool) (needs []Need) {
 			step := line.First()
 			needs = append(needs, Need{
 				Kind: NeedStepWaiting, About: step.run.About(), Reason: key.Reason, Since: step.WaitingSince, Remedy: RuleFor(key.Reason).Remedy,
-				Message: fmt.Sprintf("%s for %s: %s", counted(line.Len(), "step waits", "steps wait"), key.Work(), step.Wait.Message),
+				Message: fmt.Sprintf("%s for %s: %s", words.Counted(line.Len(), "step waits", "steps wait"), key.Work(), step.Wait.Message),
 			})
 		}
 	}
@@ -146,13 +147,6 @@ func (s *State) waitNeeds(sees func(events.ProjectName) bool) (needs []Need) {
 		return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.Run, b.Run), cmp.Compare(a.Message, b.Message))
 	})
 	return needs
-}
-
-func counted(n int, one, many string) string {
-	if n == 1 {
-		return "1 " + one
-	}
-	return fmt.Sprint(n, " ", many)
 }
 
 var alertRemedies = map[events.AlertKind]string{
@@ -185,7 +179,7 @@ func (p *Project) needs(now time.Time) (needs []Need) {
 	listed := 0
 	for schedule := range p.Troubled("") {
 		if listed++; listed > needsListed {
-			more := counted(p.TroubledCount()-needsListed, "more schedule has", "more schedules have")
+			more := words.Counted(p.TroubledCount()-needsListed, "more schedule has", "more schedules have")
 			return append(needs, Need{Kind: NeedMore, About: about, Message: more + " a standing alert", Remedy: "see `belfry runs --status failed`"})
 		}
 		about.Schedule = schedule.Name

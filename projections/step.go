@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/timing"
 )
 
 // Step is one step of a run.
@@ -115,7 +116,7 @@ func (s *Step) WaitsFor() events.Reason {
 func (s *Step) WakeAt() time.Time {
 	switch {
 	case s.Wait != nil:
-		return Earliest(s.Wait.RetryAt, s.Wait.GiveUpAt)
+		return timing.Earliest(s.Wait.RetryAt, s.Wait.GiveUpAt)
 	case s.Phase == Unknown:
 		return s.LostAt
 	case s.OnHost() && s.Claim == nil:

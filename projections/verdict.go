@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/words"
 )
 
 func (st *Standing) verdict(d Demand, now time.Time) events.HostVerdict {
@@ -19,7 +20,7 @@ func (st *Standing) verdict(d Demand, now time.Time) events.HostVerdict {
 		case !h.HasRoom(st.Workers(), now):
 			v.Reason = events.DeferredCapacity
 			if say(events.Full, "is full: %d of %d workers are busy", h.Used, h.Offer.MaxWorkers); h.Used+st.Workers() <= h.Offer.MaxWorkers {
-				say(events.Full, "refused its last dispatch, and is asked again by %s", clock(h.FullUntil))
+				say(events.Full, "refused its last dispatch, and is asked again by %s", words.Clock(h.FullUntil))
 			}
 		case st.Clones:
 			say(events.CanClone, "will clone %s first", d.Repo)
@@ -59,7 +60,7 @@ func (h *Host) Absence() string {
 	case box != nil && box.State == SandboxStopped:
 		return "was stopped by " + string(box.By)
 	case box != nil && box.InMaintenance:
-		return "is in its maintenance window until " + clock(box.MaintenanceUntil)
+		return "is in its maintenance window until " + words.Clock(box.MaintenanceUntil)
 	case h.Drained != nil && h.Online:
 		return "was drained by " + string(h.Drained.By)
 	case box != nil && box.State == SandboxLaunching:
@@ -69,9 +70,7 @@ func (h *Host) Absence() string {
 	case h.Offer == nil:
 		return "has never connected"
 	case !h.Online:
-		return "has been offline since " + clock(h.Since)
+		return "has been offline since " + words.Clock(h.Since)
 	}
 	return ""
 }
-
-func clock(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }

@@ -12,6 +12,7 @@ import (
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/engine/audit"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/words"
 )
 
 // witness answers questions about the journal. A server's client is one, and so is a file.
@@ -64,7 +65,7 @@ func (q *inquiry) Result(value any, forPeople func()) error {
 }
 
 // local puts the instants in a sentence in the reader's zone, as they are in tables.
-func local(sentence string) string { return audit.Retime(sentence, display.Time) }
+func local(sentence string) string { return words.Retime(sentence, display.Time) }
 
 // inquiryCommand runs cmd against a server, or with --file against an export or a backup.
 func inquiryCommand(cmd *cobra.Command, run func(q *inquiry, args []string) error) *cobra.Command {

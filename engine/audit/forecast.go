@@ -10,6 +10,7 @@ import (
 
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/timing"
 	"github.com/belfry/belfry/events/trigger"
 	"github.com/belfry/belfry/projections"
 	"github.com/belfry/belfry/projections/history"
@@ -84,14 +85,14 @@ func (a *Auditor) Forecast(ctx context.Context, project events.ProjectName, q wi
 	}
 	for _, s := range all {
 		for n := range s.backlog {
-			s.occupy(later(s.busyFrom.Add(cmp.Or(s.takes, unknownLength)), f.From).Add(time.Duration(n) * s.takes))
+			s.occupy(timing.Later(s.busyFrom.Add(cmp.Or(s.takes, unknownLength)), f.From).Add(time.Duration(n) * s.takes))
 		}
 		// Those have been counted toward the day already.
 		s.runsToday -= s.backlog
 	}
 	for fires := 0; len(f.sources) > 0 && t.err == nil; fires++ {
 		s := f.sources[0]
-		fire := wire.ComingFire{At: later(s.fireAt(), f.From), Name: s.Name}
+		fire := wire.ComingFire{At: timing.Later(s.fireAt(), f.From), Name: s.Name}
 		if t.fail(ctx.Err()); fires == mostFires {
 			f.To = fire.At
 			break
@@ -105,7 +106,7 @@ func (a *Auditor) Forecast(ctx context.Context, project events.ProjectName, q wi
 			}
 		}
 		// What is overdue fires once.
-		s.due = s.calendar.Next(later(s.due, f.From.Add(-s.jitter)), s.due)
+		s.due = s.calendar.Next(timing.Later(s.due, f.From.Add(-s.jitter)), s.due)
 		if end := s.policy.EndAt; s.due.IsZero() || s.fireAt().After(f.To) || !end.IsZero() && s.due.After(end) {
 			heap.Pop(&f.sources)
 		} else {
@@ -125,13 +126,6 @@ func (a *Auditor) Forecast(ctx context.Context, project events.ProjectName, q wi
 	return f.Forecast, t.err
 }
 
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}
-
 type forecaster struct {
 	*teller
 	wire.Forecast
@@ -146,7 +140,7 @@ type forecaster struct {
 
 func (f *forecaster) add(s *source) {
 	if s.calendar != nil && !s.due.IsZero() && !s.fireAt().After(f.To) {
-		s.First, f.sources = later(s.fireAt(), f.From), append(f.sources, s)
+		s.First, f.sources = timing.Later(s.fireAt(), f.From), append(f.sources, s)
 	}
 }
 
@@ -261,7 +255,7 @@ func (f *forecaster) time(s *source) {
 	for _, run := range runs {
 		var began, finished time.Time
 		for _, step := range run.Steps {
-			began, finished = projections.Earliest(began, step.StartedAt), later(finished, step.FinishedAt)
+			began, finished = timing.Earliest(began, step.StartedAt), timing.Later(finished, step.FinishedAt)
 		}
 		if !began.IsZero() {
 			lengths = append(lengths, finished.Sub(began))

@@ -9,7 +9,9 @@ import (
 
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/timing"
 	"github.com/belfry/belfry/events/trigger"
+	"github.com/belfry/belfry/events/words"
 )
 
 // limit names a cap, and the host, lock, work or schedule that has it.
@@ -87,7 +89,7 @@ func (f *forecaster) exceeds(l limit, at time.Time, wait time.Duration, describe
 func (f *forecaster) warnings() []wire.ForecastWarning {
 	all := []wire.ForecastWarning{}
 	for e := range maps.Values(f.excesses) {
-		e.Sentence = say("%s: %s, the first at %s", e.Sentence, count(e.Fires, "fire"), clock(e.First))
+		e.Sentence = say("%s: %s, the first at %s", e.Sentence, words.Count(e.Fires, "fire"), words.Clock(e.First))
 		if e.longest > 0 {
 			e.Sentence += " " + say("The longest wait is %s", span(e.longest))
 		}
@@ -131,7 +133,7 @@ func (f *forecaster) fire(s *source, at time.Time) events.Reason {
 	if hostAt.After(ready) {
 		start = hostAt
 		f.exceeds(limit{"max_workers", s.pools[0].Work}, at, hostAt.Sub(at), func() string {
-			return fmt.Sprintf("Every host that can run %s (%s) is at its max_workers, so work waits for room", s.pools[0].Work, count(len(s.pools[0].hosts), "host"))
+			return fmt.Sprintf("Every host that can run %s (%s) is at its max_workers, so work waits for room", s.pools[0].Work, words.Count(len(s.pools[0].hosts), "host"))
 		})
 	}
 	var shared []*capacity
@@ -143,7 +145,7 @@ func (f *forecaster) fire(s *source, at time.Time) events.Reason {
 	}
 	for _, c := range shared {
 		if roomAt := c.roomAt(at, 1); roomAt.After(ready) {
-			start = later(start, roomAt)
+			start = timing.Later(start, roomAt)
 			f.exceeds(c.limit, at, roomAt.Sub(at), func() string {
 				return fmt.Sprintf("The project's %s%s allows %d at a time, so work waits", c.kind, after(" ", c.of), c.size)
 			})
@@ -183,7 +185,7 @@ func (f *forecaster) strand(s *source, p *pool, at time.Time) events.Reason {
 	parked := f.capacity(limit{"parked_concurrency", ""}, limits.ParkedConcurrency)
 	if parked.size == 0 || parked.roomAt(at, 1).After(at) {
 		f.exceeds(parked.limit, at, 0, func() string {
-			return fmt.Sprintf("The project's parked_concurrency lets %s wait for a machine, so more fail at once", count(parked.size, "run"))
+			return fmt.Sprintf("The project's parked_concurrency lets %s wait for a machine, so more fail at once", words.Count(parked.size, "run"))
 		})
 		return events.NoHostTimeout
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
+	"github.com/belfry/belfry/events/words"
 	"github.com/belfry/belfry/projections"
 	"github.com/belfry/belfry/projections/history"
 )
@@ -37,7 +38,7 @@ func (a *Auditor) seqOf(ctx context.Context, at time.Time, seq uint64) (uint64, 
 		seq, err = a.scanFor(ctx, base, at)
 	}
 	if err == nil && seq < base.Head.Seq {
-		err = events.Problemf(events.Invalid, "", "the journal has been trimmed, and starts at commit %d, made at %s", base.Head.Seq, clock(base.At)).
+		err = events.Problemf(events.Invalid, "", "the journal has been trimmed, and starts at commit %d, made at %s", base.Head.Seq, words.Clock(base.At)).
 			Try("ask about a later moment, or read an older export or backup with --file")
 	}
 	return seq, err

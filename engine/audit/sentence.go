@@ -3,30 +3,13 @@ package audit
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/words"
 )
-
-const clockLayout = "2006-01-02 15:04:05 UTC"
-
-func clock(t time.Time) string { return t.UTC().Format(clockLayout) }
-
-var clockPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\d{4}-\d\d-\d\d \d\d:\d\d:\d\d UTC`) })
-
-// Retime writes the instants in a sentence another way, such as in the reader's zone.
-func Retime(sentence string, format func(time.Time) string) string {
-	return clockPattern().ReplaceAllStringFunc(sentence, func(text string) string {
-		if t, err := time.Parse(clockLayout, text); err == nil {
-			return format(t)
-		}
-		return text
-	})
-}
 
 // span says how long something took, to a precision that suits its size.
 func span(d time.Duration) string {
@@ -38,13 +21,6 @@ func span(d time.Duration) string {
 	}
 	text := strings.Replace(d.Truncate(time.Second).String(), "m0s", "m", 1)
 	return strings.Replace(text, "h0m", "h", 1)
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }
 
 // list names the first few and counts the rest.
@@ -77,7 +53,7 @@ func at(lead string, t time.Time) string {
 	if t.IsZero() {
 		return ""
 	}
-	return lead + clock(t)
+	return lead + words.Clock(t)
 }
 
 func short(version events.Digest) string { return string(version[:min(len(version), 12)]) }
@@ -132,13 +108,13 @@ var queuedFor = map[events.Reason]string{events.WaitOverlap: "for an earlier run
 func causeOf(e *events.RunCreated) string {
 	switch e.Cause {
 	case events.CauseSchedule:
-		return "Fired for " + clock(e.DueAt)
+		return "Fired for " + words.Clock(e.DueAt)
 	case events.CauseRetry:
 		return fmt.Sprintf("Attempt %d began", e.Attempt)
 	case events.CauseRerun:
 		return "Run again" + by(e.By)
 	case events.CauseBackfill:
-		return "Backfilled" + by(e.By) + " for " + clock(e.DueAt)
+		return "Backfilled" + by(e.By) + " for " + words.Clock(e.DueAt)
 	case events.CauseEndpoint:
 		return "Called over HTTP" + by(e.By)
 	case events.CauseAlert:
@@ -154,7 +130,7 @@ func runSentence(event events.Event) string {
 	case *events.RunCreated:
 		return say("%s, to run %s%s%s", causeOf(e), e.Target, after(" at version ", short(e.Version)), after("; it waits ", queuedFor[e.Queued]))
 	case *events.RunSkipped:
-		return say("The occurrence due at %s was skipped%s", clock(e.DueAt), because(e.Reason, e.Message))
+		return say("The occurrence due at %s was skipped%s", words.Clock(e.DueAt), because(e.Reason, e.Message))
 	case *events.RunQueued:
 		return say("Its turn came, and it waits %s", queuedFor[e.Reason])
 	case *events.RunStarted:
@@ -164,7 +140,7 @@ func runSentence(event events.Event) string {
 	case *events.RunFinished:
 		return say("The run %s", ended(e.Ending))
 	case *events.RetryBooked:
-		return say("Attempt %d was booked for %s", e.Attempt, clock(e.RetryAt))
+		return say("Attempt %d was booked for %s", e.Attempt, words.Clock(e.RetryAt))
 	case *events.RetryCleared:
 		reasons := map[events.Reason]string{
 			events.WasPaused: "the schedule was paused", events.WasEdited: "the schedule was edited",
@@ -208,7 +184,7 @@ func stepSentence(event events.Event) string {
 	case *events.CrewWaiting:
 		return say("%s waits%s%s", theStep(e.Step), because(e.Reason, e.Message), at("; it gives up at ", e.GiveUpAt))
 	case *events.StepExpanded:
-		return say("%s is to run on each of %s: %s", theStep(e.Step), count(len(e.Hosts), "host"), list(e.Hosts))
+		return say("%s is to run on each of %s: %s", theStep(e.Step), words.Count(len(e.Hosts), "host"), list(e.Hosts))
 	case *events.StepLocked:
 		return say("%s took lock %s", theStep(e.Step), list(e.Locks))
 	case *events.StepDispatched:
@@ -218,7 +194,7 @@ func stepSentence(event events.Event) string {
 	case *events.StepRefused:
 		return say("%s was refused by %s, and no attempt was spent: %s", theStep(e.Step), e.Host, cmp.Or(e.Message, refusals[e.Refusal], string(e.Refusal)))
 	case *events.StepUnknown:
-		return say("%s may or may not be going on: %s fell silent. It counts as lost at %s", theStep(e.Step), e.Host, clock(e.LostAt))
+		return say("%s may or may not be going on: %s fell silent. It counts as lost at %s", theStep(e.Step), e.Host, words.Clock(e.LostAt))
 	case *events.StepFound:
 		return say("%s was heard of again, as %s came back", theStep(e.Step), e.Host)
 	case *events.StepRetried:
@@ -242,9 +218,9 @@ func nextDue(due time.Time) string { return cmp.Or(at("next due at ", due), "nev
 
 func occurrences(n int, noun string, from, to time.Time) string {
 	if n == 1 {
-		return fmt.Sprintf("The %s due at %s was", noun, clock(from))
+		return fmt.Sprintf("The %s due at %s was", noun, words.Clock(from))
 	}
-	return fmt.Sprintf("The %d %ss from %s to %s were", n, noun, clock(from), clock(to))
+	return fmt.Sprintf("The %d %ss from %s to %s were", n, noun, words.Clock(from), words.Clock(to))
 }
 
 func scheduleSentence(event events.Event) string {
@@ -281,7 +257,7 @@ func scheduleSentence(event events.Event) string {
 	case *events.HostScheduleRequested:
 		return say("Host %s was asked%s to run a schedule now", e.Host, by(e.By))
 	case *events.HostScheduleFired:
-		tick := "for its tick at " + clock(e.DueAt)
+		tick := "for its tick at " + words.Clock(e.DueAt)
 		if e.Request != "" {
 			tick = "on request"
 		}
@@ -308,18 +284,18 @@ func hostSentence(event events.Event) string {
 	case *events.HostOnline:
 		return say("Host %s connected", host)
 	case *events.HostOffered:
-		return say("Host %s offers %s, %s and %s", host, count(e.Offer.MaxWorkers, "worker"), count(len(e.Offer.Profiles), "profile"), count(len(e.Offer.Repos), "repo"))
+		return say("Host %s offers %s, %s and %s", host, words.Count(e.Offer.MaxWorkers, "worker"), words.Count(len(e.Offer.Profiles), "profile"), words.Count(len(e.Offer.Repos), "repo"))
 	case *events.HostOffline:
 		if e.Clean {
 			return say("Host %s said goodbye", host)
 		}
-		return say("Host %s fell silent, and was last heard at %s", host, clock(e.LastSeen))
+		return say("Host %s fell silent, and was last heard at %s", host, words.Clock(e.LastSeen))
 	case *events.HostDrained:
 		return say("Host %s was %s%s", host, map[bool]string{true: "closed to new work", false: "opened to new work"}[e.Drained], by(e.By))
 	case *events.HostReconciled:
 		return say("Host %s has said what it started since the backup", host)
 	case *events.HostShed:
-		return say("Host %s had a full outbox, and dropped %d bytes of output and %s", host, e.LogBytes, count(e.Results, "result"))
+		return say("Host %s had a full outbox, and dropped %d bytes of output and %s", host, e.LogBytes, words.Count(e.Results, "result"))
 	case *events.SandboxSaved:
 		return say("Sandbox %s was saved%s, with launcher %s", e.Spec.ID, by(e.By), e.Spec.Launcher)
 	case *events.SandboxLaunching:
@@ -336,7 +312,7 @@ func hostSentence(event events.Event) string {
 	case *events.LeaderResigned:
 		return say("Server %s stopped cleanly", e.Node)
 	case *events.EpochOpened:
-		return say("The journal was restored from a backup that ends at %s", clock(e.BackupAt))
+		return say("The journal was restored from a backup that ends at %s", words.Clock(e.BackupAt))
 	case *events.FiringHeld:
 		return say("Firing was held%s", because(events.Reason(e.Reason), e.Detail))
 	case *events.FiringReleased:
@@ -365,7 +341,7 @@ func projectSentence(event events.Event) string {
 	case *events.ScriptDeleted:
 		return say("Script %s was deleted%s", e.Name, by(e.By))
 	case *events.WorkflowSaved:
-		return say("Workflow %s was saved%s, with %s", e.Name, by(e.By), count(len(e.Steps), "step"))
+		return say("Workflow %s was saved%s, with %s", e.Name, by(e.By), words.Count(len(e.Steps), "step"))
 	case *events.WorkflowDeleted:
 		return say("Workflow %s was deleted%s", e.Name, by(e.By))
 	case *events.EndpointSaved:
@@ -377,7 +353,7 @@ func projectSentence(event events.Event) string {
 	case *events.AlertRaised:
 		return say("An alert was raised (%s): %s", e.Kind, e.Message)
 	case *events.AlertsGrouped:
-		return say("Alerts were gathered into %s", count(len(e.Notices), "notice"))
+		return say("Alerts were gathered into %s", words.Count(len(e.Notices), "notice"))
 	case *events.NoticeAttempted:
 		return say("Attempt %d to deliver a notice began", e.Attempt)
 	case *events.NoticeAnswered:

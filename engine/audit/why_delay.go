@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/words"
 	"github.com/belfry/belfry/projections"
 	"github.com/belfry/belfry/projections/history"
 )
@@ -35,7 +36,7 @@ func (t *teller) tellSilence(due time.Time, caughtUp uint64) (cause string) {
 			if e.LastAlive.IsZero() {
 				continue
 			}
-			down := fmt.Sprintf("server was down from %s to %s", clock(e.LastAlive), clock(entry.At))
+			down := fmt.Sprintf("server was down from %s to %s", words.Clock(e.LastAlive), words.Clock(entry.At))
 			how := "It did not stop cleanly, so it may have run a little longer than the journal shows."
 			if stop := t.last(history.OfFleet, entry.Commit-1, "leader.elected", "leader.resigned"); stop != nil && events.TypeOf(stop.Event) == "leader.resigned" {
 				how = Sentence(stop.Event)
@@ -58,7 +59,7 @@ func (t *teller) tellSilence(due time.Time, caughtUp uint64) (cause string) {
 		return "its project was paused"
 	}
 	if quietUntil, _ := t.lastBy(due.Add(time.Minute)); quietUntil == before && before > 0 {
-		cause = fmt.Sprintf("the server decided nothing from %s until over a minute past the due time, as happens when its machine sleeps or its clock jumps ahead", clock(lastAt))
+		cause = fmt.Sprintf("the server decided nothing from %s until over a minute past the due time, as happens when its machine sleeps or its clock jumps ahead", words.Clock(lastAt))
 		t.line(due, 0, say("T%s", cause[1:]))
 	}
 	return cause

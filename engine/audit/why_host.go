@@ -7,6 +7,7 @@ import (
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/trigger"
+	"github.com/belfry/belfry/events/words"
 	"github.com/belfry/belfry/projections"
 	"github.com/belfry/belfry/projections/history"
 )
@@ -102,22 +103,22 @@ func (t *teller) tellHostSchedule(name string, asked time.Time) bool {
 		t.tellAttempts(run)
 		return true
 	case since.After(when):
-		t.conclude("The server knew of no schedule %s at %s", s.name(), clock(when))
+		t.conclude("The server knew of no schedule %s at %s", s.name(), words.Clock(when))
 		t.quote(t.next(subject, 0, "host_schedule.saved"))
 		return true
 	case stopped:
 		how := map[bool]string{true: "deleted", false: "switched off"}[spec.Deleted]
 		if heard := t.next(subject, max(commitOf(saved), 1)-1, "host_schedule.heard"); !s.Heard && heard == nil {
-			t.conclude("Schedule %s was %s at %s, but its host has not heard that, and goes on firing it if it is running", s.name(), how, clock(since))
+			t.conclude("Schedule %s was %s at %s, but its host has not heard that, and goes on firing it if it is running", s.name(), how, words.Clock(since))
 		} else {
-			t.conclude("Schedule %s did not fire%s: it had been %s at %s", s.name(), at(" at ", asked), how, clock(since))
+			t.conclude("Schedule %s did not fire%s: it had been %s at %s", s.name(), at(" at ", asked), how, words.Clock(since))
 		}
 	case badCron != nil:
 		t.conclude("Schedule %s cannot fire: %v", s.name(), badCron)
 	case tick.IsZero() && asked.IsZero():
-		t.conclude("Schedule %s has had no tick since %s", s.name(), clock(since))
+		t.conclude("Schedule %s has had no tick since %s", s.name(), words.Clock(since))
 	case tick.IsZero():
-		t.conclude("Nothing was due at %s: the cron of %s was %s, in %s", clock(asked), s.name(), spec.Cron, s.zone)
+		t.conclude("Nothing was due at %s: the cron of %s was %s, in %s", words.Clock(asked), s.name(), spec.Cron, s.zone)
 		t.tellNeighbours(calendar, previous, next, asked)
 	default:
 		t.tellUnreported(s, tick, saved)
@@ -131,7 +132,7 @@ func (t *teller) tellHostSchedule(name string, asked time.Time) bool {
 // tellUnreported is for a tick that has no run.
 func (t *teller) tellUnreported(s *hostSchedule, tick time.Time, saved *events.Entry) {
 	subject, before := history.OfHostSchedule(s.Host, s.Spec.ID), t.seqAt(tick.Add(-1))
-	occurrence := "The tick of " + s.name() + " at " + clock(tick)
+	occurrence := "The tick of " + s.name() + " at " + words.Clock(tick)
 	missed, _ := first(t.following(subject, before, 100, "host_schedule.missed"), func(e *events.HostScheduleMissed) bool { return !tick.Before(e.From) && !tick.After(e.To) })
 	heard := t.next(subject, max(commitOf(saved), 1)-1, "host_schedule.heard")
 	link := t.last(history.OfHost(s.Host), before, "host.online", "host.offline")
@@ -150,7 +151,7 @@ func (t *teller) tellUnreported(s *hostSchedule, tick time.Time, saved *events.E
 	case tick.After(t.now):
 		t.conclude("%s is still %s away", occurrence, span(tick.Sub(t.now)))
 	case saved != nil && (heard == nil || heard.At.After(tick)) && saved.Event.Concerns().By != s.Host.Actor():
-		t.conclude("%s did not fire: the host had not heard of the definition saved at %s", occurrence, clock(saved.At))
+		t.conclude("%s did not fire: the host had not heard of the definition saved at %s", occurrence, words.Clock(saved.At))
 		t.quote(saved)
 		t.quote(heard)
 	case !s.online && s.LastTick.Before(tick):
@@ -170,10 +171,10 @@ func (t *teller) tellHostStanding(s *hostSchedule) {
 	case !s.Spec.Enabled:
 		t.atPresent("It is switched off")
 	case !s.NextRunAt.IsZero() && s.Heard:
-		t.atPresent("The host last said that it next fires at %s", clock(s.NextRunAt))
+		t.atPresent("The host last said that it next fires at %s", words.Clock(s.NextRunAt))
 	}
 	if !s.Heard {
-		t.atPresent("Host %s has not heard of the change made at %s, and goes by what it had before", s.Host, clock(s.UpdatedAt))
+		t.atPresent("Host %s has not heard of the change made at %s, and goes by what it had before", s.Host, words.Clock(s.UpdatedAt))
 	}
 	if !s.online {
 		t.atPresent("Host %s %s", s.Host, s.absence)

@@ -10,6 +10,8 @@ import (
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
+	"github.com/belfry/belfry/events/timing"
+	"github.com/belfry/belfry/events/words"
 	"github.com/belfry/belfry/projections"
 	"github.com/belfry/belfry/projections/history"
 )
@@ -42,7 +44,7 @@ func (t *teller) tellUnmadeRetry(run *projections.Run, booked uint64, retry *eve
 	subject := history.OfSchedule(run.Project, run.Schedule)
 	ending, _ := first(t.following(subject, booked-1, 100, "retry.cleared"), func(e *events.RetryCleared) bool { return e.Request == retry.Request })
 	if ending = cmp.Or(ending, t.next(subject, booked-1, "schedule.deleted")); ending == nil {
-		t.conclude("Attempt %d is booked for %s", retry.Attempt, clock(retry.RetryAt))
+		t.conclude("Attempt %d is booked for %s", retry.Attempt, words.Clock(retry.RetryAt))
 		return
 	}
 	t.quote(ending)
@@ -54,13 +56,13 @@ func (t *teller) verdict(run *projections.Run) string {
 	var subject string
 	switch run.Cause {
 	case events.CauseHostSchedule:
-		subject = fmt.Sprintf("The run of %s that %s fired at %s", run.Target.Name, run.Host, clock(run.CreatedAt))
+		subject = fmt.Sprintf("The run of %s that %s fired at %s", run.Target.Name, run.Host, words.Clock(run.CreatedAt))
 	case events.CauseRetry:
-		subject = fmt.Sprintf("Attempt %d of the run of %s due at %s", run.Attempt, run.Schedule, clock(run.DueAt))
+		subject = fmt.Sprintf("Attempt %d of the run of %s due at %s", run.Attempt, run.Schedule, words.Clock(run.DueAt))
 	case events.CauseSchedule:
-		subject = fmt.Sprintf("The run of %s due at %s", run.Schedule, clock(run.DueAt))
+		subject = fmt.Sprintf("The run of %s due at %s", run.Schedule, words.Clock(run.DueAt))
 	default:
-		subject = fmt.Sprintf("The %s run of %s%s at %s", run.Cause, cmp.Or(string(run.Schedule), run.Target.String()), by(run.By), clock(run.CreatedAt))
+		subject = fmt.Sprintf("The %s run of %s%s at %s", run.Cause, cmp.Or(string(run.Schedule), run.Target.String()), by(run.By), words.Clock(run.CreatedAt))
 	}
 	return say("%s %s", subject, t.outcome(run))
 }
@@ -69,7 +71,7 @@ func (t *teller) outcome(run *projections.Run) string {
 	var hosts []events.HostID
 	var began time.Time
 	for _, step := range run.Steps {
-		if began = projections.Earliest(began, step.DispatchedAt); !step.DispatchedAt.IsZero() && !slices.Contains(hosts, step.Host) {
+		if began = timing.Earliest(began, step.DispatchedAt); !step.DispatchedAt.IsZero() && !slices.Contains(hosts, step.Host) {
 			hosts = append(hosts, step.Host)
 		}
 	}
@@ -121,12 +123,12 @@ func (t *teller) tellRun(run *projections.Run) (booked *events.Entry) {
 			continue
 		case *events.HostScheduleFired:
 			if line.At = e.FiredAt; entry.At.Sub(e.FiredAt) > noticeable {
-				line.Details = []string{say("The server heard of it at %s", clock(entry.At))}
+				line.Details = []string{say("The server heard of it at %s", words.Clock(entry.At))}
 			}
 		case *events.CrewWaiting:
 			if w := waits[e.Step]; w != nil && w.Reason == e.Reason && w.Message == e.Message {
 				w.checks++
-				t.story.Lines[w.line].Details = append(passedOver(w.PassedOver), say("Nothing had changed at %s, the last at %s", count(w.checks, "later check"), clock(entry.At)))
+				t.story.Lines[w.line].Details = append(passedOver(w.PassedOver), say("Nothing had changed at %s, the last at %s", words.Count(w.checks, "later check"), words.Clock(entry.At)))
 				continue
 			}
 			waits[e.Step], line.Details = &wait{e.Wait, len(t.story.Lines), 0}, passedOver(e.PassedOver)
@@ -168,7 +170,7 @@ func passedOver(p events.PassedOver) (details []string) {
 		details = append(details, fmt.Sprintf("%s (%s).", host.Sentence, host.Reason))
 	}
 	if more := p.HostsTotal - len(p.Hosts); more > 0 {
-		details = append(details, say("And %s, none closer to taking it", count(more, "more host")))
+		details = append(details, say("And %s, none closer to taking it", words.Count(more, "more host")))
 	}
 	return details
 }
@@ -178,7 +180,7 @@ func (t *teller) tellCreation(run *projections.Run, entry events.Entry, e *event
 	if def := t.definitionAt(run.Schedule, entry.Commit); def != nil && e.Cause == events.CauseSchedule {
 		jitter := def.spec.Jitter(def.id)
 		// A once can be set for an instant that has passed.
-		fireAt := later(e.DueAt.Add(jitter), wire.OrZero(def.armed).At)
+		fireAt := timing.Later(e.DueAt.Add(jitter), wire.OrZero(def.armed).At)
 		t.tellDelay(fireAt, run)
 		if jitter > 0 {
 			details = append(details, say("Its jitter delays every fire by %s", span(jitter)))
@@ -188,11 +190,11 @@ func (t *teller) tellCreation(run *projections.Run, entry events.Entry, e *event
 			details = append(details, say("It was %s late, and catch_up lets the latest occurrence run", span(late)))
 		}
 		if def.defined != nil {
-			details = append(details, say("Its definition is the one saved%s at %s", by(def.defined.Event.Concerns().By), clock(def.defined.At)))
+			details = append(details, say("Its definition is the one saved%s at %s", by(def.defined.Event.Concerns().By), words.Clock(def.defined.At)))
 		}
 	}
 	if saved := t.last(history.OfTarget(run.Project, run.Target), entry.Commit); saved != nil {
-		details = append(details, say("At %s: %s", clock(saved.At), Sentence(saved.Event)))
+		details = append(details, say("At %s: %s", words.Clock(saved.At), Sentence(saved.Event)))
 	}
 	if len(run.Locks) > 0 {
 		details = append(details, say("It needs lock %s from start to end", list(run.Locks)))
@@ -259,7 +261,7 @@ func (t *teller) deliveries(raised events.Entry, e *events.AlertRaised) (details
 	subject := history.OfProject(e.Project)
 	groupings := slices.DeleteFunc(t.following(subject, raised.Commit-1, 2, "alert.grouped"), func(g events.Entry) bool { return g.Compare(raised) < 0 })
 	if len(groupings) == 0 {
-		return []string{say("It goes out at %s, with any others", clock(e.GroupAt))}
+		return []string{say("It goes out at %s, with any others", words.Clock(e.GroupAt))}
 	}
 	answers := t.following(subject, groupings[0].Commit-1, 300, "alert.answered")
 	slices.Reverse(answers)
@@ -272,7 +274,7 @@ func (t *teller) deliveries(raised events.Entry, e *events.AlertRaised) (details
 		case entry == nil:
 			details = append(details, say("It is on its way to %s", sink))
 		case answer.Error == "":
-			details = append(details, say("It reached %s at %s", sink, clock(entry.At)))
+			details = append(details, say("It reached %s at %s", sink, words.Clock(entry.At)))
 		default:
 			details = append(details, say("It has not reached %s: %s%s", sink, answer.Error, at("; the next try is at ", answer.RetryAt)))
 		}
@@ -337,7 +339,7 @@ func (t *teller) tellLiveWaits(id events.RunID) {
 			case step.WaitsFor() == events.WaitLock:
 				t.tellLock(p, projections.Claimant{Run: run, Step: step})
 			case step.WaitsFor() == events.WaitConcurrency:
-				t.atPresent("The project has %s at work, and a concurrency of %d", count(p.Working, "run"), p.Settings.Autonomy.Concurrency)
+				t.atPresent("The project has %s at work, and a concurrency of %d", words.Count(p.Working, "run"), p.Settings.Autonomy.Concurrency)
 			case rule != nil:
 				t.atPresent("%s has no host: %s. To move it on, %s", theStep(step.ID), s.Survey(step.Demand()).Summary(t.now), rule.Remedy)
 			}

@@ -6,14 +6,16 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/timing"
 	"github.com/belfry/belfry/events/trigger"
+	"github.com/belfry/belfry/events/words"
 	"github.com/belfry/belfry/projections"
 	"github.com/belfry/belfry/projections/history"
 )
 
 // around returns a calendar's occurrences on either side of an instant, counting from the first to an end that may be zero.
 func around(calendar *trigger.Calendar, first, end, when time.Time) (previous, next time.Time) {
-	_, _, previous = calendar.Span(first, projections.Earliest(when, end))
+	_, _, previous = calendar.Span(first, timing.Earliest(when, end))
 	if next = first; !previous.IsZero() {
 		next = calendar.Next(previous, previous)
 	}
@@ -58,9 +60,9 @@ func (t *teller) tellSchedule(name events.ScheduleName, asked time.Time) bool {
 		case created == nil:
 			return false
 		case created.At.After(when):
-			t.conclude("There was no schedule %s at %s: it was created at %s", name, clock(when), clock(created.At))
+			t.conclude("There was no schedule %s at %s: it was created at %s", name, words.Clock(when), words.Clock(created.At))
 		default:
-			t.conclude(trimmedAway, name, clock(when))
+			t.conclude(trimmedAway, name, words.Clock(when))
 		}
 		t.quote(created)
 		t.tellStanding(name)
@@ -72,7 +74,7 @@ func (t *teller) tellSchedule(name events.ScheduleName, asked time.Time) bool {
 		if run := t.latestRun(runs, when.Add(time.Minute)); run != nil && run.DueAt.Sub(when).Abs() < time.Minute {
 			t.tellAttempts(run)
 		} else {
-			t.conclude(trimmedAway, name, clock(when))
+			t.conclude(trimmedAway, name, words.Clock(when))
 		}
 		return true
 	}
@@ -102,7 +104,7 @@ func (t *teller) tellSchedule(name events.ScheduleName, asked time.Time) bool {
 	case asked.IsZero():
 		t.tellLatest(name, def, t.latestRun(runs, when))
 	default:
-		t.conclude("Nothing was due at %s: the trigger of %s was %s", clock(asked), name, def.spec.Trigger)
+		t.conclude("Nothing was due at %s: the trigger of %s was %s", words.Clock(asked), name, def.spec.Trigger)
 		t.tellNeighbours(calendar, previous, next, asked)
 		t.tellBounds(&def.spec, asked)
 		t.quote(def.armed)
@@ -121,11 +123,11 @@ func (t *teller) tellStopped(name events.ScheduleName, def *definition, stopped 
 	}
 	switch {
 	case asked.IsZero():
-		t.conclude("Schedule %s does not fire: at %s it was %s", name, clock(stopped.At), how)
+		t.conclude("Schedule %s does not fire: at %s it was %s", name, words.Clock(stopped.At), how)
 	case due.IsZero():
-		t.conclude("Nothing was due at %s. Besides, at %s %s had been %s", clock(asked), clock(stopped.At), name, how)
+		t.conclude("Nothing was due at %s. Besides, at %s %s had been %s", words.Clock(asked), words.Clock(stopped.At), name, how)
 	default:
-		t.conclude("Schedule %s did not run at %s: at %s it had been %s", name, clock(due), clock(stopped.At), how)
+		t.conclude("Schedule %s did not run at %s: at %s it had been %s", name, words.Clock(due), words.Clock(stopped.At), how)
 	}
 	t.mention(t.latestRun(history.RunQuery{Schedule: def.id, Name: name}, stopped.At))
 	t.quote(stopped)
@@ -154,11 +156,11 @@ func (t *teller) tellLatest(name events.ScheduleName, def *definition, latest *p
 func (t *teller) tellNeighbours(calendar *trigger.Calendar, previous, next, asked time.Time) {
 	switch {
 	case !previous.IsZero() && !next.IsZero():
-		t.conclude("The occurrences on either side are at %s and %s", clock(previous), clock(next))
+		t.conclude("The occurrences on either side are at %s and %s", words.Clock(previous), words.Clock(next))
 	case !next.IsZero():
-		t.conclude("The first occurrence after that is at %s", clock(next))
+		t.conclude("The first occurrence after that is at %s", words.Clock(next))
 	case !previous.IsZero():
-		t.conclude("The last occurrence was at %s", clock(previous))
+		t.conclude("The last occurrence was at %s", words.Clock(previous))
 	}
 	for _, change := range calendar.ClockChanges(asked.Add(-3*time.Hour), asked.Add(3*time.Hour)) {
 		t.conclude("%s", change.Sentence)
@@ -167,10 +169,10 @@ func (t *teller) tellNeighbours(calendar *trigger.Calendar, previous, next, aske
 
 func (t *teller) tellBounds(spec *events.ScheduleSpec, when time.Time) {
 	if when.Before(spec.StartAt) {
-		t.conclude("Its start_at is %s", clock(spec.StartAt))
+		t.conclude("Its start_at is %s", words.Clock(spec.StartAt))
 	}
 	if !spec.EndAt.IsZero() && when.After(spec.EndAt) {
-		t.conclude("Its end_at was %s", clock(spec.EndAt))
+		t.conclude("Its end_at was %s", words.Clock(spec.EndAt))
 	}
 }
 
@@ -190,10 +192,10 @@ func (t *teller) tellUnfired(name events.ScheduleName, def *definition, due time
 		live := p.Schedule(name)
 		waiting, hold, paused = live != nil && live.ID == def.id && !live.NextDue.IsZero() && !live.NextDue.After(due), s.Hold, p.Paused
 	})
-	occurrence := "The run of " + string(name) + " due at " + clock(due)
+	occurrence := "The run of " + string(name) + " due at " + words.Clock(due)
 	switch changed := t.next(subject, commitOf(def.armed), editTypes...); {
 	case !waiting && changed != nil && changed.At.Before(fireAt):
-		t.conclude("%s was overtaken by a change at %s", occurrence, clock(changed.At))
+		t.conclude("%s was overtaken by a change at %s", occurrence, words.Clock(changed.At))
 		t.quote(changed)
 	case due.After(t.now):
 		t.conclude("%s is still %s away", occurrence, span(due.Sub(t.now)))
@@ -207,9 +209,9 @@ func (t *teller) tellUnfired(name events.ScheduleName, def *definition, due time
 		t.conclude("%s has not fired: firing is held%s", occurrence, because(events.Reason(hold.Reason), hold.Detail))
 		t.quote(t.last(history.OfFleet, endOfJournal, "firing.held"))
 	case paused != nil && def.spec.Trigger.Kind == trigger.Once:
-		t.conclude("%s waits for its project, which was paused%s at %s", occurrence, by(paused.By), clock(paused.At))
+		t.conclude("%s waits for its project, which was paused%s at %s", occurrence, by(paused.By), words.Clock(paused.At))
 	case fireAt.After(t.now):
-		t.conclude("%s fires at %s, because of its jitter", occurrence, clock(fireAt))
+		t.conclude("%s fires at %s, because of its jitter", occurrence, words.Clock(fireAt))
 	default:
 		t.conclude("%s has not fired yet: no server has decided anything about it", occurrence)
 	}
@@ -231,7 +233,7 @@ func (t *teller) tellMissed(name events.ScheduleName, def *definition, due time.
 		t.quote(change)
 		cause = cmp.Or(cause, "the schedule was changed while its jitter kept the fire back")
 	}
-	t.conclude("The run of %s due at %s was missed%s", name, clock(due), after(": ", cause))
+	t.conclude("The run of %s due at %s was missed%s", name, words.Clock(due), after(": ", cause))
 	if latest := t.run(events.OccurrenceID(def.id, def.Armed, e.NextDue)); latest != nil && slices.Contains(latest.Commits, missed.Commit) {
 		t.conclude("Only the latest occurrence can catch up, and that one %s", t.outcome(latest))
 		t.mention(latest)
@@ -253,34 +255,34 @@ func (t *teller) tellStanding(name events.ScheduleName) {
 		case s.NextDue.IsZero():
 			t.atPresent("It is never due again")
 		case t.now.Sub(s.FireAt()) > noticeable:
-			t.atPresent("It has been due since %s", clock(s.NextDue))
+			t.atPresent("It has been due since %s", words.Clock(s.NextDue))
 		case s.Policy.BlackedOut(s.NextDue, s.FireAt()):
-			t.atPresent("It is next due at %s, which falls in a blackout and will be skipped", clock(s.NextDue))
+			t.atPresent("It is next due at %s, which falls in a blackout and will be skipped", words.Clock(s.NextDue))
 		case s.Policy.JitterSecs > 0:
-			t.atPresent("It is next due at %s, and with its jitter fires at %s", clock(s.NextDue), clock(s.FireAt()))
+			t.atPresent("It is next due at %s, and with its jitter fires at %s", words.Clock(s.NextDue), words.Clock(s.FireAt()))
 		default:
-			t.atPresent("It is next due at %s", clock(s.NextDue))
+			t.atPresent("It is next due at %s", words.Clock(s.NextDue))
 		}
 		if retry, booked := s.NextRetry(); booked && retry.Request != t.story.Run {
-			t.atPresent("Attempt %d of the run due at %s is booked for %s", retry.Attempt, clock(retry.DueAt), clock(retry.RetryAt))
+			t.atPresent("Attempt %d of the run due at %s is booked for %s", retry.Attempt, words.Clock(retry.DueAt), words.Clock(retry.RetryAt))
 		}
 		if state.Hold != nil {
-			t.atPresent("Firing has been held since %s; see `belfry firing`", clock(state.Hold.Since))
+			t.atPresent("Firing has been held since %s; see `belfry firing`", words.Clock(state.Hold.Since))
 		}
 		if behind := state.HighWater.Sub(t.now); behind > time.Minute {
 			t.atPresent("The clock is %s behind the latest time in the journal, and no occurrence is repeated; see `belfry firing`", span(behind))
 		}
 		if p.Paused != nil {
-			t.atPresent("Its project has been paused%s since %s", by(p.Paused.By), clock(p.Paused.At))
+			t.atPresent("Its project has been paused%s since %s", by(p.Paused.By), words.Clock(p.Paused.At))
 		}
 		if limit := s.Policy.PauseAfterFailures; limit > 0 && watch.Failures > 0 && s.Paused == nil {
-			t.atPresent("It has had %s in a row, and pauses at %d", count(watch.Failures, "failure"), limit)
+			t.atPresent("It has had %s in a row, and pauses at %d", words.Count(watch.Failures, "failure"), limit)
 		}
 		if limit := s.Policy.MaxRunsPerDay; limit > 0 && t.now.Before(watch.DayEnds) {
-			t.atPresent("It has had %d of its %s for the day that ends at %s", watch.RunsToday, count(limit, "run"), clock(watch.DayEnds))
+			t.atPresent("It has had %d of its %s for the day that ends at %s", watch.RunsToday, words.Count(limit, "run"), words.Clock(watch.DayEnds))
 		}
 		for _, alert := range s.CurrentAlerts() {
-			t.atPresent("An alert has stood since %s (%s): %s", clock(alert.Since), alert.Kind, alert.Message)
+			t.atPresent("An alert has stood since %s (%s): %s", words.Clock(alert.Since), alert.Kind, alert.Message)
 		}
 		demands, missing := demandsOf(p, s.Target, &s.Policy.Execution)
 		if missing != nil {

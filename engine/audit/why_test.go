@@ -10,6 +10,7 @@ import (
 	"github.com/belfry/belfry/engine"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/words"
 )
 
 // story is a world whose answers make a transcript.
@@ -51,7 +52,7 @@ func (s *story) transcript() string {
 		}
 		return numbers[id]
 	})
-	return Retime(text, func(t time.Time) string { return strings.TrimPrefix(t.Format(time.DateTime), "2027-01-04 ") })
+	return words.Retime(text, func(t time.Time) string { return strings.TrimPrefix(t.Format(time.DateTime), "2027-01-04 ") })
 }
 
 // stories start at 00:30 with one host, db1, that has 4 workers. Each has its transcript in testdata/why.
@@ -287,7 +288,7 @@ func TestWhyExplainsJitter(t *testing.T) {
 	w.host("db1", 4)
 	fireAt := w.create("spread", `"jitter_secs":3000`).FireAt()
 	w.until("01:00")
-	if told := must(w.Why(w.ctx, home, wire.WhyQuery{Name: "spread"})); !strings.Contains(told.Summary, "fires at "+clock(fireAt)+", because of its jitter") {
+	if told := must(w.Why(w.ctx, home, wire.WhyQuery{Name: "spread"})); !strings.Contains(told.Summary, "fires at "+words.Clock(fireAt)+", because of its jitter") {
 		t.Errorf("while it waits: %s", told.Summary)
 	}
 	w.until("01:55")

@@ -23,6 +23,7 @@ import (
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/broker"
 	"github.com/belfry/belfry/events/journal"
+	"github.com/belfry/belfry/events/timing"
 	"github.com/belfry/belfry/projections"
 	"github.com/belfry/belfry/projections/history"
 )
@@ -146,15 +147,15 @@ func do[R any](w *world, command engine.Command[R]) (answer R) {
 // until lets time go by, with every timer, heartbeat and end of work on the way.
 func (w *world) until(text string) {
 	for end := monday(text); ; {
-		next := projections.Earliest(w.engine.Wake(), end)
+		next := timing.Earliest(w.engine.Wake(), end)
 		for _, m := range w.hosts {
 			for _, work := range m.working {
 				if m.up {
-					next = projections.Earliest(next, work.FinishedAt)
+					next = timing.Earliest(next, work.FinishedAt)
 				}
 			}
 		}
-		w.clock = later(w.clock, next)
+		w.clock = timing.Later(w.clock, next)
 		for _, id := range slices.Sorted(maps.Keys(w.hosts)) {
 			w.hosts[id].tick()
 		}

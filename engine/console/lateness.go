@@ -7,8 +7,8 @@ import (
 
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/timing"
 	"github.com/belfry/belfry/events/words"
-	"github.com/belfry/belfry/projections"
 )
 
 // lateness charts how long after its time each fire's work began, on a logarithmic scale.
@@ -32,7 +32,7 @@ var latenessLevels = []time.Duration{
 func lateBy(run wire.Run, near nearby) (time.Duration, bool) {
 	var began time.Time
 	for _, step := range run.Steps {
-		began = projections.Earliest(began, step.StartedAt)
+		began = timing.Earliest(began, step.StartedAt)
 	}
 	due := run.DueAt
 	if schedule := near[run.Schedule]; schedule != nil {
@@ -64,7 +64,7 @@ func (v *visit) latenessOf(runs []wire.Run, near nearby) (chart lateness) {
 	for _, level := range levels {
 		chart.Levels = append(chart.Levels, tick{At: height(level), Label: words.Duration(level)})
 	}
-	window := axis{projections.Earliest(fires[len(fires)-1].StartedAt, v.Now.Add(-time.Minute)), v.Now}
+	window := axis{timing.Earliest(fires[len(fires)-1].StartedAt, v.Now.Add(-time.Minute)), v.Now}
 	chart.Ticks = window.ticks(5, v.Zone)
 	for i, run := range fires {
 		chart.Dots = append(chart.Dots, dot{run.ID, runName(run) + " · " + words.Duration(delays[i]) + " late", window.at(run.StartedAt), height(delays[i])})

@@ -10,6 +10,7 @@ import (
 	"github.com/belfry/belfry/engine"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/timing"
 	"github.com/belfry/belfry/events/words"
 	"github.com/belfry/belfry/projections"
 )
@@ -59,7 +60,7 @@ func (v *visit) chooseSpan(runs wire.Page[wire.Run], near nearby) span {
 	var next time.Time
 	for _, schedule := range near {
 		if schedule.Enabled() {
-			next = projections.Earliest(next, schedule.FireAt())
+			next = timing.Earliest(next, schedule.FireAt())
 		}
 	}
 	reach := 2 * next.Sub(v.Now)
@@ -175,7 +176,7 @@ func (v *visit) drawComing(l *lane, window axis, schedule *projections.Schedule)
 			return
 		}
 		if crowded && i > 0 || i == firesInLane-1 {
-			l.Elided = append(l.Elided, stretch{window.at(at), window.at(projections.Earliest(window.to, spec.EndAt))})
+			l.Elided = append(l.Elided, stretch{window.at(at), window.at(timing.Earliest(window.to, spec.EndAt))})
 			return
 		}
 		if !spec.BlackedOut(due) {

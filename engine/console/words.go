@@ -16,7 +16,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/belfry/belfry/engine/api/wire"
-	"github.com/belfry/belfry/engine/audit"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/words"
 )
@@ -126,7 +125,7 @@ func prose(text string) template.HTML {
 			parts[i] = "<code>" + parts[i] + "</code>"
 		}
 	}
-	return template.HTML(audit.Retime(strings.Join(parts, ""), func(t time.Time) string { return string(timeTag(t, "at")) }))
+	return template.HTML(words.Retime(strings.Join(parts, ""), func(t time.Time) string { return string(timeTag(t, "at")) }))
 }
 
 // targetPath is empty for a profile, which has no page.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/belfry/belfry/engine/doctor"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/timing"
 )
 
 func (n *Node) measureDisk() error {
@@ -54,7 +55,7 @@ const aliveEvery = 5 * time.Second
 
 func (n *Node) watchDisk(ctx context.Context, saved progress) error {
 	for live := true; live; {
-		live = pause(ctx, time.Second)
+		live = timing.Sleep(ctx, time.Second)
 		if err := n.measureDisk(); err != nil {
 			return err
 		}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/timing"
 	"github.com/belfry/belfry/projections"
 	"github.com/belfry/belfry/projections/history"
 )
@@ -114,7 +115,7 @@ func (n *Node) askLast() (uint64, error) {
 			n.learn(info.Last)
 			return info.Last, err
 		}
-		pause(n.life, 20*time.Millisecond)
+		timing.Sleep(n.life, 20*time.Millisecond)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events/journal"
+	"github.com/belfry/belfry/events/timing"
 	"github.com/belfry/belfry/projections"
 	"github.com/belfry/belfry/projections/history"
 )
@@ -15,7 +16,7 @@ import (
 // keepTrimmed drops what is older than the retention, a quarter of it at a time.
 func (n *Node) keepTrimmed(ctx context.Context) error {
 	period := min(max(n.config.Retain/4, time.Second), time.Hour)
-	for wait := time.Second; pause(ctx, wait); {
+	for wait := time.Second; timing.Sleep(ctx, wait); {
 		if err := n.trim(ctx); err != nil && ctx.Err() == nil {
 			n.log.Warn("cannot trim old records", "error", err)
 		}

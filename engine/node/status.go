@@ -7,6 +7,7 @@ import (
 
 	"github.com/belfry/belfry/engine/doctor"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/timing"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -61,7 +62,7 @@ func (n *Node) AwaitReady(ctx context.Context) error {
 		if n.life.Err() != nil {
 			return context.Cause(n.life)
 		}
-		if !pause(ctx, 2*time.Millisecond) {
+		if !timing.Sleep(ctx, 2*time.Millisecond) {
 			return context.Cause(ctx)
 		}
 	}

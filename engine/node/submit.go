@@ -10,6 +10,7 @@ import (
 
 	"github.com/belfry/belfry/engine"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/timing"
 )
 
 // errNotLeading means that nothing was done, and the command can go to whichever node leads next.
@@ -56,7 +57,7 @@ func Submit[R any](ctx context.Context, n *Node, by events.Actor, command engine
 		if !errors.Is(err, errNotLeading) {
 			return answer, err
 		}
-		if !pause(ctx, 10*time.Millisecond) {
+		if !timing.Sleep(ctx, 10*time.Millisecond) {
 			return answer, context.Cause(ctx)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/belfry/belfry/engine"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/timing"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -84,7 +85,7 @@ func (t *term) reassureMonitor() {
 	if t.config.Getenv(MonitorVariable) == "" {
 		return
 	}
-	for wait := time.Duration(0); pause(t.lasting, wait); {
+	for wait := time.Duration(0); timing.Sleep(t.lasting, wait); {
 		firing := false
 		if t.Ready(t.lasting) != nil || t.ReadLocal(t.lasting, func(s *projections.State) { firing = s.Hold == nil }) != nil || !firing {
 			wait = time.Second

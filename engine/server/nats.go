@@ -15,6 +15,7 @@ import (
 	"github.com/belfry/belfry/engine/node"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/broker"
+	"github.com/belfry/belfry/events/timing"
 	"github.com/belfry/belfry/events/trust"
 	"github.com/belfry/belfry/projections"
 )
@@ -115,7 +116,7 @@ func (s *Server) replicas() int {
 
 // reviveStore restarts NATS after it has given up on its store, once the disk has room.
 func (s *Server) reviveStore(ctx context.Context) {
-	for wait := time.Second; sleep(ctx, wait); {
+	for wait := time.Second; timing.Sleep(ctx, wait); {
 		if wait = time.Second; !s.embedded.Failed() {
 			continue
 		}
@@ -127,15 +128,6 @@ func (s *Server) reviveStore(ctx context.Context) {
 			s.config.Log.Error("NATS did not restart; trying again", "error", err)
 		}
 		wait = 5 * time.Second
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }
 

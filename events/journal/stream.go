@@ -11,6 +11,8 @@ import (
 	"github.com/goccy/go-json"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/belfry/belfry/events/timing"
 )
 
 const (
@@ -38,10 +40,8 @@ func persist(ctx context.Context, attempt func(context.Context) error) error {
 		if !unanswered(err) {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !timing.Sleep(ctx, retryPause) {
 			return fmt.Errorf("JetStream does not answer (%v): %w", err, context.Cause(ctx)) //nolint:errorlint // Callers test for the context's error.
-		case <-time.After(retryPause):
 		}
 	}
 }

@@ -83,11 +83,14 @@ func unitNamed(name string) time.Duration {
 }
 
 // Count gives "1 run" or "2 runs".
-func Count(n int, noun string) string {
+func Count(n int, noun string) string { return Counted(n, noun, noun+"s") }
+
+// Counted is Count for a phrase that changes in some other way: "1 step waits", "2 steps wait".
+func Counted(n int, one, many string) string {
 	if n == 1 {
-		return "1 " + noun
+		return "1 " + one
 	}
-	return fmt.Sprintf("%d %ss", n, noun)
+	return fmt.Sprint(n, " ", many)
 }
 
 // ShortID is the start of a UUID, which commands take in place of the whole.

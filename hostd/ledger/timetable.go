@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/timing"
 	"github.com/belfry/belfry/events/trigger"
 )
 
@@ -52,7 +53,7 @@ func (s *State) Unsent(schedule *Schedule) bool { return schedule.Edit > s.ackno
 // Merge takes the engine's copy if it is the later one, and answers with whichever the host then holds.
 func (s *State) Merge(synced events.SyncedSchedule, now time.Time) {
 	held := s.copyOf(synced.Spec.ID)
-	held.LastTick = later(held.LastTick, synced.LastTick)
+	held.LastTick = timing.Later(held.LastTick, synced.LastTick)
 	newCron := false
 	if held.Spec.ID == "" || synced.Spec.Supersedes(held.Spec) {
 		newCron = held.Spec.ID == "" || held.Spec.Cron != synced.Spec.Cron
@@ -97,7 +98,7 @@ func (s *State) NextTick() time.Time { return s.earliest }
 // ClockWentBack lets ticks that were written off as missed, under a clock that ran ahead, come again.
 func (s *State) ClockWentBack(now time.Time) {
 	for _, schedule := range s.Schedules() {
-		if schedule.Through.After(later(now, schedule.LastTick)) {
+		if schedule.Through.After(timing.Later(now, schedule.LastTick)) {
 			held := *schedule
 			held.Through = now
 			s.keep(held)
@@ -238,7 +239,7 @@ func (s *State) applySchedule(schedule Schedule) {
 	}
 	schedule.next = time.Time{}
 	if schedule.calendar != nil && schedule.Spec.Enabled && !schedule.Spec.Deleted {
-		schedule.next = schedule.calendar.Next(later(schedule.Through, schedule.LastTick), time.Time{})
+		schedule.next = schedule.calendar.Next(timing.Later(schedule.Through, schedule.LastTick), time.Time{})
 	}
 	s.schedules[schedule.Spec.ID] = &schedule
 	s.expect(schedule.next)
@@ -248,11 +249,4 @@ func (s *State) expect(tick time.Time) {
 	if !tick.IsZero() && (s.earliest.IsZero() || tick.Before(s.earliest)) {
 		s.earliest = tick
 	}
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/belfry/belfry/events/journal"
+	"github.com/belfry/belfry/events/timing"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -198,16 +199,9 @@ func (h *History) repair() {
 		case reason := <-h.damage:
 			h.config.Log.Warn("the history is being made anew from the journal", "reason", reason)
 			if h.Rebuild(h.life) != nil {
-				h.pause(10 * time.Second)
+				timing.Sleep(h.life, 10*time.Second)
 			}
 		}
-	}
-}
-
-func (h *History) pause(d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-h.life.Done():
 	}
 }
 

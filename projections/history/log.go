@@ -11,6 +11,7 @@ import (
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
+	"github.com/belfry/belfry/events/timing"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -51,7 +52,7 @@ func (v View) WriteLog(ctx context.Context, w io.Writer, project events.ProjectN
 		if last {
 			return log.finish()
 		}
-		h.pause(gather)
+		timing.Sleep(h.life, gather)
 		if err := h.await(ctx, changed); err != nil {
 			return err
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
+	"github.com/belfry/belfry/events/timing"
 )
 
 // gather is how long the index and the followers of a log let changes pile up.
@@ -53,7 +54,7 @@ func (h *History) watchOutput() error {
 			if err != nil {
 				h.config.Log.Warn("output could not be indexed", "error", err)
 			}
-			h.pause(gather)
+			timing.Sleep(h.life, gather)
 			if h.await(h.life, stored) != nil {
 				return
 			}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
+	"github.com/belfry/belfry/events/timing"
 )
 
 // Format is the version of the keys and records on disk.
@@ -84,7 +85,7 @@ func (h *History) awaitRoom() {
 		if usage, err := vfs.Default.GetDiskUsage(h.config.Dir); err != nil || usage.AvailBytes > enough {
 			return
 		}
-		h.pause(time.Second)
+		timing.Sleep(h.life, time.Second)
 	}
 }
 

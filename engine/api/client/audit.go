@@ -12,6 +12,7 @@ import (
 
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/timing"
 )
 
 // Why tells the story of a schedule's occurrence, a host schedule's tick or a run.
@@ -95,7 +96,7 @@ func (c *Client) FollowEvents(ctx context.Context, query wire.FollowQuery) iter.
 					return
 				}
 			}
-			if !pause(ctx) {
+			if !timing.Sleep(ctx, retryPause) {
 				yield(events.Entry{}, context.Cause(ctx))
 				return
 			}

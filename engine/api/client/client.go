@@ -18,6 +18,7 @@ import (
 
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/timing"
 	"github.com/belfry/belfry/events/trust"
 )
 
@@ -148,18 +149,9 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 		if unavailable == nil {
 			return nil, fmt.Errorf("%w at %w", ErrUnreachable, errors.Join(unreached...))
 		}
-		if time.Now().After(giveUpAt) || !pause(ctx) {
+		if time.Now().After(giveUpAt) || !timing.Sleep(ctx, retryPause) {
 			return nil, unavailable
 		}
-	}
-}
-
-func pause(ctx context.Context) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(retryPause):
-		return true
 	}
 }
 

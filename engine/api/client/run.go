@@ -9,6 +9,7 @@ import (
 
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/timing"
 )
 
 // Runs lists a project's runs, newest first.
@@ -68,7 +69,7 @@ func (c *Client) CopyLogs(ctx context.Context, w io.Writer, project events.Proje
 		if err == nil || !errors.Is(err, source.err) {
 			return err
 		}
-		if query.Offset += copied; copied == 0 && !query.Follow || !pause(ctx) {
+		if query.Offset += copied; copied == 0 && !query.Follow || !timing.Sleep(ctx, retryPause) {
 			return fmt.Errorf("read the output of run %s: %w", id, errors.Join(err, ctx.Err()))
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/belfry/belfry/cmd/belfry/internal/render"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/timing"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -50,8 +51,8 @@ func (l Logs) All(ctx context.Context, schedule events.ScheduleName) error {
 					f.note(run, "left out, as %d runs are being followed", mostFollowed)
 				}
 			}
-			if err := pause(ctx); err != nil {
-				return err
+			if !timing.Sleep(ctx, pollEvery) {
+				return ctx.Err()
 			}
 			if runs, err = f.poll(ctx); err != nil && !passing(err) {
 				return err

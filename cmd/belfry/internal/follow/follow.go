@@ -11,6 +11,7 @@ import (
 	"github.com/belfry/belfry/engine/api/client"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/timing"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -25,15 +26,6 @@ type Logs struct {
 
 const pollEvery = 500 * time.Millisecond
 
-func pause(ctx context.Context) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(pollEvery):
-		return nil
-	}
-}
-
 // passing reports an error that a server's restart would explain.
 func passing(err error) bool {
 	return errors.Is(err, client.ErrUnreachable) || wire.Is(err, wire.Unavailable)
@@ -46,7 +38,7 @@ func (l Logs) Await(ctx context.Context, id events.RunID) (wire.Run, error) {
 	}
 	for {
 		run, err := l.API.AwaitRun(ctx, l.Project, id)
-		if !passing(err) || pause(ctx) != nil {
+		if !passing(err) || !timing.Sleep(ctx, pollEvery) {
 			return run, err
 		}
 	}
@@ -62,8 +54,8 @@ func (l Logs) awaitStart(ctx context.Context, id events.RunID) (wire.Run, error)
 			said = standing
 			l.Printer.Note("Run %s is %s", display.ShortID(id), standing)
 		}
-		if err := pause(ctx); err != nil {
-			return run, err
+		if !timing.Sleep(ctx, pollEvery) {
+			return run, ctx.Err()
 		}
 	}
 }
@@ -88,7 +80,7 @@ func (l Logs) Run(ctx context.Context, run wire.Run, follow bool) (written int64
 func (l Logs) copy(ctx context.Context, out *countingWriter, id events.RunID, follow bool) error {
 	for {
 		err := l.API.CopyLogs(ctx, out, l.Project, id, wire.LogQuery{Step: l.Step, Follow: follow, Offset: out.written})
-		if !follow || !passing(err) || pause(ctx) != nil {
+		if !follow || !passing(err) || !timing.Sleep(ctx, pollEvery) {
 			return err
 		}
 	}
