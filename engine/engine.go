@@ -19,10 +19,14 @@ import (
 type Config struct {
 	// DefaultZone is stored into each cron that names none. Empty means UTC.
 	DefaultZone string
+	// LeastBurst is the fewest fires at one instant that are decided ahead. Zero leaves that to the engine.
+	LeastBurst int
 }
 
 // Batch is what one round decided.
 type Batch struct {
+	// At is the time of its commit.
+	At     time.Time
 	Events []events.Event
 	Orders []Order
 	Posts  []Post
@@ -46,8 +50,10 @@ type Engine struct {
 	state  *projections.State
 	config Config
 
-	now   time.Time
-	batch Batch
+	// now is the time of the round's decisions. It is the clock's, except just before a burst.
+	now, clock time.Time
+	burst      burst
+	batch      Batch
 	// by is the actor of the command in hand.
 	by     events.Actor
 	idsCut int64
@@ -65,10 +71,15 @@ func New(state *projections.State, config Config) *Engine {
 	return &Engine{state: state, config: config, spans: map[spanKey]span{}, links: newLinks()}
 }
 
-// Begin opens a round. now becomes the time of its commit.
+// Begin opens a round.
 func (e *Engine) Begin(now time.Time) {
 	previous := e.now
-	e.now, e.idsCut = now.UTC().Round(0), 0
+	e.clock, e.idsCut = now.UTC().Round(0), 0
+	if e.now = e.clock; e.burst.holds(e.clock) {
+		e.now = e.burst.due
+	} else if e.burst.begun {
+		e.burst = burst{}
+	}
 	clear(e.spans)
 	e.surveys.forgetExplanations()
 	e.excuseSilence(previous)
@@ -84,7 +95,7 @@ func (e *Engine) End() (Batch, error) {
 	e.sweepSilentHosts()
 	for range e.timersPerRound() {
 		due := e.nextTimer()
-		if due.IsZero() || due.After(e.now) || e.broken != nil {
+		if due.IsZero() || due.After(e.clock) || e.broken != nil {
 			break
 		}
 		timed := e.state.NextTimed()
@@ -95,8 +106,9 @@ func (e *Engine) End() (Batch, error) {
 			e.broken = fmt.Errorf("a timer of a %T came due at %s and decided nothing", timed, due)
 		}
 	}
+	e.fireAhead()
 	batch := e.batch
-	batch.Orders = e.takeOrders()
+	batch.At, batch.Orders = e.now, e.takeOrders()
 	e.batch = Batch{}
 	return batch, e.broken
 }

@@ -35,6 +35,7 @@ type leader struct {
 	journal  []commit
 	state    *projections.State
 	engine   *engine.Engine
+	config   engine.Config
 	finished map[events.RunID]*projections.Run
 
 	// snapshot is the last whole one. Each new one is written a part a commit, while the state changes.
@@ -90,14 +91,14 @@ func (l *leader) lead(term engine.Term) engine.Batch {
 		l.writing.Close()
 	}
 	l.writing, l.partial = nil, nil
-	l.append(engine.Claim(l.recover(l.snapshot), term, l.now))
+	l.append(l.now, engine.Claim(l.recover(l.snapshot), term, l.now))
 	l.state = l.recover(l.snapshot)
-	l.engine = engine.New(l.state, engine.Config{})
+	l.engine = engine.New(l.state, l.config)
 	return l.round((*engine.Engine).Lead)
 }
 
-func (l *leader) append(decided []events.Event) {
-	c := commit{at: l.now}
+func (l *leader) append(at time.Time, decided []events.Event) {
+	c := commit{at: at}
 	for _, event := range decided {
 		c.lines = append(c.lines, must(events.AppendLine(nil, event)))
 	}
@@ -119,9 +120,9 @@ func (l *leader) round(inputs func(*engine.Engine)) engine.Batch {
 	if len(batch.Events) == 0 {
 		return batch
 	}
-	l.append(batch.Events)
+	l.append(batch.At, batch.Events)
 	seq := uint64(len(l.journal))
-	l.state.Committed(seq, fmt.Sprint(seq), l.now)
+	l.state.Committed(seq, fmt.Sprint(seq), batch.At)
 	for _, run := range l.state.TakeFinished().Runs {
 		l.finished[run.ID] = run
 	}

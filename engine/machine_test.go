@@ -25,6 +25,8 @@ type machine struct {
 	// deaf machines lose their dispatches, and refusing ones refuse them.
 	deaf     bool
 	refusing events.Refusal
+	// hasty machines would start a dispatch that came before its due time.
+	hasty bool
 
 	started []events.Dispatch
 	working []events.Dispatch
@@ -91,6 +93,7 @@ func (m *machine) fallsSilent() {
 
 func (m *machine) send(message events.HostMessage) {
 	message.Protocol, message.Ledger, message.Boot, m.spokeAt = events.HostProtocol, m.ledger, m.boot, m.w.now
+	message.Waits = !m.hasty
 	m.w.deliver(m.w.round(func(e *engine.Engine) { e.Hear(m.id, overTheWire(m.w.t, &message)) }))
 }
 

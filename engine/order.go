@@ -35,7 +35,7 @@ func (e *Engine) orderTo(h *projections.Host, bytes int) *events.HostOrder {
 }
 
 func (e *Engine) addOrder(host events.HostID, ledger events.LedgerID, boot uint64) *events.HostOrder {
-	e.batch.Orders = append(e.batch.Orders, Order{host, events.HostOrder{Protocol: events.HostProtocol, Ledger: ledger, Boot: boot, Now: e.now}})
+	e.batch.Orders = append(e.batch.Orders, Order{host, events.HostOrder{Protocol: events.HostProtocol, Ledger: ledger, Boot: boot, Now: e.clock}})
 	return &e.batch.Orders[len(e.batch.Orders)-1].HostOrder
 }
 

@@ -74,7 +74,7 @@ func (h *simHost) leave() {
 }
 
 func (h *simHost) say(message *events.HostMessage) {
-	message.Protocol, message.Ledger, message.Boot = events.HostProtocol, h.ledgerID, h.boot
+	message.Protocol, message.Ledger, message.Boot, message.Waits = events.HostProtocol, h.ledgerID, h.boot, true
 	h.network = append(h.network, packet{host: h, message: overTheWire(h.tb, message)})
 }
 

@@ -13,6 +13,8 @@ const (
 	SilenceLimit = 10 * time.Second
 	// DispatchDeadline is how long after it was placed a dispatch may still start.
 	DispatchDeadline = 10 * time.Minute
+	// MaxLead is the most by which a dispatch comes before its due time.
+	MaxLead = 500 * time.Millisecond
 	// MaxHostMessageBytes bounds a message or an order, leaving room under NATS's 1 MiB.
 	MaxHostMessageBytes = 900 << 10
 	// NoRoomExitCode (EX_TEMPFAIL) is how a board worker says that it left its card for lack of room.
@@ -41,6 +43,8 @@ type HostMessage struct {
 	Goodbye bool `json:"goodbye,omitempty"`
 	// Reconnected asks for all that is unanswered at once, as orders may have been lost.
 	Reconnected bool `json:"reconnected,omitempty"`
+	// Waits promises that a dispatch which comes before its due time does not start before it.
+	Waits bool `json:"waits,omitempty"`
 	// SentAt is the host's clock, for showing skew.
 	SentAt time.Time `json:"sent_at,omitzero"`
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
+	"github.com/belfry/belfry/events/timing"
 )
 
 // The history and the feed follow the commits at a distance, so that they take no core from a fire.
@@ -29,7 +30,8 @@ type rush struct {
 	began, until time.Time
 }
 
-func (r *rush) note(count int) {
+// note takes a commit of count events, which may be that far ahead of the clock.
+func (r *rush) note(count int, ahead time.Duration) {
 	if count < rushEvents {
 		return
 	}
@@ -39,7 +41,8 @@ func (r *rush) note(count int) {
 	if now.After(r.until) {
 		r.began = now
 	}
-	r.until = now.Add(rushTail)
+	// The work of a burst that was decided ahead is still to come, and takes about as long as its lead.
+	r.until = timing.Later(r.until, now.Add(2*min(max(ahead, 0), events.MaxLead)+rushTail))
 }
 
 func (r *rush) left() time.Duration {

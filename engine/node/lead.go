@@ -99,7 +99,11 @@ func (t *term) await(ctx context.Context, timer *time.Timer) error {
 	if err := t.archive.awaitRoom(ctx); err != nil {
 		return err
 	}
-	wake, wait := t.engine.Wake(), longestSleep
+	wake, ahead := t.engine.LookAhead(t.Now())
+	requests, leaving, wait := t.requests, t.leaving, longestSleep
+	if ahead {
+		requests, leaving = nil, nil
+	}
 	if !wake.IsZero() {
 		wait = min(wait, wake.Sub(t.Now()))
 	}
@@ -110,7 +114,7 @@ func (t *term) await(ctx context.Context, timer *time.Timer) error {
 	}
 	timer.Reset(wait)
 	select {
-	case r := <-t.requests:
+	case r := <-requests:
 		t.commands = append(t.commands, r)
 	case m := <-t.heard:
 		t.messages = append(t.messages, m)
@@ -124,13 +128,13 @@ func (t *term) await(ctx context.Context, timer *time.Timer) error {
 			return errDeposed
 		}
 		t.closing = !t.fitToLead()
-	case <-t.leaving:
+	case <-leaving:
 		t.closing = true
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	for len(t.requests) > 0 && len(t.commands) < maxBatchInputs {
-		t.commands = append(t.commands, <-t.requests)
+	for len(requests) > 0 && len(t.commands) < maxBatchInputs {
+		t.commands = append(t.commands, <-requests)
 	}
 	for reports := 0; len(t.heard) > 0 && reports < maxBatchInputs; {
 		m := <-t.heard
@@ -214,7 +218,7 @@ func (t *term) decideAndCommit(ctx context.Context) (engine.Batch, error) {
 		return batch, nil
 	}
 	began := time.Now()
-	commit, err := t.commit(ctx, now, batch.Events)
+	commit, err := t.commit(ctx, batch.At, batch.Events)
 	if err != nil {
 		return batch, err
 	}

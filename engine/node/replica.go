@@ -99,7 +99,7 @@ func (n *Node) announce(c Committed) {
 	if !n.broken {
 		n.noteTokens(c.Events)
 		n.noteLeader()
-		n.rush.note(len(c.Events))
+		n.rush.note(len(c.Events), c.At.Sub(n.Now()))
 		n.applied.raise(c.Seq)
 	}
 }

@@ -38,8 +38,10 @@ func (r *Runner) startCall(m *member, task *catalogue.Task) {
 	if timeout > 0 {
 		timer = time.AfterFunc(timeout, func() { m.call.Abort(errTimeout) })
 	}
-	r.calls++
-	task.Target.Start(m.call)
+	r.onTime(w, func() {
+		r.calls++
+		task.Target.Start(m.call)
+	})
 }
 
 // idempotencyKey is the dispatch's id without its placement.

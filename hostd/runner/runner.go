@@ -48,6 +48,8 @@ type Job struct {
 	DirUnchecked bool
 	// Extra is more of the environment.
 	Extra map[string]string
+	// NotBefore is set for work that came ahead of its due time.
+	NotBefore time.Time
 }
 
 // Runner knows all that is running.
@@ -63,6 +65,7 @@ type Runner struct {
 	runs      map[events.DispatchID]*run
 	processes map[string]*member // by mark
 	calls     int
+	early     []early
 	preparing sync.WaitGroup
 }
 
@@ -161,7 +164,9 @@ func (r *Runner) Start(job *Job) {
 		return
 	}
 	w := r.track(entry, job.Catalogue.Masker)
-	w.job = job
+	if w.job = job; job.NotBefore.After(w.begun) {
+		w.begun = job.NotBefore
+	}
 	r.trace.LogAttrs(context.Background(), slog.LevelDebug, "work starts", slog.String("dispatch", string(w.id)), slog.String(string(job.Kind), string(job.Name)))
 	if job.Launch != nil {
 		w.masker = secret.NewMasker(append(slices.Clone(w.masker.Values()), job.Launch.Token))
@@ -223,7 +228,7 @@ func (r *Runner) startMembers(w *run) {
 		case m.Call:
 			r.startCall(m, task)
 		default:
-			r.startProcess(m, task)
+			r.onTime(w, func() { r.startProcess(m, task) })
 		}
 	}
 }

@@ -15,6 +15,30 @@ type Clock struct {
 
 	known    bool
 	doubting time.Time
+	// promptest holds the order that was least delayed on its way, in this stretch of doubt and in the last.
+	promptest [2]reading
+	stretch   time.Time
+}
+
+// reading is the engine's time in an order, and the host's when it came.
+type reading struct{ engine, host time.Time }
+
+func (r reading) engineAt(now time.Time) time.Time { return r.engine.Add(now.Sub(r.host)) }
+
+// Until is how long the engine's clock needs to reach a time. Orders take a while to arrive, so it errs long.
+func (c *Clock) Until(engineTime, now time.Time) time.Duration {
+	return min(engineTime.Sub(c.promptest[0].engineAt(now)), engineTime.Sub(c.promptest[1].engineAt(now)))
+}
+
+func (c *Clock) keepIfPrompt(latest reading) {
+	switch age := latest.host.Sub(c.stretch); {
+	case age < 0 || age >= 2*doubt:
+		c.promptest, c.stretch = [2]reading{latest, latest}, latest.host
+	case age >= doubt:
+		c.promptest, c.stretch = [2]reading{latest, c.promptest[0]}, latest.host
+	case latest.engine.After(c.promptest[0].engineAt(latest.host)):
+		c.promptest[0] = latest
+	}
 }
 
 // Observe takes the time in an order, and reports whether the order seems fresh.
@@ -29,5 +53,6 @@ func (c *Clock) Observe(engineNow, now time.Time) (fresh bool) {
 		}
 	}
 	c.Ahead, c.known, c.doubting = ahead, true, time.Time{}
+	c.keepIfPrompt(reading{engineNow, now})
 	return true
 }

@@ -73,7 +73,7 @@ type recall struct {
 // New returns the link of one boot of a ledger.
 func New(id events.LedgerID, boot uint64, state *ledger.State, output *spool.Spool) *Link {
 	return &Link{
-		header: events.HostMessage{Protocol: events.HostProtocol, Ledger: id, Boot: boot},
+		header: events.HostMessage{Protocol: events.HostProtocol, Ledger: id, Boot: boot, Waits: true},
 		ledger: state, spool: output, starts: map[time.Duration][]start{},
 	}
 }

@@ -153,3 +153,24 @@ func TestATokenIsNotSentInClearWhenAnyServerIsOffLoopback(t *testing.T) {
 		t.Errorf("the server got %q", line)
 	}
 }
+
+func TestTheWaitForADueTimeGoesByThePromptestRecentOrder(t *testing.T) {
+	var clock uplink.Clock
+	host, skew := noon, time.Hour
+	observe := func(after, delay time.Duration) time.Duration {
+		host = host.Add(after)
+		clock.Observe(host.Add(skew-delay), host)
+		return clock.Until(host.Add(skew+time.Second), host)
+	}
+	for i, step := range []struct{ after, delay, setBack, want time.Duration }{
+		{0, 5 * time.Millisecond, 0, 1005 * time.Millisecond},
+		{2 * time.Second, time.Millisecond, 0, 1001 * time.Millisecond},
+		{2 * time.Second, 80 * time.Millisecond, 0, 1001 * time.Millisecond},
+		{time.Minute, 2 * time.Millisecond, 300 * time.Millisecond, 1002 * time.Millisecond},
+	} {
+		skew -= step.setBack
+		if got := observe(step.after, step.delay); got != step.want {
+			t.Errorf("after order %d the wait for a second is %s, want %s", i+1, got, step.want)
+		}
+	}
+}

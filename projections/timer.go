@@ -1,0 +1,72 @@
+package projections
+
+import (
+	"iter"
+	"sort"
+	"time"
+
+	"github.com/tidwall/btree"
+)
+
+// Timed is something that the engine must look at when its time comes: a
+// *Schedule, *Step, *Card, *Host or *Project.
+type Timed interface{ WakeAt() time.Time }
+
+type timer struct {
+	micros int64
+	order  Order
+	owner  Timed
+}
+
+type timers struct{ tree *btree.BTreeG[timer] }
+
+func newTimers() timers {
+	return timers{btree.NewBTreeGOptions(func(a, b timer) bool {
+		return a.micros < b.micros || a.micros == b.micros && a.order < b.order
+	}, btree.Options{NoLocks: true})}
+}
+
+// set must see the same WakeAt when it removes a timer as when it added it.
+func (t timers) set(order Order, owner Timed, present bool) {
+	at := owner.WakeAt()
+	if at.IsZero() {
+		return
+	}
+	if entry := (timer{at.UnixMicro(), order, owner}); present {
+		t.tree.Set(entry)
+	} else {
+		t.tree.Delete(entry)
+	}
+}
+
+// NextTimed returns what wakes first, or nil.
+func (s *State) NextTimed() Timed {
+	first, _ := s.timers.tree.Min()
+	return first.owner
+}
+
+// TimedTogether counts what wakes at the same instant as NextTimed, itself included.
+func (s *State) TimedTogether() int {
+	tree := s.timers.tree
+	first, _ := tree.Min()
+	isLater := func(i int) bool {
+		t, found := tree.GetAt(i)
+		return !found || t.micros != first.micros
+	}
+	// The usual answer is 1, which doubling finds at once.
+	bound := 1
+	for !isLater(bound) {
+		bound *= 2
+	}
+	return sort.Search(bound, isLater)
+}
+
+// Coming yields the schedules that will wake, soonest first.
+func (s *State) Coming() iter.Seq[*Schedule] {
+	return func(yield func(*Schedule) bool) {
+		s.timers.tree.Scan(func(t timer) bool {
+			schedule, is := t.owner.(*Schedule)
+			return !is || yield(schedule)
+		})
+	}
+}
