@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/timing"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -115,7 +116,7 @@ func (e *Engine) End() (Batch, error) {
 
 // Wake is when the next round is needed if nothing arrives. It can be in the
 // past, and is zero for never.
-func (e *Engine) Wake() time.Time { return projections.Earliest(e.nextTimer(), e.links.sweepAt) }
+func (e *Engine) Wake() time.Time { return timing.Earliest(e.nextTimer(), e.links.sweepAt) }
 
 func (e *Engine) nextTimer() time.Time {
 	timed := e.state.NextTimed()
@@ -157,15 +158,6 @@ func freshID[ID ~string](e *Engine) ID {
 }
 
 func (e *Engine) reached(t time.Time) bool { return !t.IsZero() && !t.After(e.now) }
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}
-
-func clock(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }
 
 func failure(reason events.Reason, format string, args ...any) events.Ending {
 	return events.Ending{Status: events.Failed, Reason: reason, Message: fmt.Sprintf(format, args...)}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/timing"
 	"github.com/belfry/belfry/events/trigger"
 	"github.com/belfry/belfry/events/words"
 	"github.com/belfry/belfry/projections"
@@ -50,7 +51,7 @@ func (e *Engine) dueBy(s *projections.Schedule, until time.Time) (span, error) {
 	if s.Trigger.Kind == trigger.Once {
 		return span{count: 1, last: s.NextDue}, nil
 	}
-	key := spanKey{s.Trigger, s.NextDue, projections.Earliest(until, s.Policy.EndAt)}
+	key := spanKey{s.Trigger, s.NextDue, timing.Earliest(until, s.Policy.EndAt)}
 	due, known := e.spans[key]
 	if !known {
 		calendar, err := s.Trigger.Compile()
@@ -126,20 +127,20 @@ func (e *Engine) reasonToSkip(s *projections.Schedule, run events.RunID, due tim
 	case e.state.Epoch.Recalled[run] != nil:
 		return skip(events.SkipAlreadyStarted, "a host had already started it before the journal was restored")
 	case paused != nil:
-		return skip(events.SkipProjectPaused, "%s paused the project at %s", paused.By, clock(paused.At))
+		return skip(events.SkipProjectPaused, "%s paused the project at %s", paused.By, words.Clock(paused.At))
 	case !policy.CatchUp && late > LateLimit:
 		return skip(events.SkipLate, "it was %s late, and catch_up is off", late.Round(time.Second))
 	case window > 0 && late > window:
 		return skip(events.SkipLate, "it was %s late, past the catch-up window of %s", late.Round(time.Second), window)
 	case policy.MaxRunsPerDay > 0 && watch.RunsToday >= policy.MaxRunsPerDay && e.now.Before(watch.DayEnds):
-		return skip(events.SkipDailyLimit, "it has had its %s for the day that ends at %s", words.Count(policy.MaxRunsPerDay, "run"), clock(watch.DayEnds))
+		return skip(events.SkipDailyLimit, "it has had its %s for the day that ends at %s", words.Count(policy.MaxRunsPerDay, "run"), words.Clock(watch.DayEnds))
 	}
 	for _, window := range policy.Blackouts {
 		// A late or jittered fire must not slip into a blackout either.
 		for _, at := range []time.Time{due, e.now} {
 			if window.Contains(at) {
 				opens, closes := window.Next(at)
-				return skip(events.SkipBlackout, "it fell in the blackout from %s to %s", clock(opens), clock(closes))
+				return skip(events.SkipBlackout, "it fell in the blackout from %s to %s", words.Clock(opens), words.Clock(closes))
 			}
 		}
 	}

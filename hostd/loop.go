@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/timing"
 )
 
 const (
@@ -65,13 +66,13 @@ func (d *Daemon) runRounds() {
 		if chores {
 			choresAt = now.Add(choreEvery)
 		}
-		next := earliest(choresAt, d.finishRound(now, chores))
+		next := timing.Earliest(choresAt, d.finishRound(now, chores))
 		if d.leaving != nil && d.mayLeave(now) {
 			return
 		} else if d.leaving != nil {
-			next = earliest(next, now.Add(20*time.Millisecond))
+			next = timing.Earliest(next, now.Add(20*time.Millisecond))
 		} else if tick := d.store.NextTick(); !tick.IsZero() && d.diskFault == nil {
-			next = earliest(next, time.Now().Add(min(choreEvery, tick.Sub(d.wallClock()))))
+			next = timing.Earliest(next, time.Now().Add(min(choreEvery, tick.Sub(d.wallClock()))))
 		}
 		if wakeAt.IsZero() || next.Before(wakeAt) {
 			wakeAt = next
@@ -81,13 +82,6 @@ func (d *Daemon) runRounds() {
 }
 
 func (d *Daemon) wallClock() time.Time { return d.options.Now().UTC() }
-
-func earliest(a, b time.Time) time.Time {
-	if b.Before(a) {
-		return b
-	}
-	return a
-}
 
 // finishRound commits, acts and sends. It returns when it next has something to do.
 func (d *Daemon) finishRound(now time.Time, chores bool) time.Time {

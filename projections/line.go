@@ -2,7 +2,6 @@ package projections
 
 import (
 	"iter"
-	"time"
 
 	"github.com/tidwall/btree"
 )
@@ -61,16 +60,6 @@ func setIn[K comparable, T any](lines map[K]*Line[T], key K, order Order, member
 	if line.set(order, member, present); line.Len() == 0 {
 		delete(lines, key)
 	}
-}
-
-// Earliest ignores zero times, which mean never.
-func Earliest(times ...time.Time) (earliest time.Time) {
-	for _, t := range times {
-		if !t.IsZero() && (earliest.IsZero() || t.Before(earliest)) {
-			earliest = t
-		}
-	}
-	return earliest
 }
 
 // delta is how much a counter moves when something joins or leaves an index.

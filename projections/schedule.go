@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/timing"
 	"github.com/belfry/belfry/events/trigger"
 )
 
@@ -138,7 +139,7 @@ func (s *Schedule) NextRetry() (events.Retry, bool) {
 func (s *Schedule) Next() (due time.Time, retryAttempt int) {
 	retry, booked := s.NextRetry()
 	waitsForRetry := s.Policy.OnOverlap == events.OverlapSkip || s.Policy.OnOverlap == events.OverlapQueue
-	if booked && (waitsForRetry || Earliest(retry.RetryAt, s.NextDue).Equal(retry.RetryAt)) {
+	if booked && (waitsForRetry || timing.Earliest(retry.RetryAt, s.NextDue).Equal(retry.RetryAt)) {
 		return retry.RetryAt, retry.Attempt - 1
 	}
 	return s.NextDue, 0
@@ -165,7 +166,7 @@ func (s *Schedule) WakeAt() time.Time {
 		return s.FireAt()
 	}
 	retry, _ := s.NextRetry()
-	return Earliest(s.FireAt(), retry.RetryAt, s.OverdueAt())
+	return timing.Earliest(s.FireAt(), retry.RetryAt, s.OverdueAt())
 }
 
 // Going are the schedule's live runs that are past its own queue.

@@ -155,7 +155,7 @@ func (n *Node) addToHistory(ctx context.Context, p pending) error {
 			return err
 		}
 		n.log.Warn("cannot write the history of finished runs; trying again", "error", err)
-		pause(ctx, 5*time.Second)
+		timing.Sleep(ctx, 5*time.Second)
 	}
 }
 
@@ -182,7 +182,7 @@ func (n *Node) publishFeed(ctx context.Context) {
 				n.log.Warn("the public feed is behind; trying again", "error", err)
 			}
 			feed = nil
-			pause(ctx, 250*time.Millisecond)
+			timing.Sleep(ctx, 250*time.Millisecond)
 			continue
 		}
 		failures = 0

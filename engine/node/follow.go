@@ -9,6 +9,7 @@ import (
 	"github.com/belfry/belfry/engine"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
+	"github.com/belfry/belfry/events/timing"
 	"github.com/belfry/belfry/projections/history"
 )
 
@@ -171,7 +172,7 @@ func (n *Node) afterFailedCommit(ctx context.Context, err error) error {
 		return nil
 	}
 	n.log.Error("cannot write to the journal", "error", err)
-	pause(ctx, time.Second)
+	timing.Sleep(ctx, time.Second)
 	return nil
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
+	"github.com/belfry/belfry/events/timing"
 )
 
 // hostMessage is what a host sent, on the subject that only it may use.
@@ -80,7 +81,7 @@ func (t *term) storeOutput(m hostMessage) bool {
 	_, err := t.output.Append(ctx, journal.Record{Host: m.sender, Chunks: m.Logs})
 	if err != nil && t.lasting.Err() == nil {
 		t.log.Warn("cannot store a host's output; it will send it again", "host", m.sender, "error", err)
-		pause(ctx, time.Second)
+		timing.Sleep(ctx, time.Second)
 	}
 	m.Logs = nil
 	return err == nil

@@ -20,6 +20,7 @@ import (
 	"github.com/belfry/belfry/engine/doctor"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
+	"github.com/belfry/belfry/events/timing"
 	"github.com/belfry/belfry/projections"
 	"github.com/belfry/belfry/projections/history"
 )
@@ -238,7 +239,7 @@ func (n *Node) shutDown() error {
 	case <-time.After(resignPatience):
 	}
 	// Commands that were forwarded and decided must still get their answers.
-	for waited := 0; n.answering.Load() > 0 && waited < 100 && pause(n.life, 5*time.Millisecond); waited++ {
+	for waited := 0; n.answering.Load() > 0 && waited < 100 && timing.Sleep(n.life, 5*time.Millisecond); waited++ {
 	}
 	failure := context.Cause(n.life)
 	n.end(errStopping)

@@ -3,7 +3,6 @@ package node
 import (
 	"context"
 	"sync"
-	"time"
 )
 
 // mark is a sequence that only rises, and can be waited for.
@@ -66,17 +65,5 @@ func (n nudge) send() {
 	select {
 	case n <- struct{}{}:
 	default:
-	}
-}
-
-// pause sleeps, and reports whether ctx is still live.
-func pause(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events/journal"
+	"github.com/belfry/belfry/events/timing"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -29,7 +30,7 @@ func (n *Node) keepSnapshots(ctx context.Context) error {
 		case <-changed:
 		case <-ctx.Done():
 		}
-		if !pause(ctx, rest) {
+		if !timing.Sleep(ctx, rest) {
 			return nil
 		}
 	}
@@ -82,7 +83,7 @@ func (n *Node) saveSnapshot(ctx context.Context) error {
 		rested := time.Now()
 		inTurn := func(work func()) error {
 			if !n.isLeaving() {
-				pause(ctx, min(2*time.Since(rested), 10*time.Millisecond))
+				timing.Sleep(ctx, min(2*time.Since(rested), 10*time.Millisecond))
 			}
 			rested = time.Now()
 			return exclusively(work)
