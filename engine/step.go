@@ -1,7 +1,11 @@
 package engine
 
 import (
+	"cmp"
+	"slices"
 	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/projections"
@@ -122,26 +126,19 @@ func (e *Engine) childEnded(parent *projections.Step) {
 
 // earlierOutputs is an object with the output of each step that this one needs, directly or not.
 func earlierOutputs(step *projections.Step) events.JSON {
-	run := step.Run()
-	if run.OutputBytes() == 0 {
+	if step.Run().OutputBytes() == 0 {
 		return ""
 	}
-	if step.Parent != "" {
-		step = run.Step(step.Parent)
-	}
-	outputs, seen := map[events.StepID]events.JSON{}, map[events.StepID]bool{}
-	for todo := append([]events.StepID(nil), step.Needs...); len(todo) > 0; todo = todo[1:] {
-		if seen[todo[0]] {
-			continue
+	givers := step.Givers()
+	slices.SortFunc(givers, func(a, b *projections.Step) int { return cmp.Compare(a.ID, b.ID) })
+	// Each output was checked when it came. An encoder would check them all again for every step.
+	object := []byte{'{'}
+	for i, giver := range givers {
+		if i > 0 {
+			object = append(object, ',')
 		}
-		need := run.Step(todo[0])
-		seen[need.ID], todo = true, append(todo, need.Needs...)
-		for _, giver := range append([]*projections.Step{need}, need.Children()...) {
-			if giver.Output != "" {
-				outputs[giver.ID] = giver.Output
-			}
-		}
+		object, _ = jsontext.AppendQuote(object, giver.ID) // An id is valid text.
+		object = append(append(object, ':'), giver.Output...)
 	}
-	encoded, _ := events.Marshal(outputs) // each output was checked when it came
-	return events.JSON(encoded)
+	return events.JSON(append(object, '}'))
 }

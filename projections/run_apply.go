@@ -117,7 +117,7 @@ func (s *State) adoptSteps(run *Run, steps []*Step) {
 		step.run = run
 		for _, id := range step.Needs {
 			need := run.Step(id)
-			need.next = append(need.next, step)
+			step.needs, need.next = append(step.needs, need), append(need.next, step)
 			if need.Phase != Done {
 				step.unmet++
 			}

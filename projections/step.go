@@ -53,9 +53,9 @@ type Try struct {
 type links struct {
 	run    *Run
 	script *Script
-	// next are the steps that need this one.
-	next     []*Step
-	children []*Step
+	// needs are the steps that this one needs, and next those that need it.
+	needs, next []*Step
+	children    []*Step
 	// unmet counts the needs that are not done, and openChildren the children.
 	unmet, openChildren int
 }
