@@ -154,8 +154,9 @@ func (s *Session) Run(ctx context.Context, project events.ProjectName, id events
 	return viewed(wire.RunOf)(s.findRun(ctx, project, events.RoleViewer, id))
 }
 
-// lookAgainAfter keeps one waiting request from taking the state's lock at every commit of a busy server.
-const lookAgainAfter = 20 * time.Millisecond
+// A waiting request pauses between looks, so as not to take the state's lock at every commit of a busy server.
+// The pause is a small part of the wait so far, and so a short run is answered promptly.
+func pauseAfterWaiting(waited time.Duration) time.Duration { return min(waited/8, 20*time.Millisecond) }
 
 // AwaitRun reads a run once it has finished, or as it stands when the wait is over.
 func (s *Session) AwaitRun(ctx context.Context, project events.ProjectName, id events.RunID, wait wire.RunWait) (wire.Run, error) {
@@ -165,7 +166,7 @@ func (s *Session) AwaitRun(ctx context.Context, project events.ProjectName, id e
 	}
 	ctx, stop := s.WhileValid(ctx)
 	defer stop()
-	over := time.After(events.Seconds(min(wait.Secs, wire.MaxWaitSecs)))
+	began, over := time.Now(), time.After(events.Seconds(min(wait.Secs, wire.MaxWaitSecs)))
 	for live := true; live; {
 		changed := s.Changed()
 		if err := s.node.ReadLocal(ctx, func(state *projections.State) { live = state.Runs[run.ID] != nil }); err != nil {
@@ -176,7 +177,7 @@ func (s *Session) AwaitRun(ctx context.Context, project events.ProjectName, id e
 		}
 		select {
 		case <-changed:
-			time.Sleep(lookAgainAfter)
+			time.Sleep(pauseAfterWaiting(time.Since(began)))
 		case <-over:
 			live = false
 		case <-ctx.Done():
