@@ -111,8 +111,23 @@ func (a *Auditor) entriesIn(ctx context.Context, s stretch, f *filter) iter.Seq2
 	}
 }
 
-// linesPerPage bounds the search for one page on a server. A page that ends for that reason still has a cursor.
-const linesPerPage = 30_000
+// commitsFor returns the only commits that can match, in order, if the history knows them.
+func (a *Auditor) commitsFor(ctx context.Context, f *filter) ([]uint64, error) {
+	switch {
+	case f.Run != "":
+		return a.view.CommitsOfRun(ctx, f.Run)
+	case f.Project != "" && f.Schedule != "":
+		return a.view.CommitsOfSchedule(ctx, f.Project, f.Schedule)
+	}
+	return nil, nil
+}
+
+const (
+	// linesPerPage bounds the search for one page on a server. A page that ends for that reason still has a cursor.
+	linesPerPage = 30_000
+	// After linesBeforeAsking the matches are sparse, and it pays to ask the history where they are.
+	linesBeforeAsking = 2000
+)
 
 // Events returns a page of the events that the caller may see, newest first.
 func (a *Auditor) Events(ctx context.Context, access Access, q wire.EventQuery) (page wire.Page[events.Entry], err error) {
@@ -131,8 +146,22 @@ func (a *Auditor) Events(ctx context.Context, access Access, q wire.EventQuery) 
 	}
 	left.last = min(left.last, before.Commit)
 	page.Items = []events.Entry{}
+	var known []uint64
 	// The journal is read forwards, so it is taken from the end in windows, each sized by the one before.
-	for lines, width := 0, uint64(1); left.after < left.last && len(page.Items) <= limit; {
+	for lines, width, asked := 0, uint64(1), false; left.after < left.last && len(page.Items) <= limit; {
+		if !asked && lines >= linesBeforeAsking && a.server != nil {
+			if known, err = a.commitsFor(ctx, f); err != nil {
+				return page, err
+			}
+			asked = true
+		}
+		if known != nil {
+			next, _ := slices.BinarySearch(known, left.last+1)
+			if next == 0 || known[next-1] <= left.after {
+				break
+			}
+			left.last, width = known[next-1], 1
+		}
 		if lines >= linesPerPage {
 			page.Next = formatPlace(events.Entry{Commit: left.last, Index: math.MaxInt32})
 			return page, nil

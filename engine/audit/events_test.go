@@ -12,6 +12,7 @@ import (
 	"github.com/belfry/belfry/engine"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/projections/history"
 )
 
 // paged returns all the matching events, oldest first.
@@ -81,6 +82,38 @@ func TestListsAndExportsSelectTheSameEvents(t *testing.T) {
 	} {
 		if got := refusal(w.Events(w.ctx, everything, q)); !strings.Contains(got, want) {
 			t.Errorf("%+v gives %s", q, got)
+		}
+	}
+}
+
+func TestAQuietSchedulesEventsAreFoundWithoutReadingTheRest(t *testing.T) {
+	w := busyWorld(t)
+	do(w, engine.DeleteSchedule{ScheduleRef: ref("hourly")})
+	w.create("hourly")
+	w.until("08:01")
+	w.round(func(e *engine.Engine) {
+		for i := range linesBeforeAsking {
+			must(engine.Do(e, "bo", engine.SaveScript{Project: home, Name: events.SourceName(fmt.Sprint("other/n", i)), Source: "date"}))
+		}
+	})
+	filters := []wire.EventFilter{{Project: home, Schedule: "hourly"}}
+	for _, name := range []events.ScheduleName{"paris", "skips", "queues", "locked", "flaky"} {
+		filters = append(filters, wire.EventFilter{Project: home, Schedule: name})
+	}
+	runs, _, err := w.view.Runs(w.ctx, history.RunQuery{Project: home})
+	try(err)
+	for _, run := range runs {
+		filters = append(filters, wire.EventFilter{Run: run.ID})
+	}
+	for _, filter := range filters {
+		read := 0
+		got := paged(w, w.Reporting(func(wire.Progress) { read++ }), everything, filter, 0)
+		if want := w.exported(wire.ExportQuery{EventFilter: filter}); asLines(got) != want {
+			t.Errorf("%+v: %d events, want %d", filter, len(got), strings.Count(want, "\n"))
+		}
+		// A name that has been used twice is searched for.
+		if read > len(got)+1 && filter.Schedule != "hourly" {
+			t.Errorf("%+v: %d commits were read for %d events", filter, read, len(got))
 		}
 	}
 }
