@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
@@ -43,7 +44,7 @@ func (a *Auditor) Export(ctx context.Context, access Access, q wire.ExportQuery)
 }
 
 func buffered(w io.Writer, write func(io.Writer) error) error {
-	buffer := bufio.NewWriterSize(w, 16<<10)
+	buffer := bufio.NewWriterSize(w, 64<<10)
 	return cmp.Or(write(buffer), buffer.Flush())
 }
 
@@ -93,7 +94,7 @@ func cell[S ~string](value S) string {
 	if len(text) > mostCellBytes {
 		text = strings.ToValidUTF8(text[:mostCellBytes], "") + "… (cut short: export JSON Lines for all of it)"
 	}
-	if start := strings.TrimLeft(text, " \t\r\n"); start != text || strings.IndexAny(start, "=+-@＝＋－＠") == 0 {
+	if first, _ := utf8.DecodeRuneInString(text); strings.ContainsRune(" \t\r\n=+-@＝＋－＠", first) {
 		return "'" + text
 	}
 	return text
