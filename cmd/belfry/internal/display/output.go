@@ -10,8 +10,11 @@ import (
 
 // Output returns a writer for what a job wrote, or a script's source. A pipe or file gets the
 // exact bytes. A terminal gets text and colours, but no sequence that commands it. Close it at the end.
-func (p *Printer) Output() io.WriteCloser {
-	return &jobOutput{out: p.Out, tamed: IsTerminal(p.Out)}
+func (p *Printer) Output() io.WriteCloser { return p.OutputVia(p.Out) }
+
+// OutputVia is Output for text that reaches Out by way of another writer. It can be used again after Close.
+func (p *Printer) OutputVia(w io.Writer) io.WriteCloser {
+	return &jobOutput{out: w, tamed: IsTerminal(p.Out)}
 }
 
 type jobOutput struct {
@@ -80,6 +83,7 @@ func (o *jobOutput) Close() error {
 	if o.midLine || len(o.held) > 0 {
 		ending += "\n"
 	}
+	o.held, o.coloured, o.midLine = nil, false, false
 	_, err := io.WriteString(o.out, ending)
 	return err
 }

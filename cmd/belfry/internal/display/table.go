@@ -101,9 +101,11 @@ func (t *Table) Print() {
 // columns is how wide text is in a terminal.
 func columns(text string) (n int) {
 	for _, r := range text {
-		switch kind := width.LookupRune(r).Kind(); {
-		case r <= unicode.MaxASCII:
+		if r <= unicode.MaxASCII {
 			n++
+			continue
+		}
+		switch kind := width.LookupRune(r).Kind(); {
 		case unicode.In(r, unicode.Mn, unicode.Cf):
 		case kind == width.EastAsianWide || kind == width.EastAsianFullwidth:
 			n += 2

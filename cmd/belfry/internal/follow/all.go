@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"sync"
 	"time"
@@ -110,7 +111,7 @@ func (f *feed) stream(ctx context.Context, run wire.Run) error {
 	if run.Phase == projections.Waiting || run.Phase == projections.Queued {
 		f.note(run, "%s", render.Standing(f.Printer, run))
 	}
-	lines := &lineWriter{emit: func(line []byte) error { return f.write(run, line) }}
+	lines := formatLines(f, f.format(run))
 	counted := &countingWriter{out: lines}
 	err := errors.Join(f.copy(ctx, counted, run.ID, true), lines.Close())
 	if wire.Is(err, events.NotFound) {
@@ -135,13 +136,22 @@ func (f *feed) note(run wire.Run, format string, args ...any) {
 	f.Printer.Note("%s: %s", label(run), fmt.Sprintf(format, args...))
 }
 
-func (f *feed) write(run wire.Run, line []byte) error {
+func (f *feed) format(run wire.Run) format {
+	if f.Printer.JSON {
+		return asJSON(run)
+	}
+	return func(w io.Writer) func([]byte) error {
+		out, label := f.Printer.OutputVia(w), label(run)
+		return func(line []byte) error {
+			_, err := fmt.Fprintf(out, "%s | %s\n", label, line)
+			return errors.Join(err, out.Close())
+		}
+	}
+}
+
+// Write takes whole lines of one run.
+func (f *feed) Write(lines []byte) (int, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.Printer.JSON {
-		return writeJSON(f.Printer.Out, run, line)
-	}
-	out := f.Printer.Output()
-	_, err := fmt.Fprintf(out, "%s | %s\n", label(run), line)
-	return errors.Join(err, out.Close())
+	return f.Printer.Out.Write(lines)
 }

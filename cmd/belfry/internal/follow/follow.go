@@ -69,7 +69,7 @@ func (l Logs) Run(ctx context.Context, run wire.Run, follow bool) (written int64
 	}
 	out := l.Printer.Output()
 	if l.Printer.JSON {
-		out = &lineWriter{emit: func(line []byte) error { return writeJSON(l.Printer.Out, run, line) }}
+		out = formatLines(l.Printer.Out, asJSON(run))
 	}
 	counted := &countingWriter{out: out}
 	err = l.copy(ctx, counted, run.ID, follow)

@@ -3,6 +3,7 @@ package follow
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"io"
 	"unicode/utf8"
 
@@ -27,7 +28,21 @@ const longestLine = 64 << 10
 // lineWriter emits whole lines, without their breaks.
 type lineWriter struct {
 	emit func([]byte) error
-	held []byte
+	// flush comes after each batch of lines.
+	flush func() error
+	held  []byte
+}
+
+// A format returns what writes one line of output to w.
+type format func(w io.Writer) func(line []byte) error
+
+// formatLines makes one write to out for all the lines that arrive together.
+func formatLines(out io.Writer, format format) *lineWriter {
+	var batch bytes.Buffer
+	return &lineWriter{emit: format(&batch), flush: func() error {
+		_, err := batch.WriteTo(out)
+		return err
+	}}
 }
 
 func (w *lineWriter) Write(data []byte) (int, error) {
@@ -36,7 +51,7 @@ func (w *lineWriter) Write(data []byte) (int, error) {
 		line, after, whole := bytes.Cut(rest, []byte("\n"))
 		if !whole && len(rest) <= longestLine {
 			w.held = append(w.held[:0], rest...)
-			return len(data), nil
+			return len(data), w.flush()
 		}
 		if !whole {
 			cut := longestLine
@@ -56,13 +71,20 @@ func (w *lineWriter) Close() error {
 	if len(w.held) == 0 {
 		return nil
 	}
-	return w.emit(w.held)
+	return errors.Join(w.emit(w.held), w.flush())
 }
 
-func writeJSON(out io.Writer, run wire.Run, line []byte) error {
-	return json.NewEncoder(out).Encode(struct {
-		Run      events.RunID        `json:"run_id"`
-		Schedule events.ScheduleName `json:"schedule,omitempty"`
-		Line     string              `json:"line"`
-	}{run.ID, run.Schedule, string(line)})
+func asJSON(run wire.Run) format {
+	return func(w io.Writer) func([]byte) error {
+		encoder := json.NewEncoder(w)
+		record := struct {
+			Run      events.RunID        `json:"run_id"`
+			Schedule events.ScheduleName `json:"schedule,omitempty"`
+			Line     string              `json:"line"`
+		}{Run: run.ID, Schedule: run.Schedule}
+		return func(line []byte) error {
+			record.Line = string(line)
+			return encoder.Encode(&record)
+		}
+	}
 }

@@ -2,6 +2,7 @@ package follow
 
 import (
 	"fmt"
+	"io"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -9,18 +10,24 @@ import (
 
 func TestALongLineIsCutBetweenCharactersAndNothingIsLost(t *testing.T) {
 	long := strings.Repeat("備", longestLine)
-	var lines []string
-	w := &lineWriter{emit: func(line []byte) error {
-		if lines = append(lines, string(line)); !utf8.Valid(line) || len(line) > longestLine {
-			t.Errorf("line %d is broken or too long", len(lines))
+	var out strings.Builder
+	w := formatLines(&out, func(w io.Writer) func([]byte) error {
+		return func(line []byte) error {
+			if !utf8.Valid(line) || len(line) > longestLine {
+				t.Errorf("a line of %d bytes is broken or too long", len(line))
+			}
+			_, err := fmt.Fprintf(w, "%s|", line)
+			return err
 		}
-		return nil
-	}}
+	})
 	for _, piece := range []string{"on", "e\n\ntw", "o\n", long} {
 		fmt.Fprint(w, piece)
 	}
+	if !strings.HasPrefix(out.String(), "one||two|備") {
+		t.Errorf("before the end, only %.40q is written", &out)
+	}
 	w.Close()
-	if got := strings.Join(lines[:3], "|") + "|" + strings.Join(lines[3:], ""); got != "one||two|"+long {
+	if got := out.String(); strings.ReplaceAll(got, "備|", "備") != "one||two|"+long {
 		t.Errorf("got %.40q", got)
 	}
 }
