@@ -135,6 +135,14 @@ func TestAProjectsTokenSeesOnlyItsFeedUntilItIsRevoked(t *testing.T) {
 	do(t, s, engine.SaveScript{Project: "shop", Name: "a/b", Source: "true"})
 	must(own.NextMsg(time.Minute))
 
+	issued := must(clerk.SubscribeSync("belfry.events.shop.token.created"))
+	check(clerk.Flush())
+	hash := events.HashToken(events.NewTokenSecret())
+	do(t, s, engine.CreateToken{Project: "shop", Name: "other", Role: events.RoleViewer, Hash: hash})
+	if text := string(must(issued.NextMsg(time.Minute)).Data); strings.Contains(text, string(hash)) || !strings.Contains(text, `"name":"other"`) {
+		t.Errorf("the feed says %s", text)
+	}
+
 	check(admin.Publish("belfry.journal.append", nil))
 	admin.wantDenied(t, "an admin's write to the journal")
 

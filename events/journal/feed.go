@@ -9,6 +9,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/belfry/belfry/events"
 )
 
 // FeedStream is the name of the public feed's stream.
@@ -134,6 +136,7 @@ func (f *Feed) publish(ctx context.Context, commit Commit, yield func()) error {
 				return err
 			}
 		}
+		line = events.PublicLine(line)
 		f.message.Subject = f.subject(line)
 		f.message.Data = append(append(f.message.Data[:0], line[:len(line)-1]...), ending...)
 		f.message.Header[jetstream.ExpectedLastSeqHeader][0] = strconv.FormatUint(f.fed, 10)
