@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/trigger"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -33,8 +32,8 @@ func (push CheckedPush) Preview(state *projections.State, p *projections.Project
 	return preview
 }
 
-// dueAfterSaving lists the first few due times of a schedule, once spec has replaced old.
-func dueAfterSaving(old *projections.Schedule, spec *events.ScheduleSpec, now time.Time) (due []time.Time) {
+// dueAfterSaving lists the first few fires of a schedule, once spec has replaced old.
+func dueAfterSaving(old *projections.Schedule, spec *events.ScheduleSpec, now time.Time) []time.Time {
 	const listed = 3
 	kept := old != nil && old.Trigger == spec.Trigger
 	if !spec.Enabled || kept && old.Spent {
@@ -44,12 +43,7 @@ func dueAfterSaving(old *projections.Schedule, spec *events.ScheduleSpec, now ti
 	if kept && old.Paused == nil && old.Policy.StartAt.Equal(spec.StartAt) {
 		anchor = cmp.Or(old.NextDue, old.LastDue)
 	}
-	for next := firstDue(spec, now, anchor); !next.IsZero(); next = firstDue(spec, next, next) {
-		if due = append(due, next); len(due) == listed || spec.Trigger.Kind == trigger.Once {
-			break
-		}
-	}
-	return due
+	return upcomingFires(spec, firstDue(spec, now, anchor), listed)
 }
 
 // hostOutlook surveys the fleet once for each distinct demand.

@@ -52,7 +52,7 @@ type ItemRefusal struct {
 // Outlook is what awaits a definition once it is saved.
 type Outlook struct {
 	Item ItemKey     `json:"item"`
-	Next []time.Time `json:"next,omitempty" doc:"A schedule's next due times, before jitter and blackouts"`
+	Next []time.Time `json:"next,omitempty" doc:"A schedule's next due times, before jitter, leaving out those in a blackout"`
 	// NoHost is empty when each step has a host that could take it, given room.
 	NoHost string `json:"no_host,omitempty" doc:"Why no host could run it now"`
 }

@@ -86,6 +86,8 @@ func nextText(schedule *events.ScheduleDraft, next []time.Time, now time.Time) s
 	switch {
 	case !*schedule.Enabled:
 		return "never, as it is not enabled"
+	case len(next) == 0 && len(schedule.Blackouts) > 0:
+		return "none in sight, because of its blackouts"
 	case len(next) == 0:
 		return "never"
 	case schedule.Trigger.Kind == trigger.Once && !next[0].After(now):

@@ -145,6 +145,20 @@ func TestPlannedTimesAreThoseThatFollow(t *testing.T) {
 	})
 }
 
+func TestPlannedTimesLeaveOutBlackouts(t *testing.T) {
+	s, dir := newServer(t), t.TempDir()
+	for blackout, want := range map[string]string{
+		"{from: 2027-01-04T13:00:10Z, to: 2027-03-01T00:00:00Z}": "next: 2027-01-04 13:00:00 UTC, 2027-03-01 00:00:00 UTC, 2027-03-01 00:00:10 UTC",
+		"{cron: '0 * * * *', duration_secs: 3600}":               "next: none in sight, because of its blackouts",
+	} {
+		files{"schedules/a.yaml": "target: {kind: profile, name: ping}\ntrigger: {kind: interval, every_secs: 10}\n" +
+			"start_at: 2027-01-04T13:00:00Z\nblackouts: [" + blackout + "]\n"}.into(t, dir)
+		plan, err := s.plan(dir, PlanOptions{})
+		must(t, err)
+		expect(t, plan.Text(false), want)
+	}
+}
+
 func TestPushIsAllOrNothing(t *testing.T) {
 	s, dir := newServer(t), small.into(t, t.TempDir())
 	files{"schedules/zz.yaml": strings.Replace(nightly, "db/dump", "db/gone", 1)}.into(t, dir)
