@@ -24,12 +24,14 @@ type SaveScript struct {
 	Project events.ProjectName
 	Name    events.SourceName
 	Source  string
+	Precondition
 }
 
 func (c SaveScript) decide(e *Engine) (*projections.Script, error) {
 	return inProject(e, c.Project, func(p *projections.Project) (*projections.Script, error) {
 		source := events.PlainScript(c.Source)
-		if err := cmp.Or(events.Within("name", c.Name.Check()), events.CheckScript(source)); err != nil {
+		unseen := c.check("script "+string(c.Name), orZero(p.Scripts[c.Name]).UpdatedAt)
+		if err := cmp.Or(events.Within("name", c.Name.Check()), events.CheckScript(source), unseen); err != nil {
 			return nil, err
 		}
 		e.saveScript(p, c.Name, source)
@@ -48,12 +50,14 @@ type SaveWorkflow struct {
 	Project events.ProjectName
 	Name    events.SourceName
 	Spec    events.WorkflowSpec
+	Precondition
 }
 
 func (c SaveWorkflow) decide(e *Engine) (*projections.Workflow, error) {
 	return inProject(e, c.Project, func(p *projections.Project) (*projections.Workflow, error) {
 		spec, err := c.Spec.Normalize()
-		if err = cmp.Or(events.Within("name", c.Name.Check()), err); err != nil {
+		unseen := c.check("workflow "+string(c.Name), orZero(p.Workflows[c.Name]).UpdatedAt)
+		if err = cmp.Or(events.Within("name", c.Name.Check()), err, unseen); err != nil {
 			return nil, err
 		}
 		for i, step := range spec.Steps {
@@ -76,6 +80,7 @@ func (e *Engine) saveWorkflow(p *projections.Project, name events.SourceName, sp
 type SaveEndpoint struct {
 	Project events.ProjectName
 	Spec    events.EndpointSpec
+	Precondition
 }
 
 func (c SaveEndpoint) decide(e *Engine) (*projections.Endpoint, error) {
@@ -84,7 +89,7 @@ func (c SaveEndpoint) decide(e *Engine) (*projections.Endpoint, error) {
 		if err == nil {
 			_, err = p.Resolve(spec.Target)
 		}
-		if err != nil {
+		if err = cmp.Or(err, c.check("endpoint "+spec.String(), orZero(p.Endpoint(spec.Route)).UpdatedAt)); err != nil {
 			return nil, err
 		}
 		e.saveEndpoint(p, spec)

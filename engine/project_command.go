@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"maps"
 	"reflect"
 	"slices"
 
@@ -41,10 +42,19 @@ func (c CreateProject) decide(e *Engine) (events.ProjectID, error) {
 type ConfigureProject struct {
 	Project events.ProjectName
 	Patch   events.SettingsPatch
+	// MergeLocks keeps the counts that the patch does not name.
+	MergeLocks bool
 }
 
 func (c ConfigureProject) decide(e *Engine) (events.Settings, error) {
 	return inProject(e, c.Project, func(p *projections.Project) (events.Settings, error) {
+		if c.MergeLocks && c.Patch.Locks != nil {
+			locks := map[events.LockName]int{}
+			maps.Copy(locks, p.Settings.Locks)
+			maps.Copy(locks, *c.Patch.Locks)
+			maps.DeleteFunc(locks, func(_ events.LockName, count int) bool { return count == 1 })
+			c.Patch.Locks = &locks
+		}
 		settings, err := p.Settings.With(c.Patch)
 		if err == nil {
 			e.saveSettings(p, settings)

@@ -23,6 +23,8 @@ const launchPatience = 15 * time.Minute
 type SaveSandbox struct {
 	Spec    events.SandboxSpec
 	Replace bool
+	// IfVersion, when set, refuses to replace any other definition.
+	IfVersion events.Digest
 }
 
 func (c SaveSandbox) decide(e *Engine) (Done, error) {
@@ -35,6 +37,8 @@ func (c SaveSandbox) decide(e *Engine) (Done, error) {
 		return Done{}, events.Problemf(events.Conflict, "id", "host %q exists already", spec.ID).Try("choose another id")
 	case h == nil && c.Replace:
 		return Done{}, NotFound("sandbox", spec.ID)
+	case h != nil && c.IfVersion != "" && c.IfVersion != h.Sandbox.Spec.Version():
+		return Done{}, stale("sandbox " + string(h.ID) + " changed")
 	case h != nil && reflect.DeepEqual(h.Sandbox.Spec, spec):
 		return Done{}, nil
 	}

@@ -6,7 +6,6 @@ import (
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/timing"
 	"github.com/belfry/belfry/events/trigger"
-	"github.com/belfry/belfry/events/words"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -67,8 +66,7 @@ func (c CreateSchedule) decide(e *Engine) (*projections.Schedule, error) {
 type ReplaceSchedule struct {
 	ScheduleRef
 	Draft events.ScheduleDraft
-	// IfUpdatedAt, when set, refuses to overwrite an edit made since the caller read the schedule.
-	IfUpdatedAt time.Time
+	Precondition
 }
 
 func (c ReplaceSchedule) decide(e *Engine) (*projections.Schedule, error) {
@@ -80,8 +78,9 @@ func (c ReplaceSchedule) decide(e *Engine) (*projections.Schedule, error) {
 		case spec.Name != c.Name:
 			return nil, events.Problemf(events.Invalid, "name", "%q is not the schedule being replaced, %q", spec.Name, c.Name).
 				Try("make them match; to rename, create the new one and delete the old")
-		case !c.IfUpdatedAt.IsZero() && !c.IfUpdatedAt.Equal(s.UpdatedAt):
-			return nil, events.Problemf(events.Conflict, "", "schedule %q changed at %s, after it was read", s.Name, words.Clock(s.UpdatedAt)).Try("read it again and repeat the edit")
+		}
+		if err := c.check("schedule "+string(s.Name), s.UpdatedAt); err != nil {
+			return nil, err
 		}
 		return e.saveSchedule(p, spec).Copy(), nil
 	})

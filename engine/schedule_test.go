@@ -31,7 +31,7 @@ func TestBadDraftsNameTheirField(t *testing.T) {
 	refused(w, engine.CreateSchedule{Project: home, Draft: draft("taken", "")}, events.Conflict, "exists")
 	refused(w, engine.CreateSchedule{Project: "nope", Draft: draft("a", "")}, events.NotFound, "nope")
 	refused(w, engine.ReplaceSchedule{ScheduleRef: ref("taken"), Draft: draft("other", "")}, events.Invalid, "name:")
-	refused(w, engine.ReplaceSchedule{ScheduleRef: ref("taken"), Draft: draft("taken", ""), IfUpdatedAt: w.now.Add(-time.Hour)}, events.Conflict, "after it was read")
+	refused(w, engine.ReplaceSchedule{ScheduleRef: ref("taken"), Draft: draft("taken", ""), Precondition: engine.Precondition{IfUpdatedAt: w.now.Add(-time.Hour)}}, events.Conflict, "after it was read")
 	for fields, field := range map[string]string{
 		`"name":"Upper"`:  "name:",
 		`"name":"1digit"`: "name:",

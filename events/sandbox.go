@@ -72,3 +72,9 @@ type SandboxMaintenance struct {
 	Open  bool      `json:"open"`
 	Until time.Time `json:"until,omitzero"`
 }
+
+// Version is equal for equal definitions.
+func (s SandboxSpec) Version() Digest {
+	encoded, _ := Marshal(s) // Its inputs were checked when it was saved.
+	return DigestOf(encoded)
+}

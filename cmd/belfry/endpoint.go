@@ -77,16 +77,10 @@ func endpointSaveCommand() *cobra.Command {
 	var flags *edit.Flags[events.EndpointSpec]
 	var publish bool
 	cmd := routeCommand("save", "Create an endpoint's draft, or change what the flags name", func(s *session, route events.Route) error {
-		endpoint, err := s.api.Endpoint(s.ctx, s.project, route)
-		if err != nil && !wire.Is(err, events.NotFound) {
-			return err
-		}
-		spec := endpoint.EndpointSpec
-		spec.Route = route
-		if err := cmp.Or(edit.OneOf(flags.Given(edit.TargetFlags...), err != nil, "say what it runs, with --script or --workflow"), flags.Apply(&spec)); err != nil {
-			return err
-		}
-		if endpoint, err = s.api.SaveEndpoint(s.ctx, s.project, spec); err == nil && publish {
+		endpoint, err := s.api.EditEndpoint(s.ctx, s.project, route, func(spec *events.EndpointSpec, exists bool) error {
+			return cmp.Or(edit.OneOf(flags.Given(edit.TargetFlags...), !exists, "say what it runs, with --script or --workflow"), flags.Apply(spec))
+		})
+		if err == nil && publish {
 			endpoint, err = s.api.PublishEndpoint(s.ctx, s.project, route)
 		}
 		return s.showEndpoint(endpoint, flags.Blame(err))

@@ -68,11 +68,11 @@ A webhook's address is a secret, so it is given to the servers, in BELFRY_WEBHOO
 		if !flags.Any() {
 			return errNothingToChange(cmd)
 		}
-		settings, err := s.api.Settings(s.ctx, s.project)
-		change := edit.SettingsChange{Locks: settings.Locks}
-		if err = cmp.Or(err, flags.Apply(&change)); err == nil {
-			settings, err = s.api.PatchSettings(s.ctx, s.project, change.Patch)
+		var change edit.SettingsChange
+		if err := flags.Apply(&change); err != nil {
+			return err
 		}
+		settings, err := s.api.PatchSettingsWith(s.ctx, s.project, change.Patch, wire.SettingsQuery{MergeLocks: change.MergeLocks})
 		if err != nil {
 			return flags.Blame(err)
 		}

@@ -76,10 +76,7 @@ func sandboxUpdateCommand() *cobra.Command {
 		if !flags.Any() {
 			return wire.Sandbox{}, errNothingToChange(s.cmd)
 		}
-		box, err := s.api.Sandbox(s.ctx, id)
-		if err = cmp.Or(err, flags.Apply(&box.SandboxSpec)); err == nil {
-			box, err = s.api.ReplaceSandbox(s.ctx, box.SandboxSpec)
-		}
+		box, err := s.api.EditSandbox(s.ctx, id, flags.Apply)
 		return box, flags.Blame(err)
 	}, shown(render.Sandbox))
 	flags = edit.AddWithUnset(cmd, edit.Sandbox())

@@ -32,9 +32,9 @@ func definitionRoutes() []route {
 			}),
 		show(on("getScript", "GET "+script, viewer, "Read a script"),
 			func(c *call) (wire.Script, error) { return c.Script(c.ctx, c.project(), c.source()) }),
-		write(on("saveScript", "PUT "+script, editor, "Create or replace a script"),
-			func(c *call, body wire.ScriptSource) (wire.Script, error) {
-				return c.SaveScript(c.ctx, c.project(), c.source(), body.Source)
+		exchange(on("saveScript", "PUT "+script, editor, "Create or replace a script"),
+			func(c *call, condition wire.SavePrecondition, body wire.ScriptSource) (wire.Script, error) {
+				return c.SaveScript(c.ctx, c.project(), c.source(), body.Source, condition)
 			}),
 		remove(on("deleteScript", "DELETE "+script, editor, "Delete a script"), deleteA(events.TargetScript)),
 		write(on("runScript", "POST "+script+"/run", member, "Run a script by hand"), runA(events.TargetScript)),
@@ -45,9 +45,9 @@ func definitionRoutes() []route {
 			}),
 		show(on("getWorkflow", "GET "+workflow, viewer, "Read a workflow"),
 			func(c *call) (wire.Workflow, error) { return c.Workflow(c.ctx, c.project(), c.source()) }),
-		write(on("saveWorkflow", "PUT "+workflow, editor, "Create or replace a workflow"),
-			func(c *call, spec events.WorkflowSpec) (wire.Workflow, error) {
-				return c.SaveWorkflow(c.ctx, c.project(), c.source(), spec)
+		exchange(on("saveWorkflow", "PUT "+workflow, editor, "Create or replace a workflow"),
+			func(c *call, condition wire.SavePrecondition, spec events.WorkflowSpec) (wire.Workflow, error) {
+				return c.SaveWorkflow(c.ctx, c.project(), c.source(), spec, condition)
 			}),
 		remove(on("deleteWorkflow", "DELETE "+workflow, editor, "Delete a workflow"), deleteA(events.TargetWorkflow)),
 		write(on("runWorkflow", "POST "+workflow+"/run", member, "Run a workflow by hand"), runA(events.TargetWorkflow)),
@@ -56,6 +56,10 @@ func definitionRoutes() []route {
 
 func (c *call) source() events.SourceName {
 	return events.SourceName(c.r.PathValue("folder") + "/" + c.r.PathValue("name"))
+}
+
+func precondition(c wire.SavePrecondition) engine.Precondition {
+	return engine.Precondition{IfUpdatedAt: c.UpdatedAt, IfAbsent: c.Absent}
 }
 
 func scriptOf(s *projections.Script) wire.Script {
@@ -82,8 +86,8 @@ func (s *Session) Script(ctx context.Context, project events.ProjectName, name e
 }
 
 // SaveScript creates or replaces a script's draft.
-func (s *Session) SaveScript(ctx context.Context, project events.ProjectName, name events.SourceName, source string) (wire.Script, error) {
-	return viewed(scriptOf)(submit(ctx, s, project, events.RoleEditor, engine.SaveScript{Project: project, Name: name, Source: source}))
+func (s *Session) SaveScript(ctx context.Context, project events.ProjectName, name events.SourceName, source string, condition wire.SavePrecondition) (wire.Script, error) {
+	return viewed(scriptOf)(submit(ctx, s, project, events.RoleEditor, engine.SaveScript{Project: project, Name: name, Source: source, Precondition: precondition(condition)}))
 }
 
 func workflowOf(w *projections.Workflow) wire.Workflow {
@@ -110,8 +114,8 @@ func (s *Session) Workflow(ctx context.Context, project events.ProjectName, name
 }
 
 // SaveWorkflow creates or replaces a workflow's draft.
-func (s *Session) SaveWorkflow(ctx context.Context, project events.ProjectName, name events.SourceName, spec events.WorkflowSpec) (wire.Workflow, error) {
-	return viewed(workflowOf)(submit(ctx, s, project, events.RoleEditor, engine.SaveWorkflow{Project: project, Name: name, Spec: spec}))
+func (s *Session) SaveWorkflow(ctx context.Context, project events.ProjectName, name events.SourceName, spec events.WorkflowSpec, condition wire.SavePrecondition) (wire.Workflow, error) {
+	return viewed(workflowOf)(submit(ctx, s, project, events.RoleEditor, engine.SaveWorkflow{Project: project, Name: name, Spec: spec, Precondition: precondition(condition)}))
 }
 
 // DeleteDefinition deletes a script, workflow or endpoint. Unless forced, it refuses one that is in use.

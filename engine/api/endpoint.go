@@ -29,9 +29,9 @@ func endpointRoutes() []route {
 			func(c *call, route wire.RouteQuery) (wire.Endpoint, error) {
 				return c.Endpoint(c.ctx, c.project(), events.Route(route))
 			}),
-		write(on("saveEndpoint", "PUT "+all, editor, "Create or replace an endpoint's draft; its roles apply at once"),
-			func(c *call, spec events.EndpointSpec) (wire.Endpoint, error) {
-				return c.SaveEndpoint(c.ctx, c.project(), spec)
+		exchange(on("saveEndpoint", "PUT "+all, editor, "Create or replace an endpoint's draft; its roles apply at once"),
+			func(c *call, condition wire.SavePrecondition, spec events.EndpointSpec) (wire.Endpoint, error) {
+				return c.SaveEndpoint(c.ctx, c.project(), spec, condition)
 			}),
 		write(on("publishEndpoint", "POST "+all+"/publish", editor, "Freeze what an endpoint's target is now"),
 			func(c *call, route events.Route) (wire.Endpoint, error) {
@@ -141,8 +141,8 @@ func (s *Session) Endpoint(ctx context.Context, project events.ProjectName, rout
 }
 
 // SaveEndpoint creates or replaces an endpoint's draft.
-func (s *Session) SaveEndpoint(ctx context.Context, project events.ProjectName, spec events.EndpointSpec) (wire.Endpoint, error) {
-	return s.changeEndpoint(ctx, project, engine.SaveEndpoint{Project: project, Spec: spec})
+func (s *Session) SaveEndpoint(ctx context.Context, project events.ProjectName, spec events.EndpointSpec, condition wire.SavePrecondition) (wire.Endpoint, error) {
+	return s.changeEndpoint(ctx, project, engine.SaveEndpoint{Project: project, Spec: spec, Precondition: precondition(condition)})
 }
 
 // PublishEndpoint freezes what the endpoint's target is now.

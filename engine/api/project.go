@@ -28,9 +28,9 @@ func projectRoutes() []route {
 			func(c *call) (wire.Project, error) { return c.PauseProject(c.ctx, c.project(), false) }),
 		show(on("getSettings", "GET /projects/{project}/settings", viewer, "Read a project's settings"),
 			func(c *call) (events.Settings, error) { return c.Settings(c.ctx, c.project()) }),
-		write(on("patchSettings", "PATCH /projects/{project}/settings", admin, "Change the settings that the body names"),
-			func(c *call, patch events.SettingsPatch) (events.Settings, error) {
-				return c.PatchSettings(c.ctx, c.project(), patch)
+		exchange(on("patchSettings", "PATCH /projects/{project}/settings", admin, "Change the settings that the body names"),
+			func(c *call, query wire.SettingsQuery, patch events.SettingsPatch) (events.Settings, error) {
+				return c.PatchSettings(c.ctx, c.project(), patch, query)
 			}),
 		list(on("listLocks", "GET /projects/{project}/locks", viewer, "List the locks that have a count, are held or are wanted"),
 			func(c *call, paging wire.Paging) (wire.Page[wire.Lock], error) {
@@ -81,8 +81,8 @@ func (s *Session) Settings(ctx context.Context, project events.ProjectName) (eve
 }
 
 // PatchSettings changes the settings that the patch names.
-func (s *Session) PatchSettings(ctx context.Context, project events.ProjectName, patch events.SettingsPatch) (events.Settings, error) {
-	return submit(ctx, s, project, events.RoleAdmin, engine.ConfigureProject{Project: project, Patch: patch})
+func (s *Session) PatchSettings(ctx context.Context, project events.ProjectName, patch events.SettingsPatch, query wire.SettingsQuery) (events.Settings, error) {
+	return submit(ctx, s, project, events.RoleAdmin, engine.ConfigureProject{Project: project, Patch: patch, MergeLocks: query.MergeLocks})
 }
 
 // Locks lists those that have a count, are held or are wanted, by name.

@@ -22,9 +22,9 @@ func sandboxRoutes() []route {
 			func(c *call, spec events.SandboxSpec) (wire.Sandbox, error) { return c.CreateSandbox(c.ctx, spec) }),
 		show(on("getSandbox", "GET "+one, viewer, "Read a sandbox"),
 			func(c *call) (wire.Sandbox, error) { return c.Sandbox(c.ctx, c.host()) }),
-		write(on("replaceSandbox", "PUT "+one, member, "Replace a sandbox's definition"),
-			func(c *call, spec events.SandboxSpec) (wire.Sandbox, error) {
-				return c.ReplaceSandbox(c.ctx, c.host(), spec)
+		exchange(on("replaceSandbox", "PUT "+one, member, "Replace a sandbox's definition"),
+			func(c *call, condition wire.SandboxPrecondition, spec events.SandboxSpec) (wire.Sandbox, error) {
+				return c.ReplaceSandbox(c.ctx, c.host(), spec, condition)
 			}),
 		remove(on("deleteSandbox", "DELETE "+one, serverAdmin, "Forget a sandbox"),
 			func(c *call, removal wire.Removal) error { return c.DeleteSandbox(c.ctx, c.host(), removal.Force) }),
@@ -41,7 +41,9 @@ func (s *Session) sandboxOf(h *projections.Host) wire.Sandbox {
 		SandboxSpec: box.Spec, State: box.State, Online: h.Online, Message: box.Message, LauncherRun: box.LauncherRun,
 		Relaunches: slices.Clone(box.Relaunches), InMaintenance: box.InMaintenance, MaintenanceUntil: box.MaintenanceUntil,
 	}
-	view.Projects = s.visible(box.Spec.Projects)
+	if view.Projects = s.visible(box.Spec.Projects); len(view.Projects) == len(box.Spec.Projects) {
+		view.Version = box.Spec.Version()
+	}
 	if box.State == projections.SandboxStopped {
 		view.StoppedBy = box.By
 	}
@@ -75,7 +77,7 @@ func (s *Session) CreateSandbox(ctx context.Context, spec events.SandboxSpec) (w
 }
 
 // ReplaceSandbox takes a member of every project that the sandbox has or would have.
-func (s *Session) ReplaceSandbox(ctx context.Context, id events.HostID, spec events.SandboxSpec) (wire.Sandbox, error) {
+func (s *Session) ReplaceSandbox(ctx context.Context, id events.HostID, spec events.SandboxSpec, condition wire.SandboxPrecondition) (wire.Sandbox, error) {
 	if spec.ID = cmp.Or(spec.ID, id); spec.ID != id {
 		return wire.Sandbox{}, events.Problemf(events.Invalid, "id", "%.80q is not the sandbox being replaced", spec.ID).Try("make it match the path")
 	}
@@ -83,7 +85,7 @@ func (s *Session) ReplaceSandbox(ctx context.Context, id events.HostID, spec eve
 	if len(projects) == 0 {
 		projects = []events.ProjectName{events.DefaultProject}
 	}
-	return s.changeSandbox(ctx, id, projects, engine.SaveSandbox{Spec: spec, Replace: true})
+	return s.changeSandbox(ctx, id, projects, engine.SaveSandbox{Spec: spec, Replace: true, IfVersion: condition.Version})
 }
 
 // StartSandbox launches a sandbox that is stopped or has failed.

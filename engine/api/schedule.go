@@ -131,7 +131,7 @@ func (s *Session) CreateSchedule(ctx context.Context, project events.ProjectName
 
 // ReplaceSchedule resets what the draft leaves out.
 func (s *Session) ReplaceSchedule(ctx context.Context, project events.ProjectName, name events.ScheduleName, draft events.ScheduleDraft, condition wire.Precondition) (wire.Schedule, error) {
-	return s.changeSchedule(ctx, project, engine.ReplaceSchedule{ScheduleRef: scheduleRef(project, name), Draft: draft, IfUpdatedAt: condition.UpdatedAt})
+	return s.changeSchedule(ctx, project, engine.ReplaceSchedule{ScheduleRef: scheduleRef(project, name), Draft: draft, Precondition: engine.Precondition{IfUpdatedAt: condition.UpdatedAt}})
 }
 
 // PauseSchedule stops new automatic runs.

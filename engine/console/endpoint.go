@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
@@ -86,6 +87,7 @@ func diffLines(old, next string) (lines []standing) {
 
 type endpointEditor struct {
 	events.EndpointSpec
+	UpdatedAt time.Time
 	// Lowest is the least role that may call it, or empty if that is admin.
 	Lowest      events.Role
 	Scheduler   bool
@@ -100,6 +102,7 @@ func (v *visit) editEndpoint() error {
 			return err
 		}
 		editor.EndpointSpec, editor.Scheduler, title = endpoint.EndpointSpec, endpoint.Admits(events.RoleScheduler), "Edit "+endpoint.String()
+		editor.UpdatedAt = endpoint.UpdatedAt
 		for _, role := range []events.Role{events.RoleEditor, events.RoleMember, events.RoleViewer} {
 			if endpoint.Admits(role) {
 				editor.Lowest = role
@@ -116,11 +119,8 @@ func (v *visit) saveEndpoint() error {
 	if v.form.checked("scheduler") {
 		spec.Roles = append(spec.Roles, events.RoleScheduler)
 	}
-	if _, err := v.api.Endpoint(v.ctx, v.project, spec.Route); err == nil && v.route().Path == "" {
-		return events.Problemf(events.Conflict, "path", "there is already an endpoint %s", spec.Route).Try("choose another path, or edit that one")
-	}
-	saved, err := v.api.SaveEndpoint(v.ctx, v.project, spec)
-	return v.done(err, "Saved the draft", targetPath(saved.Route.Target()))
+	saved, err := v.api.SaveEndpoint(v.ctx, v.project, spec, v.asOpened())
+	return v.done(v.explainConflict(err, "path"), "Saved the draft", targetPath(saved.Route.Target()))
 }
 
 func (v *visit) driveEndpoint() error {

@@ -197,8 +197,19 @@ func TestAFormDoesNotReplaceWhatItHasNotSeen(t *testing.T) {
 	}
 	seen := must(w.api.SaveScript(w.ctx, project, "ops/say", "echo 1"))
 	must(w.api.SaveScript(w.ctx, project, "ops/say", "echo 2"))
-	expectConflict("scripts/ops/say/edit", url.Values{"source": {"echo 3"}, "version": {string(seen.Version)}})
+	expectConflict("scripts/ops/say/edit", url.Values{"source": {"echo 3"}, "updated_at.exact": {seen.UpdatedAt.Format(time.RFC3339Nano)}})
 	expectConflict("new/script", url.Values{"name": {"ops/say"}, "source": {"echo 3"}})
+
+	spec := events.EndpointSpec{Route: events.Route{Method: "POST", Path: "/say"}, Target: script("ops/say")}
+	must(w.api.SaveEndpoint(w.ctx, project, spec))
+	const editor = "endpoint/edit?method=POST&path=/say"
+	form := url.Values{"method": {"POST"}, "path": {"/say"}, "target.kind": {"script"}, "target.name": {"ops/say"}, "roles": {"viewer"}}
+	expectConflict("new/endpoint", form)
+	form["updated_at.exact"] = matches(`name="updated_at.exact" value="([^"]+)"`, v.page(editor))
+	if got := v.post(pages+editor, form); got.Problem != nil {
+		t.Errorf("the first save got %s", got.body)
+	}
+	expectConflict(editor, form)
 
 	must(w.api.CreateSchedule(w.ctx, project, yearly("nightly", script("ops/say"))))
 	opened := matches(`name="updated_at.exact" value="([^"]+)"`, v.page("schedules/nightly/edit"))

@@ -2,6 +2,7 @@ package console
 
 import (
 	"cmp"
+	"errors"
 	"time"
 
 	"github.com/belfry/belfry/engine/api/wire"
@@ -26,7 +27,7 @@ type sourceKind struct {
 	kind    events.TargetKind
 	starter string
 	read    func(*visit, events.SourceName) (source, error)
-	write   func(v *visit, name events.SourceName, text string) error
+	write   func(v *visit, name events.SourceName, text string, condition wire.SavePrecondition) error
 }
 
 var scripts = sourceKind{
@@ -35,8 +36,8 @@ var scripts = sourceKind{
 		script, err := v.api.Script(v.ctx, v.project, name)
 		return source{Text: script.Source, Version: script.Version, UpdatedAt: script.UpdatedAt, UpdatedBy: script.UpdatedBy}, err
 	},
-	write: func(v *visit, name events.SourceName, text string) error {
-		return failure(v.api.SaveScript(v.ctx, v.project, name, text))
+	write: func(v *visit, name events.SourceName, text string, condition wire.SavePrecondition) error {
+		return failure(v.api.SaveScript(v.ctx, v.project, name, text, condition))
 	},
 }
 
@@ -52,7 +53,7 @@ var workflows = sourceKind{
 		return source{Text: string(text), Version: workflow.Version, UpdatedAt: workflow.UpdatedAt, UpdatedBy: workflow.UpdatedBy, Graph: layOut(nodes)},
 			cmp.Or(noWorkflow, err)
 	},
-	write: func(v *visit, name events.SourceName, text string) error {
+	write: func(v *visit, name events.SourceName, text string, condition wire.SavePrecondition) error {
 		var spec events.WorkflowSpec
 		err := userfile.Decode("workflow", []byte(text), &spec)
 		if err == nil {
@@ -61,7 +62,7 @@ var workflows = sourceKind{
 		if err != nil {
 			return events.Problemf(events.Invalid, "source", "%v", err)
 		}
-		return failure(v.api.SaveWorkflow(v.ctx, v.project, name, spec))
+		return failure(v.api.SaveWorkflow(v.ctx, v.project, name, spec, condition))
 	},
 }
 
@@ -117,16 +118,23 @@ func (k sourceKind) save(v *visit) error {
 	if err := cmp.Or(v.api.May(v.project, events.RoleEditor), events.Within("name", name.Check())); err != nil {
 		return err
 	}
-	switch present, err := k.read(v, name); {
-	case wire.Is(err, events.NotFound):
-	case err != nil:
+	err := k.write(v, name, v.form.values.Get("source"), v.asOpened())
+	return v.done(v.explainConflict(err, "name"), "Saved "+string(name), targetPath(k.target(name)))
+}
+
+// asOpened holds while what an editor saves is as it was when the editor was opened.
+func (v *visit) asOpened() wire.SavePrecondition { return wire.AsRead(v.form.exact("updated_at")) }
+
+// explainConflict words a refusal by asOpened for a form, in which nameField names something new.
+func (v *visit) explainConflict(err error, nameField string) error {
+	problem, refused := errors.AsType[*events.Problem](err)
+	switch {
+	case !refused || problem.Kind != events.Conflict:
 		return err
-	case v.sourceName() == "":
-		return events.Problemf(events.Conflict, "name", "there is already a %s", k.target(name)).Try("choose another name, or edit that one")
-	case present.Version != textOf[events.Digest](v.form, "version"):
-		return events.Problemf(events.Conflict, "", "%s changed it since you opened this page", present.UpdatedBy).Try("copy your text, and open the editor again")
+	case v.asOpened().Absent:
+		return events.Within(nameField, problem)
 	}
-	return v.done(k.write(v, name, v.form.values.Get("source")), "Saved "+string(name), targetPath(k.target(name)))
+	return problem.Try("copy what you typed, and open the editor again")
 }
 
 func (k sourceKind) drive(v *visit) error {

@@ -109,6 +109,19 @@ func write[Out, In any](ctx context.Context, c *Client, method, path string, in 
 	return submit[Out](ctx, c, request{method: method, path: path}, in)
 }
 
+func writeWith[Out, Q, In any](ctx context.Context, c *Client, method, path string, query Q, in In) (Out, error) {
+	return submit[Out](ctx, c, request{method: method, path: path, query: queryOf(query)}, in)
+}
+
+// untilUnrivalled repeats a read, an edit and a conditional save while others save in between.
+func untilUnrivalled[Out any](attempt func() (Out, error)) (Out, error) {
+	for triesLeft := 10; ; triesLeft-- {
+		if saved, err := attempt(); !wire.Is(err, events.Conflict) || triesLeft == 1 {
+			return saved, err
+		}
+	}
+}
+
 func post[Out, In any](ctx context.Context, c *Client, path string, in In) (Out, error) {
 	return write[Out](ctx, c, http.MethodPost, path, in)
 }

@@ -65,6 +65,21 @@ func (c *Client) SaveEndpoint(ctx context.Context, project events.ProjectName, s
 	return write[wire.Endpoint](ctx, c, http.MethodPut, projectPath(project)+"/endpoints", spec)
 }
 
+// EditEndpoint is EditSchedule for an endpoint's draft, which it creates if there is none.
+func (c *Client) EditEndpoint(ctx context.Context, project events.ProjectName, route events.Route, edit func(spec *events.EndpointSpec, exists bool) error) (wire.Endpoint, error) {
+	return untilUnrivalled(func() (wire.Endpoint, error) {
+		current, err := c.Endpoint(ctx, project, route)
+		if err != nil && !wire.Is(err, events.NotFound) {
+			return wire.Endpoint{}, err
+		}
+		current.Route = route
+		if err := edit(&current.EndpointSpec, err == nil); err != nil {
+			return wire.Endpoint{}, err
+		}
+		return writeWith[wire.Endpoint](ctx, c, http.MethodPut, projectPath(project)+"/endpoints", wire.AsRead(current.UpdatedAt), current.EndpointSpec)
+	})
+}
+
 // PublishEndpoint freezes what the endpoint's target is now.
 func (c *Client) PublishEndpoint(ctx context.Context, project events.ProjectName, route events.Route) (wire.Endpoint, error) {
 	return post[wire.Endpoint](ctx, c, projectPath(project)+"/endpoints/publish", route)

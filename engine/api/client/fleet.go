@@ -66,6 +66,20 @@ func (c *Client) ReplaceSandbox(ctx context.Context, spec events.SandboxSpec) (w
 	return write[wire.Sandbox](ctx, c, http.MethodPut, sandboxPath(spec.ID), spec)
 }
 
+// EditSandbox is EditSchedule for a sandbox.
+func (c *Client) EditSandbox(ctx context.Context, id events.HostID, edit func(*events.SandboxSpec) error) (wire.Sandbox, error) {
+	return untilUnrivalled(func() (wire.Sandbox, error) {
+		current, err := c.Sandbox(ctx, id)
+		if err == nil {
+			err = edit(&current.SandboxSpec)
+		}
+		if err != nil {
+			return wire.Sandbox{}, err
+		}
+		return writeWith[wire.Sandbox](ctx, c, http.MethodPut, sandboxPath(id), wire.SandboxPrecondition{Version: current.Version}, current.SandboxSpec)
+	})
+}
+
 // StartSandbox launches a sandbox that is stopped or has failed.
 func (c *Client) StartSandbox(ctx context.Context, id events.HostID) (wire.Sandbox, error) {
 	return post[wire.Sandbox](ctx, c, sandboxPath(id)+"/start", none{})

@@ -40,7 +40,12 @@ func (c *Client) Settings(ctx context.Context, project events.ProjectName) (even
 
 // PatchSettings changes the settings that the patch names.
 func (c *Client) PatchSettings(ctx context.Context, project events.ProjectName, patch events.SettingsPatch) (events.Settings, error) {
-	return write[events.Settings](ctx, c, http.MethodPatch, projectPath(project)+"/settings", patch)
+	return c.PatchSettingsWith(ctx, project, patch, wire.SettingsQuery{})
+}
+
+// PatchSettingsWith is PatchSettings with a say in how the patch applies.
+func (c *Client) PatchSettingsWith(ctx context.Context, project events.ProjectName, patch events.SettingsPatch, query wire.SettingsQuery) (events.Settings, error) {
+	return writeWith[events.Settings](ctx, c, http.MethodPatch, projectPath(project)+"/settings", query, patch)
 }
 
 // Locks lists the locks that have a count, are held or are wanted.

@@ -31,7 +31,7 @@ func (c *Client) ReplaceSchedule(ctx context.Context, project events.ProjectName
 // EditSchedule changes what edit changes and keeps the rest. If someone else
 // saves the schedule meanwhile, it calls edit again on their version.
 func (c *Client) EditSchedule(ctx context.Context, project events.ProjectName, name events.ScheduleName, edit func(*events.ScheduleDraft) error) (wire.Schedule, error) {
-	for triesLeft := 10; ; triesLeft-- {
+	return untilUnrivalled(func() (wire.Schedule, error) {
 		current, err := c.Schedule(ctx, project, name)
 		if err != nil {
 			return wire.Schedule{}, err
@@ -40,13 +40,8 @@ func (c *Client) EditSchedule(ctx context.Context, project events.ProjectName, n
 		if err := edit(&draft); err != nil {
 			return wire.Schedule{}, err
 		}
-		saved, err := submit[wire.Schedule](ctx, c, request{
-			method: http.MethodPut, path: schedulePath(project, name), query: queryOf(wire.Precondition{UpdatedAt: current.UpdatedAt}),
-		}, draft)
-		if !wire.Is(err, events.Conflict) || triesLeft == 1 {
-			return saved, err
-		}
-	}
+		return writeWith[wire.Schedule](ctx, c, http.MethodPut, schedulePath(project, name), wire.Precondition{UpdatedAt: current.UpdatedAt}, draft)
+	})
 }
 
 // DeleteSchedule leaves runs that have started to finish.

@@ -12,6 +12,17 @@ type ScriptSource struct {
 	Source string `json:"source" doc:"Run by its #! line, or else by /bin/sh"`
 }
 
+// SavePrecondition is a Precondition for a save that may also create.
+type SavePrecondition struct {
+	Precondition
+	Absent bool `query:"if_absent,omitempty" doc:"Refuse with 409 if it exists"`
+}
+
+// AsRead holds while something is as it was read. The zero time means that it did not exist.
+func AsRead(updatedAt time.Time) SavePrecondition {
+	return SavePrecondition{Precondition{updatedAt}, updatedAt.IsZero()}
+}
+
 // Script is a script's draft.
 type Script struct {
 	Name      events.SourceName `json:"name"`

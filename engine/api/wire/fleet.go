@@ -56,6 +56,7 @@ type Host struct {
 // Sandbox is a host that the engine launches.
 type Sandbox struct {
 	events.SandboxSpec
+	Version          events.Digest            `json:"version,omitempty" doc:"Changes with the definition; left out for a token that does not see all of that"`
 	State            projections.SandboxState `json:"state" enum:"launching,running,failed,stopped"`
 	Online           bool                     `json:"online"`
 	Message          string                   `json:"message,omitempty" doc:"Why it failed"`
@@ -64,6 +65,11 @@ type Sandbox struct {
 	Relaunches       []time.Time              `json:"relaunches,omitempty" doc:"The latest launches that the engine asked for by itself"`
 	InMaintenance    bool                     `json:"in_maintenance,omitempty"`
 	MaintenanceUntil time.Time                `json:"maintenance_until,omitzero" doc:"When in_maintenance next changes"`
+}
+
+// SandboxPrecondition keeps a replacement from overwriting an edit that its sender has not seen.
+type SandboxPrecondition struct {
+	Version events.Digest `query:"if_version,omitempty" doc:"Refuse with 409 unless its version is still this"`
 }
 
 // EligibilityQuery describes some work.

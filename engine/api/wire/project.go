@@ -24,6 +24,11 @@ type Project struct {
 	Parked    int                `json:"parked" doc:"Runs that only wait for a machine"`
 }
 
+// SettingsQuery says how a patch of settings applies.
+type SettingsQuery struct {
+	MergeLocks bool `query:"merge_locks,omitempty" doc:"Keep the counts of the locks that the body does not name"`
+}
+
 // NewToken asks for a token.
 type NewToken struct {
 	Name events.Actor `json:"name" doc:"Who will use it; changes are recorded under this name"`

@@ -69,7 +69,7 @@ func (s Schedule) Draft() events.ScheduleDraft {
 
 // Precondition keeps a replacement from overwriting an edit that its sender has not seen.
 type Precondition struct {
-	UpdatedAt time.Time `query:"if_updated_at,omitempty" doc:"Refuse with 409 unless the schedule's updated_at is still this"`
+	UpdatedAt time.Time `query:"if_updated_at,omitempty" doc:"Refuse with 409 unless its updated_at is still this"`
 }
 
 // ScheduleQuery selects schedules, which are listed by name.

@@ -2,7 +2,6 @@ package edit
 
 import (
 	"fmt"
-	"maps"
 	"strings"
 	"time"
 
@@ -13,8 +12,8 @@ import (
 // SettingsChange builds a patch that names only what was asked for.
 type SettingsChange struct {
 	Patch events.SettingsPatch
-	// Locks are the present counts, which a patch has to give whole.
-	Locks map[events.LockName]int
+	// MergeLocks keeps the counts that the patch does not name.
+	MergeLocks bool
 }
 
 // Settings is every setting of a project.
@@ -32,7 +31,7 @@ func Settings() []Field[SettingsChange] {
 		{"alert sink", "alerts", `where alerts go: profile:NAME or webhook:NAME, then perhaps " on KIND,KIND"; repeatable`, setAlerts,
 			func(c *SettingsChange) { c.Patch.Alerts = &[]events.AlertSink{} }},
 		{"lock name=n", "locks", "how many may hold a lock at once (default 1); repeatable", setLocks,
-			func(c *SettingsChange) { c.Locks, c.Patch.Locks = nil, &map[events.LockName]int{} }},
+			func(c *SettingsChange) { c.Patch.Locks = &map[events.LockName]int{} }},
 	}
 }
 
@@ -74,17 +73,14 @@ func setAlerts(c *SettingsChange, given []string) error {
 
 func setLocks(c *SettingsChange, given []string) error {
 	locks := map[events.LockName]int{}
-	maps.Copy(locks, c.Locks)
 	for _, pair := range given {
 		name, text, _ := strings.Cut(pair, "=")
 		count, err := Int(text)
 		if err != nil {
 			return fmt.Errorf("%.80q is not a name and a count; write it like database=2", pair)
 		}
-		if locks[events.LockName(name)] = count; count == 1 {
-			delete(locks, events.LockName(name))
-		}
+		locks[events.LockName(name)] = count
 	}
-	c.Patch.Locks = &locks
+	c.Patch.Locks, c.MergeLocks = &locks, c.Patch.Locks == nil // It is not nil after --unset.
 	return nil
 }
