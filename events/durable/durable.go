@@ -8,7 +8,10 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 )
+
+const partial = ".partial"
 
 // WriteFile is Replace for content that is at hand.
 func WriteFile(path string, content []byte) error {
@@ -32,7 +35,7 @@ func ReplaceChecked(path string, fill func(io.Writer) error, accept func(written
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
 	}
-	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*.partial")
+	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*"+partial)
 	if err != nil {
 		return fmt.Errorf("write %s: %w", path, errors.Unwrap(err))
 	}
@@ -49,6 +52,17 @@ func ReplaceChecked(path string, fill func(io.Writer) error, accept func(written
 		}
 	}
 	return Sync(filepath.Dir(path))
+}
+
+// RemoveLeftovers clears a directory of what a crash left half written. Nothing may be writing there.
+func RemoveLeftovers(dir string) error {
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		if name := entry.Name(); strings.HasPrefix(name, ".") && strings.HasSuffix(name, partial) {
+			err = errors.Join(err, os.Remove(filepath.Join(dir, name)))
+		}
+	}
+	return err
 }
 
 // Sync puts a file, or a directory's list of names, on disk.

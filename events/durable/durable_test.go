@@ -28,3 +28,18 @@ func TestAFailedWriteLeavesTheOldFileAndNothingElse(t *testing.T) {
 		t.Errorf("others can read it: %v, %v", info, err)
 	}
 }
+
+func TestLeftoversGoAndWholeFilesStay(t *testing.T) {
+	dir := t.TempDir()
+	kept := filepath.Join(dir, "kept")
+	// A second name for the half-written file outlasts the write, as it would a crash.
+	err := durable.ReplaceChecked(kept, func(io.Writer) error { return nil }, func(written string) error {
+		return os.Link(written, filepath.Join(dir, ".other"+filepath.Base(written)))
+	})
+	if err = errors.Join(err, durable.RemoveLeftovers(dir)); err != nil {
+		t.Fatal(err)
+	}
+	if entries, _ := os.ReadDir(dir); len(entries) != 1 || entries[0].Name() != "kept" {
+		t.Errorf("the directory holds %v", entries)
+	}
+}

@@ -7,6 +7,7 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -52,7 +53,7 @@ type compaction struct {
 
 // Open reads the ledger in dir, or starts one. The caller holds a lock on it.
 func Open(dir string, zone *time.Location) (*Store, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := cmp.Or(os.MkdirAll(dir, 0o700), durable.RemoveLeftovers(dir)); err != nil {
 		return nil, err
 	}
 	s := &Store{State: ledger.New(zone), dir: dir}
