@@ -30,7 +30,7 @@ type SaveScript struct {
 func (c SaveScript) decide(e *Engine) (*projections.Script, error) {
 	return inProject(e, c.Project, func(p *projections.Project) (*projections.Script, error) {
 		source := events.PlainScript(c.Source)
-		unseen := c.check("script "+string(c.Name), orZero(p.Scripts[c.Name]).UpdatedAt)
+		unseen := c.check("script "+string(c.Name), cmp.Or(p.Scripts[c.Name], new(projections.Script)).UpdatedAt)
 		if err := cmp.Or(events.Within("name", c.Name.Check()), events.CheckScript(source), unseen); err != nil {
 			return nil, err
 		}
@@ -56,7 +56,7 @@ type SaveWorkflow struct {
 func (c SaveWorkflow) decide(e *Engine) (*projections.Workflow, error) {
 	return inProject(e, c.Project, func(p *projections.Project) (*projections.Workflow, error) {
 		spec, err := c.Spec.Normalize()
-		unseen := c.check("workflow "+string(c.Name), orZero(p.Workflows[c.Name]).UpdatedAt)
+		unseen := c.check("workflow "+string(c.Name), cmp.Or(p.Workflows[c.Name], new(projections.Workflow)).UpdatedAt)
 		if err = cmp.Or(events.Within("name", c.Name.Check()), err, unseen); err != nil {
 			return nil, err
 		}
@@ -89,7 +89,7 @@ func (c SaveEndpoint) decide(e *Engine) (*projections.Endpoint, error) {
 		if err == nil {
 			_, err = p.Resolve(spec.Target)
 		}
-		if err = cmp.Or(err, c.check("endpoint "+spec.String(), orZero(p.Endpoint(spec.Route)).UpdatedAt)); err != nil {
+		if err = cmp.Or(err, c.check("endpoint "+spec.String(), cmp.Or(p.Endpoint(spec.Route), new(projections.Endpoint)).UpdatedAt)); err != nil {
 			return nil, err
 		}
 		e.saveEndpoint(p, spec)

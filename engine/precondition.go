@@ -29,10 +29,3 @@ func (c Precondition) check(what string, updatedAt time.Time) error {
 func stale(how string) error {
 	return events.Problemf(events.Conflict, "", "%s after it was read", how).Try("read it again and repeat the edit")
 }
-
-func orZero[T any](found *T) (value T) {
-	if found != nil {
-		value = *found
-	}
-	return value
-}
