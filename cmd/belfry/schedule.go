@@ -6,18 +6,17 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/belfry/belfry/cmd/belfry/internal/display"
 	"github.com/belfry/belfry/cmd/belfry/internal/edit"
 	"github.com/belfry/belfry/cmd/belfry/internal/render"
 	"github.com/belfry/belfry/cmd/belfry/internal/when"
 	"github.com/belfry/belfry/engine/api/client"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/words"
 )
 
 func init() {
 	addCommand(groupWork, scheduleCommand)
-	addCommand(groupWork, previewCommand)
 }
 
 var moreScheduleCommands []func() *cobra.Command
@@ -195,7 +194,7 @@ func scheduleSwitchCommand(name, short, done string, change inProject[events.Sch
 			s.Line("%s schedule %s. %s", done, schedule.Name, render.NextFire(s.Printer, schedule))
 		}
 		if schedule.Paused != nil && schedule.ActiveRuns > 0 {
-			s.Hint("Still going: %s. See `%s`.", display.Count(schedule.ActiveRuns, "run"), s.suggest("runs %s --status running", schedule.Name))
+			s.Hint("Still going: %s. See `%s`.", words.Count(schedule.ActiveRuns, "run"), s.suggest("runs %s --status running", schedule.Name))
 		}
 	})
 }
@@ -247,7 +246,7 @@ func scheduleBackfillCommand() *cobra.Command {
 		}
 		return s.Result(done, func() {
 			render.Backfill(s.Printer, done)
-			switch runs := display.Count(len(done.Due), "run"); {
+			switch runs := words.Count(len(done.Due), "run"); {
 			case len(done.Due) == 0:
 				s.Line("Nothing was due in that range.")
 			case backfill.Preview:
@@ -257,25 +256,5 @@ func scheduleBackfillCommand() *cobra.Command {
 				s.Hint("Watch with `%s`.", s.suggest("logs -f %s", args[0]))
 			}
 		})
-	})
-}
-
-func previewCommand() *cobra.Command {
-	preview := wire.CronPreview{Count: new(int)}
-	cmd := &cobra.Command{
-		Use: "preview CRON", Short: "Say a cron in words, and when it would fire",
-		Example: "  belfry preview '30 1 * * mon-fri' --timezone Europe/London", Args: argsAsInUse, ValidArgsFunction: completeEach(),
-	}
-	cmd.Flags().StringVar(&preview.Timezone, "timezone", "", "the cron's `zone` (default the server's)")
-	cmd.Flags().IntVarP(preview.Count, "count", "n", wire.DefaultPreviewCount, "how many fires to list, at most 20")
-	cmd.Flags().Var(when.TimeFlag(&preview.After, when.Future), "after", "list fires after this (default now)")
-	cmd.Flags().BoolVar(&preview.RepeatHour, "repeat-hour", false, "fire in both passes of an hour that repeats")
-	return clientCommand(cmd, func(s *session, args []string) error {
-		preview.Cron = args[0]
-		upcoming, err := s.api.PreviewCron(s.ctx, s.project, preview)
-		if err != nil {
-			return err
-		}
-		return s.Result(upcoming, func() { render.Upcoming(s.Printer, upcoming) })
 	})
 }

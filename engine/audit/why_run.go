@@ -2,14 +2,12 @@ package audit
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/journal"
 	"github.com/belfry/belfry/events/timing"
 	"github.com/belfry/belfry/events/words"
 	"github.com/belfry/belfry/projections"
@@ -38,17 +36,6 @@ func (t *teller) tellAttempts(run *projections.Run) {
 	if run != asked {
 		t.conclude("Attempt %d %s", run.Attempt, t.outcome(run))
 	}
-}
-
-func (t *teller) tellUnmadeRetry(run *projections.Run, booked uint64, retry *events.RetryBooked) {
-	subject := history.OfSchedule(run.Project, run.Schedule)
-	ending, _ := first(t.following(subject, booked-1, 100, "retry.cleared"), func(e *events.RetryCleared) bool { return e.Request == retry.Request })
-	if ending = cmp.Or(ending, t.next(subject, booked-1, "schedule.deleted")); ending == nil {
-		t.conclude("Attempt %d is booked for %s", retry.Attempt, words.Clock(retry.RetryAt))
-		return
-	}
-	t.quote(ending)
-	t.conclude("Attempt %d was booked and then dropped", retry.Attempt)
 }
 
 // verdict says in a sentence how a run went.
@@ -218,149 +205,4 @@ func (t *teller) tellSkip(run *projections.Run, entry events.Entry, e *events.Ru
 	if e.Reason == events.SkipProjectPaused {
 		t.quote(t.next(history.OfProject(run.Project), entry.Commit, "project.resumed"))
 	}
-}
-
-// nameReleaser finds the run whose end let this one go on, among the events just before in the same commit.
-func (t *teller) nameReleaser(line *wire.StoryLine, entry events.Entry, run *projections.Run, locks []events.LockName) {
-	commit, err := t.view.History.Journal().Commit(t.ctx, entry.Commit)
-	if err != nil {
-		if !errors.Is(err, journal.ErrTrimmed) {
-			t.fail(err)
-		}
-		return
-	}
-	shares := func(held []events.LockName) bool {
-		return slices.ContainsFunc(held, func(name events.LockName) bool { return slices.Contains(locks, name) })
-	}
-	for _, raw := range slices.Backward(commit.Lines[max(0, entry.Index-20):entry.Index]) {
-		event, _ := events.Decode(raw) // What cannot be read names no run.
-		var other *projections.Run
-		var held []events.LockName
-		switch e := event.(type) {
-		case *events.RunFinished:
-			if other = t.run(e.Run); other != nil {
-				held = other.Locks
-			}
-		case *events.StepFinished:
-			if other = t.run(e.Run); other != nil && other.Step(e.Step) != nil {
-				held = other.Step(e.Step).Locks
-			}
-		}
-		if other != nil && (shares(held) || other.ID != run.ID && other.Status != events.Running && other.ScheduleID != "" && other.ScheduleID == run.ScheduleID) {
-			line.Run, line.Details = other.ID, []string{say("It had waited for run %s of %s", other.ID, cmp.Or(string(other.Schedule), other.Target.String()))}
-			return
-		}
-	}
-}
-
-// deliveries says what became of an alert.
-func (t *teller) deliveries(raised events.Entry, e *events.AlertRaised) (details []string) {
-	if e.GroupAt.IsZero() {
-		return []string{"Nobody was told: the project's settings send no such alert anywhere."}
-	}
-	subject := history.OfProject(e.Project)
-	groupings := slices.DeleteFunc(t.following(subject, raised.Commit-1, 2, "alert.grouped"), func(g events.Entry) bool { return g.Compare(raised) < 0 })
-	if len(groupings) == 0 {
-		return []string{say("It goes out at %s, with any others", words.Clock(e.GroupAt))}
-	}
-	answers := t.following(subject, groupings[0].Commit-1, 300, "alert.answered")
-	slices.Reverse(answers)
-	for _, notice := range groupings[0].Event.(*events.AlertsGrouped).Notices {
-		if !notice.Sink.Wants(e.Kind) {
-			continue
-		}
-		sink := cmp.Or(after("profile ", notice.Sink.Profile), after("webhook ", notice.Sink.Webhook))
-		switch entry, answer := first(answers, func(a *events.NoticeAnswered) bool { return a.Notice == notice.ID }); {
-		case entry == nil:
-			details = append(details, say("It is on its way to %s", sink))
-		case answer.Error == "":
-			details = append(details, say("It reached %s at %s", sink, words.Clock(entry.At)))
-		default:
-			details = append(details, say("It has not reached %s: %s%s", sink, answer.Error, at("; the next try is at ", answer.RetryAt)))
-		}
-	}
-	return details
-}
-
-// tellAftermath says what a finished run led to, or what a live one waits for now.
-func (t *teller) tellAftermath(run *projections.Run, retried bool) {
-	if run.Status == events.Running {
-		t.tellLiveWaits(run.ID)
-		return
-	}
-	if run.Status != events.Failed || !run.Cause.Automatic() {
-		return
-	}
-	last := run.Commits[len(run.Commits)-1]
-	if def := t.definitionAt(run.Schedule, last-1); def != nil && !retried && def.spec.MaxAttempts > 1 {
-		t.line(run.FinishedAt, last, say("It was not tried again: %s", whyNoRetry(run, def)))
-	}
-	if paused := t.last(history.OfSchedule(run.Project, run.Schedule), last, "schedule.paused"); paused != nil && paused.Commit == last {
-		t.quote(paused)
-	}
-}
-
-func whyNoRetry(run *projections.Run, def *definition) string {
-	for _, step := range run.Steps {
-		if step.ExitCode != nil && slices.Contains(def.spec.NoRetryExitCodes, *step.ExitCode) {
-			return fmt.Sprintf("exit code %d is in no_retry_exit_codes", *step.ExitCode)
-		}
-		if step.Reason == events.HostLost && !def.spec.RetryLost {
-			return "its work may still be going, and retry_lost is off"
-		}
-	}
-	switch {
-	case run.Attempt >= def.spec.MaxAttempts:
-		return fmt.Sprintf("all %d attempts were used", def.spec.MaxAttempts)
-	case def.deleted != nil || def.id != run.ScheduleID:
-		return "its schedule had been deleted"
-	case def.paused != nil:
-		return "its schedule was paused"
-	}
-	return fmt.Sprintf("a run that ends as %s never is", run.Reason)
-}
-
-func (t *teller) tellLiveWaits(id events.RunID) {
-	t.look(func(s *projections.State, p *projections.Project) {
-		run := s.Runs[id]
-		if run == nil {
-			return
-		}
-		if owner := run.Owner(); run.Queued == events.WaitOverlap && owner != nil && owner.Going().Len() > 0 {
-			t.atPresent("It is behind run %s, in a queue of %d", owner.Going().First().ID, owner.Queued().Len())
-		}
-		if run.Queued == events.WaitLock {
-			t.tellLock(p, projections.Claimant{Run: run})
-		}
-		for _, step := range run.Steps {
-			switch rule := projections.RuleFor(step.WaitsFor()); {
-			case len(t.story.Now) >= events.MaxListedHosts:
-				return
-			case step.WaitsFor() == events.WaitLock:
-				t.tellLock(p, projections.Claimant{Run: run, Step: step})
-			case step.WaitsFor() == events.WaitConcurrency:
-				t.atPresent("The project has %s at work, and a concurrency of %d", words.Count(p.Working, "run"), p.Settings.Autonomy.Concurrency)
-			case rule != nil:
-				t.atPresent("%s has no host: %s. To move it on, %s", theStep(step.ID), s.Survey(step.Demand()).Summary(t.now), rule.Remedy)
-			}
-		}
-	})
-}
-
-func (t *teller) tellLock(p *projections.Project, claimant projections.Claimant) {
-	name, taken := p.LockInTheWay(claimant)
-	if !taken {
-		return
-	}
-	names := func(line *projections.Line[projections.Claimant], before projections.Order) (names []string) {
-		for c := range line.After(0) {
-			if c.Order() >= before || len(names) == 100 {
-				break
-			}
-			names = append(names, fmt.Sprintf("run %s of %s", c.Run.ID, cmp.Or(string(c.Run.Schedule), c.Run.Target.String())))
-		}
-		return names
-	}
-	lock := p.Lock(name)
-	t.atPresent("Lock %s is held by %s%s", name, cmp.Or(list(names(&lock.Holders, 1<<63)), "nothing"), after("; ahead in its queue: ", list(names(&lock.Waiters, claimant.Order()))))
 }

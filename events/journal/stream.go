@@ -11,74 +11,7 @@ import (
 	"github.com/goccy/go-json"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-
-	"github.com/belfry/belfry/events/timing"
 )
-
-const (
-	// A request that goes to a stopped or cut-off replica gets no answer, so it is tried
-	// again soon. Patience stays short for as long as an election lasts, and then grows,
-	// in case the answer is merely slow.
-	firstPatience = 250 * time.Millisecond
-	shortPatience = 750 * time.Millisecond
-	longPatience  = 4 * time.Second
-	retryPause    = 20 * time.Millisecond
-
-	readBatchMessages = 4096
-	readBatchBytes    = 4 << 20
-)
-
-// persist calls attempt until it gets an answer from JetStream or ctx ends.
-func persist(ctx context.Context, attempt func(context.Context) error) error {
-	for patience, began := firstPatience, time.Now(); ; {
-		limited, cancel := context.WithTimeout(ctx, patience)
-		err := attempt(limited)
-		if limited.Err() != nil {
-			patience = min(2*patience, max(shortPatience, time.Since(began)/16), longPatience)
-		}
-		cancel()
-		if !unanswered(err) {
-			return err
-		}
-		if !timing.Sleep(ctx, retryPause) {
-			return fmt.Errorf("JetStream does not answer (%v): %w", err, context.Cause(ctx)) //nolint:errorlint // Callers test for the context's error.
-		}
-	}
-}
-
-// Error codes of the JetStream API that nats.go has no name for.
-const (
-	codeClusterUnavailable jetstream.ErrorCode = 10008
-	codeNoPeers            jetstream.ErrorCode = 10005
-	codeStreamOffline      jetstream.ErrorCode = 10118
-	codeWriteInFlight      jetstream.ErrorCode = 10164
-)
-
-func hasCode(err error, codes ...jetstream.ErrorCode) bool {
-	if api, ok := errors.AsType[*jetstream.APIError](err); ok {
-		for _, code := range codes {
-			if api.ErrorCode == code {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-var errNotCurrent = errors.New("the replica is behind")
-
-// unanswered reports whether err leaves the outcome of a request open.
-func unanswered(err error) bool {
-	for _, open := range []error{
-		context.DeadlineExceeded, context.Canceled, nats.ErrTimeout, nats.ErrNoResponders, nats.ErrDisconnected,
-		nats.ErrReconnectBufExceeded, nats.ErrSlowConsumer, jetstream.ErrNoStreamResponse, errNotCurrent,
-	} {
-		if errors.Is(err, open) {
-			return true
-		}
-	}
-	return hasCode(err, codeClusterUnavailable, codeNoPeers, codeStreamOffline, codeWriteInFlight)
-}
 
 // stream reads one JetStream stream by sequence. It uses direct gets and no consumer, since
 // a consumer lives on one replica and stalls for seconds when that replica is lost.

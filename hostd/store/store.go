@@ -6,11 +6,9 @@
 package store
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,13 +16,6 @@ import (
 
 	"github.com/belfry/belfry/events/durable"
 	"github.com/belfry/belfry/hostd/ledger"
-)
-
-const (
-	// A log is closed at busyLogSize, or at quietLogSize when nothing is going on.
-	busyLogSize, quietLogSize = 8 << 20, 1 << 20
-	// lingering keeps archived entries in memory while their neighbours in time are still arriving.
-	lingering = 3 * time.Second
 )
 
 // Store is a ledger with its files. It is not safe for concurrent use.
@@ -41,14 +32,6 @@ type Store struct {
 	archive      *archive
 	compacting   chan compaction // nil unless one is going on
 	archived     []compaction    // their entries are still in memory
-}
-
-type compaction struct {
-	settled      []*ledger.Entry
-	shelf        *shelf
-	snapshotSize int64
-	finished     time.Time
-	err          error
 }
 
 // Open reads the ledger in dir, or starts one. The caller holds a lock on it.
@@ -157,91 +140,6 @@ func (s *Store) Commit(sync bool) error {
 	}
 	s.mustSync = false
 	return nil
-}
-
-// Tidy moves compaction along. Call it about once a second. Its errors cost only space.
-func (s *Store) Tidy() error {
-	select {
-	case done := <-s.compacting:
-		if s.compacting = nil; done.err != nil {
-			return fmt.Errorf("compact the ledger: %w", done.err)
-		}
-		s.snapshotSize, s.archived = done.snapshotSize, append(s.archived, done)
-		s.archive.add(done.shelf)
-	default:
-	}
-	for len(s.archived) > 0 && time.Since(s.archived[0].finished) > lingering {
-		s.Forget(s.archived[0].settled)
-		s.archived = slices.Delete(s.archived, 0, 1)
-	}
-	limit := int64(busyLogSize)
-	if time.Since(s.lastCommit) > lingering {
-		limit = quietLogSize
-	}
-	if s.compacting != nil || s.log.size() < limit+s.snapshotSize {
-		return nil
-	}
-	return s.compact()
-}
-
-func (s *Store) compact() error {
-	old := s.log
-	if err := s.Commit(true); err != nil {
-		return err
-	}
-	if err := s.beginLog(); err != nil {
-		return err
-	}
-	old.file.Close()
-	records, settled := s.Checkpoint()
-	if len(s.archived) > 0 {
-		onDisk := map[*ledger.Entry]bool{}
-		for _, earlier := range s.archived {
-			for _, entry := range earlier.settled {
-				onDisk[entry] = true
-			}
-		}
-		settled = slices.DeleteFunc(settled, func(entry *ledger.Entry) bool { return onDisk[entry] })
-	}
-	done, generation := make(chan compaction, 1), s.generation
-	s.compacting = done
-	go func() {
-		c := compaction{settled: settled}
-		if c.shelf, c.err = writeShelf(s.dir, generation, settled); c.err == nil {
-			c.snapshotSize, c.err = s.writeSnapshot(generation, records)
-		}
-		c.finished = time.Now()
-		done <- c
-	}()
-	return nil
-}
-
-func (s *Store) writeSnapshot(generation int, records []ledger.Record) (size int64, err error) {
-	err = durable.Replace(s.path("snapshot", generation), func(f io.Writer) error {
-		var line bytes.Buffer
-		for some := range slices.Chunk(records, 1000) {
-			if err := appendLine(&line, 0, some); err != nil {
-				return err
-			}
-			n, err := line.WriteTo(f)
-			if size += n; err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		return 0, err
-	}
-	for _, kind := range []string{"log", "snapshot"} {
-		found, _ := s.generations(kind)
-		for _, older := range found {
-			if older < generation {
-				os.Remove(s.path(kind, older))
-			}
-		}
-	}
-	return size, nil
 }
 
 // Err reports an archive that could not be read. The ledger then took the dispatch for one that it had started.

@@ -1,0 +1,90 @@
+package audit
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/words"
+	"github.com/belfry/belfry/projections"
+	"github.com/belfry/belfry/projections/history"
+)
+
+func (t *teller) tellUnmadeRetry(run *projections.Run, booked uint64, retry *events.RetryBooked) {
+	subject := history.OfSchedule(run.Project, run.Schedule)
+	ending, _ := first(t.following(subject, booked-1, 100, "retry.cleared"), func(e *events.RetryCleared) bool { return e.Request == retry.Request })
+	if ending = cmp.Or(ending, t.next(subject, booked-1, "schedule.deleted")); ending == nil {
+		t.conclude("Attempt %d is booked for %s", retry.Attempt, words.Clock(retry.RetryAt))
+		return
+	}
+	t.quote(ending)
+	t.conclude("Attempt %d was booked and then dropped", retry.Attempt)
+}
+
+// deliveries says what became of an alert.
+func (t *teller) deliveries(raised events.Entry, e *events.AlertRaised) (details []string) {
+	if e.GroupAt.IsZero() {
+		return []string{"Nobody was told: the project's settings send no such alert anywhere."}
+	}
+	subject := history.OfProject(e.Project)
+	groupings := slices.DeleteFunc(t.following(subject, raised.Commit-1, 2, "alert.grouped"), func(g events.Entry) bool { return g.Compare(raised) < 0 })
+	if len(groupings) == 0 {
+		return []string{say("It goes out at %s, with any others", words.Clock(e.GroupAt))}
+	}
+	answers := t.following(subject, groupings[0].Commit-1, 300, "alert.answered")
+	slices.Reverse(answers)
+	for _, notice := range groupings[0].Event.(*events.AlertsGrouped).Notices {
+		if !notice.Sink.Wants(e.Kind) {
+			continue
+		}
+		sink := cmp.Or(after("profile ", notice.Sink.Profile), after("webhook ", notice.Sink.Webhook))
+		switch entry, answer := first(answers, func(a *events.NoticeAnswered) bool { return a.Notice == notice.ID }); {
+		case entry == nil:
+			details = append(details, say("It is on its way to %s", sink))
+		case answer.Error == "":
+			details = append(details, say("It reached %s at %s", sink, words.Clock(entry.At)))
+		default:
+			details = append(details, say("It has not reached %s: %s%s", sink, answer.Error, at("; the next try is at ", answer.RetryAt)))
+		}
+	}
+	return details
+}
+
+// tellAftermath says what a finished run led to, or what a live one waits for now.
+func (t *teller) tellAftermath(run *projections.Run, retried bool) {
+	if run.Status == events.Running {
+		t.tellLiveWaits(run.ID)
+		return
+	}
+	if run.Status != events.Failed || !run.Cause.Automatic() {
+		return
+	}
+	last := run.Commits[len(run.Commits)-1]
+	if def := t.definitionAt(run.Schedule, last-1); def != nil && !retried && def.spec.MaxAttempts > 1 {
+		t.line(run.FinishedAt, last, say("It was not tried again: %s", whyNoRetry(run, def)))
+	}
+	if paused := t.last(history.OfSchedule(run.Project, run.Schedule), last, "schedule.paused"); paused != nil && paused.Commit == last {
+		t.quote(paused)
+	}
+}
+
+func whyNoRetry(run *projections.Run, def *definition) string {
+	for _, step := range run.Steps {
+		if step.ExitCode != nil && slices.Contains(def.spec.NoRetryExitCodes, *step.ExitCode) {
+			return fmt.Sprintf("exit code %d is in no_retry_exit_codes", *step.ExitCode)
+		}
+		if step.Reason == events.HostLost && !def.spec.RetryLost {
+			return "its work may still be going, and retry_lost is off"
+		}
+	}
+	switch {
+	case run.Attempt >= def.spec.MaxAttempts:
+		return fmt.Sprintf("all %d attempts were used", def.spec.MaxAttempts)
+	case def.deleted != nil || def.id != run.ScheduleID:
+		return "its schedule had been deleted"
+	case def.paused != nil:
+		return "its schedule was paused"
+	}
+	return fmt.Sprintf("a run that ends as %s never is", run.Reason)
+}
