@@ -12,6 +12,7 @@ import (
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/engine/audit"
 	"github.com/belfry/belfry/events/durable"
+	"github.com/belfry/belfry/events/words"
 )
 
 func init() {
@@ -78,7 +79,7 @@ func printVerification(p *display.Printer, v wire.Verification) {
 	}
 	for _, change := range v.ZoneChanges {
 		p.Line("The zone data for %s has changed since, which is no violation. It affects %s, first in commit %d: %s.",
-			change.Zone, display.Count(change.Count, "record"), change.Commit, change.Message)
+			change.Zone, words.Count(change.Count, "record"), change.Commit, change.Message)
 	}
 	if v.Base > 0 {
 		p.Line("It has been trimmed, so its snapshot is trusted for all up to commit %d.", v.Base)

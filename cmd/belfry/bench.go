@@ -13,6 +13,7 @@ import (
 	"github.com/belfry/belfry/cmd/belfry/internal/bench"
 	"github.com/belfry/belfry/cmd/belfry/internal/display"
 	"github.com/belfry/belfry/cmd/belfry/internal/when"
+	"github.com/belfry/belfry/events/words"
 )
 
 func init() { addCommand(groupAdmin, benchCommand) }
@@ -68,7 +69,7 @@ func workloadCommand(use, short string, workload bench.Workload, options bench.O
 		if options.Binary, err = os.Executable(); err != nil {
 			return err
 		}
-		p.Hint("Measuring on %s, with data in %s.", display.Count(runtime.NumCPU(), "core"), cmp.Or(options.Dir, os.TempDir()))
+		p.Hint("Measuring on %s, with data in %s.", words.Count(runtime.NumCPU(), "core"), cmp.Or(options.Dir, os.TempDir()))
 		report, err := bench.Run(cmd.Context(), workload, options, *times)
 		if err != nil {
 			return err

@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/belfry/belfry/cmd/belfry/internal/display"
 	"github.com/belfry/belfry/cmd/belfry/internal/remote"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/words"
 )
 
 // completeLive offers what the server lists, and nothing if it is slow or refuses.
@@ -66,7 +66,7 @@ var (
 		func(s *session, _ string) (wire.Page[wire.Project], error) {
 			return s.api.Projects(s.ctx, wire.Paging{})
 		},
-		func(p wire.Project) (string, string) { return string(p.Name), display.Count(p.Schedules, "schedule") })
+		func(p wire.Project) (string, string) { return string(p.Name), words.Count(p.Schedules, "schedule") })
 	completeSchedules = completeLive(
 		func(s *session, typed string) (wire.Page[wire.Schedule], error) {
 			return s.api.Schedules(s.ctx, s.project, wire.ScheduleQuery{Prefix: typed})
@@ -77,7 +77,7 @@ var (
 			return s.api.Runs(s.ctx, s.project, wire.RunQuery{})
 		},
 		func(r wire.Run) (string, string) {
-			return display.ShortID(r.ID), string(r.Status) + " " + r.Target.String()
+			return words.ShortID(r.ID), string(r.Status) + " " + r.Target.String()
 		})
 	completeHosts = completeLive(
 		func(s *session, _ string) (wire.Page[wire.Host], error) { return s.api.Hosts(s.ctx, wire.Paging{}) },
@@ -100,7 +100,7 @@ var (
 		func(s *session, _ string) (wire.Page[wire.Workflow], error) {
 			return s.api.Workflows(s.ctx, s.project, wire.Paging{})
 		},
-		func(w wire.Workflow) (string, string) { return string(w.Name), display.Count(w.StepCount, "step") })
+		func(w wire.Workflow) (string, string) { return string(w.Name), words.Count(w.StepCount, "step") })
 	completeProfiles = completeOffered(func(h wire.Host) (names []string) {
 		for _, profile := range h.Profiles {
 			names = append(names, string(profile.Name))

@@ -5,11 +5,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/belfry/belfry/cmd/belfry/internal/display"
 	"github.com/belfry/belfry/cmd/belfry/internal/edit"
 	"github.com/belfry/belfry/cmd/belfry/internal/render"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/words"
 )
 
 func init() { addCommand(groupWork, endpointCommand) }
@@ -64,7 +64,7 @@ func (s *session) showEndpoint(endpoint wire.Endpoint, err error) error {
 	}
 	return s.Result(endpoint, func() {
 		if published := endpoint.Published; published != nil && published.Version == endpoint.DraftVersion {
-			s.Line("%s is published, with version %s of %s.", endpoint.Route, display.ShortID(published.Version), published.Target)
+			s.Line("%s is published, with version %s of %s.", endpoint.Route, words.ShortID(published.Version), published.Target)
 			s.Hint("Call it with `%s`, or over HTTP at /projects/%s/call%s.", s.suggest("endpoint call %s", endpoint.Route), s.project, endpoint.Path)
 			return
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/engine/audit"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/words"
 )
 
 func init() { addCommand(groupExplain, eventsCommand) }
@@ -140,6 +141,6 @@ func followEvents(q *inquiry, filter wire.EventFilter, limit int) error {
 func printEvent(p *display.Printer, entry events.Entry) {
 	about := entry.Event.Concerns()
 	subject := strings.Trim(string(about.Project)+"/"+string(about.Schedule), "/")
-	subject = strings.TrimSpace(subject + " " + display.ShortID(about.Run))
+	subject = strings.TrimSpace(subject + " " + words.ShortID(about.Run))
 	p.Line("%s  %-18s  %-24s  %s", display.Time(entry.At), events.TypeOf(entry.Event), cmp.Or(subject, "fleet"), local(audit.Sentence(entry.Event)))
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/belfry/belfry/cmd/belfry/internal/when"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/words"
 )
 
 func init() { addCommand(groupExplain, forecastCommand) }
@@ -37,7 +38,7 @@ as long as its latest ones did. With --file, it starts at the file's last commit
 			return err
 		}
 		return q.Result(forecast, func() {
-			q.Line("%s from %s to %s.", display.Count(forecast.Total, "fire"), display.Time(forecast.From), display.Time(forecast.To))
+			q.Line("%s from %s to %s.", words.Count(forecast.Total, "fire"), display.Time(forecast.From), display.Time(forecast.To))
 			if forecast.To.Sub(forecast.From) < events.Seconds(query.Secs) {
 				q.Line("It ends there because there are too many fires to work through.")
 			}
@@ -59,7 +60,7 @@ func printForecast(p *display.Printer, forecast wire.Forecast, eachFire bool) {
 		for _, s := range forecast.Schedules {
 			takes := ""
 			if s.TakesSecs > 0 {
-				takes = display.Duration(time.Duration(s.TakesSecs * float64(time.Second)))
+				takes = words.Duration(time.Duration(s.TakesSecs * float64(time.Second)))
 			}
 			t.Row(s.Name, display.Time(s.First), s.Fires, s.Skipped, takes, display.Clip(couldRunOn(s.Placements), 80))
 		}

@@ -12,9 +12,9 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/belfry/belfry/cmd/belfry/internal/display"
 	"github.com/belfry/belfry/cmd/belfry/internal/tuning"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/words"
 	"github.com/belfry/belfry/hostd"
 	"github.com/belfry/belfry/hostd/catalogue"
 	"github.com/belfry/belfry/hostd/config"
@@ -164,7 +164,7 @@ func checkHostFileCommand() *cobra.Command {
 			}
 			return p.Result(offer, func() {
 				p.Line("The file is good. Host %s offers %s and %s, with %s.", file.ID,
-					display.Count(len(offer.Profiles), "profile"), display.Count(len(offer.Crews), "crew"), display.Count(offer.MaxWorkers, "worker"))
+					words.Count(len(offer.Profiles), "profile"), words.Count(len(offer.Crews), "crew"), words.Count(offer.MaxWorkers, "worker"))
 			})
 		},
 	}
@@ -189,9 +189,9 @@ func hostDaemonStatusCommand() *cobra.Command {
 				t.Field("Host", status.Host)
 				t.Field("Process", status.PID)
 				t.Field("Server", cmp.Or(status.Trouble, "connected"))
-				t.Field("Busy", display.Count(status.Workers, "worker")+" of "+strconv.Itoa(status.MaxWorkers))
+				t.Field("Busy", words.Count(status.Workers, "worker")+" of "+strconv.Itoa(status.MaxWorkers))
 				t.Field("Schedules", strconv.Itoa(status.Schedules))
-				t.Field("Unsent", display.Count(status.UnsentReports, "report")+", "+humanize.IBytes(uint64(status.UnsentBytes))+" of output")
+				t.Field("Unsent", words.Count(status.UnsentReports, "report")+", "+humanize.IBytes(uint64(status.UnsentBytes))+" of output")
 				for _, fault := range status.Faults {
 					t.Field("Fault", fault)
 				}

@@ -12,6 +12,7 @@ import (
 	"github.com/belfry/belfry/cmd/belfry/internal/render"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/words"
 	"github.com/belfry/belfry/hostd/control"
 )
 
@@ -40,7 +41,7 @@ Name one by the start of its id, or as HOST/PROFILE.`,
 			if err := k.Delete(k.cmd.Context(), schedule); err != nil {
 				return err
 			}
-			return k.Result(deleted{[]string{string(schedule.ID)}}, func() { k.Line("Deleted host schedule %s of %s.", display.ShortID(schedule.ID), schedule.Host) })
+			return k.Result(deleted{[]string{string(schedule.ID)}}, func() { k.Line("Deleted host schedule %s of %s.", words.ShortID(schedule.ID), schedule.Host) })
 		}))
 }
 
@@ -77,7 +78,7 @@ var completeHostSchedules = completeLive(
 		return s.api.HostSchedules(s.ctx, "", wire.Paging{})
 	},
 	func(h wire.HostSchedule) (string, string) {
-		return display.ShortID(h.ID), string(h.Host) + "/" + string(h.Profile) + " " + h.Cron
+		return words.ShortID(h.ID), string(h.Host) + "/" + string(h.Profile) + " " + h.Cron
 	})
 
 // keptCommand acts on the host schedule that its argument names.
@@ -116,7 +117,7 @@ func (k keeping) showSaved(verb string, schedule keeper.Schedule, err error) err
 		return err
 	}
 	return k.Result(schedule, func() {
-		k.Line("%s host schedule %s: %s on %s, at %s.", verb, display.ShortID(schedule.ID), schedule.Profile, schedule.Host, schedule.Cron)
+		k.Line("%s host schedule %s: %s on %s, at %s.", verb, words.ShortID(schedule.ID), schedule.Profile, schedule.Host, schedule.Cron)
 		if !schedule.Heard {
 			k.Hint("It takes effect when %s hears of it: at once if it is online, otherwise when it returns.", schedule.Host)
 		}
@@ -174,6 +175,6 @@ func runHostSchedule(k keeping, schedule keeper.Schedule) error {
 			return
 		}
 		k.Line("Asked %s to start %s, as run %s.", schedule.Host, schedule.Profile, fired.Run)
-		k.Hint("Once the host has reported it, watch it with `belfry logs -f %s --project %s`.", display.ShortID(fired.Run), fired.Project)
+		k.Hint("Once the host has reported it, watch it with `belfry logs -f %s --project %s`.", words.ShortID(fired.Run), fired.Project)
 	})
 }

@@ -5,12 +5,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/belfry/belfry/cmd/belfry/internal/display"
 	"github.com/belfry/belfry/cmd/belfry/internal/edit"
 	"github.com/belfry/belfry/cmd/belfry/internal/render"
 	"github.com/belfry/belfry/engine/api/client"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/words"
 )
 
 func init() { addCommand(groupFleet, hostsCommand) }
@@ -26,7 +26,7 @@ func hostsCommand() *cobra.Command {
 		hostAction("show", "Show what a host offers", (*client.Client).Host, shown(render.Host)),
 		hostsJoinCommand(),
 		hostAction("drain", "Send a host no more work, and let what it has finish", (*client.Client).DrainHost, func(s *session, host wire.Host) {
-			s.Line("Host %s takes no new work, and has %s.", host.ID, display.Count(host.Used, "busy worker"))
+			s.Line("Host %s takes no new work, and has %s.", host.ID, words.Count(host.Used, "busy worker"))
 			s.Hint("Undo this with `%s`.", s.suggest("hosts undrain %s", host.ID))
 		}),
 		hostAction("undrain", "Let a drained host take work again", (*client.Client).UndrainHost, func(s *session, host wire.Host) {

@@ -6,12 +6,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/belfry/belfry/cmd/belfry/internal/display"
 	"github.com/belfry/belfry/cmd/belfry/internal/remote"
 	"github.com/belfry/belfry/engine/repo"
 	"github.com/belfry/belfry/engine/repo/crontab"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/userfile"
+	"github.com/belfry/belfry/events/words"
 	"github.com/belfry/belfry/hostd/config"
 	"github.com/belfry/belfry/hostd/secret"
 )
@@ -95,7 +95,7 @@ func (f importFlags) run(cmd *cobra.Command, source string) (err error) {
 	case len(report.Jobs) == 0:
 		return fmt.Errorf("%s has no job that can be imported, so nothing was written", source)
 	case f.strict && report.Skipped() > 0:
-		return fmt.Errorf("%s could not be imported", display.Count(report.Skipped(), "line"))
+		return fmt.Errorf("%s could not be imported", words.Count(report.Skipped(), "line"))
 	}
 	return err
 }

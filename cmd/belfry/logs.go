@@ -5,11 +5,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/belfry/belfry/cmd/belfry/internal/display"
 	"github.com/belfry/belfry/cmd/belfry/internal/follow"
 	"github.com/belfry/belfry/cmd/belfry/internal/render"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/words"
 )
 
 func init() { addCommand(groupExplain, logsCommand) }
@@ -60,7 +60,7 @@ func (s *session) showLogs(logs follow.Logs, run wire.Run, following bool) error
 	if err != nil {
 		return err
 	}
-	about := fmt.Sprintf("%s %s: %s", render.RunName(run), display.ShortID(run.ID), render.Standing(s.Printer, run))
+	about := fmt.Sprintf("%s %s: %s", render.RunName(run), words.ShortID(run.ID), render.Standing(s.Printer, run))
 	if written == 0 {
 		about += " (no output)"
 	}

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/belfry/belfry/cmd/belfry/internal/display"
 	"github.com/belfry/belfry/engine/repo"
+	"github.com/belfry/belfry/events/words"
 )
 
 func init() { addCommand(groupWork, pullCommand) }
@@ -36,7 +36,7 @@ It leaves alone a file that was edited here, and keeps the comments of one that 
 			return err
 		}
 		return fmt.Errorf("%s: `%s` shows the differences; push to keep yours, or pull with --force to take the server's",
-			display.Count(len(report.Conflicts), "conflict"), s.suggest("push %s --dry-run", args[0]))
+			words.Count(len(report.Conflicts), "conflict"), s.suggest("push %s --dry-run", args[0]))
 	})
 	cmd.Flags().BoolVar(&options.Force, "force", false, "overwrite files that were edited here")
 	cmd.Flags().BoolVar(&options.Prune, "prune", false, "remove the files of what was deleted on the server; with --force, of all that it lacks")

@@ -11,6 +11,7 @@ import (
 	"github.com/belfry/belfry/cmd/belfry/internal/display"
 	"github.com/belfry/belfry/engine/repo"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/words"
 )
 
 func init() { addCommand(groupWork, pushCommand) }
@@ -76,7 +77,7 @@ func (f pushFlags) push(s *session, dir string) error {
 }
 
 func (f pushFlags) apply(s *session, plan *repo.Plan) error {
-	changes := display.Count(len(plan.Changes), "change")
+	changes := words.Count(len(plan.Changes), "change")
 	asks := len(plan.Changes) > 0 && !f.yes && f.planID == "" && !s.JSON && display.IsTerminal(s.cmd.InOrStdin())
 	if asks && !agreesToPush(s, changes) {
 		return errors.New("nothing was applied")
@@ -113,6 +114,6 @@ func warnOf(out *display.Printer, warnings repo.Faults) {
 		out.Note("warning: %s", line)
 	}
 	if len(warnings) > mostShown {
-		out.Note("and %s", display.Count(len(warnings)-mostShown, "more warning"))
+		out.Note("and %s", words.Count(len(warnings)-mostShown, "more warning"))
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/belfry/belfry/cmd/belfry/internal/when"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/engine/server"
+	"github.com/belfry/belfry/events/words"
 )
 
 func init() {
@@ -130,7 +131,7 @@ func printReplay(p *display.Printer, then wire.Replay) {
 
 	t = section("Active runs", len(then.Runs), "ID", "OF", "STARTED", "PHASE", "HOST", "WHY")
 	for _, r := range then.Runs {
-		t.Row(display.ShortID(r.ID), cmp.Or(string(r.Schedule), r.Target.String()), display.Time(r.StartedAt), display.State(r.Phase), r.Host, local(r.Message))
+		t.Row(words.ShortID(r.ID), cmp.Or(string(r.Schedule), r.Target.String()), display.Time(r.StartedAt), display.State(r.Phase), r.Host, local(r.Message))
 	}
 	t.Print()
 	noteUnlisted(p, len(then.Runs), then.RunsTotal)
@@ -150,7 +151,7 @@ func printReplay(p *display.Printer, then wire.Replay) {
 var changeMarks = map[string]string{"added": "+", "removed": "-", "changed": "~"}
 
 func printDiff(p *display.Printer, diff wire.Diff) {
-	p.Line("%s from %s, to %s.", display.Count(diff.Total, "change"), afterCommit(diff.From), afterCommit(diff.To))
+	p.Line("%s from %s, to %s.", words.Count(diff.Total, "change"), afterCommit(diff.From), afterCommit(diff.To))
 	for _, change := range diff.Changes {
 		p.Line("%s %s %s", changeMarks[change.Change], change.Kind, change.Name)
 		for _, field := range change.Fields {

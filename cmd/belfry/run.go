@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/belfry/belfry/cmd/belfry/internal/display"
 	"github.com/belfry/belfry/cmd/belfry/internal/edit"
 	"github.com/belfry/belfry/cmd/belfry/internal/follow"
 	"github.com/belfry/belfry/cmd/belfry/internal/render"
@@ -17,6 +16,7 @@ import (
 	"github.com/belfry/belfry/engine/api/client"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/words"
 )
 
 func init() {
@@ -94,7 +94,7 @@ func startCommand(cmd *cobra.Command, start func(*session, []string) (wire.Start
 		}
 		return s.Result(started, func() {
 			s.Line("Started run %s.", started.Request)
-			s.Hint("Watch it with `%s`.", s.suggest("logs -f %s", display.ShortID(started.Request)))
+			s.Hint("Watch it with `%s`.", s.suggest("logs -f %s", words.ShortID(started.Request)))
 		})
 	})
 }
@@ -122,12 +122,12 @@ func (s *session) stayWith(id events.RunID, output bool) (err error) {
 		run, err = s.logs().Await(s.ctx, id)
 	}
 	if s.ctx.Err() != nil {
-		s.Note("The run goes on. End it with `%s`.", s.suggest("cancel %s", display.ShortID(id)))
+		s.Note("The run goes on. End it with `%s`.", s.suggest("cancel %s", words.ShortID(id)))
 	}
 	if err != nil {
 		return err
 	}
-	if ending := fmt.Sprintf("Run %s %s", display.ShortID(id), render.Standing(s.Printer, run)); output {
+	if ending := fmt.Sprintf("Run %s %s", words.ShortID(id), render.Standing(s.Printer, run)); output {
 		s.Note("%s", ending)
 	} else {
 		err = s.Result(run, func() { s.Line("%s", ending) })
@@ -196,9 +196,9 @@ func cancelCommand() *cobra.Command {
 		return run, err
 	}, func(s *session, run wire.Run) {
 		if run.Status == events.Running {
-			s.Line("Cancelling run %s. It ends when %s has stopped the work.", display.ShortID(run.ID), cmp.Or(run.Host, "each host"))
+			s.Line("Cancelling run %s. It ends when %s has stopped the work.", words.ShortID(run.ID), cmp.Or(run.Host, "each host"))
 		} else {
-			s.Line("Run %s %s", display.ShortID(run.ID), render.Standing(s.Printer, run))
+			s.Line("Run %s %s", words.ShortID(run.ID), render.Standing(s.Printer, run))
 		}
 	})
 	cmd.Flags().BoolVarP(&wait, "wait", "w", false, "wait until the work has stopped")

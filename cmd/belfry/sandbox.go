@@ -5,12 +5,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/belfry/belfry/cmd/belfry/internal/display"
 	"github.com/belfry/belfry/cmd/belfry/internal/edit"
 	"github.com/belfry/belfry/cmd/belfry/internal/render"
 	"github.com/belfry/belfry/engine/api/client"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/words"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -51,7 +51,7 @@ func tellSandbox(s *session, box wire.Sandbox) {
 		s.Line("Why: %s", box.Message)
 	}
 	if box.State == projections.SandboxLaunching {
-		s.Hint("Watch the launch with `%s`.", s.suggest("logs -f %s", display.ShortID(box.LauncherRun)))
+		s.Hint("Watch the launch with `%s`.", s.suggest("logs -f %s", words.ShortID(box.LauncherRun)))
 	}
 }
 

@@ -5,13 +5,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/belfry/belfry/cmd/belfry/internal/display"
 	"github.com/belfry/belfry/cmd/belfry/internal/edit"
 	"github.com/belfry/belfry/cmd/belfry/internal/render"
 	"github.com/belfry/belfry/engine/api/client"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/userfile"
+	"github.com/belfry/belfry/events/words"
 )
 
 func init() {
@@ -70,7 +70,7 @@ func saveScript(s *session, name events.SourceName, path string, data []byte) er
 	if err != nil {
 		return err
 	}
-	return s.Result(script, func() { s.Line("Saved script %s, version %s.", name, display.ShortID(script.Version)) })
+	return s.Result(script, func() { s.Line("Saved script %s, version %s.", name, words.ShortID(script.Version)) })
 }
 
 func workflowCommand() *cobra.Command {
@@ -106,6 +106,6 @@ func saveWorkflow(s *session, name events.SourceName, path string, data []byte) 
 		return edit.BlameLine(file, err)
 	}
 	return s.Result(workflow, func() {
-		s.Line("Saved workflow %s with %s, version %s.", name, display.Count(workflow.StepCount, "step"), display.ShortID(workflow.Version))
+		s.Line("Saved workflow %s with %s, version %s.", name, words.Count(workflow.StepCount, "step"), words.ShortID(workflow.Version))
 	})
 }

@@ -6,11 +6,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/belfry/belfry/cmd/belfry/internal/display"
 	"github.com/belfry/belfry/cmd/belfry/internal/edit"
 	"github.com/belfry/belfry/cmd/belfry/internal/render"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/words"
 )
 
 func init() { addCommand(groupAdmin, tokenCommand) }
@@ -45,7 +45,7 @@ func listTokens(s *session, paging wire.Paging) (wire.Page[wire.Token], error) {
 
 var completeTokens = completeLive(
 	func(s *session, _ string) (wire.Page[wire.Token], error) { return listTokens(s, wire.Paging{}) },
-	func(t wire.Token) (string, string) { return display.ShortID(t.ID), string(t.Name) })
+	func(t wire.Token) (string, string) { return words.ShortID(t.ID), string(t.Name) })
 
 func revokeToken(s *session, typed string) error {
 	tokens, err := everything(func(paging wire.Paging) (wire.Page[wire.Token], error) { return listTokens(s, paging) })

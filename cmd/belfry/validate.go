@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/belfry/belfry/cmd/belfry/internal/display"
 	"github.com/belfry/belfry/engine/repo"
+	"github.com/belfry/belfry/events/words"
 )
 
 func init() { addCommand(groupWork, validateCommand) }
@@ -29,7 +29,7 @@ func validateCommand() *cobra.Command {
 			checkout.CheckReferences()
 			return cmp.Or(out.Result(checkout.Report(), func() {
 				if warnOf(out, checkout.Warnings); checkout.Err() == nil {
-					out.Line("%s: %s, no faults.", args[0], display.Count(len(checkout.Files), "file"))
+					out.Line("%s: %s, no faults.", args[0], words.Count(len(checkout.Files), "file"))
 				}
 			}), checkout.Err())
 		},

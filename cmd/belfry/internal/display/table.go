@@ -10,6 +10,7 @@ import (
 	"golang.org/x/text/width"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/words"
 )
 
 // Table lines up rows of cells. A cell is anything that fmt prints; times and durations are put in words.
@@ -61,7 +62,7 @@ func (t *Table) cellOf(value any) cell {
 	case time.Time:
 		return cell{text: t.printer.Relative(value)}
 	case time.Duration:
-		return cell{text: Duration(value)}
+		return cell{text: words.Duration(value)}
 	case State:
 		return cell{events.Printable(string(value)), value.style()}
 	}

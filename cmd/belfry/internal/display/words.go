@@ -8,9 +8,6 @@ import (
 	"github.com/belfry/belfry/events/words"
 )
 
-// Duration gives the two largest units that matter.
-func Duration(d time.Duration) string { return words.Duration(d) }
-
 // Time gives an instant in the local zone, in a form that commands also read. The zero time is empty.
 func Time(t time.Time) string { return TimeIn(t, time.Local) }
 
@@ -28,9 +25,9 @@ func (p *Printer) Relative(t time.Time) string {
 	case t.IsZero():
 		return ""
 	case ahead > 0:
-		return "in " + Duration(ahead)
+		return "in " + words.Duration(ahead)
 	case ahead < 0:
-		return Duration(ahead.Abs()) + " ago"
+		return words.Duration(ahead.Abs()) + " ago"
 	}
 	return "now"
 }
@@ -43,9 +40,6 @@ func (p *Printer) When(t time.Time) string {
 	return Time(t) + " (" + p.Relative(t) + ")"
 }
 
-// Count gives "1 run" or "2 runs".
-func Count(n int, noun string) string { return words.Count(n, noun) }
-
 // List joins items with commas.
 func List[T any](items []T) string {
 	texts := make([]string, len(items))
@@ -54,9 +48,6 @@ func List[T any](items []T) string {
 	}
 	return strings.Join(texts, ", ")
 }
-
-// ShortID is the start of a UUID, which commands take in place of the whole.
-func ShortID[ID ~string](id ID) string { return words.ShortID(id) }
 
 // Clip shortens text to fit a table.
 func Clip(text string, most int) string {

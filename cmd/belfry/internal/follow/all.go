@@ -11,11 +11,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/belfry/belfry/cmd/belfry/internal/display"
 	"github.com/belfry/belfry/cmd/belfry/internal/render"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/timing"
+	"github.com/belfry/belfry/events/words"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -127,7 +127,7 @@ func (f *feed) stream(ctx context.Context, run wire.Run) error {
 }
 
 func label(run wire.Run) string {
-	return events.Printable(render.RunName(run)) + " " + display.ShortID(run.ID)
+	return events.Printable(render.RunName(run)) + " " + words.ShortID(run.ID)
 }
 
 func (f *feed) note(run wire.Run, format string, args ...any) {

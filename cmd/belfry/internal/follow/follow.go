@@ -12,6 +12,7 @@ import (
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/timing"
+	"github.com/belfry/belfry/events/words"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -52,7 +53,7 @@ func (l Logs) awaitStart(ctx context.Context, id events.RunID) (wire.Run, error)
 		}
 		if standing := render.Standing(l.Printer, run); err == nil && standing != said {
 			said = standing
-			l.Printer.Note("Run %s is %s", display.ShortID(id), standing)
+			l.Printer.Note("Run %s is %s", words.ShortID(id), standing)
 		}
 		if !timing.Sleep(ctx, pollEvery) {
 			return run, ctx.Err()

@@ -6,13 +6,14 @@ import (
 	"github.com/belfry/belfry/cmd/belfry/internal/display"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/words"
 )
 
 // Scripts is a table.
 func Scripts(p *display.Printer, scripts []wire.Script) {
 	table := p.Table("NAME", "BYTES", "VERSION", "UPDATED", "BY")
 	for _, s := range scripts {
-		table.Row(s.Name, s.Bytes, display.ShortID(s.Version), s.UpdatedAt, s.UpdatedBy)
+		table.Row(s.Name, s.Bytes, words.ShortID(s.Version), s.UpdatedAt, s.UpdatedBy)
 	}
 	table.Print()
 }
@@ -21,7 +22,7 @@ func Scripts(p *display.Printer, scripts []wire.Script) {
 func Workflows(p *display.Printer, workflows []wire.Workflow) {
 	table := p.Table("NAME", "STEPS", "VERSION", "UPDATED", "BY")
 	for _, w := range workflows {
-		table.Row(w.Name, w.StepCount, display.ShortID(w.Version), w.UpdatedAt, w.UpdatedBy)
+		table.Row(w.Name, w.StepCount, words.ShortID(w.Version), w.UpdatedAt, w.UpdatedBy)
 	}
 	table.Print()
 }
@@ -64,10 +65,10 @@ func Endpoint(p *display.Printer, e wire.Endpoint) {
 	t.Field("Endpoint", e.Route)
 	t.Field("State", Publication(e))
 	t.Field("Roles", callers(e))
-	t.Field("Draft", joined(e.Target.String(), when(e.DraftVersion != "", "version %s", display.ShortID(e.DraftVersion)), when(e.DraftVersion == "", "which is missing")))
+	t.Field("Draft", joined(e.Target.String(), when(e.DraftVersion != "", "version %s", words.ShortID(e.DraftVersion)), when(e.DraftVersion == "", "which is missing")))
 	t.Field("Updated", byWhom(p, e.UpdatedAt, e.UpdatedBy))
 	published := wire.OrZero(e.Published)
-	t.Field("Frozen", when(e.Published != nil, "%s, version %s", published.Target, display.ShortID(published.Version)))
+	t.Field("Frozen", when(e.Published != nil, "%s, version %s", published.Target, words.ShortID(published.Version)))
 	t.Field("Published", byWhom(p, published.At, published.By))
 	t.Print()
 	if published.Plan != nil && published.Target.Kind == events.TargetWorkflow {
@@ -100,7 +101,7 @@ func Card(p *display.Printer, c wire.Card) {
 	t.Field("Detail", cardDetail(p, c))
 	t.Field("Profile", c.Profile)
 	t.Field("Repository", c.Repo)
-	t.Field("Opened by", when(c.Run != "", "step %s of run %s", c.Step, display.ShortID(c.Run)))
+	t.Field("Opened by", when(c.Run != "", "step %s of run %s", c.Step, words.ShortID(c.Run)))
 	t.Field("Added", byWhom(p, c.CreatedAt, c.CreatedBy))
 	t.Field("Closed", c.ClosedAt)
 	t.Field("Output", c.Output)

@@ -11,6 +11,7 @@ import (
 	"github.com/belfry/belfry/cmd/belfry/internal/keeper"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/words"
 )
 
 func labels(all map[string]string) string {
@@ -59,7 +60,7 @@ func Host(p *display.Printer, h wire.Host) {
 		t.Field("Repository", joined(string(repo.Name), cmp.Or(when(repo.CheckedOut, "checked out"), when(repo.OnDemand, "cloned on demand"), "not checked out")))
 	}
 	t.Field("Directories", display.List(h.Directories))
-	t.Field("Schedules", joined(when(h.Schedules > 0, "%d", h.Schedules), when(h.Unheard > 0, "with %s that it has not heard of", display.Count(h.Unheard, "edit"))))
+	t.Field("Schedules", joined(when(h.Schedules > 0, "%d", h.Schedules), when(h.Unheard > 0, "with %s that it has not heard of", words.Count(h.Unheard, "edit"))))
 	t.Field("Runs on", joined(h.Platform, when(h.Version != "", "version %s", h.Version), h.Timezone))
 	t.Field("Joined", h.JoinedAt)
 	t.Print()
@@ -116,7 +117,7 @@ func hostScheduleState(s keeper.Schedule) display.State {
 func HostSchedules(p *display.Printer, schedules []keeper.Schedule) {
 	table := p.Table("ID", "HOST", "PROFILE", "CRON", "DIRECTORY", "STATE", "NEXT", "LAST", "OUTCOME")
 	for _, s := range schedules {
-		table.Row(display.ShortID(s.ID), s.Host, s.Profile, s.Cron, s.Dir, hostScheduleState(s),
+		table.Row(words.ShortID(s.ID), s.Host, s.Profile, s.Cron, s.Dir, hostScheduleState(s),
 			wire.OrZero(s.NextRunAt), wire.OrZero(s.LastRunAt), display.State(wire.OrZero(s.LastOutcome)))
 	}
 	table.Print()
@@ -132,7 +133,7 @@ func HostSchedule(p *display.Printer, s keeper.Schedule) {
 	t.Field("Cron", s.Cron+", in the host's time"+when(s.Timezone != "", " (%s)", s.Timezone))
 	t.Field("Directory", s.Dir)
 	t.Field("Next run", wire.OrZero(s.NextRunAt))
-	t.Field("Last run", joined(p.When(wire.OrZero(s.LastRunAt)), display.ShortID(s.LastRun)))
+	t.Field("Last run", joined(p.When(wire.OrZero(s.LastRunAt)), words.ShortID(s.LastRun)))
 	t.Field("Outcome", display.State(wire.OrZero(s.LastOutcome)))
 	t.Field("Updated", byWhom(p, s.UpdatedAt, s.UpdatedBy))
 	t.Print()

@@ -9,6 +9,7 @@ import (
 	"github.com/belfry/belfry/cmd/belfry/internal/display"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/words"
 )
 
 func projectState(project wire.Project) display.State {
@@ -26,7 +27,7 @@ func Projects(p *display.Printer, projects []wire.Project) {
 
 func projectLoad(project wire.Project) string {
 	waiting := project.LiveRuns - project.Working
-	return joined(display.Count(project.Schedules, "schedule"), display.Count(project.Working, "run")+" at work", when(waiting > 0, "%d waiting", waiting))
+	return joined(words.Count(project.Schedules, "schedule"), words.Count(project.Working, "run")+" at work", when(waiting > 0, "%d waiting", waiting))
 }
 
 // Project is one project.
@@ -60,7 +61,7 @@ func Settings(p *display.Printer, s events.Settings) {
 func lockUsers(users []wire.LockUser, total int) string {
 	var names []string
 	for _, user := range users[:min(len(users), 3)] {
-		names = append(names, display.ShortID(user.Run)+when(user.Step != "", "/%s", user.Step)+when(user.Schedule != "", " (%s)", user.Schedule))
+		names = append(names, words.ShortID(user.Run)+when(user.Step != "", "/%s", user.Step)+when(user.Schedule != "", " (%s)", user.Schedule))
 	}
 	return display.List(names) + when(total > len(names), " and %d more", total-len(names))
 }
@@ -78,7 +79,7 @@ func Locks(p *display.Printer, locks []wire.Lock) {
 func Tokens(p *display.Printer, tokens []wire.Token) {
 	table := p.Table("ID", "NAME", "ROLE", "CREATED", "BY")
 	for _, token := range tokens {
-		table.Row(display.ShortID(token.ID), token.Name, token.Role, token.CreatedAt, token.CreatedBy)
+		table.Row(words.ShortID(token.ID), token.Name, token.Role, token.CreatedAt, token.CreatedBy)
 	}
 	table.Print()
 }

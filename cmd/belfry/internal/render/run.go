@@ -8,6 +8,7 @@ import (
 	"github.com/belfry/belfry/cmd/belfry/internal/display"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/words"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -22,7 +23,7 @@ func standing(status events.Status, phase projections.Phase) display.State {
 func RunName(r wire.Run) string { return cmp.Or(string(r.Schedule), r.Target.String()) }
 
 func took(p *display.Printer, from, to time.Time) string {
-	return when(!from.IsZero(), "%s", display.Duration(max(0, cmp.Or(to, p.Now).Sub(from))))
+	return when(!from.IsZero(), "%s", words.Duration(max(0, cmp.Or(to, p.Now).Sub(from))))
 }
 
 func runTook(p *display.Printer, r wire.Run) string {
@@ -31,14 +32,14 @@ func runTook(p *display.Printer, r wire.Run) string {
 
 func runDetail(r wire.Run) string {
 	return joined(when(r.Attempt > 1, "attempt %d", r.Attempt), cmp.Or(r.Message, string(r.Reason)),
-		when(r.Unplaced > 0 && r.StepCount > 1, "%s had no host", display.Count(r.Unplaced, "step")))
+		when(r.Unplaced > 0 && r.StepCount > 1, "%s had no host", words.Count(r.Unplaced, "step")))
 }
 
 // Runs is a table.
 func Runs(p *display.Printer, runs []wire.Run) {
 	table := p.Table("RUN", "OF", "STATUS", "STARTED", "TOOK", "HOST", "DETAIL")
 	for _, r := range runs {
-		table.Row(display.ShortID(r.ID), RunName(r), standing(r.Status, r.Phase), r.StartedAt, runTook(p, r), r.Host, display.Clip(runDetail(r), 90))
+		table.Row(words.ShortID(r.ID), RunName(r), standing(r.Status, r.Phase), r.StartedAt, runTook(p, r), r.Host, display.Clip(runDetail(r), 90))
 	}
 	table.Print()
 }
@@ -58,10 +59,10 @@ func Run(p *display.Printer, r wire.Run) {
 	t.Field("Reason", string(r.Reason)+when(r.Reason != "" && r.Message != "", ": ")+r.Message)
 	t.Field("Schedule", r.Schedule)
 	t.Field("Host schedule", r.HostSchedule)
-	t.Field("Runs", r.Target.String()+when(r.Version != "", ", version %s", display.ShortID(r.Version)))
+	t.Field("Runs", r.Target.String()+when(r.Version != "", ", version %s", words.ShortID(r.Version)))
 	t.Field("Inputs", when(r.Inputs != events.EmptyObject, "%s", r.Inputs))
 	t.Field("Cause", string(r.Cause)+when(r.By != "", " by %s", r.By))
-	t.Field("Attempt", when(r.Attempt > 1, "%d of request %s", r.Attempt, display.ShortID(r.Request)))
+	t.Field("Attempt", when(r.Attempt > 1, "%d of request %s", r.Attempt, words.ShortID(r.Request)))
 	t.Field("Blocked by", r.Blocker)
 	t.Field("Locks", display.List(r.Locks))
 	t.Field("Due", r.DueAt)

@@ -11,6 +11,7 @@ import (
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/trigger"
+	"github.com/belfry/belfry/events/words"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -142,8 +143,8 @@ func Schedule(p *display.Printer, s wire.Schedule, command string) {
 	for _, blackout := range s.Blackouts {
 		t.Field("Blackout", window(blackout))
 	}
-	t.Field("Brakes", joined(when(s.PauseAfterFailures > 0, "pauses after %s in a row", display.Count(s.PauseAfterFailures, "failure")),
-		when(s.MaxRunsPerDay > 0, "at most %s a day", display.Count(s.MaxRunsPerDay, "run"))))
+	t.Field("Brakes", joined(when(s.PauseAfterFailures > 0, "pauses after %s in a row", words.Count(s.PauseAfterFailures, "failure")),
+		when(s.MaxRunsPerDay > 0, "at most %s a day", words.Count(s.MaxRunsPerDay, "run"))))
 	t.Field("Expects", when(s.ExpectSuccessWithinSecs > 0, "a success within %s", seconds(s.ExpectSuccessWithinSecs)))
 	t.Field("Now", joined(when(s.ActiveRuns > 0, "%d going", s.ActiveRuns), when(s.QueuedRuns > 0, "%d queued", s.QueuedRuns)))
 	t.Field("Last fire", wire.OrZero(s.LastFiredAt))
@@ -199,7 +200,7 @@ func Backfill(p *display.Printer, b wire.Backfilled) {
 	table := p.Table()
 	for i, due := range b.Due {
 		if i < len(b.Runs) {
-			table.Row(display.Time(due), display.ShortID(b.Runs[i]))
+			table.Row(display.Time(due), words.ShortID(b.Runs[i]))
 		} else {
 			table.Row(display.Time(due))
 		}

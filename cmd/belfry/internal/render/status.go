@@ -5,6 +5,7 @@ import (
 
 	"github.com/belfry/belfry/cmd/belfry/internal/display"
 	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/events/words"
 )
 
 // Overview is how everything stands.
@@ -58,7 +59,7 @@ func Firing(p *display.Printer, f wire.Firing) {
 		p.Line("No schedule is overdue, so a release would set nothing off.")
 		return
 	}
-	p.Heading("On release, for %s", display.Count(f.Overdue, "overdue schedule"))
+	p.Heading("On release, for %s", words.Count(f.Overdue, "overdue schedule"))
 	table := p.Table("PROJECT", "SCHEDULE", "DUE", "MISSED", "WOULD")
 	for _, c := range f.CatchUp {
 		table.Row(c.Project, c.Schedule, display.Time(c.DueAt), c.Missed, cmp.Or(when(c.Skip != "", "skip: %s", cmp.Or(c.Message, string(c.Skip))), "fire once"))
