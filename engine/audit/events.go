@@ -116,7 +116,7 @@ func (a *Auditor) commitsFor(ctx context.Context, f *filter) ([]uint64, error) {
 	switch {
 	case f.Run != "":
 		return a.view.CommitsOfRun(ctx, f.Run)
-	case f.Project != "" && f.Schedule != "":
+	case f.Schedule != "":
 		return a.view.CommitsOfSchedule(ctx, f.Project, f.Schedule)
 	}
 	return nil, nil

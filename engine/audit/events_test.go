@@ -90,13 +90,15 @@ func TestAQuietSchedulesEventsAreFoundWithoutReadingTheRest(t *testing.T) {
 	w := busyWorld(t)
 	do(w, engine.DeleteSchedule{ScheduleRef: ref("hourly")})
 	w.create("hourly")
+	do(w, engine.CreateProject{Name: "other"})
+	do(w, engine.CreateSchedule{Project: "other", Draft: draft("skips", "")})
 	w.until("08:01")
 	w.round(func(e *engine.Engine) {
 		for i := range linesBeforeAsking {
 			must(engine.Do(e, "bo", engine.SaveScript{Project: home, Name: events.SourceName(fmt.Sprint("other/n", i)), Source: "date"}))
 		}
 	})
-	filters := []wire.EventFilter{{Project: home, Schedule: "hourly"}}
+	filters := []wire.EventFilter{{Project: home, Schedule: "hourly"}, {Schedule: "skips"}}
 	for _, name := range []events.ScheduleName{"paris", "skips", "queues", "locked", "flaky"} {
 		filters = append(filters, wire.EventFilter{Project: home, Schedule: name})
 	}

@@ -13,32 +13,56 @@ import (
 // mostGathered bounds the runs that are read to find a schedule's commits.
 const mostGathered = 3000
 
-// CommitsOfSchedule returns, in order, the commits that hold events about a schedule or its runs.
-// It returns none if the history cannot tell, or not quickly.
+// CommitsOfSchedule returns, in order, the commits that hold events about a schedule or its runs. With no
+// project, that is in any. It returns none if the history cannot tell, or not quickly.
 func (v View) CommitsOfSchedule(ctx context.Context, project events.ProjectName, name events.ScheduleName) ([]uint64, error) {
-	q := RunQuery{Project: project, Name: name, Limit: mostGathered}
+	var queries []RunQuery
 	err := v.Look(ctx, func(s *projections.State) {
-		if p := s.Projects[project]; p != nil && p.Schedule(name) != nil {
-			q.Schedule = p.Schedule(name).ID
+		for _, p := range s.Projects {
+			q := RunQuery{Project: p.Name, Name: name}
+			if schedule := p.Schedule(name); schedule != nil {
+				q.Schedule = schedule.ID
+			}
+			if project == "" || project == p.Name {
+				queries = append(queries, q)
+			}
 		}
 	})
-	if err != nil || q.Schedule == "" {
+	if err != nil {
 		return nil, err
 	}
-	if many, err := v.History.hasMoreRuns(ctx, q.Schedule, mostGathered); many || err != nil {
-		return nil, err
+	var found gathered
+	for _, q := range queries {
+		if whole, err := v.gather(ctx, q, &found); !whole || err != nil {
+			return nil, err
+		}
 	}
-	trail, err := v.History.Trail(ctx, TrailQuery{Subject: OfSchedule(project, name), Limit: mostGathered})
-	// An earlier schedule of that name has its runs under another id.
+	return v.commitsOf(ctx, found)
+}
+
+type gathered struct {
+	entries []Entry
+	runs    []*projections.Run
+}
+
+// gather adds one project's schedule, and reports whether it found all of that.
+func (v View) gather(ctx context.Context, q RunQuery, into *gathered) (whole bool, err error) {
+	trail, err := v.History.Trail(ctx, TrailQuery{Subject: OfSchedule(q.Project, q.Name), Limit: mostGathered})
+	// A deleted schedule has its runs under another id.
 	isDeletion := func(e Entry) bool { _, is := e.Event.(*events.ScheduleDeleted); return is }
 	if err != nil || len(trail) == mostGathered || slices.ContainsFunc(trail, isDeletion) {
-		return nil, err
+		return false, err
+	}
+	if into.entries = append(into.entries, trail...); q.Schedule == "" {
+		return true, nil
+	}
+	q.Limit = max(1, mostGathered-len(into.runs))
+	if many, err := v.History.hasMoreRuns(ctx, q.Schedule, q.Limit); many || err != nil {
+		return false, err
 	}
 	runs, more, err := v.Runs(ctx, q)
-	if more || err != nil {
-		return nil, err
-	}
-	return v.commitsOf(ctx, trail, runs...)
+	into.runs = append(into.runs, runs...)
+	return !more, err
 }
 
 // CommitsOfRun is CommitsOfSchedule for the run with exactly this id.
@@ -47,18 +71,18 @@ func (v View) CommitsOfRun(ctx context.Context, id events.RunID) ([]uint64, erro
 	if run == nil {
 		return nil, err
 	}
-	return v.commitsOf(ctx, nil, run)
+	return v.commitsOf(ctx, gathered{runs: []*projections.Run{run}})
 }
 
-func (v View) commitsOf(ctx context.Context, entries []Entry, runs ...*projections.Run) (seqs []uint64, err error) {
-	for _, run := range runs {
+func (v View) commitsOf(ctx context.Context, found gathered) (seqs []uint64, err error) {
+	for _, run := range found.runs {
 		late, err := v.History.Trail(ctx, TrailQuery{Subject: ofRun(run.ID)})
 		if err != nil {
 			return nil, err
 		}
-		seqs, entries = append(seqs, run.Commits...), append(entries, late...)
+		seqs, found.entries = append(seqs, run.Commits...), append(found.entries, late...)
 	}
-	for _, entry := range entries {
+	for _, entry := range found.entries {
 		seqs = append(seqs, entry.Commit)
 	}
 	slices.Sort(seqs)
