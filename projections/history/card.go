@@ -87,11 +87,17 @@ type cardPage struct {
 	fromSource int
 }
 
+func (q CardQuery) wants(status events.CardStatus) bool {
+	return len(q.Statuses) == 0 || slices.Contains(q.Statuses, status)
+}
+
 // take reports whether the source should go on.
 func (p *cardPage) take(place projections.RunCursor, cards ...*projections.Card) bool {
 	for _, card := range cards {
-		at := key(nil).place(place).number(uint64(card.Order))
-		if (p.before == nil || bytes.Compare(at, p.before) < 0) && (len(p.Statuses) == 0 || slices.Contains(p.Statuses, card.Status)) {
+		if !p.wants(card.Status) {
+			continue
+		}
+		if at := key(nil).place(place).number(uint64(card.Order)); p.before == nil || bytes.Compare(at, p.before) < 0 {
 			p.cards, p.fromSource = append(p.cards, listedCard{new(*card), at}), p.fromSource+1
 		}
 	}
@@ -109,7 +115,7 @@ func (p *cardPage) resume() projections.RunCursor {
 }
 
 func (p *cardPage) takeLive(project *projections.Project) {
-	onBoard := len(p.Statuses) == 0 || slices.Contains(p.Statuses, events.CardOpen) || slices.Contains(p.Statuses, events.CardHeld)
+	onBoard := p.wants(events.CardOpen) || p.wants(events.CardHeld)
 	for card := range project.Board.Before(p.resume().Order) {
 		if !onBoard || !p.take(cardPlace(card), card) {
 			break

@@ -138,6 +138,9 @@ func (v View) Runs(ctx context.Context, q RunQuery) (runs []*projections.Run, mo
 	return runs, more, err
 }
 
+// costOfSorting is roughly how many runs can be passed over in the time that it takes to sort one.
+const costOfSorting = 16
+
 // candidates yields, newest first, live runs that include all that the query matches.
 func (q RunQuery) candidates(s *projections.State) iter.Seq[*projections.Run] {
 	var runs []*projections.Run
@@ -149,7 +152,7 @@ func (q RunQuery) candidates(s *projections.State) iter.Seq[*projections.Run] {
 		}
 	} else if project := s.Projects[q.Project]; project != nil {
 		schedule := project.Schedule(q.Name)
-		if schedule == nil || schedule.ID != q.Schedule {
+		if schedule == nil || schedule.ID != q.Schedule || (schedule.Going().Len()+schedule.Queued().Len())*costOfSorting > project.RunCount() {
 			return project.Runs(q.Before)
 		}
 		runs = schedule.Runs()
