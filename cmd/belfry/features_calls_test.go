@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"strings"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/belfry/belfry/cmd/belfry/internal/harness"
+	"github.com/belfry/belfry/engine/api/client"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
@@ -114,6 +116,14 @@ func savingAndDeleting(i *installation, _ int) func() {
 	}
 }
 
+func issuingAndRevoking(i *installation, _ int) func() {
+	return func() {
+		token, err := i.server.API.CreateToken(i.b.Context(), events.DefaultProject, wire.NewToken{Name: "passing", Role: events.RoleViewer})
+		i.must(err)
+		i.must(i.server.API.RevokeToken(i.b.Context(), events.DefaultProject, token.ID))
+	}
+}
+
 // workingACard takes a card from behind all those that are for another profile.
 func workingACard(i *installation, _ int) func() {
 	ctx, api := i.b.Context(), i.server.API
@@ -149,8 +159,35 @@ func backfilling(overlap events.Overlap) preparation {
 	return func(i *installation, runs int) func() {
 		name := i.freshName()
 		i.belfry("schedule create %s --every 1m --disabled --profile ping --on-overlap %s", name, overlap)
-		return func() { i.backfill(events.ScheduleName(name), runs) }
+		return func() { i.await(i.backfill(events.ScheduleName(name), runs), nil) }
 	}
+}
+
+// queue makes runs that wait behind one that does not end. It returns what removes them.
+func (i *installation) queue(runs int) (remove func()) {
+	i.belfry("schedule create queue --every 1m --disabled --profile endless")
+	i.run = i.backfill("queue", runs).Request
+	return func() {
+		ctx, api := context.WithoutCancel(i.b.Context()), i.server.API
+		i.must(api.DeleteSchedule(ctx, events.DefaultProject, "queue"))
+		left, err := api.Runs(ctx, events.DefaultProject, wire.RunQuery{Status: events.Running})
+		i.must(err)
+		for _, run := range left.Items {
+			_, err := api.CancelRun(ctx, events.DefaultProject, run.ID)
+			i.must(err)
+		}
+	}
+}
+
+func withAQueue(then preparation) preparation {
+	return func(i *installation, runs int) func() {
+		i.b.Cleanup(i.queue(runs))
+		return then(i, runs)
+	}
+}
+
+func fillingAndDeleting(i *installation, runs int) func() {
+	return func() { i.queue(runs)() }
 }
 
 func (i *installation) runToItsEnd(kind events.TargetKind, name string, inputs events.JSON) {
@@ -181,19 +218,37 @@ func chained(n int) (from, to int) { return max(n-1, 0), n }
 func wide(n int) (from, to int)    { return 0, min(n, 1) }
 func layered(n int) (from, to int) { return max(n/10-1, 0) * 10, n / 10 * 10 }
 
-// runningWorkflow runs steps that each make an HTTP call and give an output.
-func runningWorkflow(needs shape) preparation {
-	return func(i *installation, size int) func() {
-		steps := make([]events.Step, size)
-		for n := range steps {
-			steps[n].ID, steps[n].Profile = events.StepID(fmt.Sprint("step-", n)), "answer"
-			for need, to := needs(n); need < to; need++ {
-				steps[n].Needs = append(steps[n].Needs, steps[need].ID)
-			}
+// saveWorkflow saves steps that each make an HTTP call and give an output.
+func (i *installation) saveWorkflow(needs shape, size int) {
+	steps := make([]events.Step, size)
+	for n := range steps {
+		steps[n].ID, steps[n].Profile = events.StepID(fmt.Sprint("step-", n)), "answer"
+		for need, to := needs(n); need < to; need++ {
+			steps[n].Needs = append(steps[n].Needs, steps[need].ID)
 		}
-		_, err := i.server.API.SaveWorkflow(i.b.Context(), events.DefaultProject, "long/one", events.WorkflowSpec{Steps: steps})
-		i.must(err)
+	}
+	_, err := i.server.API.SaveWorkflow(i.b.Context(), events.DefaultProject, "long/one", events.WorkflowSpec{Steps: steps})
+	i.must(err)
+}
+
+func savingAWorkflow(i *installation, steps int) func() {
+	return func() { i.saveWorkflow(layered, steps) }
+}
+
+func runningWorkflow(needs shape) preparation {
+	return func(i *installation, steps int) func() {
+		i.saveWorkflow(needs, steps)
 		return func() { i.runToItsEnd(events.TargetWorkflow, "long/one", "") }
+	}
+}
+
+func listingRunEvents(i *installation, _ int) func() {
+	return func() {
+		for _, err := range client.All(func(paging wire.Paging) (wire.Page[wire.RunEvent], error) {
+			return i.server.API.RunEvents(i.b.Context(), events.DefaultProject, i.run, paging)
+		}) {
+			i.must(err)
+		}
 	}
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -9,6 +10,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -37,7 +39,7 @@ type installation struct {
 	browser *http.Client
 	// b is the benchmark that is running.
 	b *testing.B
-	// run is the latest that was awaited.
+	// run is the latest that the benchmark made.
 	run        events.RunID
 	names      int
 	commandCPU time.Duration
@@ -70,7 +72,8 @@ func install(owner, first *testing.B, scale int) *installation {
 	}))
 	owner.Cleanup(receiver.Close)
 	site.Host(i.server, "worker", fmt.Sprintf(`{id: worker, max_workers: 256, max_output: 64MiB, allow_scripts: true, directories: [.],
-  profiles: {ping: {http: {url: %[1]s}}, answer: {http: {url: %[1]s/answer}}, job: {command: [date]}}}`, receiver.URL))
+  profiles: {ping: {http: {url: %[1]s}}, answer: {http: {url: %[1]s/answer}},
+    job: {command: [date]}, endless: {command: [tail, -f, /dev/null]}}}`, receiver.URL))
 	i.request("POST", "/console/sign-in", "token="+i.server.Token)
 
 	// Nothing is due while the benchmark runs, and nearly all of a day's forecast is.
@@ -106,7 +109,7 @@ func install(owner, first *testing.B, scale int) *installation {
 	})
 	i.belfry("schedule create busy --every 1m --disabled --profile ping --on-overlap parallel")
 	for range usualRuns * scale / 1000 {
-		i.backfill("busy", 1000)
+		i.await(i.backfill("busy", 1000), nil)
 	}
 	return i
 }
@@ -154,6 +157,11 @@ func (i *installation) belfry(format string, args ...any) {
 // request suits both the API and the console.
 func (i *installation) request(method, path, body string) {
 	i.b.Helper()
+	i.requestInto(io.Discard, method, path, body)
+}
+
+func (i *installation) requestInto(answer io.Writer, method, path, body string) {
+	i.b.Helper()
 	request, err := http.NewRequestWithContext(i.b.Context(), method, i.server.URL+path, strings.NewReader(body))
 	i.must(err)
 	request.Header.Set("Authorization", "Bearer "+i.server.Token)
@@ -165,7 +173,7 @@ func (i *installation) request(method, path, body string) {
 		text, _ := io.ReadAll(response.Body)
 		i.b.Fatalf("%s ended at %s with %s: %.2000s", path, response.Request.URL, response.Status, text)
 	}
-	_, err = io.Copy(io.Discard, response.Body)
+	_, err = io.Copy(answer, response.Body)
 	i.must(err)
 }
 
@@ -180,13 +188,27 @@ func (i *installation) await(started wire.Started, err error) {
 	}
 }
 
-// backfill makes that many runs of a schedule that is due each minute, and waits for the last.
-func (i *installation) backfill(name events.ScheduleName, runs int) {
+// backfill makes that many runs of a schedule that is due each minute, and returns the last.
+func (i *installation) backfill(name events.ScheduleName, runs int) wire.Started {
 	to := time.Now().Add(-time.Minute)
 	made, err := i.server.API.Backfill(i.b.Context(), events.DefaultProject, name, wire.Backfill{From: to.Add(1 - time.Duration(runs)*time.Minute), To: to, MaxRuns: runs})
 	i.must(err)
-	i.await(wire.Started{Request: made.Runs[runs-1]}, nil)
+	return wire.Started{Request: made.Runs[runs-1]}
 }
+
+// settle waits for the feed and the history, so that one benchmark does not pay for what came before it.
+func (i *installation) settle() {
+	harness.Eventually(i.b, func() error {
+		var metrics strings.Builder
+		i.requestInto(&metrics, "GET", "/metrics", "")
+		if lag := behind.FindString(metrics.String()); lag != "" {
+			return errors.New(lag)
+		}
+		return nil
+	})
+}
+
+var behind = regexp.MustCompile(`_lag_commits [1-9].*`)
 
 // serverCPU moves in steps of 10 ms, and is zero where there is no /proc.
 func (i *installation) serverCPU() time.Duration {

@@ -56,6 +56,7 @@ var features = []feature{
 	{"console new schedule", usualItems, "scripts", viewing("new/schedule")},
 	{"console runs", usualRuns, "runs", viewing("runs")},
 	{"console scripts", usualItems, "scripts", viewing("scripts")},
+	{"console script", usualItems, "endpoints", viewing("scripts/all/s999")},
 	{"console workflows", usualItems, "workflows", viewing("workflows")},
 	{"console endpoints", usualItems, "endpoints", viewing("endpoints")},
 	{"console hosts", usualHosts, "hosts", viewing("hosts")},
@@ -87,6 +88,7 @@ var features = []feature{
 
 	{"project pause and resume", usualItems, "schedules", pausingAndResuming},
 	{"script save and delete", usualItems, "schedules", savingAndDeleting},
+	{"token create and revoke", usualItems, "tokens", issuingAndRevoking},
 	{"card add claim done", usualItems, "cards", workingACard},
 	{"endpoint call and wait", usualItems, "endpoints", callingAnEndpoint},
 	{"endpoint calls at once", 1000, "calls", callingEndpoints},
@@ -98,10 +100,24 @@ var features = []feature{
 	{"chained workflow", 100, "steps", runningWorkflow(chained)},
 	{"wide workflow", 100, "steps", runningWorkflow(wide)},
 	{"layered workflow", 100, "steps", runningWorkflow(layered)},
+	{"workflow save", 100, "steps", savingAWorkflow},
+	{"workflow run events", 100, "steps", afterWorkflow(listingRunEvents)},
 	{"workflow run show", 100, "steps", afterWorkflow(running("run RUN"))},
 	{"workflow run why", 100, "steps", afterWorkflow(running("why RUN"))},
 	{"workflow run logs", 100, "steps", afterWorkflow(running("logs RUN"))},
+	{"console workflow", 100, "steps", afterWorkflow(viewing("workflows/long/one"))},
 	{"console workflow run", 100, "steps", afterWorkflow(viewing("runs/RUN"))},
+
+	{"queue status", 1000, "runs", withAQueue(running("status"))},
+	{"queue why", 1000, "runs", withAQueue(running("why queue"))},
+	{"queue why last", 1000, "runs", withAQueue(running("why RUN"))},
+	{"queue api runs page", 1000, "runs", withAQueue(getting("/projects/default/schedules/queue/runs"))},
+	{"queue api cards page", 1000, "runs", withAQueue(getting("/projects/default/cards?status=failed"))},
+	{"queue metrics", 1000, "runs", withAQueue(getting("/metrics"))},
+	{"queue console overview", 1000, "runs", withAQueue(viewing(""))},
+	{"queue console schedule", 1000, "runs", withAQueue(viewing("schedules/queue"))},
+	{"queue console board", 1000, "runs", withAQueue(viewing("board"))},
+	{"queue fill and delete", 1000, "runs", fillingAndDeleting},
 
 	{"output capture", 4, "MiB", printing("--wait")},
 	{"output follow", 4, "MiB", printing("-f")},
@@ -123,6 +139,7 @@ func BenchmarkFeatures(b *testing.B) {
 					i := installations[scale]
 					i.b = cell
 					call := f.prepare(i, f.usual*scale)
+					i.settle()
 					server, commands := i.serverCPU(), i.commandCPU
 					for cell.Loop() {
 						call()
