@@ -49,10 +49,11 @@ func (e *Engine) seekHost(p *projections.Project, step *projections.Step, rechec
 		e.queue(step, events.WaitConcurrency, fmt.Sprintf("the project is at its concurrency of %d", p.Settings.Autonomy.Concurrency))
 	case chosen != nil:
 		e.dispatch(p, step, chosen)
-	case !recheck && (reason == step.WaitsFor() || step.WaitsFor() == events.DeferredCapacity):
+	case !recheck && step.WaitsFor() == events.DeferredCapacity:
 		// A wait for room keeps its reason until its re-check, so that a host's
 		// restart does not push its whole backlog past parked_concurrency.
-	default:
+		e.restate(step, survey, reason)
+	case recheck || reason != step.WaitsFor():
 		e.await(p, step, survey, projections.RuleFor(reason))
 	}
 }

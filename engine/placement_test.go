@@ -385,3 +385,17 @@ func TestStoppedSandboxIsNeverWoken(t *testing.T) {
 	box.boots()
 	w.is(run, "running running")
 }
+
+func TestAWaitForRoomSaysWhenItsHostHasGone(t *testing.T) {
+	w := newWorld(t)
+	ash := w.host("ash", `"max_workers":1`)
+	w.start(`{"id":"a","profile":"job"},{"id":"b","profile":"job"},{"id":"c","profile":"job"}`)
+	w.saw("crew.waiting step=b message~full", "crew.waiting step=c message~full")
+	ash.fallsSilent()
+	w.saw("crew.waiting step=b reason=deferred:capacity message~offline retry_at=12:10:00", "crew.waiting step=c message~offline")
+	ash.up = true
+	ash.offers("")
+	w.saw("crew.waiting step=b message~full", "crew.waiting step=c message~full")
+	w.pass(time.Minute)
+	w.saw("no crew.waiting")
+}
