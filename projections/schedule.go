@@ -15,16 +15,13 @@ type Schedule struct {
 	Project events.ProjectName  `json:"project"`
 	Name    events.ScheduleName `json:"name"`
 	Order   Order               `json:"order"`
-	Trigger trigger.Trigger     `json:"trigger"`
-	Target  events.Target       `json:"target"`
-	Inputs  events.JSON         `json:"inputs"`
-	Policy  *events.Policy      `json:"policy"`
+	*Routine
+	Inputs events.JSON `json:"inputs"`
 	// Paused is nil while the definition says enabled.
 	Paused *Pause `json:"paused,omitempty"`
 
-	CreatedAt time.Time    `json:"created_at"`
-	UpdatedAt time.Time    `json:"updated_at"`
-	UpdatedBy events.Actor `json:"updated_by,omitempty"`
+	CreatedAt time.Time `json:"created_at"`
+	UpdatedAt time.Time `json:"updated_at"`
 
 	events.Arming
 	// LastDue is the latest occurrence that was fired, skipped or missed.
@@ -42,6 +39,14 @@ type Schedule struct {
 	generation uint32
 	project    *Project
 	activity   *activity
+}
+
+// Routine is the part of a definition that many schedules have alike, and so share. It is replaced, never changed.
+type Routine struct {
+	Trigger   trigger.Trigger `json:"trigger"`
+	Target    events.Target   `json:"target"`
+	Policy    *events.Policy  `json:"policy"`
+	UpdatedBy events.Actor    `json:"updated_by,omitempty"`
 }
 
 // Watch is the rarely needed part of a schedule's state.

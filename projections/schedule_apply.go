@@ -57,8 +57,8 @@ func (s *Schedule) define(at time.Time, by events.Actor, spec *events.ScheduleSp
 	case spec.ExpectSuccessWithinSecs > 0 && s.Watched().ExpectedSince.IsZero():
 		s.watch().ExpectedSince = at
 	}
-	s.Trigger, s.Target, s.Inputs, s.Policy = spec.Trigger, spec.Target, spec.Inputs, &spec.Policy
-	s.UpdatedAt, s.UpdatedBy = at, by
+	s.Routine = &Routine{Trigger: spec.Trigger, Target: spec.Target, Policy: &spec.Policy, UpdatedBy: by}
+	s.Inputs, s.UpdatedAt = spec.Inputs, at
 	s.arm(arming)
 }
 

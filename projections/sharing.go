@@ -12,12 +12,20 @@ import (
 type sharing struct {
 	texts    map[string]string
 	policies map[string]*events.Policy
+	routines map[Routine]*Routine
 	// latest spares most schedules the encoding of a key.
 	latest *events.Policy
 }
 
-// mostShared bounds each table; one that fills starts again.
-const mostShared = 4096
+// mostShared bounds each table, with room for every minute of the day in twenty zones. One that fills starts again.
+const mostShared = 30_000
+
+func remember[K comparable, V any](table *map[K]V, key K, value V) {
+	if *table == nil || len(*table) >= mostShared {
+		*table = map[K]V{}
+	}
+	(*table)[key] = value
+}
 
 func share[S ~string](table *sharing, text S) S {
 	if text == "" {
@@ -25,12 +33,9 @@ func share[S ~string](table *sharing, text S) S {
 	}
 	known, found := table.texts[string(text)]
 	if !found {
-		if table.texts == nil || len(table.texts) >= mostShared {
-			table.texts = map[string]string{}
-		}
 		known = strings.Clone(string(text))
 		if len(known) <= 256 {
-			table.texts[known] = known
+			remember(&table.texts, known, known)
 		}
 	}
 	return S(known)
@@ -45,23 +50,30 @@ func (table *sharing) policy(policy *events.Policy) *events.Policy {
 	key, err := events.Marshal(policy)
 	known := table.policies[string(key)]
 	if known == nil || err != nil {
-		if table.policies == nil || len(table.policies) >= mostShared {
-			table.policies = map[string]*events.Policy{}
-		}
 		known = new(*policy)
-		table.policies[string(key)] = known
+		remember(&table.policies, string(key), known)
 	}
 	table.latest = known
 	return known
 }
 
+func (table *sharing) routine(r Routine) *Routine {
+	r.Policy = table.policy(r.Policy)
+	if known := table.routines[r]; known != nil {
+		return known
+	}
+	kept := r
+	kept.Trigger.Kind, kept.Trigger.Cron, kept.Trigger.Timezone = share(table, r.Trigger.Kind), share(table, r.Trigger.Cron), share(table, r.Trigger.Timezone)
+	kept.Target = events.Target{
+		Kind: share(table, r.Target.Kind), Name: share(table, r.Target.Name),
+		Method: share(table, r.Target.Method), Path: share(table, r.Target.Path),
+	}
+	kept.UpdatedBy = share(table, r.UpdatedBy)
+	remember(&table.routines, kept, &kept)
+	return &kept
+}
+
 func (table *sharing) compact(s *Schedule) {
 	s.ID, s.Name, s.LastRun, s.Recent = own(s.ID), own(s.Name), own(s.LastRun), own(s.Recent)
-	s.Project, s.Inputs, s.UpdatedBy = s.project.Name, share(table, s.Inputs), share(table, s.UpdatedBy)
-	s.Trigger.Kind, s.Trigger.Cron, s.Trigger.Timezone = share(table, s.Trigger.Kind), share(table, s.Trigger.Cron), share(table, s.Trigger.Timezone)
-	s.Target = events.Target{
-		Kind: share(table, s.Target.Kind), Name: share(table, s.Target.Name),
-		Method: share(table, s.Target.Method), Path: share(table, s.Target.Path),
-	}
-	s.Policy = table.policy(s.Policy)
+	s.Project, s.Inputs, s.Routine = s.project.Name, share(table, s.Inputs), table.routine(*s.Routine)
 }

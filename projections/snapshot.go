@@ -1,13 +1,9 @@
 package projections
 
 import (
-	"bufio"
 	"errors"
-	"fmt"
-	"io"
 	"iter"
 	"maps"
-	"math"
 
 	"github.com/belfry/belfry/events"
 )
@@ -123,72 +119,4 @@ func (snap *Snapshot) keepRun(run *Run) {
 		}
 	}
 	snap.write(record{Run: run})
-}
-
-// Load reads the parts of a snapshot, joined.
-func Load(r io.Reader) (*State, error) {
-	loading := loader{State: New(), scripts: map[events.Digest]*Script{}}
-	lines := bufio.NewScanner(r)
-	lines.Buffer(make([]byte, 1<<16), math.MaxInt)
-	for number := 1; lines.Scan(); number++ {
-		var rec record
-		if number == 1 {
-			rec.State = loading.State
-		}
-		err := events.Unmarshal(lines.Bytes(), &rec)
-		if number == 1 && rec.Format != SnapshotFormat && (err == nil || rec.Format != 0) {
-			err = fmt.Errorf("its format is %d, and this version of Belfry reads %d", rec.Format, SnapshotFormat)
-		}
-		if err == nil {
-			err = loading.take(&rec)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("snapshot line %d: %w", number, err)
-		}
-		if rec.End {
-			return loading.State, nil
-		}
-	}
-	return nil, fmt.Errorf("snapshot: %w", errors.Join(io.ErrUnexpectedEOF, lines.Err()))
-}
-
-type loader struct {
-	*State
-	scripts map[events.Digest]*Script
-	runs    []*Run
-}
-
-func (l *loader) take(rec *record) error {
-	switch {
-	case rec.Schedule != nil:
-		return with(l.Projects[rec.Schedule.Project], "project", rec.Schedule.Project, func(p *Project) { l.adoptSchedule(p, rec.Schedule) })
-	case rec.Run != nil:
-		l.runs = append(l.runs, rec.Run)
-		return with(l.Projects[rec.Run.Project], "project", rec.Run.Project, func(p *Project) { rec.Run.project = p })
-	case rec.Script != nil:
-		l.scripts[rec.Script.Version] = rec.Script
-	case rec.State != nil:
-		for _, p := range l.Projects {
-			l.adoptProject(p)
-		}
-		for _, h := range l.Hosts {
-			l.adoptHost(h)
-		}
-	case rec.End:
-		l.adoptRuns()
-	}
-	return nil
-}
-
-// adoptRuns comes last, because a run may be written before its schedule.
-func (l *loader) adoptRuns() {
-	for _, run := range l.runs {
-		if schedule := run.project.Schedule(run.Schedule); schedule != nil && schedule.ID == run.ScheduleID {
-			run.schedule = schedule
-		}
-		for _, step := range run.Steps {
-			step.script = l.scripts[step.ScriptVersion]
-		}
-		l.adoptRun(run)
-	}
 }

@@ -93,7 +93,7 @@ func TestStepsNeverOverlapAndFollowTheirNeeds(t *testing.T) {
 
 func TestALaneElidesOnlyFiresThatDoNotFit(t *testing.T) {
 	v := &visit{frame: frame{Now: time.Date(2030, 1, 1, 12, 0, 45, 0, time.UTC), Zone: time.UTC}}
-	minutely := &projections.Schedule{Trigger: trigger.Trigger{Kind: trigger.Cron, Cron: "* * * * *", Timezone: "UTC"}, Policy: &events.Policy{}}
+	minutely := &projections.Schedule{Routine: &projections.Routine{Trigger: trigger.Trigger{Kind: trigger.Cron, Cron: "* * * * *", Timezone: "UTC"}, Policy: &events.Policy{}}}
 	minutely.NextDue = v.Now.Add(15 * time.Second)
 	for back, want := range map[time.Duration][2]int{5 * time.Minute: {3, 0}, time.Hour: {30, 0}, day: {1, 1}} {
 		var l lane

@@ -5,11 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"runtime"
-	"sync"
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
+	"github.com/belfry/belfry/events/parallel"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -59,27 +58,6 @@ func Commits(ctx context.Context, source journal.Source, from journal.Head) iter
 	}
 }
 
-// linesAtATime is enough work to be worth a goroutine.
-const linesAtATime = 1000
-
-// decoding is some commits that one goroutine decodes, and the error that follows them.
-type decoding struct {
-	commits []Commit
-	err     error
-	done    chan struct{}
-}
-
-func (d *decoding) run() {
-	defer close(d.done)
-	for i := range d.commits {
-		var err error
-		if d.commits[i], err = DecodeOne(d.commits[i].Commit); err != nil {
-			d.commits, d.err = d.commits[:i], err
-			return
-		}
-	}
-}
-
 // DecodeOne decodes a commit's lines.
 func DecodeOne(commit journal.Commit) (decoded Commit, err error) {
 	decoded = Commit{commit, make([]events.Event, len(commit.Lines))}
@@ -93,49 +71,5 @@ func DecodeOne(commit journal.Commit) (decoded Commit, err error) {
 
 // Decode yields the commits in order, decoding a bounded way ahead on every core. It stops at the first error.
 func Decode(commits iter.Seq2[journal.Commit, error]) iter.Seq2[Commit, error] {
-	return func(yield func(Commit, error) bool) {
-		ahead, stop := make(chan *decoding, runtime.GOMAXPROCS(0)), make(chan struct{})
-		var reader sync.WaitGroup
-		defer reader.Wait()
-		defer close(stop)
-		reader.Go(func() { readAhead(commits, ahead, stop) })
-		for d := range ahead {
-			<-d.done
-			for _, commit := range d.commits {
-				if !yield(commit, nil) {
-					return
-				}
-			}
-			if d.err != nil {
-				yield(Commit{}, d.err)
-				return
-			}
-		}
-	}
-}
-
-func readAhead(commits iter.Seq2[journal.Commit, error], ahead chan<- *decoding, stop <-chan struct{}) {
-	defer close(ahead)
-	next, lines := new(decoding), 0
-	send := func() bool {
-		d := next
-		next, lines, d.done = new(decoding), 0, make(chan struct{})
-		go d.run()
-		select {
-		case ahead <- d:
-			return true
-		case <-stop:
-			return false
-		}
-	}
-	for commit, err := range commits {
-		if next.err = err; err != nil {
-			break
-		}
-		next.commits = append(next.commits, Commit{Commit: commit})
-		if lines += len(commit.Lines) + 1; lines >= linesAtATime && !send() {
-			return
-		}
-	}
-	send()
+	return parallel.Map(commits, func(commit journal.Commit) int { return len(commit.Lines) + 1 }, DecodeOne)
 }

@@ -60,11 +60,14 @@ func paceCollector(ctx context.Context, headroom Headroom) {
 	}
 }
 
+// A heap doubles between collections up to mostDoubled. A larger one, which is mostly schedules, grows by half.
+const mostDoubled = 256 << 20
+
 // leave runs again after each collection.
 func leave(headroom Headroom) {
 	// The runtime scales its least heap, 4 MiB, by the same percentage.
 	base := max(read("/gc/heap/live:bytes")+read("/gc/scan/globals:bytes")+read("/gc/scan/stack:bytes"), 4<<20)
-	debug.SetGCPercent(int(max(100, 100*uint64(headroom)/base)))
+	debug.SetGCPercent(int(100 * max(uint64(headroom), min(base, mostDoubled), base/2) / base))
 	runtime.AddCleanup(new(*byte), leave, headroom)
 }
 
