@@ -32,15 +32,15 @@ func (s *State) changeSchedule(schedule *Schedule, change func(*Schedule)) {
 }
 
 func (s *State) adoptSchedule(p *Project, schedule *Schedule) {
-	schedule.project, schedule.generation = p, s.generation
-	s.shared.compact(schedule)
-	p.schedules.Set(schedule.Name, schedule)
+	schedule.project, schedule.Project, schedule.generation = p, p.Name, s.generation
+	p.schedules.Load(schedule.Name, schedule)
 	s.indexSchedule(schedule, true)
 }
 
 func (s *State) createSchedule(p *Project, at time.Time, e *events.ScheduleCreated) {
 	schedule := &Schedule{ID: e.ID, Name: e.Schedule, Order: s.nextOrder(), CreatedAt: at}
 	schedule.define(at, e.By, &e.Spec, e.Arming)
+	s.shared.compact(schedule)
 	s.adoptSchedule(p, schedule)
 }
 

@@ -75,5 +75,5 @@ func (table *sharing) routine(r Routine) *Routine {
 
 func (table *sharing) compact(s *Schedule) {
 	s.ID, s.Name, s.LastRun, s.Recent = own(s.ID), own(s.Name), own(s.LastRun), own(s.Recent)
-	s.Project, s.Inputs, s.Routine = s.project.Name, share(table, s.Inputs), table.routine(*s.Routine)
+	s.Inputs, s.Routine = share(table, s.Inputs), table.routine(*s.Routine)
 }

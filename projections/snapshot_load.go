@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
-	"math"
+	"sync"
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/parallel"
@@ -15,74 +15,99 @@ import (
 
 // Load reads the parts of a snapshot, joined.
 func Load(r io.Reader) (*State, error) {
-	loading := loader{State: New(), scripts: map[events.Digest]*Script{}}
-	for rec, err := range parallel.Map(linesOf(r), func(storedLine) int { return 1 }, loading.decode) {
+	loading := &loader{State: New(), scripts: map[events.Digest]*Script{}}
+	number := 0
+	for records, err := range parallel.Map(pagesOf(r), func(p page) int { return p.lines }, loading.decode) {
 		if err != nil {
 			return nil, err
 		}
-		if err := loading.take(&rec.record); err != nil {
-			return nil, rec.line.fault(err)
-		}
-		if rec.End {
-			return loading.State, nil
+		for i := range records {
+			number++
+			if err := loading.take(&records[i]); err != nil {
+				return nil, atLine(number, err)
+			}
+			if records[i].End {
+				return loading.State, nil
+			}
 		}
 	}
 	return nil, fmt.Errorf("snapshot: %w", io.ErrUnexpectedEOF)
 }
 
-type lineNumber int
+func atLine(number int, err error) error { return fmt.Errorf("snapshot line %d: %w", number, err) }
 
-func (n lineNumber) fault(err error) error { return fmt.Errorf("snapshot line %d: %w", n, err) }
-
-type storedLine struct {
-	number lineNumber
-	text   []byte
+// page is some whole lines of a snapshot, and how many came before them.
+type page struct {
+	text          *bytes.Buffer
+	before, lines int
 }
 
-type numberedRecord struct {
-	record
-	line lineNumber
-}
+const pageBytes = 256 << 10
 
-func linesOf(r io.Reader) iter.Seq2[storedLine, error] {
-	return func(yield func(storedLine, error) bool) {
-		lines := bufio.NewScanner(r)
-		lines.Buffer(make([]byte, 1<<16), math.MaxInt)
-		number := lineNumber(1)
-		for ; lines.Scan(); number++ {
-			if !yield(storedLine{number, bytes.Clone(lines.Bytes())}, nil) {
+// Most of a start goes on collecting garbage, so loading makes little.
+var blankPages = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+func pagesOf(r io.Reader) iter.Seq2[page, error] {
+	return func(yield func(page, error) bool) {
+		buffered := bufio.NewReader(r)
+		for before, ended := 0, false; !ended; {
+			text := blankPages.Get().(*bytes.Buffer)
+			text.Reset()
+			_, err := io.CopyN(text, buffered, pageBytes)
+			if err == nil {
+				var rest []byte
+				rest, err = buffered.ReadBytes('\n')
+				text.Write(rest)
+			}
+			if ended = errors.Is(err, io.EOF); err != nil && !ended {
+				yield(page{}, fmt.Errorf("snapshot: %w", err))
+				return
+			}
+			next := page{text, before, bytes.Count(text.Bytes(), []byte("\n"))}
+			if before += next.lines; !yield(next, nil) {
 				return
 			}
 		}
-		if err := lines.Err(); err != nil {
-			yield(storedLine{}, number.fault(err))
-		}
 	}
-}
-
-// decode runs on any core. Only the first line touches the state, and nothing is taken before it is done.
-func (l *loader) decode(line storedLine) (numberedRecord, error) {
-	rec := numberedRecord{line: line.number}
-	if line.number == 1 {
-		rec.State = l.State
-	}
-	err := events.Unmarshal(line.text, &rec.record)
-	if line.number == 1 && rec.Format != SnapshotFormat && (err == nil || rec.Format != 0) {
-		err = fmt.Errorf("its format is %d, and this version of Belfry reads %d", rec.Format, SnapshotFormat)
-	}
-	if err == nil && rec.Schedule != nil && (rec.Schedule.Routine == nil || rec.Schedule.Policy == nil) {
-		err = errors.New("a schedule lacks its definition")
-	}
-	if err != nil {
-		return rec, line.number.fault(err)
-	}
-	return rec, nil
 }
 
 type loader struct {
 	*State
 	scripts map[events.Digest]*Script
 	runs    []*Run
+	// compacting guards the state's sharing from the goroutines that decode.
+	compacting sync.Mutex
+}
+
+// decode runs on any core. Only the first line fills the state, and nothing is taken before it has.
+func (l *loader) decode(p page) ([]record, error) {
+	defer blankPages.Put(p.text)
+	records := make([]record, 0, p.lines)
+	var routine Routine
+	var policy events.Policy
+	for line := range bytes.Lines(p.text.Bytes()) {
+		records = append(records, record{})
+		rec, number := &records[len(records)-1], p.before+len(records)
+		if number == 1 {
+			rec.State = l.State
+		} else if bytes.HasPrefix(line, []byte(`{"schedule":`)) {
+			routine, policy = Routine{Policy: &policy}, events.Policy{}
+			rec.Schedule = &Schedule{Routine: &routine}
+		}
+		err := events.Unmarshal(line, rec)
+		if number == 1 && rec.Format != SnapshotFormat && (err == nil || rec.Format != 0) {
+			err = fmt.Errorf("its format is %d, and this version of Belfry reads %d", rec.Format, SnapshotFormat)
+		}
+		if err != nil {
+			return nil, atLine(number, err)
+		}
+		if rec.Schedule != nil {
+			l.compacting.Lock()
+			l.shared.compact(rec.Schedule)
+			l.compacting.Unlock()
+		}
+	}
+	return records, nil
 }
 
 func (l *loader) take(rec *record) error {

@@ -11,14 +11,14 @@ import (
 )
 
 // snapshotEvery is the fewest events between snapshots. Replaying that many takes about a second.
-const snapshotEvery = 600_000
+const snapshotEvery = 250_000
 
 // keepSnapshots saves one whenever the events since the last would take a good part of a restart to replay.
 func (n *Node) keepSnapshots(ctx context.Context) error {
 	for {
 		_, changed := n.Changed()
 		rest := time.Second
-		if n.snapshotDue(ctx, snapshotEvery, 2) {
+		if n.snapshotDue(ctx, snapshotEvery, 4) {
 			began := time.Now()
 			if err := n.saveSnapshot(ctx); err != nil && ctx.Err() == nil {
 				n.log.Warn("cannot save a snapshot, so the next start will take longer", "error", err)
