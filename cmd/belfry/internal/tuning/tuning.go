@@ -24,6 +24,8 @@ const (
 	// After quietFor with under quietBytes allocated, memory that a burst took goes back to the system.
 	quietFor   = 30 * time.Second
 	quietBytes = 16 << 20
+	// settled is when the last of start-up, such as a first connection, is surely over.
+	settled = 500 * time.Millisecond
 )
 
 // leastThreads keeps a fire from queueing behind background work for Go's 10 ms time slices:
@@ -35,6 +37,7 @@ func Keep(ctx context.Context, headroom Headroom) {
 	if os.Getenv("GOMAXPROCS") == "" && runtime.GOMAXPROCS(0) < leastThreads {
 		runtime.GOMAXPROCS(leastThreads)
 	}
+	time.AfterFunc(settled, unmapStartUp)
 	if os.Getenv("GOGC") == "" {
 		paceCollector(ctx, headroom)
 	}
