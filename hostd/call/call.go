@@ -8,7 +8,8 @@ const MaxReply = 1 << 20
 
 // Target is where a profile's calls go.
 type Target interface {
-	// Start does not block.
+	// Expect says that a call is about to come. Neither it nor Start blocks.
+	Expect()
 	Start(*Call)
 	// Retire lets go of connections once the calls in progress are over.
 	Retire()

@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strconv"
@@ -238,6 +239,27 @@ func TestNATS(t *testing.T) {
 	await(t, unanswered)
 	if s.Shutdown(); await(t, result).Err == nil {
 		t.Error("a request whose connection ended succeeded")
+	}
+}
+
+func TestAnExpectedRequestFindsItsConnectionMade(t *testing.T) {
+	t.Parallel()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	target := call.NATS("nats://"+listener.Addr().String(), "work", "", nil)
+	defer target.Retire()
+	target.Expect()
+	conn, err := listener.Accept()
+	if err != nil {
+		t.Fatal(err)
+	}
+	conn.Close()
+	listener.Close()
+	if err := complete(t, target, "{}").Err; err == nil || !strings.Contains(err.Error(), "cannot reach NATS") {
+		t.Errorf("after a connection that failed, the request gives %v", err)
 	}
 }
 

@@ -59,6 +59,9 @@ func HTTP(method, address string, headers map[string]string, trust *tls.Config) 
 	return t, nil
 }
 
+// Expect dials nothing: a receiver that serves one connection at a time would stall on a silent one.
+func (t *httpTarget) Expect() {}
+
 func (t *httpTarget) Start(c *Call) { t.lanes.start(c) }
 func (t *httpTarget) Retire()       { t.carrier.CloseIdleConnections() }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strconv"
 	"sync"
+	"time"
 
 	"github.com/nats-io/nats.go"
 )
@@ -15,11 +16,12 @@ type natsTarget struct {
 	url, subject string
 	options      []nats.Option
 
-	mu      sync.Mutex
-	waiting []*Call
-	sending bool
-	session *session
-	retired bool
+	mu         sync.Mutex
+	waiting    []*Call
+	sending    bool
+	session    *session
+	retired    bool
+	expectedAt time.Time
 }
 
 // session is one connection. It does not reconnect, as a request buffered through an outage could arrive after its
@@ -46,7 +48,22 @@ func NATS(url, subject, credentials string, trust *tls.Config) Target {
 func (t *natsTarget) Start(c *Call) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.waiting = append(t.waiting, c); !t.sending {
+	t.waiting = append(t.waiting, c)
+	t.startSending()
+}
+
+// Expect connects, unless that was tried just now. Only a call can fail, so an error is left for it to meet.
+func (t *natsTarget) Expect() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if time.Since(t.expectedAt) > time.Second {
+		t.expectedAt = time.Now()
+		t.startSending()
+	}
+}
+
+func (t *natsTarget) startSending() {
+	if !t.sending {
 		t.sending = true
 		go t.sendWaiting()
 	}
@@ -68,13 +85,14 @@ func (t *natsTarget) closeIfUnused() {
 
 // sendWaiting publishes without waiting for replies, so any number of requests need one goroutine.
 func (t *natsTarget) sendWaiting() {
-	for {
+	for first := true; ; first = false {
 		t.mu.Lock()
 		calls, s := t.waiting, t.session
-		t.waiting, t.sending = nil, len(calls) > 0
+		goOn := first || len(calls) > 0
+		t.waiting, t.sending = nil, goOn
 		t.closeIfUnused()
 		t.mu.Unlock()
-		if len(calls) == 0 {
+		if !goOn {
 			return
 		}
 		var err error

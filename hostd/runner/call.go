@@ -38,6 +38,9 @@ func (r *Runner) startCall(m *member, task *catalogue.Task) {
 	if timeout > 0 {
 		timer = time.AfterFunc(timeout, func() { m.call.Abort(errTimeout) })
 	}
+	if !w.job.NotBefore.IsZero() {
+		task.Target.Expect()
+	}
 	r.onTime(w, func() {
 		r.calls++
 		task.Target.Start(m.call)
