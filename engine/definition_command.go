@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 
@@ -174,15 +173,15 @@ func (e *Engine) deletion(p *projections.Project, target events.Target) events.E
 }
 
 func userOf(p *projections.Project, target events.Target) string {
-	for _, name := range slices.Sorted(maps.Keys(p.Workflows)) {
-		uses := func(step events.Step) bool { return string(step.Script) == target.Name }
-		if target.Kind == events.TargetScript && slices.ContainsFunc(p.Workflows[name].Steps, uses) {
-			return "workflow " + string(name)
+	uses := func(step events.Step) bool { return string(step.Script) == target.Name }
+	for workflow := range p.WorkflowsAfter("") {
+		if target.Kind == events.TargetScript && slices.ContainsFunc(workflow.Steps, uses) {
+			return "workflow " + string(workflow.Name)
 		}
 	}
-	for _, route := range slices.Sorted(maps.Keys(p.Endpoints)) {
-		if p.Endpoints[route].Spec.Target == target {
-			return "endpoint " + route
+	for endpoint := range p.EndpointsAfter("") {
+		if endpoint.Spec.Target == target {
+			return "endpoint " + endpoint.Spec.Route.String()
 		}
 	}
 	for s := range p.Schedules("") {

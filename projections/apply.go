@@ -128,22 +128,22 @@ func (a applying) applyToProject(event events.Event) error {
 
 	case *events.ScriptSaved:
 		return a.withProject(func(p *Project) {
-			p.Scripts[e.Name] = &Script{e.Name, e.Source, events.DigestOf([]byte(e.Source)), a.at, e.By}
+			p.setScript(e.Name, &Script{e.Name, e.Source, events.DigestOf([]byte(e.Source)), a.at, e.By})
 		})
 	case *events.ScriptDeleted:
-		return a.withProject(func(p *Project) { delete(p.Scripts, e.Name) })
+		return a.withProject(func(p *Project) { p.setScript(e.Name, nil) })
 	case *events.WorkflowSaved:
 		return a.withProject(func(p *Project) {
-			p.Workflows[e.Name] = &Workflow{e.Name, e.WorkflowSpec, WorkflowVersion(e.WorkflowSpec), a.at, e.By}
+			p.setWorkflow(e.Name, &Workflow{e.Name, e.WorkflowSpec, WorkflowVersion(e.WorkflowSpec), a.at, e.By})
 		})
 	case *events.WorkflowDeleted:
-		return a.withProject(func(p *Project) { delete(p.Workflows, e.Name) })
+		return a.withProject(func(p *Project) { p.setWorkflow(e.Name, nil) })
 	case *events.EndpointSaved:
 		return a.withProject(func(p *Project) { p.saveEndpoint(a.at, e) })
 	case *events.EndpointPublished:
 		return a.tryProject(func(p *Project) error { return p.publish(a.at, e) })
 	case *events.EndpointDeleted:
-		return a.withProject(func(p *Project) { delete(p.Endpoints, e.String()) })
+		return a.withProject(func(p *Project) { p.setEndpoint(e.Route, nil) })
 
 	case *events.CardAdded:
 		return a.withProject(func(p *Project) { a.addCard(p, a.at, e) })

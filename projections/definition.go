@@ -108,7 +108,7 @@ func (p *Project) saveEndpoint(at time.Time, e *events.EndpointSaved) {
 	if old := p.Endpoint(e.Route); old != nil {
 		saved.Published = old.Published
 	}
-	p.Endpoints[e.String()] = saved
+	p.setEndpoint(e.Route, saved)
 }
 
 func (p *Project) publish(at time.Time, e *events.EndpointPublished) error {

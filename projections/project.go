@@ -1,6 +1,7 @@
 package projections
 
 import (
+	"cmp"
 	"iter"
 	"time"
 
@@ -43,6 +44,7 @@ type Project struct {
 	// Board is Cards, oldest first.
 	Board Line[*Card] `json:"-"`
 
+	listed    listed
 	schedules btree.Map[events.ScheduleName, *Schedule]
 	troubled  btree.Map[events.ScheduleName, *Schedule]
 	runs      *btree.BTreeG[*Run]
@@ -64,6 +66,7 @@ func (s *State) adoptProject(p *Project) {
 	p.runs = btree.NewBTreeGOptions(func(a, b *Run) bool { return a.Cursor().Compare(b.Cursor()) < 0 }, btree.Options{NoLocks: true})
 	p.locks = map[events.LockName]*Lock{}
 	p.openCards = map[cardKey]*Line[*Card]{}
+	p.adoptDefinitions()
 	s.timers.set(p.Order, p, true)
 	for _, card := range p.Cards {
 		s.indexCard(card, true)
@@ -103,9 +106,9 @@ func (p *Project) Troubled(after events.ScheduleName) iter.Seq[*Schedule] {
 // TroubledCount counts the schedules with a standing alert.
 func (p *Project) TroubledCount() int { return p.troubled.Len() }
 
-func ascend(tree *btree.Map[events.ScheduleName, *Schedule], after events.ScheduleName) iter.Seq[*Schedule] {
-	return func(yield func(*Schedule) bool) {
-		tree.Ascend(after, func(name events.ScheduleName, s *Schedule) bool { return name == after || yield(s) })
+func ascend[K cmp.Ordered, T any](tree *btree.Map[K, T], after K) iter.Seq[T] {
+	return func(yield func(T) bool) {
+		tree.Ascend(after, func(key K, item T) bool { return key == after || yield(item) })
 	}
 }
 

@@ -2,8 +2,6 @@ package api
 
 import (
 	"context"
-	"maps"
-	"slices"
 
 	"github.com/belfry/belfry/engine"
 	"github.com/belfry/belfry/engine/api/wire"
@@ -68,10 +66,10 @@ func scriptOf(s *projections.Script) wire.Script {
 
 // Scripts lists a project's scripts by name, without their text.
 func (s *Session) Scripts(ctx context.Context, project events.ProjectName, paging wire.Paging) (wire.Page[wire.Script], error) {
-	all, err := lookInto(ctx, s, project, func(p *projections.Project) ([]*projections.Script, error) {
-		return slices.Collect(maps.Values(p.Scripts)), nil
+	page, err := lookInto(ctx, s, project, func(p *projections.Project) (wire.Page[wire.Script], error) {
+		name := func(s *projections.Script) events.SourceName { return s.Name }
+		return mapPage(pageInOrder(p.ScriptsAfter(events.SourceName(paging.Cursor)), paging, name), scriptOf), nil
 	})
-	page := mapPage(pageByKey(all, paging, func(s *projections.Script) events.SourceName { return s.Name }), scriptOf)
 	for i := range page.Items {
 		page.Items[i].Source = ""
 	}
@@ -96,14 +94,14 @@ func workflowOf(w *projections.Workflow) wire.Workflow {
 
 // Workflows lists a project's workflows by name, without their steps.
 func (s *Session) Workflows(ctx context.Context, project events.ProjectName, paging wire.Paging) (wire.Page[wire.Workflow], error) {
-	all, err := lookInto(ctx, s, project, func(p *projections.Project) ([]*projections.Workflow, error) {
-		return slices.Collect(maps.Values(p.Workflows)), nil
+	page, err := lookInto(ctx, s, project, func(p *projections.Project) (wire.Page[wire.Workflow], error) {
+		name := func(w *projections.Workflow) events.SourceName { return w.Name }
+		return mapPage(pageInOrder(p.WorkflowsAfter(events.SourceName(paging.Cursor)), paging, name), workflowOf), nil
 	})
-	return mapPage(pageByKey(all, paging, func(w *projections.Workflow) events.SourceName { return w.Name }), func(w *projections.Workflow) wire.Workflow {
-		row := workflowOf(w)
-		row.Steps = nil
-		return row
-	}), err
+	for i := range page.Items {
+		page.Items[i].Steps = nil
+	}
+	return page, err
 }
 
 // Workflow reads one workflow's draft.

@@ -3,11 +3,9 @@ package api
 import (
 	"bytes"
 	"context"
-	"maps"
 	"net/http"
 	"net/url"
 	"reflect"
-	"slices"
 	"strings"
 
 	"github.com/belfry/belfry/engine"
@@ -118,8 +116,20 @@ func draftVersion(p *projections.Project, e *projections.Endpoint) events.Digest
 // Endpoints lists a project's endpoints by path.
 func (s *Session) Endpoints(ctx context.Context, project events.ProjectName, paging wire.Paging) (wire.Page[wire.Endpoint], error) {
 	return lookInto(ctx, s, project, func(p *projections.Project) (wire.Page[wire.Endpoint], error) {
-		page := pageByKey(slices.Collect(maps.Values(p.Endpoints)), paging, func(e *projections.Endpoint) string { return e.Spec.Path + "!" + e.Spec.Method })
+		page := pageInOrder(p.EndpointsAfter(paging.Cursor), paging, func(e *projections.Endpoint) string { return projections.EndpointCursor(e.Spec.Route) })
 		return mapPage(page, func(e *projections.Endpoint) wire.Endpoint { return endpointOf(e, draftVersion(p, e)) }), nil
+	})
+}
+
+// EndpointsOf lists a page's worth of the endpoints whose drafts have this target.
+func (s *Session) EndpointsOf(ctx context.Context, project events.ProjectName, target events.Target) ([]wire.Endpoint, error) {
+	return lookInto(ctx, s, project, func(p *projections.Project) (found []wire.Endpoint, _ error) {
+		for e := range p.EndpointsAfter("") {
+			if e.Spec.Target == target && len(found) < wire.MaxPage {
+				found = append(found, endpointOf(e, draftVersion(p, e)))
+			}
+		}
+		return found, nil
 	})
 }
 

@@ -2,9 +2,11 @@ package api
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"strconv"
-	"strings"
+
+	"github.com/tidwall/btree"
 
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
@@ -14,14 +16,31 @@ func pageSize(paging wire.Paging) int { return clamp(paging.Limit, wire.MaxPage,
 
 func clamp(n, fallback, most int) int { return min(max(cmp.Or(n, fallback), 1), most) }
 
-// pageByKey pages items by a key that is also the cursor. It reorders them.
-func pageByKey[T any, Key ~string](items []T, paging wire.Paging, key func(T) Key) wire.Page[T] {
-	items = slices.DeleteFunc(items, func(item T) bool { return string(key(item)) <= paging.Cursor })
-	slices.SortFunc(items, func(a, b T) int { return strings.Compare(string(key(a)), string(key(b))) })
-	if size := pageSize(paging); len(items) > size {
-		return wire.Page[T]{Items: items[:size], Next: string(key(items[size-1]))}
+// pageInOrder pages items that follow the cursor in the order of their key, which is also the cursor.
+func pageInOrder[T any, Key ~string](items iter.Seq[T], paging wire.Paging, key func(T) Key) (page wire.Page[T]) {
+	size := pageSize(paging)
+	for item := range items {
+		if len(page.Items) == size {
+			page.Next = string(key(page.Items[size-1]))
+			break
+		}
+		page.Items = append(page.Items, item)
 	}
-	return wire.Page[T]{Items: items}
+	return page
+}
+
+// pageByKey is pageInOrder for items in any order. It sorts only those that may be on the page, and keeps one for each key.
+func pageByKey[T any, Key ~string](items []T, paging wire.Paging, key func(T) Key) wire.Page[T] {
+	var first btree.Map[Key, T]
+	var beyond Key
+	for _, item := range items {
+		if k := key(item); string(k) > paging.Cursor && (beyond == "" || k < beyond) {
+			if first.Set(k, item); first.Len() > pageSize(paging)+1 {
+				beyond, _, _ = first.PopMax()
+			}
+		}
+	}
+	return pageInOrder(slices.Values(first.Values()), paging, key)
 }
 
 // pageByPosition pages a list whose items have no key.

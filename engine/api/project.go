@@ -89,8 +89,7 @@ func (s *Session) PatchSettings(ctx context.Context, project events.ProjectName,
 func (s *Session) Locks(ctx context.Context, project events.ProjectName, paging wire.Paging) (wire.Page[wire.Lock], error) {
 	return lookInto(ctx, s, project, func(p *projections.Project) (wire.Page[wire.Lock], error) {
 		names := slices.AppendSeq(p.LockNames(), maps.Keys(p.Settings.Locks))
-		slices.Sort(names)
-		page := pageByKey(slices.Compact(names), paging, func(name events.LockName) events.LockName { return name })
+		page := pageByKey(names, paging, func(name events.LockName) events.LockName { return name })
 		return mapPage(page, func(name events.LockName) wire.Lock {
 			lock := cmp.Or(p.Lock(name), new(projections.Lock))
 			return wire.Lock{

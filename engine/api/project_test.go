@@ -14,6 +14,10 @@ func TestProjectsAndSettings(t *testing.T) {
 	c.refused(400, "name", "POST /projects", `{"name":"a.b"}`)
 	c.want(201, "POST /projects", `{"name":"alpha"}`)
 	same(t, "projects", c.walk("/projects?limit=1", "name"), []string{"alpha", "default"})
+	for _, name := range []string{"zeta", "beta", "gamma"} {
+		c.want(201, "POST /projects", `{"name":"`+name+`"}`)
+	}
+	same(t, "several pages of projects", c.walk("/projects?limit=2", "name"), []string{"alpha", "beta", "default", "gamma", "zeta"})
 
 	const settings = "/projects/alpha/settings"
 	c.want(200, "GET "+settings).has(`{"autonomy":{"concurrency":0,"parked_concurrency":50,"no_host_ttl_hours":6,"claim_ttl_minutes":60}}`)

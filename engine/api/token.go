@@ -3,7 +3,9 @@ package api
 import (
 	"cmp"
 	"context"
+	"maps"
 	"net/url"
+	"slices"
 
 	"github.com/belfry/belfry/engine"
 	"github.com/belfry/belfry/engine/api/wire"
@@ -40,18 +42,14 @@ func (s *Session) Tokens(ctx context.Context, project events.ProjectName, paging
 	if err := s.May(project, events.RoleAdmin); err != nil {
 		return wire.Page[wire.Token]{}, err
 	}
-	tokens, err := look(ctx, s, func(state *projections.State) (tokens []wire.Token, _ error) {
+	page, err := look(ctx, s, func(state *projections.State) (page wire.Page[wire.Token], _ error) {
 		if project != "" && state.Projects[project] == nil {
-			return nil, engine.NotFound("project", project)
+			return page, engine.NotFound("project", project)
 		}
-		for _, token := range state.Tokens {
-			if token.Project == project {
-				tokens = append(tokens, *token)
-			}
-		}
-		return tokens, nil
+		tokens := slices.DeleteFunc(slices.Collect(maps.Values(state.Tokens)), func(t *wire.Token) bool { return t.Project != project })
+		key := func(t *wire.Token) string { return string(t.Name) + " " + string(t.ID) }
+		return mapPage(pageByKey(tokens, unescaped(paging), key), func(t *wire.Token) wire.Token { return *t }), nil
 	})
-	page := pageByKey(tokens, unescaped(paging), func(t wire.Token) string { return string(t.Name) + " " + string(t.ID) })
 	page.Next = url.QueryEscape(page.Next)
 	return page, err
 }

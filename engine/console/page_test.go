@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -164,6 +165,26 @@ func TestSchedulesAreSearchedAndPaged(t *testing.T) {
 		if got := names(path); len(got) != want {
 			t.Errorf("%s lists %v, want %d", path, got, want)
 		}
+	}
+}
+
+func TestAScriptListsItsEndpointsHoweverManyOthersThereAre(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	expose := func(path string, script events.SourceName) {
+		must(w.api.SaveScript(w.ctx, project, script, "date"))
+		must(w.api.SaveEndpoint(w.ctx, project, events.EndpointSpec{
+			Route: events.Route{Method: "POST", Path: path}, Target: events.Target{Kind: events.TargetScript, Name: string(script)}, Roles: []events.Role{events.RoleMember},
+		}))
+	}
+	var saves sync.WaitGroup
+	for n := range wire.MaxPage {
+		saves.Go(func() { expose(fmt.Sprint("/early/", n), "ops/other") })
+	}
+	saves.Wait()
+	expose("/late", "ops/mine")
+	if page := w.signedIn(w.Token).page("scripts/ops/mine"); !strings.Contains(page, "/late") || strings.Contains(page, "/early/") {
+		t.Errorf("the page is:\n%.3000s", page)
 	}
 }
 

@@ -89,15 +89,11 @@ func (k sourceKind) load(v *visit, name events.SourceName) (source, error) {
 
 func (k sourceKind) show(v *visit) error {
 	draft, noDraft := k.load(v, v.sourceName())
-	endpoints, noEndpoints := v.api.Endpoints(v.ctx, v.project, wire.Paging{})
+	endpoints, noEndpoints := v.api.EndpointsOf(v.ctx, v.project, k.target(draft.Name))
 	if err := cmp.Or(noDraft, noEndpoints); err != nil {
 		return err
 	}
-	for _, endpoint := range endpoints.Items {
-		if endpoint.Target == k.target(draft.Name) {
-			draft.Endpoints = append(draft.Endpoints, endpoint)
-		}
-	}
+	draft.Endpoints = endpoints
 	return v.render("source", string(draft.Name), draft)
 }
 
