@@ -132,7 +132,11 @@ func earlierOutputs(step *projections.Step) events.JSON {
 	givers := step.Givers()
 	slices.SortFunc(givers, func(a, b *projections.Step) int { return cmp.Compare(a.ID, b.ID) })
 	// Each output was checked when it came. An encoder would check them all again for every step.
-	object := []byte{'{'}
+	size := len("{}")
+	for _, giver := range givers {
+		size += len(`"":,`) + len(giver.ID) + len(giver.Output)
+	}
+	object := append(make([]byte, 0, size), '{')
 	for i, giver := range givers {
 		if i > 0 {
 			object = append(object, ',')
