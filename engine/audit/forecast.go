@@ -78,8 +78,8 @@ func (a *Auditor) Forecast(ctx context.Context, project events.ProjectName, q wi
 	f.From, f.To = t.now, t.now.Add(cmp.Or(events.Seconds(q.Secs), 24*time.Hour))
 	f.Fires, f.Schedules = []wire.ComingFire{}, []wire.ScheduleForecast{}
 	f.gather()
-	slices.SortFunc(f.sources, compareSources)
-	all := slices.Clone(f.sources)
+	coming := newQueue(f.sources)
+	all := coming.sources()
 	for _, s := range all[:min(len(all), mostTimed)] {
 		f.time(s)
 	}
@@ -90,8 +90,8 @@ func (a *Auditor) Forecast(ctx context.Context, project events.ProjectName, q wi
 		// Those have been counted toward the day already.
 		s.runsToday -= s.backlog
 	}
-	for fires := 0; len(f.sources) > 0 && t.err == nil; fires++ {
-		s := f.sources[0]
+	for fires := 0; len(coming) > 0 && t.err == nil; fires++ {
+		s := coming[0].source
 		fire := wire.ComingFire{At: timing.Later(s.fireAt(), f.From), Name: s.Name}
 		if t.fail(ctx.Err()); fires == mostFires {
 			f.To = fire.At
@@ -108,9 +108,10 @@ func (a *Auditor) Forecast(ctx context.Context, project events.ProjectName, q wi
 		// What is overdue fires once.
 		s.due = s.calendar.Next(timing.Later(s.due, f.From.Add(-s.jitter)), s.due)
 		if end := s.policy.EndAt; s.due.IsZero() || s.fireAt().After(f.To) || !end.IsZero() && s.due.After(end) {
-			heap.Pop(&f.sources)
+			heap.Pop(&coming)
 		} else {
-			heap.Fix(&f.sources, 0)
+			coming[0].at = s.fireAt().UnixNano()
+			heap.Fix(&coming, 0)
 		}
 	}
 	for _, s := range all {
@@ -129,7 +130,7 @@ func (a *Auditor) Forecast(ctx context.Context, project events.ProjectName, q wi
 type forecaster struct {
 	*teller
 	wire.Forecast
-	sources    sources
+	sources    []*source
 	settings   events.Settings
 	paused     bool
 	hold       *projections.Hold
@@ -266,16 +267,3 @@ func (f *forecaster) time(s *source) {
 		s.TakesSecs = s.takes.Round(time.Millisecond).Seconds()
 	}
 }
-
-// sources is a heap, soonest first.
-type sources []*source
-
-func compareSources(a, b *source) int {
-	return cmp.Or(a.fireAt().Compare(b.fireAt()), cmp.Compare(a.Name, b.Name))
-}
-
-func (s sources) Len() int           { return len(s) }
-func (s sources) Less(i, j int) bool { return compareSources(s[i], s[j]) < 0 }
-func (s sources) Swap(i, j int)      { s[i], s[j] = s[j], s[i] }
-func (s *sources) Push(item any)     { *s = append(*s, item.(*source)) }
-func (s *sources) Pop() any          { *s = (*s)[:len(*s)-1]; return nil }

@@ -17,43 +17,11 @@ import (
 // limit names a cap, and the host, lock, work or schedule that has it.
 type limit struct{ kind, of string }
 
-// capacity is some slots, and when the taken ones come free, soonest first.
-type capacity struct {
-	limit
-	size  int
-	frees []time.Time
-}
-
 func (f *forecaster) capacity(l limit, size int) *capacity {
 	if f.capacities[l] == nil {
-		f.capacities[l] = &capacity{limit: l, size: size}
+		f.capacities[l] = newCapacity(l, size)
 	}
 	return f.capacities[l]
-}
-
-func dropEnded(ends []time.Time, now time.Time) []time.Time {
-	for len(ends) > 0 && !ends[0].After(now) {
-		ends = ends[1:]
-	}
-	return ends
-}
-
-// roomAt is when, from now on, that many slots are first free.
-func (c *capacity) roomAt(now time.Time, slots int) time.Time {
-	c.frees = dropEnded(c.frees, now)
-	if short := min(len(c.frees)+slots-c.size, len(c.frees)); short > 0 {
-		return c.frees[short-1]
-	}
-	return now
-}
-
-func (c *capacity) take(slots int, until time.Time) {
-	for range slots {
-		at, _ := slices.BinarySearchFunc(c.frees, until.Add(1), time.Time.Compare)
-		c.frees = slices.Insert(c.frees, at, until)
-	}
-	// Slots that were waited for have passed to this run.
-	c.frees = c.frees[max(0, len(c.frees)-c.size):]
 }
 
 // soonest returns the host that first has room. The hosts take turns.
@@ -158,8 +126,8 @@ func (f *forecaster) fire(s *source, at time.Time) events.Reason {
 		if c == host.capacity {
 			slots = host.workers
 		}
-		if held, found := slices.BinarySearchFunc(c.frees, ready, time.Time.Compare); found && ready.After(at) {
-			c.frees = slices.Delete(c.frees, held, min(held+slots, len(c.frees)))
+		if ready.After(at) {
+			c.release(slots, ready)
 		}
 		c.take(slots, end)
 	}
@@ -205,7 +173,9 @@ func (f *forecaster) refusal(s *source, at time.Time) events.Reason {
 	if f.hold != nil && policy != hostPolicy {
 		f.exceeds(limit{"firing_held", ""}, at, 0, func() string { return "Firing is held, and none of this happens until an admin releases it" })
 	}
-	s.ends = dropEnded(s.ends, at)
+	for len(s.ends) > 0 && !s.ends[0].After(at) {
+		s.ends = s.ends[1:]
+	}
 	switch {
 	case f.paused && policy != hostPolicy:
 		return events.SkipProjectPaused
