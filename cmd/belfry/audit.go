@@ -43,6 +43,7 @@ Keep the head that it prints somewhere else. With --head, a later check proves t
 				return err
 			}
 			defer export.Close()
+			tuneForReplay(q.ctx)
 			if auditor, err = audit.FromStream(export); err != nil {
 				return err
 			}

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"iter"
-	"runtime"
 	"time"
 
 	"github.com/belfry/belfry/engine/api/wire"
@@ -97,8 +96,6 @@ func (a *Auditor) takeTurn(ctx context.Context) (done func(), err error) {
 func (a *Auditor) decoded(ctx context.Context, from journal.Head) iter.Seq2[history.Commit, error] {
 	return func(yield func(history.Commit, error) bool) {
 		if a.server == nil {
-			// Little is live, so the collector would run all the time. Ballast that is never touched spaces it out.
-			defer runtime.KeepAlive(make([]byte, min(a.end.Events, 2<<20)*100))
 			history.Commits(ctx, a.journal, from)(yield)
 			return
 		}
