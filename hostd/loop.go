@@ -13,7 +13,7 @@ import (
 const (
 	// choreEvery also bounds how long a change of the wall clock, or the end of a suspend, goes unnoticed.
 	choreEvery = time.Second
-	// While more than floodCalls are in progress, or that many came in one order less than floodGap ago,
+	// While more than floodCalls are in progress, or a burst began less than floodGap ago,
 	// results wait up to floodHold: getting the calls out comes first.
 	floodCalls, floodGap, floodHold = 256, 20 * time.Millisecond, 500 * time.Millisecond
 	// A daemon that is stopping gives calls callGrace to finish, and the engine farewellGrace to take the last reports.
@@ -42,8 +42,13 @@ func (d *Daemon) runRounds() {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	var choresAt, wakeAt time.Time
-	for lastWall := d.awake; ; {
+	for lastWall, hold := d.awake, false; ; {
+		answered := d.runner.Answered()
+		if hold {
+			answered = nil
+		}
 		select {
+		case <-answered:
 		case <-d.inbox.Ready():
 		case <-timer.C:
 			wakeAt = time.Time{}
@@ -56,17 +61,24 @@ func (d *Daemon) runRounds() {
 			d.awake = wall
 		}
 		lastWall = wall
+		// A tick must know what is still running.
+		if tick := d.store.NextTick(); !tick.IsZero() && !tick.After(wall) {
+			d.runner.TakeAnswers()
+		}
 		// Ticks come before edits, so that an edit never swallows a tick that was already due.
 		d.fireDue(wall)
 		for _, happened := range d.inbox.Take() {
 			happened()
 		}
 		now := time.Now()
+		if hold = d.holdsResults(now); !hold {
+			d.runner.TakeAnswers()
+		}
 		chores := !now.Before(choresAt)
 		if chores {
 			choresAt = now.Add(choreEvery)
 		}
-		next := timing.Earliest(choresAt, d.finishRound(now, chores))
+		next := timing.Earliest(choresAt, d.finishRound(now, chores, hold))
 		if d.leaving != nil && d.mayLeave(now) {
 			return
 		} else if d.leaving != nil {
@@ -84,9 +96,8 @@ func (d *Daemon) runRounds() {
 func (d *Daemon) wallClock() time.Time { return d.options.Now().UTC() }
 
 // finishRound commits, acts and sends. It returns when it next has something to do.
-func (d *Daemon) finishRound(now time.Time, chores bool) time.Time {
+func (d *Daemon) finishRound(now time.Time, chores, hold bool) time.Time {
 	d.boundOutbox(now)
-	hold := d.holdsResults(now)
 	if !hold || chores || len(d.effects) > 0 || d.store.Urgent() {
 		// Results are synced lazily while the engine is there to take them.
 		d.commit(chores || !d.inTouch(now))
@@ -126,7 +137,7 @@ func (d *Daemon) commit(sync bool) {
 }
 
 func (d *Daemon) holdsResults(now time.Time) bool {
-	if d.runner.Calls() <= floodCalls && now.Sub(d.floodedAt) > floodGap {
+	if since := now.Sub(d.floodedAt); d.runner.Calls() <= floodCalls && (since < 0 || since > floodGap) {
 		d.holdingFrom = time.Time{}
 		return false
 	}

@@ -29,7 +29,7 @@ func (d *Daemon) obey(order *events.HostOrder) {
 		return
 	}
 	d.store.Learn(ledger.Server{Ahead: d.clock.Ahead, Home: cmp.Or(order.Home, d.store.Server().Home)})
-	if len(order.Dispatches) > floodCalls && !order.Dispatches[0].Work.DueAt.After(order.Now) {
+	if len(order.Dispatches) > floodCalls {
 		d.floodedAt = now
 	}
 	for i := range order.Dispatches {
@@ -90,6 +90,7 @@ func (d *Daemon) admit(dispatch *events.Dispatch, engineNow, now time.Time) {
 		if due := dispatch.Work.DueAt; due.After(engineNow) {
 			wait := min(d.clock.Until(due, d.options.Now()), events.MaxLead)
 			job.NotBefore = time.Now().Add(wait)
+			d.floodedAt = job.NotBefore
 		}
 		if dispatch.Launch != nil {
 			job.Extra = d.launcherVariables(dispatch.Launch)

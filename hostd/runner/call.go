@@ -14,6 +14,26 @@ import (
 // natsTimeout applies where nothing sets one: NATS never says that a responder has died.
 const natsTimeout = 10 * time.Minute
 
+// answer is a call that is over, and not yet on record.
+type answer struct {
+	member   *member
+	result   call.Result
+	finished time.Time
+}
+
+// Answered yields when TakeAnswers may have something to do.
+func (r *Runner) Answered() <-chan struct{} { return r.answers.Ready() }
+
+// TakeAnswers records the calls that are over.
+func (r *Runner) TakeAnswers() {
+	for _, a := range r.answers.Take() {
+		if a.member.deadline != nil {
+			a.member.deadline.Stop()
+		}
+		r.endCall(a.member, a.result, a.finished)
+	}
+}
+
 func (r *Runner) startCall(m *member, task *catalogue.Task) {
 	w := m.run
 	body, err := events.Marshal(&w.job.Work)
@@ -21,28 +41,22 @@ func (r *Runner) startCall(m *member, task *catalogue.Task) {
 		r.endMember(m, endedBy(err))
 		return
 	}
-	var timer *time.Timer
 	m.call = &call.Call{Key: m.idempotencyKey(), Body: body, Done: func(result call.Result) {
-		finished := time.Now().UTC()
-		r.daemon.Post(func() {
-			if r.calls--; timer != nil {
-				timer.Stop()
-			}
-			r.endCall(m, result, finished)
-		})
+		r.calls.Add(-1)
+		r.answers.Put(answer{m, result, time.Now().UTC()})
 	}}
 	timeout := w.timeout(task)
 	if timeout == 0 && task.NATS != nil {
 		timeout = natsTimeout
 	}
 	if timeout > 0 {
-		timer = time.AfterFunc(timeout, func() { m.call.Abort(errTimeout) })
+		m.deadline = time.AfterFunc(timeout, func() { m.call.Abort(errTimeout) })
 	}
 	if !w.job.NotBefore.IsZero() {
 		task.Target.Expect()
 	}
 	r.onTime(w, func() {
-		r.calls++
+		r.calls.Add(1)
 		task.Target.Start(m.call)
 	})
 }

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/belfry/belfry/events"
@@ -18,6 +19,7 @@ import (
 	"github.com/belfry/belfry/hostd/catalogue"
 	"github.com/belfry/belfry/hostd/config"
 	"github.com/belfry/belfry/hostd/ledger"
+	"github.com/belfry/belfry/hostd/mailbox"
 	"github.com/belfry/belfry/hostd/probe"
 	"github.com/belfry/belfry/hostd/process"
 	"github.com/belfry/belfry/hostd/repo"
@@ -64,7 +66,8 @@ type Runner struct {
 
 	runs      map[events.DispatchID]*run
 	processes map[string]*member // by mark
-	calls     int
+	calls     atomic.Int64
+	answers   *mailbox.Box[answer]
 	early     []early
 	preparing sync.WaitGroup
 }
@@ -87,7 +90,9 @@ type member struct {
 	run   *run
 	index int
 	call  *call.Call
-	board *board
+	// deadline aborts the call.
+	deadline *time.Timer
+	board    *board
 	// cancel gives up the preparation of its process.
 	cancel context.CancelFunc
 	// launched says that the keeper has it.
@@ -109,7 +114,7 @@ var (
 func New(dir string, daemon Daemon, state *ledger.State, link *uplink.Link, masker secret.Masker, trace *slog.Logger) (*Runner, error) {
 	r := &Runner{
 		daemon: daemon, trace: trace, ledger: state, link: link, scratchDir: filepath.Join(dir, "work"),
-		runs: map[events.DispatchID]*run{}, processes: map[string]*member{},
+		runs: map[events.DispatchID]*run{}, processes: map[string]*member{}, answers: mailbox.New[answer](),
 	}
 	keeperDir := filepath.Join(dir, "keeper")
 	if err := errors.Join(os.MkdirAll(r.scratchDir, 0o700), os.MkdirAll(keeperDir, 0o700)); err != nil {
@@ -264,7 +269,7 @@ func (r *Runner) Running() []events.DispatchID {
 }
 
 // Calls counts the calls in progress.
-func (r *Runner) Calls() int { return r.calls }
+func (r *Runner) Calls() int { return int(r.calls.Load()) }
 
 // Cancel ends a run's calls and process trees.
 func (r *Runner) Cancel(id events.DispatchID) {
