@@ -181,7 +181,7 @@ func userOf(p *projections.Project, target events.Target) string {
 	}
 	for endpoint := range p.EndpointsAfter("") {
 		if endpoint.Spec.Target == target {
-			return "endpoint " + endpoint.Spec.Route.String()
+			return "endpoint " + endpoint.Spec.String()
 		}
 	}
 	for s := range p.Schedules("") {

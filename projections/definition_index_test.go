@@ -41,7 +41,7 @@ func TestDefinitionsAreListedAlikeAfterALoad(t *testing.T) {
 			got = append(got, string(workflow.Name))
 		}
 		for endpoint := range p.EndpointsAfter("") {
-			got = append(got, endpoint.Spec.Route.String())
+			got = append(got, endpoint.Spec.String())
 		}
 		if !slices.Equal(got, []string{"s/a", "s/c edited", "w/b", "GET /a", "POST /a", "GET /a/b"}) {
 			t.Errorf("got %q", got)
