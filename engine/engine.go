@@ -27,7 +27,9 @@ type Config struct {
 // Batch is what one round decided.
 type Batch struct {
 	// At is the time of its commit.
-	At     time.Time
+	At time.Time
+	// Timed says that the round acted on timers.
+	Timed  bool
 	Events []events.Event
 	Orders []Order
 	Posts  []Post
@@ -101,6 +103,7 @@ func (e *Engine) End() (Batch, error) {
 		}
 		timed := e.state.NextTimed()
 		decided := len(e.batch.Events)
+		e.batch.Timed = true
 		e.wake(timed)
 		e.settle()
 		if len(e.batch.Events) == decided {

@@ -59,15 +59,16 @@ const linePrefix = `{"type":"`
 
 // AppendLine appends e as one JSON object, type first, with no line break.
 func AppendLine(dst []byte, e Event) ([]byte, error) {
-	fields, err := Marshal(e)
+	typed := append(append(append(dst, linePrefix...), TypeOf(e)...), '"')
+	line, err := Append(typed, e)
 	if err != nil {
 		return dst, fmt.Errorf("encode %s: %w", TypeOf(e), err)
 	}
-	dst = append(append(append(dst, linePrefix...), TypeOf(e)...), '"')
-	if len(fields) > len("{}") {
-		dst = append(dst, ',')
+	if len(line) == len(typed)+len("{}") {
+		return append(line[:len(typed)], '}'), nil
 	}
-	return append(dst, fields[1:]...), nil
+	line[len(typed)] = ','
+	return line, nil
 }
 
 // LineType reads the type of an encoded event without decoding the rest.
@@ -104,8 +105,15 @@ func Decode(line []byte) (Event, error) {
 
 // Marshal encodes what Belfry stores or sends to itself. It leaves <, > and &
 // alone, so that scripts stay readable and keep their size.
-func Marshal[T any](v T) ([]byte, error) {
-	return json.MarshalWithOption(v, json.DisableHTMLEscape())
+func Marshal[T any](v T) ([]byte, error) { return Append(nil, v) }
+
+// Append is Marshal onto the end of dst.
+func Append[T any](dst []byte, v T) ([]byte, error) {
+	text := bytes.NewBuffer(dst)
+	if err := json.NewEncoder(text).EncodeWithOption(v, json.DisableHTMLEscape()); err != nil {
+		return dst, err
+	}
+	return bytes.TrimSuffix(text.Bytes(), []byte("\n")), nil
 }
 
 // Unmarshal reads what Marshal wrote. It ignores unknown fields, so it is not for users' input.

@@ -29,12 +29,13 @@ type record struct {
 type Snapshot struct {
 	Position Position
 
-	state   *State
-	next    func() (struct{}, bool)
-	stop    func()
-	pending []byte
-	scripts map[events.Digest]bool
-	err     error
+	state *State
+	next  func() (struct{}, bool)
+	stop  func()
+	// pending is the next part, and given the last, whose room is used again.
+	pending, given []byte
+	scripts        map[events.Digest]bool
+	err            error
 }
 
 // StartSnapshot must come between commits, and not while another snapshot is open.
@@ -77,14 +78,14 @@ func (snap *Snapshot) walk(yield func(struct{}) bool) {
 	snap.write(record{End: true})
 }
 
-// Next returns the next part of the snapshot, and closes it after the last.
+// Next returns the next part of the snapshot, which is good until the next call, and closes it after the last.
 func (snap *Snapshot) Next() (part []byte, more bool, err error) {
 	_, more = snap.next()
-	part, snap.pending = snap.pending, nil
+	snap.given, snap.pending = snap.pending, snap.given[:0]
 	if more = more && snap.err == nil; !more {
 		snap.Close()
 	}
-	return part, more, snap.err
+	return snap.given, more, snap.err
 }
 
 // Close abandons the snapshot. It is harmless after the last part.
@@ -96,8 +97,8 @@ func (snap *Snapshot) Close() {
 }
 
 func (snap *Snapshot) write(r record) {
-	line, err := events.Marshal(&r)
-	snap.pending, snap.err = append(append(snap.pending, line...), '\n'), errors.Join(snap.err, err)
+	text, err := events.Append(snap.pending, &r)
+	snap.pending, snap.err = append(text, '\n'), errors.Join(snap.err, err)
 }
 
 func (snap *Snapshot) keepSchedule(schedule *Schedule) {

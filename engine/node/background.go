@@ -163,18 +163,32 @@ func (n *Node) openFeed(ctx context.Context) (*journal.Feed, error) {
 	return n.journal.OpenFeed(ctx, "belfry.events.>", FeedSubject)
 }
 
+// mostUnfed bounds the commits kept at hand for the feed, which reads the rest from the journal.
+const mostUnfed = 256
+
+// keepForFeed is for the loop, the only sender.
+func (t *term) keepForFeed(commit journal.Commit) {
+	if commit.First == commit.Seq && len(t.unfed) < mostUnfed {
+		t.unfed <- commit
+	}
+}
+
 // publishFeed runs on the leader until ctx ends.
-func (n *Node) publishFeed(ctx context.Context) {
+func (n *Node) publishFeed(ctx context.Context, unfed <-chan journal.Commit) {
 	var feed *journal.Feed
 	var err error
 	for failures := 0; ctx.Err() == nil; {
 		n.rush.giveWay(ctx, gather, nil)
 		last, changed := n.Changed()
+		var atHand []journal.Commit
+		for range len(unfed) {
+			atHand = append(atHand, <-unfed)
+		}
 		if feed == nil {
 			feed, err = n.openFeed(ctx)
 		}
 		if err == nil {
-			err = feed.Advance(ctx, last, func() { n.rush.giveWay(ctx, 0, nil) })
+			err = feed.Advance(ctx, last, func() { n.rush.giveWay(ctx, 0, nil) }, atHand...)
 		}
 		if err != nil {
 			// The first failures are usually the last leader still feeding, or an election.

@@ -96,6 +96,7 @@ func (t *term) queue(m hostMessage) {
 
 // sendOrders encodes one round's orders while the loop decides the next.
 func (t *term) sendOrders() {
+	var encoded []byte
 	for orders := range t.orders {
 		for i := range orders {
 			order := &orders[i]
@@ -104,8 +105,8 @@ func (t *term) sendOrders() {
 					launch.Token = t.PinToken(t.launchToken(launch.ID))
 				}
 			}
-			encoded, err := events.Marshal(&order.HostOrder)
-			if err == nil {
+			var err error
+			if encoded, err = events.Append(encoded[:0], &order.HostOrder); err == nil {
 				err = t.config.Conn.Publish(order.Host.OrderSubject(), encoded)
 			}
 			if err != nil && !errors.Is(err, nats.ErrReconnectBufExceeded) {

@@ -17,6 +17,10 @@ import (
 // maxBatchInputs bounds the commands, and the hosts' reports, that one round takes.
 const maxBatchInputs = 2048
 
+// pace is the least time between rounds while timers come thicker than that. Each round costs an fsync here and one
+// on a host, so a steady stream of fires is more punctual in fewer of them. Commands and backlogs do not wait for it.
+const pace = 5 * time.Millisecond
+
 // term is one stretch of this node's leadership.
 type term struct {
 	*Node
@@ -24,6 +28,9 @@ type term struct {
 	leaps  leapWatch
 	heard  chan hostMessage
 	orders chan []engine.Order
+	unfed  chan journal.Commit
+	// firedAt is the time of the last round, if it acted on timers.
+	firedAt time.Time
 
 	// lasting ends with the term, and helpers are what runs until then.
 	lasting context.Context
@@ -40,6 +47,7 @@ type term struct {
 // newTerm starts listening to hosts, so that none is missed between a claim and the first round.
 func (n *Node) newTerm(ctx context.Context) (*term, error) {
 	t := &term{Node: n, leaps: leapWatch{clock: n.config.Clock}, opening: true, heard: make(chan hostMessage, maxWaitingMessages), orders: make(chan []engine.Order, 16)}
+	t.unfed = make(chan journal.Commit, mostUnfed)
 	t.lasting, t.finish = context.WithCancel(ctx)
 	if err := t.listenToHosts(); err != nil {
 		t.close()
@@ -63,7 +71,7 @@ func (t *term) lead(ctx context.Context) error {
 	defer t.close()
 	defer t.setMine(false)
 	t.engine = engine.New(t.state, t.config.Engine)
-	t.helpers.Go(func() { t.publishFeed(t.lasting) })
+	t.helpers.Go(func() { t.publishFeed(t.lasting, t.unfed) })
 	t.helpers.Go(t.reassureMonitor)
 	if !t.config.Sole {
 		t.log.Info("this server leads", "name", t.config.Name)
@@ -100,9 +108,11 @@ func (t *term) await(ctx context.Context, timer *time.Timer) error {
 		return err
 	}
 	wake, ahead := t.engine.LookAhead(t.Now())
-	requests, leaving, wait := t.requests, t.leaving, longestSleep
-	if ahead {
+	requests, heard, leaving, wait := t.requests, t.heard, t.leaving, longestSleep
+	if paced := t.firedAt.Add(pace); ahead {
 		requests, leaving = nil, nil
+	} else if wake.After(t.firedAt) && wake.Before(paced) {
+		wake, heard = paced, nil
 	}
 	if !wake.IsZero() {
 		wait = min(wait, wake.Sub(t.Now()))
@@ -116,7 +126,7 @@ func (t *term) await(ctx context.Context, timer *time.Timer) error {
 	select {
 	case r := <-requests:
 		t.commands = append(t.commands, r)
-	case m := <-t.heard:
+	case m := <-heard:
 		t.messages = append(t.messages, m)
 	case <-timer.C:
 		if precise {
@@ -214,6 +224,9 @@ func (t *term) decideAndCommit(ctx context.Context) (engine.Batch, error) {
 	if err != nil {
 		return batch, faultError{err}
 	}
+	if t.firedAt = (time.Time{}); batch.Timed {
+		t.firedAt = now
+	}
 	if len(batch.Events) == 0 {
 		return batch, nil
 	}
@@ -222,6 +235,7 @@ func (t *term) decideAndCommit(ctx context.Context) (engine.Batch, error) {
 	if err != nil {
 		return batch, err
 	}
+	t.keepForFeed(commit)
 	t.state.Committed(commit.Seq, commit.Hash.String(), commit.At)
 	t.announce(Committed{Commit: history.Commit{Commit: commit, Events: batch.Events}, Finished: t.state.TakeFinished(), Took: time.Since(began)})
 	return batch, nil

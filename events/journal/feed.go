@@ -63,7 +63,10 @@ func (f *Feed) Position() Head {
 
 // Advance publishes the events up to commit last. Between windows it calls yield, which
 // may block while more urgent work runs. After an error it may be called again.
-func (f *Feed) Advance(ctx context.Context, last uint64, yield func()) (err error) {
+//
+// Commits that are at hand, in order, are not read again: NATS would have to unpack each block that
+// it has just compressed, and appends to the journal wait while it does.
+func (f *Feed) Advance(ctx context.Context, last uint64, yield func(), atHand ...Commit) (err error) {
 	defer func() {
 		if err != nil {
 			f.chain, f.unacked = nil, 0
@@ -74,15 +77,34 @@ func (f *Feed) Advance(ctx context.Context, last uint64, yield func()) (err erro
 			return err
 		}
 	}
-	for commit, err := range f.chain.Commits(f.journal.Between(ctx, f.chain.Head().Seq, last)) {
-		if err != nil {
+	for _, commit := range atHand {
+		if commit.Seq <= f.chain.Head().Seq {
+			continue
+		}
+		if err := f.publishStored(ctx, commit.First-1, yield); err != nil {
 			return err
 		}
 		if err := f.publish(ctx, commit, yield); err != nil {
 			return err
 		}
+		f.chain = NewChain(commit.Head)
+	}
+	if err := f.publishStored(ctx, last, yield); err != nil {
+		return err
 	}
 	return f.settle(ctx)
+}
+
+func (f *Feed) publishStored(ctx context.Context, last uint64, yield func()) error {
+	for commit, err := range f.chain.Commits(f.journal.Between(ctx, f.chain.Head().Seq, last)) {
+		if err == nil {
+			err = f.publish(ctx, commit, yield)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (f *Feed) findPlace(ctx context.Context) error {

@@ -180,6 +180,16 @@ func TestTheFeedHasEachEventOnceThroughRestartsAndRivals(t *testing.T) {
 	assertFeed(ctx, t, f, last.Events+1, next.Events)
 }
 
+func TestTheFeedReadsWhatIsMissingBetweenTheCommitsAtHand(t *testing.T) {
+	ctx, conn := connect(t)
+	j := must(Open(ctx, conn, 1))
+	commits := appendAll(ctx, j, Head{}, 5, 2, 3, 600, 1, 4, 2)
+	f := openFeed(ctx, j)
+	check(f.Advance(ctx, commits[0].Seq, func() {}))
+	check(f.Advance(ctx, commits[5].Seq, func() {}, commits[0], commits[2], commits[4]))
+	assertFeed(ctx, t, f, 1, commits[5].Events)
+}
+
 func TestABackupRestoresJournalBaseAndOutput(t *testing.T) {
 	ctx, conn := connect(t)
 	j := must(Open(ctx, conn, 1))

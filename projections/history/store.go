@@ -141,9 +141,10 @@ func loadByID[T any](db pebble.Reader, id key, table byte) (record *T, err error
 
 // writes is a batch that remembers its first error.
 type writes struct {
-	db    *pebble.DB
-	batch *pebble.Batch
-	err   error
+	db     *pebble.DB
+	batch  *pebble.Batch
+	record []byte // reused, as the batch copies it
+	err    error
 }
 
 func (w *writes) note(err error) {
@@ -159,9 +160,10 @@ func (w *writes) delete(k key) { w.note(w.batch.Delete(k, nil)) }
 func (w *writes) deleteRange(from, to key) { w.note(w.batch.DeleteRange(from, to, nil)) }
 
 func setRecord[T any](w *writes, k key, record *T) {
-	value, err := events.Marshal(record)
+	var err error
+	w.record, err = events.Append(w.record[:0], record)
 	w.note(err)
-	w.set(k, value)
+	w.set(k, w.record)
 }
 
 // write stores all that fill writes, or none of it.
