@@ -10,25 +10,31 @@ import (
 
 func (s *State) indexSchedule(schedule *Schedule, present bool) {
 	s.timers.set(schedule.Order, schedule, present)
-	if schedule.Watch == nil || len(schedule.CurrentAlerts()) == 0 {
+	schedule.indexTrouble(present)
+}
+
+func (s *Schedule) indexTrouble(present bool) {
+	if s.Watch == nil || len(s.CurrentAlerts()) == 0 {
 		return
 	}
 	if present {
-		schedule.project.troubled.Set(schedule.Name, schedule)
+		s.project.troubled.Set(s.Name, s)
 	} else {
-		schedule.project.troubled.Delete(schedule.Name)
+		s.project.troubled.Delete(s.Name)
 	}
 }
 
 // changeSchedule is the only way in which a schedule changes.
 func (s *State) changeSchedule(schedule *Schedule, change func(*Schedule)) {
 	s.capture.keepSchedule(schedule)
-	s.indexSchedule(schedule, false)
+	woke := schedule.WakeAt()
+	schedule.indexTrouble(false)
 	change(schedule)
 	if w := schedule.Watch; w != nil && len(w.Retries)+len(w.Alerts)+w.Failures+w.RunsToday == 0 && w.ExpectedSince.IsZero() && !w.Blocked {
 		schedule.Watch = nil
 	}
-	s.indexSchedule(schedule, true)
+	s.timers.move(schedule.Order, schedule, woke)
+	schedule.indexTrouble(true)
 }
 
 func (s *State) adoptSchedule(p *Project, schedule *Schedule) {

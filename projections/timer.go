@@ -28,7 +28,18 @@ func newTimers() timers {
 
 // set must see the same WakeAt when it removes a timer as when it added it.
 func (t timers) set(order Order, owner Timed, present bool) {
-	at := owner.WakeAt()
+	t.setAt(owner.WakeAt(), order, owner, present)
+}
+
+// move follows a change to an owner that used to wake at was.
+func (t timers) move(order Order, owner Timed, was time.Time) {
+	if at := owner.WakeAt(); !at.Equal(was) {
+		t.setAt(was, order, owner, false)
+		t.setAt(at, order, owner, true)
+	}
+}
+
+func (t timers) setAt(at time.Time, order Order, owner Timed, present bool) {
 	if at.IsZero() {
 		return
 	}

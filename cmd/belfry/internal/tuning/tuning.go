@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"sync/atomic"
 	"time"
 )
 
@@ -54,6 +55,7 @@ func paceCollector(ctx context.Context, headroom Headroom) {
 		case <-ticks:
 		}
 		now := allocated()
+		steadily.Store((now - before) / uint64(quietFor/restFor))
 		// A release costs a whole collection, so it waits until there is as much to gain.
 		if now-before < quietBytes && now-releasedAt > max(quietBytes/4, read("/gc/heap/live:bytes")/4) {
 			debug.FreeOSMemory()
@@ -63,14 +65,22 @@ func paceCollector(ctx context.Context, headroom Headroom) {
 	}
 }
 
-// A heap doubles between collections up to mostDoubled. A larger one, which is mostly schedules, grows by half.
-const mostDoubled = 256 << 20
+// Fires are late while the collector runs, so a steady load gets restFor between collections, if the heap
+// then stays under roomyHeap. Any heap may grow by half: a large one is mostly schedules, and doubling it buys little.
+const (
+	restFor   = 3 * time.Second
+	roomyHeap = 768 << 20
+)
+
+// steadily is how much was allocated in each restFor of late.
+var steadily atomic.Uint64
 
 // leave runs again after each collection.
 func leave(headroom Headroom) {
 	// The runtime scales its least heap, 4 MiB, by the same percentage.
 	base := max(read("/gc/heap/live:bytes")+read("/gc/scan/globals:bytes")+read("/gc/scan/stack:bytes"), 4<<20)
-	debug.SetGCPercent(int(100 * max(uint64(headroom), min(base, mostDoubled), base/2) / base))
+	forLoad := min(steadily.Load(), roomyHeap-min(base, roomyHeap))
+	debug.SetGCPercent(int(100 * max(uint64(headroom), forLoad, base/2) / base))
 	runtime.AddCleanup(new(*byte), leave, headroom)
 }
 
