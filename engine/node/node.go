@@ -30,9 +30,11 @@ type Config struct {
 	Name    events.NodeName
 	Version string
 	// Dir holds the node's views. The caller holds its lock.
-	Dir      string
-	Conn     *nats.Conn
-	Replicas int
+	Dir string
+	// HeadStart, if set, was taken in Dir.
+	HeadStart *HeadStart
+	Conn      *nats.Conn
+	Replicas  int
 	// Sole promises that no other node can reach the journal, which spares heartbeats and checks for stale reads.
 	Sole bool
 	// ExternalNATS says that Conn leads to a NATS that Belfry did not set up.
@@ -81,13 +83,14 @@ const requestPatience = 15 * time.Second
 
 // Node is one engine. Its methods are safe for concurrent use.
 type Node struct {
-	config  Config
-	started time.Time
-	log     *slog.Logger
-	journal *journal.Journal
-	output  *journal.Output
-	history *history.History
-	shelf   journal.Shelf
+	config    Config
+	started   time.Time
+	log       *slog.Logger
+	journal   *journal.Journal
+	output    *journal.Output
+	history   *history.History
+	shelf     journal.Shelf
+	headStart *HeadStart // until the first load
 
 	// lock guards the four below. The loop holds all of it from a decision until
 	// its commit is acknowledged, so that a reader never sees an uncommitted event.
@@ -142,11 +145,12 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 	config.Clock = cmp.Or[Clock](config.Clock, systemClock{})
 	config.Generation = cmp.Or(config.Generation, Generation)
 	n := &Node{
-		config: config, started: config.Clock.Now(), log: config.Log, shelf: journal.Shelf(filepath.Join(config.Dir, SnapshotDir)),
+		config: config, started: config.Clock.Now(), log: config.Log, shelf: shelfIn(config.Dir),
 		lock:     semaphore.NewWeighted(wholeLock),
 		requests: make(chan *request, maxBatchInputs), beat: newNudge(), reconsider: newNudge(),
 		leaving: make(chan struct{}), left: make(chan struct{}),
 	}
+	n.headStart, n.config.HeadStart = config.HeadStart, nil
 	n.keys.tokens, n.keys.ids = map[events.TokenHash]projections.Token{}, map[events.TokenID]bool{}
 	n.leader.Store(&leadership{})
 	n.archive.added, n.archive.wanted = newNudge(), newNudge()

@@ -3,12 +3,9 @@ package node
 import (
 	"context"
 	"errors"
-	"fmt"
-	"os"
 	"time"
 
 	"github.com/belfry/belfry/events/journal"
-	"github.com/belfry/belfry/projections"
 	"github.com/belfry/belfry/projections/history"
 )
 
@@ -37,48 +34,6 @@ func (n *Node) load(ctx context.Context) (err error) {
 	n.noteLeader()
 	n.applied.raise(n.chain.Head().Seq)
 	return nil
-}
-
-// startingPoint is the newest sound snapshot, else the journal's base.
-func (n *Node) startingPoint(ctx context.Context) (*projections.State, journal.Head, error) {
-	for _, path := range n.shelf.Paths() {
-		state, head, err := n.loadShelved(ctx, path)
-		if err == nil {
-			return state, head, nil
-		}
-		if _, damaged := errors.AsType[*journal.DamageError](err); damaged || ctx.Err() != nil {
-			return nil, head, err
-		}
-		if _, newer := errors.AsType[*journal.NewerFormatError](err); newer {
-			return nil, head, fmt.Errorf("%s: %w", path, err)
-		}
-		n.log.Warn("discarding a snapshot; its state is rebuilt from the journal", "file", path, "why", err)
-		if err := os.Remove(path); err != nil {
-			return nil, head, err
-		}
-	}
-	return history.Start(ctx, n.journal)
-}
-
-func (n *Node) loadShelved(ctx context.Context, path string) (*projections.State, journal.Head, error) {
-	snapshot, err := journal.OpenSnapshotFile(path)
-	if err != nil {
-		return nil, journal.Head{}, err
-	}
-	defer snapshot.Close()
-	if err := n.journal.Holds(ctx, snapshot.Head); err != nil {
-		return nil, snapshot.Head, err
-	}
-	state, err := loadSnapshot(snapshot)
-	return state, snapshot.Head, err
-}
-
-func loadSnapshot(snapshot *journal.Snapshot) (*projections.State, error) {
-	state, err := projections.Load(snapshot)
-	if err == nil && (state.Position.Seq != snapshot.Head.Seq || state.Position.Hash != snapshot.Head.Hash.String()) {
-		err = fmt.Errorf("its header names commit %d, and its contents commit %d", snapshot.Head.Seq, state.Position.Seq)
-	}
-	return state, err
 }
 
 // fold applies a commit that the engine did not: another node's, or this node's claim. It needs the whole lock.

@@ -13,6 +13,9 @@ import (
 // snapshotEvery is the fewest events between snapshots. Replaying that many takes about a second.
 const snapshotEvery = 250_000
 
+// leastRest keeps a heavy load from being snapshotted all the time. Each snapshot also flushes the history.
+const leastRest = 15 * time.Second
+
 // keepSnapshots saves one whenever the events since the last would take a good part of a restart to replay.
 func (n *Node) keepSnapshots(ctx context.Context) error {
 	for {
@@ -24,7 +27,7 @@ func (n *Node) keepSnapshots(ctx context.Context) error {
 				n.log.Warn("cannot save a snapshot, so the next start will take longer", "error", err)
 				rest = time.Minute
 			}
-			rest = max(rest, 10*time.Since(began))
+			rest = max(rest, leastRest, 2*time.Since(began))
 		}
 		select {
 		case <-changed:

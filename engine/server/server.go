@@ -48,13 +48,14 @@ type Server struct {
 	Addresses
 	Node *node.Node
 
-	config   Config
-	dir      dataDir
-	creds    credentials
-	admins   adminTokens
-	embedded *broker.Embedded // nil on an external NATS
-	conn     *nats.Conn
-	web      web
+	config    Config
+	dir       dataDir
+	creds     credentials
+	admins    adminTokens
+	embedded  *broker.Embedded // nil on an external NATS
+	conn      *nats.Conn
+	web       web
+	headStart *node.HeadStart // until the node has it
 	// started is closed once Node is set.
 	started chan struct{}
 	// undo takes the server apart, last step first.
@@ -72,7 +73,7 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 		}
 		return err
 	})
-	for _, step := range []func(context.Context) error{s.openDataDir, s.listen, s.connect, s.prepareJournal, s.startNode, s.serve} {
+	for _, step := range []func(context.Context) error{s.openDataDir, s.listen, s.takeHeadStart, s.connect, s.prepareJournal, s.startNode, s.serve} {
 		if err := step(ctx); err != nil {
 			return nil, errors.Join(err, s.Stop())
 		}
@@ -159,10 +160,17 @@ func (s *Server) AdminToken() (string, error) {
 	return s.dir.read(adminTokenFile)
 }
 
+// takeHeadStart has the snapshot read while NATS checks its store, which after a crash is all of it.
+func (s *Server) takeHeadStart(context.Context) error {
+	s.headStart = node.TakeHeadStart(s.Data)
+	return nil
+}
+
 func (s *Server) startNode(ctx context.Context) (err error) {
+	defer func() { s.headStart = nil }()
 	c := &s.config
 	s.Node, err = node.Start(ctx, node.Config{
-		Name: c.Name, Version: c.Version, Dir: s.Data, Conn: s.conn, Replicas: s.replicas(), Sole: c.mode() == standalone,
+		Name: c.Name, Version: c.Version, Dir: s.Data, HeadStart: s.headStart, Conn: s.conn, Replicas: s.replicas(), Sole: c.mode() == standalone,
 		ExternalNATS: c.mode() == external, HostAddresses: s.hostAddresses(),
 		Engine: engine.Config{DefaultZone: cmp.Or(c.env(DefaultZoneVariable), "UTC")}, Secret: s.creds.secret, Pin: s.Pin,
 		Retain: c.Retain, Quota: c.Quota, Getenv: c.Getenv, Log: c.Log, Clock: c.Clock, Generation: c.Generation,
