@@ -92,6 +92,9 @@ func (r *route) withoutReadOnly(body []byte) (settable []byte, echoed bool) {
 
 // checkBlanks refuses values that decode as if they had been left out, and that are more likely a mistake.
 func checkBlanks(body []byte) error {
+	if !bytes.Contains(body, []byte("null")) && !bytes.Contains(body, []byte(`""`)) {
+		return nil
+	}
 	type zoned struct {
 		Timezone jsontext.Value `json:"timezone"`
 	}
