@@ -80,9 +80,9 @@ func TestHostFireBecomesOneRun(t *testing.T) {
 	equal(t, s.LastOutcome, events.OutcomeWorkerFailed)
 	w.needs(projections.NeedHostSchedule)
 
-	// A wiped host gets the definition back, with the last tick.
+	// A wiped host gets the definition back, with the last tick and run.
 	ash.leaves().ledger = "second"
-	equal(t, ash.boots().last.Schedules, []events.SyncedSchedule{{Spec: s.Spec, LastTick: tick.Add(time.Hour)}})
+	equal(t, ash.boots().last.Schedules, []events.SyncedSchedule{{Spec: s.Spec, LastTick: tick.Add(time.Hour), LastRunAt: s.LastRunAt, LastOutcome: events.OutcomeWorkerFailed}})
 }
 
 func TestRunNowIsRepeatedUntilTheHostFires(t *testing.T) {

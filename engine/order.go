@@ -69,7 +69,7 @@ func (e *Engine) sendStop(h *projections.Host, id events.DispatchID) {
 
 func (e *Engine) sendSchedule(h *projections.Host, s *projections.HostSchedule) {
 	order := e.orderTo(h, 2*smallBytes+escapedBytes*(len(s.Spec.Dir)+len(s.Spec.Cron)))
-	order.Schedules = append(order.Schedules, events.SyncedSchedule{Spec: s.Spec, LastTick: s.LastTick})
+	order.Schedules = append(order.Schedules, events.SyncedSchedule{Spec: s.Spec, LastTick: s.LastTick, LastRunAt: s.LastRunAt, LastOutcome: s.LastOutcome})
 }
 
 func (e *Engine) sendRunNow(h *projections.Host, request events.RunNow) {

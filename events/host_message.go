@@ -181,6 +181,9 @@ type SyncedSchedule struct {
 	Spec HostScheduleSpec `json:"spec"`
 	// LastTick keeps a wiped host from firing a tick again.
 	LastTick time.Time `json:"last_tick,omitzero"`
+	// LastRunAt and LastOutcome give a wiped host its run record back.
+	LastRunAt   time.Time `json:"last_run_at,omitzero"`
+	LastOutcome Outcome   `json:"last_outcome,omitempty"`
 }
 
 // Recall asks, after a restore, for a Recalled report of each engine dispatch that

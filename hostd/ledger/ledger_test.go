@@ -144,6 +144,19 @@ func TestAWipedHostFiresNoTickAgain(t *testing.T) {
 	expect(t, h.State, "12:03 started")
 }
 
+func TestAWipedHostGetsItsLastRunBack(t *testing.T) {
+	for told, want := range map[events.Outcome]events.Outcome{events.OutcomeWorked: events.OutcomeWorked, events.OutcomeStarted: events.OutcomeError} {
+		h := hostWith(time.UTC, "* * * * *")
+		synced := events.SyncedSchedule{Spec: h.spec, LastRunAt: noon, LastOutcome: told}
+		if h.Merge(synced, noon); !h.Schedule("s").LastRunAt.Equal(noon) || h.Schedule("s").LastOutcome != want {
+			t.Errorf("told %s, the host holds %+v", told, h.Schedule("s"))
+		}
+		if h.at(1, oneWorker).Merge(synced, noon); h.Schedule("s").LastOutcome != events.OutcomeStarted {
+			t.Errorf("the server's older record replaced the host's: %+v", h.Schedule("s"))
+		}
+	}
+}
+
 func TestResumingFiresNothingForThePast(t *testing.T) {
 	h := hostWith(time.UTC, "* * * * *")
 	paused := h.spec

@@ -54,6 +54,12 @@ func (s *State) Unsent(schedule *Schedule) bool { return schedule.Edit > s.ackno
 func (s *State) Merge(synced events.SyncedSchedule, now time.Time) {
 	held := s.copyOf(synced.Spec.ID)
 	held.LastTick = timing.Later(held.LastTick, synced.LastTick)
+	if held.LastRunAt.IsZero() {
+		held.LastRunAt, held.LastOutcome = synced.LastRunAt, synced.LastOutcome
+		if held.LastOutcome == events.OutcomeStarted { // The work went with the ledger that knew of it.
+			held.LastOutcome = events.OutcomeError
+		}
+	}
 	newCron := false
 	if held.Spec.ID == "" || synced.Spec.Supersedes(held.Spec) {
 		newCron = held.Spec.ID == "" || held.Spec.Cron != synced.Spec.Cron
