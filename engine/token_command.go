@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/projections"
@@ -11,6 +12,7 @@ import (
 func init() {
 	register(CreateToken{})
 	register(RevokeToken{})
+	register(SignOut{})
 }
 
 // CreateToken records the hash of a token that the caller made. With no project it is a server admin's.
@@ -66,4 +68,18 @@ func (e *Engine) revoke(matches func(*projections.Token) bool) int {
 		e.emit(&events.TokenRevoked{About: events.About{Project: t.Project, Host: t.Host, By: e.by}, ID: t.ID, Name: t.Name})
 	}
 	return len(tokens)
+}
+
+// SignOut ends a console session that would last until the given time. Project is that of its token.
+type SignOut struct {
+	Project events.ProjectName
+	Session events.Digest
+	Until   time.Time
+}
+
+func (c SignOut) decide(e *Engine) (Done, error) {
+	if _, ended := e.state.SignedOut[c.Session]; !ended {
+		e.emit(&events.TokenSignedOut{About: events.About{Project: c.Project, By: e.by}, Session: c.Session, Until: c.Until.UTC()})
+	}
+	return Done{}, nil
 }

@@ -14,6 +14,7 @@ var Catalogue = []Kind{
 	kind[ProjectPaused]("project.paused", "A project's schedules stopped firing."),
 	kind[ProjectResumed]("project.resumed", "A project's schedules fire again."),
 	kind[TokenCreated]("token.created", "A token was issued. Only its hash is recorded, and that is empty everywhere but in the journal."),
+	kind[TokenSignedOut]("token.signed_out", "Someone signed out of the console."),
 	kind[TokenRevoked]("token.revoked", "A token stopped working."),
 
 	kind[ScriptSaved]("script.saved", "A script's draft changed."),

@@ -147,6 +147,14 @@ type TokenCreated struct {
 	Hash TokenHash `json:"hash"`
 }
 
+// TokenSignedOut ends one console session. The token goes on working.
+type TokenSignedOut struct {
+	About
+	Session Digest `json:"session"`
+	// Until is when the session would have expired, and so can be forgotten.
+	Until time.Time `json:"until"`
+}
+
 // TokenRevoked also drops the token's live connections.
 type TokenRevoked struct {
 	About

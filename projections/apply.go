@@ -242,6 +242,12 @@ func (a applying) applyToCluster(event events.Event) error {
 		}
 	case *events.TokenCreated:
 		a.Tokens[e.Hash] = &Token{e.ID, e.Name, e.Role, e.Project, e.Host, a.at, e.By}
+	case *events.TokenSignedOut:
+		if a.SignedOut == nil {
+			a.SignedOut = map[events.Digest]time.Time{}
+		}
+		maps.DeleteFunc(a.SignedOut, func(_ events.Digest, until time.Time) bool { return until.Before(a.at) })
+		a.SignedOut[e.Session] = e.Until
 	case *events.TokenRevoked:
 		maps.DeleteFunc(a.Tokens, func(_ events.TokenHash, t *Token) bool { return t.ID == e.ID })
 	default:

@@ -76,6 +76,8 @@ type State struct {
 	Tokens    map[events.TokenHash]*Token     `json:"tokens"`
 	Projects  map[events.ProjectName]*Project `json:"projects"`
 	Hosts     map[events.HostID]*Host         `json:"hosts"`
+	// SignedOut are the console sessions that were ended early, and when each would have expired.
+	SignedOut map[events.Digest]time.Time `json:"signed_out,omitempty"`
 
 	Runs map[events.RunID]*Run `json:"-"`
 	// Fleet is the hosts, by id.

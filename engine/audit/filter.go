@@ -117,7 +117,7 @@ func (f *filter) shows(event events.Event) bool {
 	case *events.TokenCreated:
 		e.Hash = ""
 		own = own && access.Role == events.RoleAdmin
-	case *events.TokenRevoked:
+	case *events.TokenRevoked, *events.TokenSignedOut:
 		own = own && access.Role == events.RoleAdmin
 	case *events.LeaderElected, *events.LeaderResigned, *events.EpochOpened, *events.FiringHeld, *events.FiringReleased:
 		return true

@@ -252,6 +252,8 @@ func projectSentence(event events.Event) string {
 		return say("Project %s was resumed%s", about.Project, by(e.By))
 	case *events.TokenCreated:
 		return say("Token %s was issued%s, with the role %s", e.Name, by(e.By), e.Role)
+	case *events.TokenSignedOut:
+		return say("A console session was ended%s", by(e.By))
 	case *events.TokenRevoked:
 		return say("Token %s was revoked%s", e.Name, by(e.By))
 	case *events.ScriptSaved:

@@ -58,19 +58,31 @@ func notSignedIn() error {
 	return events.Problemf(wire.Unauthenticated, "", "you are not signed in").Try("sign in again in another tab, and what you typed here is kept")
 }
 
-// authenticate checks the cookie's token afresh, so that revoking it ends the session.
-func (v *visit) authenticate() error {
+// readCookie also names the session, by the sealed bytes: unlike their base64, those have only one spelling.
+func (v *visit) readCookie() (held pass, session events.Digest, valid bool) {
 	cookie, err := v.r.Cookie(v.console.cookieName())
 	if err != nil {
-		return notSignedIn()
+		return held, "", false
 	}
 	sealed, _ := base64.RawURLEncoding.DecodeString(cookie.Value) // What does not decode does not open either.
 	text, err := v.console.seal().Open(nil, nil, sealed, nil)
-	var held pass
-	if err != nil || events.Unmarshal(text, &held) != nil || !v.Now.Before(held.Expires) {
+	valid = err == nil && events.Unmarshal(text, &held) == nil && v.Now.Before(held.Expires)
+	return held, events.DigestOf(sealed), valid
+}
+
+// authenticate checks the cookie afresh, so that signing out or revoking its token ends the session.
+func (v *visit) authenticate() error {
+	held, session, valid := v.readCookie()
+	if !valid {
 		return notSignedIn()
 	}
-	if v.api, err = v.console.API.Open(v.ctx, held.Token); wire.Is(err, wire.Unauthenticated) {
+	opened, err := v.console.API.Open(v.ctx, held.Token)
+	ended := wire.Is(err, wire.Unauthenticated)
+	if err == nil {
+		ended, err = opened.SignedOut(v.ctx, session)
+	}
+	if v.api = opened; ended {
+		v.api = nil
 		return notSignedIn()
 	}
 	return err
@@ -111,8 +123,17 @@ func (v *visit) signInPage() error { return v.render("sign-in", "Sign in", v.Que
 
 func (v *visit) signIn() error { return v.admit(v.form.text("token"), v.form.text("next")) }
 
+// signOut removes the cookie even if the journal cannot record the session's end, and then says so.
 func (v *visit) signOut() error {
 	v.setSession("", -time.Second)
+	err := v.authenticate()
+	if err == nil {
+		held, session, _ := v.readCookie()
+		err = v.api.SignOut(v.ctx, session, held.Expires)
+	}
+	if err != nil && !wire.Is(err, wire.Unauthenticated) {
+		return err
+	}
 	return v.answer(outcome{Location: Root + "sign-in"})
 }
 

@@ -66,6 +66,28 @@ func TestSigningIn(t *testing.T) {
 	}
 }
 
+func TestACopyOfTheCookieEndsAtSignOut(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	v, elsewhere := w.stranger(), w.signedIn(w.Token)
+	cookie := must(http.ParseSetCookie(v.post("/console/sign-in", url.Values{"token": {w.Token}}).header.Get("Set-Cookie")))
+	copied := func() answer { return w.stranger().get(pages, "Cookie", cookie.Name+"="+cookie.Value) }
+	if got := copied(); got.status != http.StatusOK {
+		t.Fatalf("before signing out, a copy got %d", got.status)
+	}
+	for range 2 {
+		if got := v.post("/console/sign-out", nil); got.Location != "/console/sign-in" {
+			t.Errorf("signing out got %s", got.body)
+		}
+	}
+	expectSignIn(t, copied())
+
+	must(0, w.Stop())
+	w = worldOf(t, servertest.StartWith(t, w.Config))
+	expectSignIn(t, copied())
+	elsewhere.page("")
+}
+
 func TestALinkWorksOnce(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
