@@ -40,12 +40,15 @@ func (e *Engine) settle() {
 	for e.broken == nil {
 		if e.surveys.wokenAt != e.state.FleetVersion {
 			e.surveys.wokenAt = e.state.FleetVersion
+			clear(e.surveys.reserved)
 			for _, line := range e.state.WaitLines() {
 				e.consider(line.First())
 			}
 		}
 		if len(e.agenda) == 0 {
-			break
+			if e.endReservations(); len(e.agenda) == 0 {
+				break
+			}
 		}
 		next := e.agenda[0]
 		heap.Pop(&e.agenda)
@@ -87,6 +90,7 @@ type surveys struct {
 	standings        int
 	// explained lasts a round, in which a burst of steps would all say the same.
 	explained map[*projections.Survey]explanation
+	reserved  reservations
 }
 
 type explanation struct {
@@ -118,7 +122,7 @@ func (s *surveys) explain(survey *projections.Survey, now time.Time) explanation
 		known = explanation{survey.Summary(now), survey.Explain(now, events.MaxListedHosts)}
 		s.explained[survey] = known
 	}
-	return known
+	return s.reserved.amend(known, survey.Able)
 }
 
 func (s *surveys) forgetExplanations() { s.explained = nil }

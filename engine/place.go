@@ -43,7 +43,7 @@ func (e *Engine) seekHost(p *projections.Project, step *projections.Step, rechec
 	if step.EachHost != nil && e.expand(step, survey) {
 		return
 	}
-	chosen, reason := survey.Choose(e.now, uint64(step.Order))
+	chosen, reason := survey.ChooseExcept(e.now, uint64(step.Order), e.surveys.reserved.against(step))
 	switch {
 	case (chosen != nil || reason == events.DeferredCapacity) && run.Limited() && !run.HoldsSlot() && !p.HasSlot():
 		e.queue(step, events.WaitConcurrency, fmt.Sprintf("the project is at its concurrency of %d", p.Settings.Autonomy.Concurrency))
@@ -53,8 +53,10 @@ func (e *Engine) seekHost(p *projections.Project, step *projections.Step, rechec
 		// A wait for room keeps its reason until its re-check, so that a host's
 		// restart does not push its whole backlog past parked_concurrency.
 		e.restate(step, survey, reason)
+		e.reserve(step, survey)
 	case recheck || reason != step.WaitsFor():
 		e.await(p, step, survey, projections.RuleFor(reason))
+		e.reserve(step, survey)
 	}
 }
 

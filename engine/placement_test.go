@@ -399,3 +399,43 @@ func TestAWaitForRoomSaysWhenItsHostHasGone(t *testing.T) {
 	w.pass(time.Minute)
 	w.saw("no crew.waiting")
 }
+
+const offersACrew = `"max_workers":2,"crews":[{"name":"pair","workers":2}]`
+
+func TestSmallStepsPassACrewForAMinuteOnly(t *testing.T) {
+	w := newWorld(t)
+	ash := w.host("ash", offersACrew)
+	w.start(`{"id":"a","profile":"job"}`)
+	w.start(`{"id":"crew","crew":"pair"}`)
+	w.saw("crew.waiting step=crew message~crew")
+	w.start(`{"id":"b","profile":"job"}`)
+	w.pass(time.Minute)
+	w.restartAfter(0)
+	ash.offers("")
+	ash.exits(0)
+	w.forget()
+	w.start(`{"id":"c","profile":"job"}`)
+	w.saw("crew.waiting step=c reason=deferred:capacity message~older")
+	ash.exits(0)
+	ash.exits(0)
+	equal(t, ash.steps(), []events.StepID{"a", "b", "crew", "c"})
+}
+
+func TestACrewReservesOneMoreHostAtEachRecheckAndFreesThemAll(t *testing.T) {
+	w := newWorld(t)
+	ash, elm := w.host("ash", offersACrew), w.host("elm", offersACrew)
+	w.start(`{"id":"a","profile":"job"},{"id":"b","profile":"job"}`)
+	crew := w.start(`{"id":"crew","crew":"pair"}`)
+	w.pass(time.Minute)
+	w.start(`{"id":"c","profile":"job","runOn":"host:elm"}`)
+	elm.exits(0)
+	w.start(`{"id":"d","profile":"job"}`)
+	equal(t, []int{len(ash.working), len(elm.working)}, []int{1, 2})
+
+	w.pass(10 * time.Minute)
+	elm.exits(0)
+	w.start(`{"id":"e","profile":"job"},{"id":"f","profile":"job"}`)
+	equal(t, []int{len(ash.working), len(elm.working)}, []int{1, 1})
+	w.cancel(crew)
+	equal(t, []int{len(ash.working), len(elm.working)}, []int{2, 2})
+}

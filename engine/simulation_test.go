@@ -196,7 +196,7 @@ func (s *simulation) checkLimits() {
 	}
 	for key, line := range s.state.WaitLines() {
 		// A host that refused is asked again at its next heartbeat, not at the instant.
-		if host, _ := s.state.Survey(key.Demand).Choose(s.now, 0); host != nil && host.Host.FullUntil.IsZero() {
+		if host, _ := s.state.Survey(key.Demand).ChooseExcept(s.now, 0, s.mayBeReserved(line.First())); host != nil && host.Host.FullUntil.IsZero() {
 			s.tb.Fatalf("run %s waits as %s though %s can take it", line.First().Run().ID, key.Reason, host.Host.ID)
 		}
 	}
@@ -241,4 +241,18 @@ func (s *simulation) idle() bool {
 		}
 	}
 	return len(s.state.Runs) == 0
+}
+
+// mayBeReserved picks out the hosts that an older crew has waited a minute for.
+func (s *simulation) mayBeReserved(step *projections.Step) func(*projections.Host) bool {
+	return func(h *projections.Host) bool {
+		for line := range s.state.RoomLines(h) {
+			for crew := range line.After(0) {
+				if crew.Crew != "" && crew.Order < step.Order && s.now.Sub(crew.ReasonSince) >= time.Minute {
+					return true
+				}
+			}
+		}
+		return false
+	}
 }

@@ -191,8 +191,13 @@ func (s *State) Survey(d Demand) *Survey {
 // Choose returns the least loaded host with room, or else the reason to wait.
 // turn spreads work over hosts that are equally loaded.
 func (sv *Survey) Choose(now time.Time, turn uint64) (*Standing, events.Reason) {
+	return sv.ChooseExcept(now, turn, nil)
+}
+
+// ChooseExcept counts as full the hosts that barred picks out, unless it is nil.
+func (sv *Survey) ChooseExcept(now time.Time, turn uint64, barred func(*Host) bool) (*Standing, events.Reason) {
 	for _, able := range [][]Standing{sv.Standings[:sv.ready], sv.Standings[sv.ready:sv.Able]} {
-		if best := leastLoaded(able, now, turn); best != nil {
+		if best := leastLoaded(able, now, turn, barred); best != nil {
 			return best, events.OnlineNoWorkers
 		}
 	}
@@ -208,7 +213,7 @@ func (sv *Survey) Choose(now time.Time, turn uint64) (*Standing, events.Reason) 
 // hostsCompared keeps the choice cheap in a large fleet, and spreads load nearly as well as comparing all.
 const hostsCompared = 16
 
-func leastLoaded(able []Standing, now time.Time, turn uint64) (best *Standing) {
+func leastLoaded(able []Standing, now time.Time, turn uint64, barred func(*Host) bool) (best *Standing) {
 	if len(able) == 0 {
 		return nil
 	}
@@ -217,7 +222,7 @@ func leastLoaded(able []Standing, now time.Time, turn uint64) (best *Standing) {
 	for _, part := range [][]Standing{able[start:], able[:start]} {
 		for i := range part {
 			st := &part[i]
-			if !st.Host.HasRoom(st.Workers(), now) {
+			if !st.Host.HasRoom(st.Workers(), now) || barred != nil && barred(st.Host) {
 				continue
 			}
 			if best == nil || st.Host.Used*best.Host.Offer.MaxWorkers < best.Host.Used*st.Host.Offer.MaxWorkers {

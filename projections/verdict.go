@@ -19,8 +19,13 @@ func (st *Standing) verdict(d Demand, now time.Time) events.HostVerdict {
 		switch {
 		case !h.HasRoom(st.Workers(), now):
 			v.Reason = events.DeferredCapacity
-			if say(events.Full, "is full: %d of %d workers are busy", h.Used, h.Offer.MaxWorkers); h.Used+st.Workers() <= h.Offer.MaxWorkers {
+			switch free := h.Offer.MaxWorkers - h.Used; {
+			case free >= st.Workers():
 				say(events.Full, "refused its last dispatch, and is asked again by %s", words.Clock(h.FullUntil))
+			case free > 0:
+				say(events.Full, "has no room for a crew of %d: %d of %d workers are busy", st.Workers(), h.Used, h.Offer.MaxWorkers)
+			default:
+				say(events.Full, "is full: %d of %d workers are busy", h.Used, h.Offer.MaxWorkers)
 			}
 		case st.Clones:
 			say(events.CanClone, "will clone %s first", d.Repo)
