@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/cmd/belfry/internal/display"
+	"github.com/belfry/belfry/events/timing"
 )
 
 // Call is the kind of profile that each fire starts.
@@ -151,10 +152,6 @@ func rank[V any](sorted []V, share float64) V {
 }
 
 func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
+	timing.Sleep(ctx, d)
+	return ctx.Err()
 }

@@ -1,0 +1,51 @@
+package projections
+
+import (
+	"time"
+
+	"github.com/belfry/belfry/events"
+)
+
+// Rule is what a step does when a reason is the closest to working.
+type Rule struct {
+	Reason events.Reason
+	// Recheck is how long the step waits at a time. With none, it does not wait.
+	Recheck time.Duration
+	// SkipAfter ends a wait for this reason with a skip.
+	SkipAfter time.Duration
+	// FailsPinned fails the step, where it would be skipped, if its fallback is none.
+	FailsPinned bool
+	Remedy      string
+}
+
+// Rules are closest to working first.
+var Rules = []Rule{
+	{Reason: events.OnlineNoWorkers},
+	{Reason: events.DeferredCapacity, Recheck: 10 * time.Minute, Remedy: "wait, raise max_workers, or add a host"},
+	{Reason: events.Draining, Recheck: 2 * time.Minute, Remedy: "wait for the maintenance or the drain to end"},
+	{Reason: events.Launching, Recheck: 3 * time.Minute, Remedy: "wait for the launch"},
+	{Reason: events.RepoNotCloned, Recheck: 5 * time.Minute, SkipAfter: 30 * time.Minute, Remedy: "check the repository out on the host, or set clone: on_demand"},
+	{Reason: events.FailedRelaunching, Recheck: 3 * time.Minute, Remedy: "check the sandbox and its launcher's runs"},
+	{Reason: events.ProfileNotOffered, Remedy: "add it to a host's file; for scripts, set allow_scripts"},
+	{Reason: events.StoppedByUser, Recheck: 10 * time.Minute, Remedy: "start the sandbox"},
+	{Reason: events.HostIsOffline, Recheck: 10 * time.Minute, Remedy: "start `belfry host` on it"},
+	{Reason: events.RepoNotAttached, FailsPinned: true, Remedy: "add the repository to a sandbox or to a host's file"},
+	{Reason: events.NoMachine, FailsPinned: true, Remedy: "connect a host, or change runOn"},
+}
+
+// RuleFor returns nil for a reason that is not about hosts.
+func RuleFor(reason events.Reason) *Rule {
+	if at := ruleIndex(reason); at >= 0 {
+		return &Rules[at]
+	}
+	return nil
+}
+
+func ruleIndex(reason events.Reason) int {
+	for i := range Rules {
+		if Rules[i].Reason == reason {
+			return i
+		}
+	}
+	return -1
+}
