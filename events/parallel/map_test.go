@@ -39,9 +39,10 @@ func TestResultsComeInOrderUpToTheFirstError(t *testing.T) {
 			count++
 		}
 		wantCount, want := min(sourceFails, convertFails, readerStops), error(nil)
-		if wantCount == sourceFails {
+		switch wantCount {
+		case sourceFails:
 			want = errSource
-		} else if wantCount == convertFails {
+		case convertFails:
 			want = errConvert
 		}
 		if count != wantCount || !errors.Is(got, want) {
