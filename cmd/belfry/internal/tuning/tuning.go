@@ -7,7 +7,6 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
-	"sync/atomic"
 	"time"
 )
 
@@ -46,7 +45,7 @@ func Keep(ctx context.Context, headroom Headroom) {
 
 func paceCollector(ctx context.Context, headroom Headroom) {
 	debug.FreeOSMemory()
-	leave(headroom)
+	(&pacer{headroom: headroom, since: time.Now(), allocated: allocated()}).leaveRoom()
 	releasedAt := allocated()
 	for before, ticks := releasedAt, time.Tick(quietFor); ; {
 		select {
@@ -55,7 +54,6 @@ func paceCollector(ctx context.Context, headroom Headroom) {
 		case <-ticks:
 		}
 		now := allocated()
-		steadily.Store((now - before) / uint64(quietFor/restFor))
 		// A release costs a whole collection, so it waits until there is as much to gain.
 		if now-before < quietBytes && now-releasedAt > max(quietBytes/4, read("/gc/heap/live:bytes")/4) {
 			debug.FreeOSMemory()
@@ -72,16 +70,27 @@ const (
 	roomyHeap = 768 << 20
 )
 
-// steadily is how much was allocated in each restFor of late.
-var steadily atomic.Uint64
+// steadyAfter is how long a load must last to count as steady.
+const steadyAfter = 5 * time.Second
 
-// leave runs again after each collection.
-func leave(headroom Headroom) {
+type pacer struct {
+	headroom Headroom
+	// steady is how much was allocated in each restFor up to since, when the total was allocated.
+	steady, allocated uint64
+	since             time.Time
+}
+
+// leaveRoom runs again after each collection.
+func (p *pacer) leaveRoom() {
+	if lasted, total := time.Since(p.since), allocated(); lasted >= steadyAfter {
+		p.steady = uint64(float64(total-p.allocated) * restFor.Seconds() / lasted.Seconds())
+		p.allocated, p.since = total, time.Now()
+	}
 	// The runtime scales its least heap, 4 MiB, by the same percentage.
 	base := max(read("/gc/heap/live:bytes")+read("/gc/scan/globals:bytes")+read("/gc/scan/stack:bytes"), 4<<20)
-	forLoad := min(steadily.Load(), roomyHeap-min(base, roomyHeap))
-	debug.SetGCPercent(int(100 * max(uint64(headroom), forLoad, base/2) / base))
-	runtime.AddCleanup(new(*byte), leave, headroom)
+	forLoad := min(p.steady, roomyHeap-min(base, roomyHeap))
+	debug.SetGCPercent(int(100 * max(uint64(p.headroom), forLoad, base/2) / base))
+	runtime.AddCleanup(new(*byte), (*pacer).leaveRoom, p)
 }
 
 func allocated() uint64 { return read("/gc/heap/allocs:bytes") }
