@@ -34,6 +34,7 @@ type Snapshot struct {
 	stop  func()
 	// pending is the next part, and given the last, whose room is used again.
 	pending, given []byte
+	schedule       scheduleRecord
 	scripts        map[events.Digest]bool
 	err            error
 }
@@ -49,7 +50,7 @@ func (s *State) StartSnapshot() *Snapshot {
 }
 
 // keptAtATime takes about a millisecond.
-const keptAtATime = 500
+const keptAtATime = 1000
 
 // walk pauses at each yield, and the state changes meanwhile.
 func (snap *Snapshot) walk(yield func(struct{}) bool) {
@@ -96,15 +97,16 @@ func (snap *Snapshot) Close() {
 	}
 }
 
-func (snap *Snapshot) write(r record) {
-	text, err := events.Append(snap.pending, &r)
+func (snap *Snapshot) write(r record) { snap.endLine(events.Append(snap.pending, &r)) }
+
+func (snap *Snapshot) endLine(text []byte, err error) {
 	snap.pending, snap.err = append(text, '\n'), errors.Join(snap.err, err)
 }
 
 func (snap *Snapshot) keepSchedule(schedule *Schedule) {
 	if snap != nil && schedule.generation != snap.state.generation {
 		schedule.generation = snap.state.generation
-		snap.write(record{Schedule: schedule})
+		snap.endLine(events.Append(snap.pending, snap.schedule.of(schedule)))
 	}
 }
 

@@ -8,6 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/trigger"
 	"github.com/belfry/belfry/projections"
@@ -88,6 +91,27 @@ func TestSnapshotIsOfItsStartWhateverChangesMeanwhile(t *testing.T) {
 	}
 }
 
+func TestASnapshotKeepsEachOfASchedulesInstants(t *testing.T) {
+	state, hour := withSchedules(t, 1), func(n time.Duration) time.Time { return noon.Add(n * time.Hour) }
+	timed := created(1).(*events.ScheduleCreated)
+	timed.Spec.Trigger = trigger.Trigger{Kind: trigger.Once, At: hour(1)}
+	timed.Spec.StartAt, timed.Spec.EndAt, timed.Spec.Description = hour(2), hour(3), "a <b>"
+	apply(t, state, timed)
+	saved := state.Projects[events.DefaultProject]
+	s := saved.Schedule(timed.Schedule)
+	s.LastDue, s.LastFiredAt, s.LastSuccessAt = hour(4), hour(5), hour(6)
+
+	loaded, err := projections.Load(bytes.NewReader(snapshot(t, state, func() {})))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for want := range saved.Schedules("") {
+		if diff := cmp.Diff(want, loaded.Projects[events.DefaultProject].Schedule(want.Name), cmpopts.IgnoreUnexported(projections.Schedule{})); diff != "" {
+			t.Error(diff)
+		}
+	}
+}
+
 func TestDamagedSnapshotsAreRefused(t *testing.T) {
 	whole := string(snapshot(t, withSchedules(t, 2), func() {}))
 	for text, says := range map[string]string{
@@ -116,6 +140,18 @@ func heapInUse() float64 {
 	runtime.GC()
 	runtime.ReadMemStats(&stats)
 	return float64(stats.HeapAlloc)
+}
+
+func BenchmarkSnapshot(b *testing.B) {
+	const n = 200_000
+	state := withSchedules(b, n)
+	b.ReportAllocs()
+	for b.Loop() {
+		for snap, more := state.StartSnapshot(), true; more; {
+			_, more, _ = snap.Next()
+		}
+	}
+	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N)/n, "ns/schedule")
 }
 
 func BenchmarkLoad(b *testing.B) {

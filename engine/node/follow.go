@@ -182,7 +182,7 @@ const commitPatience = 30 * time.Second
 
 // commit appends events after the chain's head.
 func (n *Node) commit(ctx context.Context, at time.Time, decided []events.Event) (journal.Commit, error) {
-	const usualLine = 256
+	const usualLine = 320
 	text, ends := make([]byte, 0, usualLine*len(decided)), make([]int, len(decided))
 	for i, event := range decided {
 		var err error

@@ -10,8 +10,8 @@ import (
 	"github.com/belfry/belfry/projections"
 )
 
-// snapshotEvery is the fewest events between snapshots. Replaying that many takes about a second.
-const snapshotEvery = 250_000
+// snapshotEvery is the fewest events between snapshots. Replaying that many takes under a second.
+const snapshotEvery = 100_000
 
 // leastRest keeps a heavy load from being snapshotted all the time. Each snapshot also flushes the history.
 const leastRest = 15 * time.Second
@@ -21,7 +21,7 @@ func (n *Node) keepSnapshots(ctx context.Context) error {
 	for {
 		_, changed := n.Changed()
 		rest := time.Second
-		if n.snapshotDue(ctx, snapshotEvery, 4) {
+		if n.snapshotDue(ctx, snapshotEvery, 10) {
 			began := time.Now()
 			if err := n.saveSnapshot(ctx); err != nil && ctx.Err() == nil {
 				n.log.Warn("cannot save a snapshot, so the next start will take longer", "error", err)

@@ -20,8 +20,8 @@ const (
 	packedMark = 0
 	// A smaller message is mostly hashes and ids, which do not compress.
 	worthPacking = 1024
-	// With one replica only a burst's messages are packed, as NATS copies each several times on its way to disk.
-	worthPackingAlone = 64 << 10
+	// With one replica only a busy server's messages are packed, as NATS copies each several times on its way to disk.
+	worthPackingAlone = 8 << 10
 )
 
 // pack returns what to store for a message.

@@ -63,11 +63,11 @@ func paceCollector(ctx context.Context, headroom Headroom) {
 	}
 }
 
-// Fires are late while the collector runs, so a steady load gets restFor between collections, if the heap
-// then stays under roomyHeap. Any heap may grow by half: a large one is mostly schedules, and doubling it buys little.
+// Fires are late while the collector runs, so a steady load gets restFor between collections, up to mostForLoad
+// less twice the live heap. Any heap may grow by half: a large one is mostly schedules, and is held to that.
 const (
-	restFor   = 3 * time.Second
-	roomyHeap = 768 << 20
+	restFor     = 3 * time.Second
+	mostForLoad = 1280 << 20
 )
 
 // steadyAfter is how long a load must last to count as steady.
@@ -88,7 +88,7 @@ func (p *pacer) leaveRoom() {
 	}
 	// The runtime scales its least heap, 4 MiB, by the same percentage.
 	base := max(read("/gc/heap/live:bytes")+read("/gc/scan/globals:bytes")+read("/gc/scan/stack:bytes"), 4<<20)
-	forLoad := min(p.steady, roomyHeap-min(base, roomyHeap))
+	forLoad := min(p.steady, mostForLoad-min(2*base, mostForLoad))
 	debug.SetGCPercent(int(100 * max(uint64(p.headroom), forLoad, base/2) / base))
 	runtime.AddCleanup(new(*byte), (*pacer).leaveRoom, p)
 }
