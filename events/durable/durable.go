@@ -41,7 +41,7 @@ func ReplaceChecked(path string, fill func(io.Writer) error, accept func(written
 	}
 	defer os.Remove(file.Name())
 	defer file.Close()
-	buffered := bufio.NewWriter(file)
+	buffered := bufio.NewWriter(&trickle{file: file})
 	for _, step := range []func() error{
 		func() error { return fill(buffered) }, buffered.Flush, file.Sync,
 		func() error { return accept(file.Name()) },
@@ -52,6 +52,22 @@ func ReplaceChecked(path string, fill func(io.Writer) error, accept func(written
 		}
 	}
 	return Sync(filepath.Dir(path))
+}
+
+// syncEvery keeps each sync of a large file short, as the journal's and the ledger's wait behind it.
+const syncEvery = 2 << 20
+
+type trickle struct {
+	file     *os.File
+	unsynced int
+}
+
+func (t *trickle) Write(p []byte) (int, error) {
+	n, err := t.file.Write(p)
+	if t.unsynced += n; err == nil && t.unsynced >= syncEvery {
+		t.unsynced, err = 0, t.file.Sync()
+	}
+	return n, err
 }
 
 // RemoveLeftovers clears a directory of what a crash left half written. Nothing may be writing there.

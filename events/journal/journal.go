@@ -61,7 +61,6 @@ func (j *Journal) config() jetstream.StreamConfig {
 		Description: "Belfry's journal: the only record of what happened",
 		Subjects:    []string{appendSubject},
 		RePublish:   &jetstream.RePublish{Source: appendSubject, Destination: storedSubject},
-		Compression: blockCompression(j.stream.replicas),
 		Discard:     jetstream.DiscardNew,
 		DenyDelete:  true,
 	}
@@ -71,7 +70,7 @@ func (j *Journal) config() jetstream.StreamConfig {
 type Info struct {
 	First    uint64    `json:"first"` // the oldest sequence kept; above 1 once trimmed
 	Last     uint64    `json:"last"`
-	Bytes    uint64    `json:"bytes"` // before compression
+	Bytes    uint64    `json:"bytes"`
 	Replicas int       `json:"replicas"`
 	Leader   string    `json:"leader,omitempty"`
 	Peers    []Replica `json:"peers,omitempty"`
@@ -117,7 +116,7 @@ func (j *Journal) Append(ctx context.Context, head Head, at time.Time, writer st
 }
 
 func (j *Journal) put(ctx context.Context, m Message) error {
-	_, err := j.stream.js.Publish(ctx, appendSubject, j.stream.pack(m.Raw), jetstream.WithExpectLastSequence(m.Seq-1), jetstream.WithRetryAttempts(0))
+	_, err := j.stream.js.Publish(ctx, appendSubject, pack(m.Raw), jetstream.WithExpectLastSequence(m.Seq-1), jetstream.WithRetryAttempts(0))
 	if !hasCode(err, jetstream.JSErrCodeStreamWrongLastSequence) {
 		return err
 	}

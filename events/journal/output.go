@@ -94,7 +94,6 @@ func (j *Journal) OpenOutput(ctx context.Context) (*Output, error) {
 		Subjects:    []string{outputSubject},
 		RePublish:   &jetstream.RePublish{Source: outputSubject, Destination: outputStoredSubject, HeadersOnly: true},
 		PersistMode: withoutFsync(j.stream.replicas),
-		Compression: blockCompression(j.stream.replicas),
 		MaxAge:      outputMaxAge,
 		MaxBytes:    outputMaxBytes,
 	})
@@ -107,7 +106,7 @@ func (o *Output) Append(ctx context.Context, r Record) (seq uint64, err error) {
 		return 0, err
 	}
 	err = persist(ctx, func(ctx context.Context) error {
-		ack, err := o.stream.js.Publish(ctx, outputSubject, o.stream.pack(data), jetstream.WithRetryAttempts(0))
+		ack, err := o.stream.js.Publish(ctx, outputSubject, pack(data), jetstream.WithRetryAttempts(0))
 		if err == nil {
 			seq = ack.Sequence
 		}

@@ -137,16 +137,16 @@ func TestAnExportSurvivesWhatEditorsAdd(t *testing.T) {
 	}
 }
 
-func TestReplicatedStreamsCompressMessagesAndNeverBlocks(t *testing.T) {
-	j := &Journal{stream: stream{replicas: 3}}
+func TestStreamsCompressMessagesAndNeverBlocks(t *testing.T) {
+	j := new(Journal)
 	_, raws := sealAll(200, 1, 100)
 	for _, raw := range raws {
-		if packed := j.stream.pack(raw); len(packed) > min(len(raw), 4000) || !bytes.Equal(unpack(packed), raw) {
+		if packed := pack(raw); len(packed) > min(len(raw), 4000) || !bytes.Equal(unpack(packed), raw) {
 			t.Errorf("%d bytes are stored as %d", len(raw), len(packed))
 		}
 	}
 	if j.config().Compression != jetstream.NoCompression {
-		t.Error("NATS would compress the blocks of a replicated journal")
+		t.Error("NATS would compress the blocks of the journal")
 	}
 }
 

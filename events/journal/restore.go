@@ -122,7 +122,7 @@ func (s stream) load(ctx context.Context, subject string, messages Messages, seq
 			continue
 		}
 		fence := nats.Header{jetstream.ExpectedLastSeqHeader: {strconv.FormatUint(seq-1, 10)}}
-		window, size = append(window, &nats.Msg{Subject: subject, Header: fence, Data: s.pack(data)}), size+len(data)
+		window, size = append(window, &nats.Msg{Subject: subject, Header: fence, Data: pack(data)}), size+len(data)
 		if len(window) == windowMessages || size >= windowBytes {
 			if err := flush(); err != nil {
 				return err
