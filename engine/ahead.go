@@ -61,6 +61,9 @@ func (e *Engine) burstFrom(due time.Time) time.Time {
 		return time.Time{}
 	}
 	lead := baseLead + time.Duration(fires)*leadPerFire + time.Duration(min(fires, len(e.state.Fleet)))*leadPerHost
+	if e.config.Replicated {
+		lead *= 2
+	}
 	return due.Add(-min(lead, events.MaxLead))
 }
 

@@ -20,6 +20,8 @@ import (
 type Config struct {
 	// DefaultZone is stored into each cron that names none. Empty means UTC.
 	DefaultZone string
+	// Replicated says that a commit goes to several servers, so that a burst needs a longer lead.
+	Replicated bool
 	// LeastBurst is the fewest fires at one instant that are decided ahead. Zero leaves that to the engine.
 	LeastBurst int
 }
