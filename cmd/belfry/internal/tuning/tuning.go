@@ -88,7 +88,8 @@ func (p *pacer) leaveRoom() {
 	}
 	// The runtime scales its least heap, 4 MiB, by the same percentage.
 	base := max(read("/gc/heap/live:bytes")+read("/gc/scan/globals:bytes")+read("/gc/scan/stack:bytes"), 4<<20)
-	forLoad := min(p.steady, mostForLoad-min(2*base, mostForLoad))
+	// A small heap is soon collected, and may be on a small machine.
+	forLoad := min(p.steady, 3*base, mostForLoad-min(2*base, mostForLoad))
 	debug.SetGCPercent(int(100 * max(uint64(p.headroom), forLoad, base/2) / base))
 	runtime.AddCleanup(new(*byte), (*pacer).leaveRoom, p)
 }
