@@ -49,7 +49,7 @@ func (s *State) StartSnapshot() *Snapshot {
 	return snap
 }
 
-// keptAtATime takes about a millisecond.
+// keptAtATime takes under a millisecond for schedules, and a few for runs.
 const keptAtATime = 1000
 
 // walk pauses at each yield, and the state changes meanwhile.

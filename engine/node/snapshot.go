@@ -21,7 +21,7 @@ func (n *Node) keepSnapshots(ctx context.Context) error {
 	for {
 		_, changed := n.Changed()
 		rest := time.Second
-		if n.snapshotDue(ctx, snapshotEvery, 10) {
+		if n.snapshotDue(ctx, snapshotEvery) {
 			began := time.Now()
 			if err := n.saveSnapshot(ctx); err != nil && ctx.Err() == nil {
 				n.log.Warn("cannot save a snapshot, so the next start will take longer", "error", err)
@@ -43,22 +43,22 @@ func (n *Node) keepSnapshots(ctx context.Context) error {
 func (n *Node) partingSnapshot() {
 	ctx, done := n.patient(n.life)
 	defer done()
-	if n.snapshotDue(ctx, 1, 10) {
+	if n.snapshotDue(ctx, 1) {
 		if err := n.saveSnapshot(ctx); err != nil {
 			n.log.Warn("cannot save a snapshot, so the next start will take longer", "error", err)
 		}
 	}
 }
 
-// snapshotDue reports whether the events since the last snapshot number at least least, and the state's size over divisor.
-func (n *Node) snapshotDue(ctx context.Context, least, divisor uint64) (due bool) {
+// snapshotDue reports whether the events since the last snapshot number at least least, and a tenth of the state's size.
+func (n *Node) snapshotDue(ctx context.Context, least uint64) (due bool) {
 	// A node that cannot be read has nothing to save.
 	_ = n.ReadLocal(ctx, func(state *projections.State) {
 		size := len(state.Runs)
 		for _, project := range state.Projects {
 			size += project.ScheduleCount()
 		}
-		due = n.head.Events >= n.snapshotted.Load()+max(least, uint64(size)/divisor)
+		due = n.head.Events >= n.snapshotted.Load()+max(least, uint64(size)/10)
 	})
 	return due && !n.disk.Load().Full()
 }
