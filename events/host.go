@@ -117,3 +117,6 @@ type HostShed struct {
 	Report ReportNumber `json:"report"`
 	Shed
 }
+
+// ReportNumber rises with each report that a ledger puts in its outbox.
+type ReportNumber uint64

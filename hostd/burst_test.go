@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/hostd"
 	"github.com/belfry/belfry/hostd/config"
 )
@@ -56,7 +57,7 @@ const (
 type scriptedEngine struct {
 	*testing.B
 	conn    *nats.Conn
-	header  events.HostOrder
+	header  hostproto.HostOrder
 	results chan int
 	sent    int64
 }
@@ -70,12 +71,12 @@ func startHost(b *testing.B, url string, profile config.Profile) *scriptedEngine
 	e := &scriptedEngine{B: b, conn: conn, results: make(chan int, burstSize)}
 	responder, _ := conn.Subscribe("work", func(m *nats.Msg) { _ = m.Respond(nil) })
 	_ = responder.SetPendingLimits(-1, -1)
-	introduced := make(chan events.HostOrder, 1)
+	introduced := make(chan hostproto.HostOrder, 1)
 	var taken uint64
-	_, _ = conn.Subscribe(benchHost.MessageSubject(), func(m *nats.Msg) {
-		var message events.HostMessage
+	_, _ = conn.Subscribe(hostproto.MessageSubject(benchHost), func(m *nats.Msg) {
+		var message hostproto.HostMessage
 		_ = events.Unmarshal(m.Data, &message)
-		answer := events.HostOrder{Protocol: events.HostProtocol, Ledger: message.Ledger, Boot: message.Boot, Ack: message.Batch}
+		answer := hostproto.HostOrder{Protocol: hostproto.Version, Ledger: message.Ledger, Boot: message.Boot, Ack: message.Batch}
 		if e.send(answer); message.Batch <= taken {
 			return
 		} else if taken == 0 {
@@ -108,10 +109,10 @@ func startHost(b *testing.B, url string, profile config.Profile) *scriptedEngine
 	return e
 }
 
-func (e *scriptedEngine) send(order events.HostOrder) {
+func (e *scriptedEngine) send(order hostproto.HostOrder) {
 	order.Now = time.Now().UTC()
 	data, _ := events.Marshal(&order)
-	_ = e.conn.Publish(benchHost.OrderSubject(), data)
+	_ = e.conn.Publish(hostproto.OrderSubject(benchHost), data)
 }
 
 func (e *scriptedEngine) burst(count int) {
@@ -119,9 +120,9 @@ func (e *scriptedEngine) burst(count int) {
 	for i := 1; i <= count; i++ {
 		e.sent++
 		run := events.DeriveID[events.RunID]("run", e.sent)
-		order.Dispatches = append(order.Dispatches, events.Dispatch{
-			ID: events.NewDispatchID(run, events.MainStep, 1, 1), Deadline: due.Add(events.DispatchDeadline), Kind: events.WorkProfile, Name: "work",
-			Work: events.Work{Run: run, Request: run, Project: events.DefaultProject, Schedule: events.ScheduleName(fmt.Sprint("s", i)), Step: events.MainStep, DueAt: due, Attempt: 1, Inputs: events.EmptyObject},
+		order.Dispatches = append(order.Dispatches, hostproto.Dispatch{
+			ID: events.NewDispatchID(run, events.MainStep, 1, 1), Deadline: due.Add(hostproto.DispatchDeadline), Kind: events.WorkProfile, Name: "work",
+			Work: hostproto.Work{Run: run, Request: run, Project: events.DefaultProject, Schedule: events.ScheduleName(fmt.Sprint("s", i)), Step: events.MainStep, DueAt: due, Attempt: 1, Inputs: events.EmptyObject},
 		})
 		if i%orderSize == 0 || i == count {
 			e.send(order)

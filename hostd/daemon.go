@@ -17,15 +17,16 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/hostd/catalogue"
 	"github.com/belfry/belfry/hostd/config"
 	"github.com/belfry/belfry/hostd/control"
-	"github.com/belfry/belfry/hostd/mailbox"
 	"github.com/belfry/belfry/hostd/runner"
-	"github.com/belfry/belfry/hostd/socket"
 	"github.com/belfry/belfry/hostd/spool"
 	"github.com/belfry/belfry/hostd/store"
 	"github.com/belfry/belfry/hostd/uplink"
+	"github.com/belfry/belfry/internal/async"
+	"github.com/belfry/belfry/internal/fsutil"
 )
 
 // Connection says how a host reaches its servers.
@@ -52,8 +53,8 @@ type Daemon struct {
 	dialer   *uplink.Dialer
 	lock     io.Closer
 	listener net.Listener
-	inbox    *mailbox.Box[func()]
-	outgoing *mailbox.Box[*events.HostMessage]
+	inbox    *async.Mailbox[func()]
+	outgoing *async.Mailbox[*hostproto.HostMessage]
 	watcher  *watcher
 	ready    chan struct{}
 	done     chan struct{}
@@ -80,7 +81,7 @@ type Daemon struct {
 // Open takes the data directory and reads the host's file and ledger. The caller must go on to Run.
 func Open(options Options) (_ *Daemon, err error) {
 	d := &Daemon{
-		options: options, log: cmp.Or(options.Log, slog.Default()), inbox: mailbox.New[func()](), outgoing: mailbox.New[*events.HostMessage](),
+		options: options, log: cmp.Or(options.Log, slog.Default()), inbox: async.NewMailbox[func()](), outgoing: async.NewMailbox[*hostproto.HostMessage](),
 		ready: make(chan struct{}), done: make(chan struct{}),
 	}
 	if d.options.Now == nil {
@@ -117,7 +118,7 @@ func (d *Daemon) openState(dir string) (err error) {
 	if d.spool, err = spool.Open(filepath.Join(ledgerDir, "output")); err != nil {
 		return err
 	}
-	if d.listener, err = socket.Listen(control.Socket(dir)); err != nil {
+	if d.listener, err = fsutil.ListenSocket(control.Socket(dir)); err != nil {
 		d.listener = nil
 		return err
 	}
@@ -161,7 +162,7 @@ func (d *Daemon) Run(ctx context.Context) error {
 // converse connects and sends, off the loop, so that no state of the network can delay a fire.
 func (d *Daemon) converse(ctx context.Context) error {
 	conn, err := d.dialer.Dial(ctx, d.id, uplink.Handlers{
-		Order:     func(order *events.HostOrder) { d.inbox.Put(func() { d.obey(order) }) },
+		Order:     func(order *hostproto.HostOrder) { d.inbox.Put(func() { d.obey(order) }) },
 		Connected: func() { d.inbox.Put(d.link.Reconnected) },
 		Trouble:   func(err error) { d.inbox.Put(func() { d.loseTouch(err.Error()) }) },
 	})
@@ -172,7 +173,7 @@ func (d *Daemon) converse(ctx context.Context) error {
 		return fmt.Errorf("connect: %w", err)
 	}
 	defer conn.Close()
-	subject := d.id.MessageSubject()
+	subject := hostproto.MessageSubject(d.id)
 	for waiting := range d.outgoing.Batches() {
 		if !conn.IsConnected() {
 			continue

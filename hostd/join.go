@@ -10,8 +10,8 @@ import (
 	"path/filepath"
 
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/durable"
 	"github.com/belfry/belfry/hostd/config"
+	"github.com/belfry/belfry/internal/fsutil"
 )
 
 const joinFormat = 1
@@ -56,7 +56,7 @@ func Join(options Options, id events.HostID) (wroteStarter bool, err error) {
 	if err = cmp.Or(err, os.MkdirAll(options.Dir, 0o700)); err != nil {
 		return false, err
 	}
-	return wroteStarter, durable.WriteFile(joinPath(options.Dir), saved)
+	return wroteStarter, fsutil.WriteFile(joinPath(options.Dir), saved)
 }
 
 // Joined completes a connection with what Join saved in dir, if anything.

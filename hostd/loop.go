@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/timing"
+	"github.com/belfry/belfry/events/hostproto"
+	"github.com/belfry/belfry/internal/timing"
 )
 
 const (
@@ -28,7 +28,7 @@ type loop Daemon
 func (l *loop) Post(f func())        { l.inbox.Put(f) }
 func (l *loop) AfterCommit(f func()) { l.effects = append(l.effects, f) }
 
-func (l *loop) Spool(chunk events.LogChunk) {
+func (l *loop) Spool(chunk hostproto.LogChunk) {
 	if l.spool.Add(chunk, min(4<<20, int64(l.catalogue.MaxOutbox)/16)) != nil {
 		l.store.ShedOutput(int64(len(chunk.Data)))
 	}
@@ -183,7 +183,7 @@ func (d *Daemon) boundOutbox(now time.Time) {
 }
 
 func (d *Daemon) inTouch(now time.Time) bool {
-	return d.trouble == "" && !d.heardAt.IsZero() && now.Sub(d.heardAt) < events.SilenceLimit
+	return d.trouble == "" && !d.heardAt.IsZero() && now.Sub(d.heardAt) < hostproto.SilenceLimit
 }
 
 func (d *Daemon) loseTouch(why string) {

@@ -6,19 +6,20 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/trust"
+	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/hostd/ledger"
 	"github.com/belfry/belfry/hostd/runner"
 	"github.com/belfry/belfry/hostd/sandbox"
+	"github.com/belfry/belfry/internal/trust"
 )
 
-func (d *Daemon) obey(order *events.HostOrder) {
+func (d *Daemon) obey(order *hostproto.HostOrder) {
 	now := time.Now()
 	if order.Ledger != d.store.Identity.Ledger {
 		return
 	}
-	if order.Protocol > events.HostProtocol {
-		d.loseTouch(fmt.Sprintf("the server speaks protocol %d and this host %d; upgrade the host", order.Protocol, events.HostProtocol))
+	if order.Protocol > hostproto.Version {
+		d.loseTouch(fmt.Sprintf("the server speaks protocol %d and this host %d; upgrade the host", order.Protocol, hostproto.Version))
 		return
 	}
 	if order.Boot == d.store.Identity.Boot {
@@ -51,7 +52,7 @@ func (d *Daemon) obey(order *events.HostOrder) {
 	}
 }
 
-func (d *Daemon) takeAnswer(order *events.HostOrder, now time.Time) {
+func (d *Daemon) takeAnswer(order *hostproto.HostOrder, now time.Time) {
 	if order.Rejected != "" {
 		d.loseTouch(events.Printable(order.Rejected))
 		return
@@ -72,15 +73,15 @@ func (d *Daemon) takeAnswer(order *events.HostOrder, now time.Time) {
 	}
 }
 
-func (d *Daemon) admit(dispatch *events.Dispatch, engineNow, now time.Time) {
+func (d *Daemon) admit(dispatch *hostproto.Dispatch, engineNow, now time.Time) {
 	catalogue := d.catalogue
 	plan := ledger.Plan{MaxWorkers: catalogue.MaxWorkers}
 	work, checkout, err := catalogue.Find(dispatch)
 	switch {
 	case d.leaving != nil:
-		plan.Refused = &events.Refused{Refusal: events.RefusedStopped, Message: "it is shutting down"}
+		plan.Refused = &hostproto.Refused{Refusal: events.RefusedStopped, Message: "it is shutting down"}
 	case err != nil:
-		plan.Refused = &events.Refused{Refusal: events.RefusedUnable, Message: events.Clip(err.Error())}
+		plan.Refused = &hostproto.Refused{Refusal: events.RefusedUnable, Message: events.Clip(err.Error())}
 	default:
 		plan.Members = d.runner.Members(work)
 	}
@@ -88,7 +89,7 @@ func (d *Daemon) admit(dispatch *events.Dispatch, engineNow, now time.Time) {
 	case ledger.Start:
 		job := &runner.Job{Dispatch: dispatch, Catalogue: catalogue, Tasks: work.Tasks, Checkout: checkout}
 		if due := dispatch.Work.DueAt; due.After(engineNow) {
-			wait := min(d.clock.Until(due, d.options.Now()), events.MaxLead)
+			wait := min(d.clock.Until(due, d.options.Now()), hostproto.MaxLead)
 			job.NotBefore = time.Now().Add(wait)
 			d.floodedAt = job.NotBefore
 		}
@@ -111,27 +112,27 @@ func (d *Daemon) start(job *runner.Job, latest time.Time) {
 			d.runner.Start(job)
 			return
 		}
-		d.store.End(job.ID, &events.WorkEnded{Ending: events.Ending{
+		d.store.End(job.ID, &hostproto.WorkEnded{Ending: events.Ending{
 			Status: events.Failed, Reason: events.Interrupted, Message: "it never started: the host could not write its ledger in time",
 		}})
 	})
 }
 
 // launcherVariables are all that a sandbox's host needs to join.
-func (d *Daemon) launcherVariables(launch *events.Launch) map[string]string {
+func (d *Daemon) launcherVariables(launch *hostproto.Launch) map[string]string {
 	connection := d.options.Connection
 	token, pin := trust.SplitToken(launch.Token)
 	_, ownPin := trust.SplitToken(connection.Token)
 	return sandbox.Variables(launch, trust.PinToken(token, cmp.Or(pin, ownPin)), connection.PublicServers(), connection.CAFile)
 }
 
-func (d *Daemon) recall(recall *events.Recall) {
+func (d *Daemon) recall(recall *hostproto.Recall) {
 	d.log.Info("the server was restored from a backup, and is told what ran here", "since", recall.Since)
 	for _, schedule := range d.store.Schedules() {
 		d.store.Hold(schedule)
 	}
 	reports := d.store.Recall(recall.Since)
-	d.link.Recall(recall.Epoch, func(yield func(*events.Report) bool) {
+	d.link.Recall(recall.Epoch, func(yield func(*hostproto.Report) bool) {
 		for report, err := range reports {
 			if err != nil {
 				d.log.Error("part of the ledger's archive cannot be recalled", "error", err)

@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/hostd/catalogue"
 	"github.com/belfry/belfry/hostd/control"
 	"github.com/belfry/belfry/hostd/ledger"
@@ -43,9 +44,9 @@ func (d *Daemon) fire(firing ledger.Firing) {
 	work, badProfile := offered.Profile(schedule.Spec.Profile)
 	switch {
 	case badDir != nil:
-		refusal, plan.Refused = events.OutcomeRefusedDir, &events.Refused{Message: badDir.Error()}
+		refusal, plan.Refused = events.OutcomeRefusedDir, &hostproto.Refused{Message: badDir.Error()}
 	case badProfile != nil:
-		refusal, plan.Refused = events.OutcomeRefusedProfile, &events.Refused{Message: badProfile.Error()}
+		refusal, plan.Refused = events.OutcomeRefusedProfile, &hostproto.Refused{Message: badProfile.Error()}
 	default:
 		plan.Members = d.runner.Members(work)
 	}
@@ -54,7 +55,7 @@ func (d *Daemon) fire(firing ledger.Firing) {
 		return
 	}
 	run := ledger.FireRun(d.id, fire)
-	dispatch := &events.Dispatch{ID: events.HostFireDispatch(run), Kind: events.WorkProfile, Name: fire.Profile, Work: events.Work{
+	dispatch := &hostproto.Dispatch{ID: events.HostFireDispatch(run), Kind: events.WorkProfile, Name: fire.Profile, Work: hostproto.Work{
 		Run: run, Request: run, Project: d.store.Server().Home, Schedule: events.ScheduleName(fire.ID), Step: events.MainStep,
 		DueAt: fire.DueAt, Attempt: 1, Inputs: events.EmptyObject,
 	}}

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/timing"
+	"github.com/belfry/belfry/internal/timing"
 )
 
 const (

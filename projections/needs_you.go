@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/words"
+	"github.com/belfry/belfry/internal/words"
 )
 
 // NeedKind sorts the things that a person must act on. A step that waits or

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/timing"
 	"github.com/belfry/belfry/events/trigger"
+	"github.com/belfry/belfry/internal/timing"
 )
 
 // Schedule is a definition and where it stands.

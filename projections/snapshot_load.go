@@ -10,14 +10,14 @@ import (
 	"sync"
 
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/parallel"
+	"github.com/belfry/belfry/internal/async"
 )
 
 // Load reads the parts of a snapshot, joined.
 func Load(r io.Reader) (*State, error) {
 	loading := &loader{State: New(), scripts: map[events.Digest]*Script{}}
 	number := 0
-	for records, err := range parallel.Map(pagesOf(r), func(p page) int { return p.lines }, loading.decode) {
+	for records, err := range async.Map(pagesOf(r), func(p page) int { return p.lines }, loading.decode) {
 		if err != nil {
 			return nil, err
 		}

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/words"
+	"github.com/belfry/belfry/internal/words"
 )
 
 func (st *Standing) verdict(d Demand, now time.Time) events.HostVerdict {

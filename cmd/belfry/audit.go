@@ -11,8 +11,8 @@ import (
 	"github.com/belfry/belfry/cmd/belfry/internal/display"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/engine/audit"
-	"github.com/belfry/belfry/events/durable"
-	"github.com/belfry/belfry/events/words"
+	"github.com/belfry/belfry/internal/fsutil"
+	"github.com/belfry/belfry/internal/words"
 )
 
 func init() {
@@ -117,7 +117,7 @@ machine. That takes a server admin's token. With a filter or as CSV, write the e
 			return err
 		}
 		if path != "" && path != "-" {
-			return durable.Replace(path, write)
+			return fsutil.Replace(path, write)
 		}
 		if display.IsTerminal(q.Out) {
 			q.bar.Done()

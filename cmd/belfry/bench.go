@@ -13,7 +13,7 @@ import (
 	"github.com/belfry/belfry/cmd/belfry/internal/bench"
 	"github.com/belfry/belfry/cmd/belfry/internal/display"
 	"github.com/belfry/belfry/cmd/belfry/internal/when"
-	"github.com/belfry/belfry/events/words"
+	"github.com/belfry/belfry/internal/words"
 )
 
 func init() { addCommand(groupAdmin, benchCommand) }

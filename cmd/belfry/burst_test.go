@@ -10,6 +10,7 @@ import (
 
 	"github.com/belfry/belfry/cmd/belfry/internal/harness"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/events/trigger"
 )
 
@@ -18,7 +19,7 @@ func TestNothingOfABurstStartsBeforeItIsDue(t *testing.T) {
 	t.Parallel()
 	const fires = 600
 	type arrival struct {
-		events.Work
+		hostproto.Work
 		at time.Time
 	}
 	arrivals := make(chan arrival, 2*fires)

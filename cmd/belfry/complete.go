@@ -12,7 +12,7 @@ import (
 	"github.com/belfry/belfry/cmd/belfry/internal/remote"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/words"
+	"github.com/belfry/belfry/internal/words"
 )
 
 // completeLive offers what the server lists, and nothing if it is slow or refuses.

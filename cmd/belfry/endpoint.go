@@ -9,7 +9,7 @@ import (
 	"github.com/belfry/belfry/cmd/belfry/internal/render"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/words"
+	"github.com/belfry/belfry/internal/words"
 )
 
 func init() { addCommand(groupWork, endpointCommand) }

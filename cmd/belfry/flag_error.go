@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/belfry/belfry/events/userfile"
+	"github.com/belfry/belfry/internal/userfile"
 )
 
 // flagSynonyms are natural guesses that are spelt nothing like the flag.

@@ -11,7 +11,7 @@ import (
 	"github.com/belfry/belfry/cmd/belfry/internal/when"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/words"
+	"github.com/belfry/belfry/internal/words"
 )
 
 func init() { addCommand(groupExplain, forecastCommand) }

@@ -14,12 +14,12 @@ import (
 
 	"github.com/belfry/belfry/cmd/belfry/internal/tuning"
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/words"
 	"github.com/belfry/belfry/hostd"
 	"github.com/belfry/belfry/hostd/catalogue"
 	"github.com/belfry/belfry/hostd/config"
 	"github.com/belfry/belfry/hostd/control"
 	"github.com/belfry/belfry/hostd/sandbox"
+	"github.com/belfry/belfry/internal/words"
 )
 
 func init() { addCommand(groupFleet, hostDaemonCommand) }

@@ -12,8 +12,8 @@ import (
 	"github.com/belfry/belfry/cmd/belfry/internal/render"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/words"
 	"github.com/belfry/belfry/hostd/control"
+	"github.com/belfry/belfry/internal/words"
 )
 
 func init() { addCommand(groupWork, hostScheduleCommand) }

@@ -6,14 +6,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/belfry/belfry/cmd/belfry/internal/crontab"
+	"github.com/belfry/belfry/cmd/belfry/internal/files"
 	"github.com/belfry/belfry/cmd/belfry/internal/remote"
-	"github.com/belfry/belfry/engine/repo"
-	"github.com/belfry/belfry/engine/repo/crontab"
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/userfile"
-	"github.com/belfry/belfry/events/words"
 	"github.com/belfry/belfry/hostd/config"
 	"github.com/belfry/belfry/hostd/secret"
+	"github.com/belfry/belfry/internal/userfile"
+	"github.com/belfry/belfry/internal/words"
 )
 
 func init() {
@@ -23,7 +23,7 @@ func init() {
 }
 
 type importFlags struct {
-	repo.ImportOptions
+	files.ImportOptions
 	zone, dialect string
 	strict        bool
 }
@@ -81,7 +81,7 @@ func (f importFlags) run(cmd *cobra.Command, source string) (err error) {
 	if err != nil {
 		return err
 	}
-	report, err := repo.ImportCrontab(source, data, f.ImportOptions)
+	report, err := files.ImportCrontab(source, data, f.ImportOptions)
 	if err != nil {
 		return err
 	}

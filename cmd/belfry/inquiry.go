@@ -13,7 +13,7 @@ import (
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/engine/audit"
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/words"
+	"github.com/belfry/belfry/internal/words"
 )
 
 // witness answers questions about the journal. A server's client is one, and so is a file.

@@ -5,14 +5,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/belfry/belfry/engine/repo"
-	"github.com/belfry/belfry/events/words"
+	"github.com/belfry/belfry/cmd/belfry/internal/files"
+	"github.com/belfry/belfry/internal/words"
 )
 
 func init() { addCommand(groupWork, pullCommand) }
 
 func pullCommand() *cobra.Command {
-	var options repo.PullOptions
+	var options files.PullOptions
 	cmd := clientCommand(&cobra.Command{
 		Use:   "pull DIR",
 		Short: "Write a project's definitions as files",
@@ -28,7 +28,7 @@ It leaves alone a file that was edited here, and keeps the comments of one that 
 		}
 		bar := s.Progress("Files")
 		options.Progress = bar.Set
-		report, err := repo.Pull(args[0], export, s.Now, options)
+		report, err := files.Pull(args[0], export, s.Now, options)
 		if bar.Done(); err != nil {
 			return err
 		}

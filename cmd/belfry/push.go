@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belfry/belfry/cmd/belfry/internal/display"
-	"github.com/belfry/belfry/engine/repo"
+	"github.com/belfry/belfry/cmd/belfry/internal/files"
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/words"
+	"github.com/belfry/belfry/internal/words"
 )
 
 func init() { addCommand(groupWork, pushCommand) }
@@ -20,7 +20,7 @@ func init() { addCommand(groupWork, pushCommand) }
 const drifted exitStatus = 2
 
 type pushFlags struct {
-	repo.PlanOptions
+	files.PlanOptions
 	dryRun, exitCode, yes bool
 	planID                string
 }
@@ -54,7 +54,7 @@ func (f pushFlags) push(s *session, dir string) error {
 	}
 	bar := s.Progress("Reading files")
 	f.Progress = bar.Set
-	plan, err := repo.NewPlan(s.ctx, s.api, s.project, dir, s.Now, f.PlanOptions)
+	plan, err := files.NewPlan(s.ctx, s.api, s.project, dir, s.Now, f.PlanOptions)
 	if bar.Done(); err != nil {
 		return err
 	}
@@ -76,7 +76,7 @@ func (f pushFlags) push(s *session, dir string) error {
 	return drifted
 }
 
-func (f pushFlags) apply(s *session, plan *repo.Plan) error {
+func (f pushFlags) apply(s *session, plan *files.Plan) error {
 	changes := words.Count(len(plan.Changes), "change")
 	asks := len(plan.Changes) > 0 && !f.yes && f.planID == "" && !s.JSON && display.IsTerminal(s.cmd.InOrStdin())
 	if asks && !agreesToPush(s, changes) {
@@ -108,7 +108,7 @@ func agreesToPush(s *session, changes string) bool {
 	}
 }
 
-func warnOf(out *display.Printer, warnings repo.Faults) {
+func warnOf(out *display.Printer, warnings files.Faults) {
 	const mostShown = 10
 	for _, line := range warnings[:min(len(warnings), mostShown)].Lines() {
 		out.Note("warning: %s", line)

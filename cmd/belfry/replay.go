@@ -13,7 +13,7 @@ import (
 	"github.com/belfry/belfry/cmd/belfry/internal/when"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/engine/server"
-	"github.com/belfry/belfry/events/words"
+	"github.com/belfry/belfry/internal/words"
 )
 
 func init() {

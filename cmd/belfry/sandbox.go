@@ -10,7 +10,7 @@ import (
 	"github.com/belfry/belfry/engine/api/client"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/words"
+	"github.com/belfry/belfry/internal/words"
 	"github.com/belfry/belfry/projections"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/belfry/belfry/engine/repo"
+	"github.com/belfry/belfry/cmd/belfry/internal/files"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/hostd/config"
 )
@@ -17,7 +17,7 @@ func init() { addCommand(groupAdmin, schemaCommand) }
 const hostFileKind = "host"
 
 func fileKinds() (kinds []string) {
-	for _, kind := range repo.SchemaKinds {
+	for _, kind := range files.SchemaKinds {
 		kinds = append(kinds, string(kind))
 	}
 	return append(kinds, hostFileKind)
@@ -25,9 +25,9 @@ func fileKinds() (kinds []string) {
 
 func fileSchema(kind string) []byte {
 	if kind == hostFileKind {
-		return repo.SchemaOf[config.Host](kind)
+		return files.SchemaOf[config.Host](kind)
 	}
-	return repo.Schema(events.ItemKind(kind))
+	return files.Schema(events.ItemKind(kind))
 }
 
 func schemaCommand() *cobra.Command {

@@ -10,8 +10,8 @@ import (
 	"github.com/belfry/belfry/engine/api/client"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/userfile"
-	"github.com/belfry/belfry/events/words"
+	"github.com/belfry/belfry/internal/userfile"
+	"github.com/belfry/belfry/internal/words"
 )
 
 func init() {

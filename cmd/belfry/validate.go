@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/belfry/belfry/engine/repo"
-	"github.com/belfry/belfry/events/words"
+	"github.com/belfry/belfry/cmd/belfry/internal/files"
+	"github.com/belfry/belfry/internal/words"
 )
 
 func init() { addCommand(groupWork, validateCommand) }
@@ -22,7 +22,7 @@ func validateCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			out := printerOf(cmd)
 			bar := out.Progress("Reading files")
-			checkout, err := repo.Read(args[0], "UTC", out.Now, bar.Set)
+			checkout, err := files.Read(args[0], "UTC", out.Now, bar.Set)
 			if bar.Done(); err != nil {
 				return err
 			}

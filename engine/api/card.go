@@ -6,8 +6,8 @@ import (
 	"net/http"
 	"reflect"
 
-	"github.com/belfry/belfry/engine"
 	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/projections"
 	"github.com/belfry/belfry/projections/history"
@@ -75,12 +75,12 @@ func (s *Session) Card(ctx context.Context, project events.ProjectName, id event
 
 // AddCard puts a card on the board.
 func (s *Session) AddCard(ctx context.Context, project events.ProjectName, spec events.CardSpec) (wire.Card, error) {
-	return viewed(wire.CardOf)(submit(ctx, s, project, events.RoleMember, engine.AddCard{Project: project, Spec: spec}))
+	return viewed(wire.CardOf)(submit(ctx, s, project, events.RoleMember, decide.AddCard{Project: project, Spec: spec}))
 }
 
 // ClaimCard returns nil when no open card fits.
 func (s *Session) ClaimCard(ctx context.Context, project events.ProjectName, claim wire.CardClaim) (*wire.Card, error) {
-	card, err := submit(ctx, s, project, events.RoleMember, engine.ClaimCard{
+	card, err := submit(ctx, s, project, events.RoleMember, decide.ClaimCard{
 		Project: project, Card: claim.Card, Profile: claim.Profile, Repo: claim.Repo, LeaseSecs: claim.LeaseSecs, Renew: claim.Renew,
 	})
 	if card == nil {
@@ -91,7 +91,7 @@ func (s *Session) ClaimCard(ctx context.Context, project events.ProjectName, cla
 
 // CloseCard marks a card done, failed or dropped.
 func (s *Session) CloseCard(ctx context.Context, project events.ProjectName, id events.CardID, status events.CardStatus, result wire.CardResult) (wire.Card, error) {
-	return viewed(wire.CardOf)(submit(ctx, s, project, events.RoleMember, engine.CloseCard{
+	return viewed(wire.CardOf)(submit(ctx, s, project, events.RoleMember, decide.CloseCard{
 		Project: project, Card: id, Status: status, Message: result.Message, Output: result.Output,
 	}))
 }

@@ -6,8 +6,8 @@ import (
 	"io"
 	"time"
 
-	"github.com/belfry/belfry/engine"
 	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/engine/metrics"
 	"github.com/belfry/belfry/engine/node"
 	"github.com/belfry/belfry/events"
@@ -121,10 +121,10 @@ func (s *Session) Firing(ctx context.Context) (wire.Firing, error) {
 		return wire.Firing{}, err
 	}
 	return look(ctx, s, func(state *projections.State) (wire.Firing, error) {
-		view := wire.Firing{Held: state.Hold != nil, Hold: state.Hold, CatchUp: []wire.CatchUp{}, Unreconciled: engine.Unreconciled(state)}
+		view := wire.Firing{Held: state.Hold != nil, Hold: state.Hold, CatchUp: []wire.CatchUp{}, Unreconciled: decide.Unreconciled(state)}
 		if view.Held {
-			var rows []engine.CatchUp
-			rows, view.Overdue = engine.PreviewCatchUp(state, s.Now(), wire.MaxPage)
+			var rows []decide.CatchUp
+			rows, view.Overdue = decide.PreviewCatchUp(state, s.Now(), wire.MaxPage)
 			for _, row := range rows {
 				view.CatchUp = append(view.CatchUp, wire.CatchUp(row))
 			}
@@ -136,15 +136,15 @@ func (s *Session) Firing(ctx context.Context) (wire.Firing, error) {
 // HoldFiring stops every project's schedules, retries and new dispatches. Work on hosts goes on.
 func (s *Session) HoldFiring(ctx context.Context, hold wire.FiringHold) (wire.Firing, error) {
 	detail := cmp.Or(events.Clip(hold.Detail), "held by "+string(s.token.Name))
-	return s.changeFiring(ctx, engine.HoldFiring{Detail: detail, ByHand: true})
+	return s.changeFiring(ctx, decide.HoldFiring{Detail: detail, ByHand: true})
 }
 
 // ReleaseFiring ends a hold.
 func (s *Session) ReleaseFiring(ctx context.Context, release wire.FiringRelease) (wire.Firing, error) {
-	return s.changeFiring(ctx, engine.ReleaseFiring(release))
+	return s.changeFiring(ctx, decide.ReleaseFiring(release))
 }
 
-func (s *Session) changeFiring(ctx context.Context, command engine.Command[engine.Done]) (wire.Firing, error) {
+func (s *Session) changeFiring(ctx context.Context, command decide.Command[decide.Done]) (wire.Firing, error) {
 	if _, err := submit(ctx, s, "", events.RoleAdmin, command); err != nil {
 		return wire.Firing{}, err
 	}

@@ -3,8 +3,8 @@ package api
 import (
 	"context"
 
-	"github.com/belfry/belfry/engine"
 	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/projections"
 )
@@ -56,8 +56,8 @@ func (c *call) source() events.SourceName {
 	return events.SourceName(c.r.PathValue("folder") + "/" + c.r.PathValue("name"))
 }
 
-func precondition(c wire.SavePrecondition) engine.Precondition {
-	return engine.Precondition{IfUpdatedAt: c.UpdatedAt, IfAbsent: c.Absent}
+func precondition(c wire.SavePrecondition) decide.Precondition {
+	return decide.Precondition{IfUpdatedAt: c.UpdatedAt, IfAbsent: c.Absent}
 }
 
 func scriptOf(s *projections.Script) wire.Script {
@@ -85,7 +85,7 @@ func (s *Session) Script(ctx context.Context, project events.ProjectName, name e
 
 // SaveScript creates or replaces a script's draft.
 func (s *Session) SaveScript(ctx context.Context, project events.ProjectName, name events.SourceName, source string, condition wire.SavePrecondition) (wire.Script, error) {
-	return viewed(scriptOf)(submit(ctx, s, project, events.RoleEditor, engine.SaveScript{Project: project, Name: name, Source: source, Precondition: precondition(condition)}))
+	return viewed(scriptOf)(submit(ctx, s, project, events.RoleEditor, decide.SaveScript{Project: project, Name: name, Source: source, Precondition: precondition(condition)}))
 }
 
 func workflowOf(w *projections.Workflow) wire.Workflow {
@@ -113,17 +113,17 @@ func (s *Session) Workflow(ctx context.Context, project events.ProjectName, name
 
 // SaveWorkflow creates or replaces a workflow's draft.
 func (s *Session) SaveWorkflow(ctx context.Context, project events.ProjectName, name events.SourceName, spec events.WorkflowSpec, condition wire.SavePrecondition) (wire.Workflow, error) {
-	return viewed(workflowOf)(submit(ctx, s, project, events.RoleEditor, engine.SaveWorkflow{Project: project, Name: name, Spec: spec, Precondition: precondition(condition)}))
+	return viewed(workflowOf)(submit(ctx, s, project, events.RoleEditor, decide.SaveWorkflow{Project: project, Name: name, Spec: spec, Precondition: precondition(condition)}))
 }
 
 // DeleteDefinition deletes a script, workflow or endpoint. Unless forced, it refuses one that is in use.
 func (s *Session) DeleteDefinition(ctx context.Context, project events.ProjectName, target events.Target, force bool) error {
-	return onlyError(submit(ctx, s, project, events.RoleEditor, engine.DeleteDefinition{Project: project, Target: target, Force: force}))
+	return onlyError(submit(ctx, s, project, events.RoleEditor, decide.DeleteDefinition{Project: project, Target: target, Force: force}))
 }
 
 func existing[T any, Name ~string](found *T, kind string, name Name) (*T, error) {
 	if found == nil {
-		return nil, engine.NotFound(kind, name)
+		return nil, decide.NotFound(kind, name)
 	}
 	return found, nil
 }

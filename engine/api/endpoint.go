@@ -8,8 +8,8 @@ import (
 	"reflect"
 	"strings"
 
-	"github.com/belfry/belfry/engine"
 	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/projections"
 )
@@ -152,15 +152,15 @@ func (s *Session) Endpoint(ctx context.Context, project events.ProjectName, rout
 
 // SaveEndpoint creates or replaces an endpoint's draft.
 func (s *Session) SaveEndpoint(ctx context.Context, project events.ProjectName, spec events.EndpointSpec, condition wire.SavePrecondition) (wire.Endpoint, error) {
-	return s.changeEndpoint(ctx, project, engine.SaveEndpoint{Project: project, Spec: spec, Precondition: precondition(condition)})
+	return s.changeEndpoint(ctx, project, decide.SaveEndpoint{Project: project, Spec: spec, Precondition: precondition(condition)})
 }
 
 // PublishEndpoint freezes what the endpoint's target is now.
 func (s *Session) PublishEndpoint(ctx context.Context, project events.ProjectName, route events.Route) (wire.Endpoint, error) {
-	return s.changeEndpoint(ctx, project, engine.PublishEndpoint{Project: project, Route: route})
+	return s.changeEndpoint(ctx, project, decide.PublishEndpoint{Project: project, Route: route})
 }
 
-func (s *Session) changeEndpoint(ctx context.Context, project events.ProjectName, command engine.Command[*projections.Endpoint]) (wire.Endpoint, error) {
+func (s *Session) changeEndpoint(ctx context.Context, project events.ProjectName, command decide.Command[*projections.Endpoint]) (wire.Endpoint, error) {
 	endpoint, err := submit(ctx, s, project, events.RoleEditor, command)
 	if err != nil {
 		return wire.Endpoint{}, err
@@ -172,5 +172,5 @@ func (s *Session) changeEndpoint(ctx context.Context, project events.ProjectName
 
 // CallEndpoint starts a run of a published endpoint whose roles admit the token.
 func (s *Session) CallEndpoint(ctx context.Context, project events.ProjectName, route events.Route, inputs events.JSON) (wire.Started, error) {
-	return started(submit(ctx, s, project, events.RoleViewer, engine.RunTarget{Project: project, Target: route.Target(), Inputs: inputs, Caller: s.token.Role}))
+	return started(submit(ctx, s, project, events.RoleViewer, decide.RunTarget{Project: project, Target: route.Target(), Inputs: inputs, Caller: s.token.Role}))
 }

@@ -6,8 +6,8 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/belfry/belfry/engine"
 	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/projections"
 )
@@ -59,19 +59,19 @@ func lookAtHost[T any](ctx context.Context, s *Session, id events.HostID, copyOu
 		if h := state.Hosts[id]; h != nil && s.seesHost(h) {
 			return copyOut(h)
 		}
-		return nothing, engine.NotFound("host", id)
+		return nothing, decide.NotFound("host", id)
 	})
 }
 
 // submitToHost has the engine decide a command, if the token is a member of all that the host serves.
-func submitToHost[R any](ctx context.Context, s *Session, id events.HostID, command engine.Command[R]) (R, error) {
+func submitToHost[R any](ctx context.Context, s *Session, id events.HostID, command decide.Command[R]) (R, error) {
 	nothing, err := lookAtHost(ctx, s, id, func(h *projections.Host) (nothing R, _ error) {
 		return nothing, s.mayInAll(h.Projects, events.RoleMember)
 	})
 	if err != nil {
 		return nothing, err
 	}
-	return decide(ctx, s, command)
+	return submitAs(ctx, s, command)
 }
 
 // hostsFrom yields the hosts that the token can see, starting at an id.
@@ -143,19 +143,19 @@ func (s *Session) JoinHost(ctx context.Context, host wire.NewHost) (wire.JoinedH
 	secret := events.NewTokenSecret()
 	return viewed(func(projects []events.ProjectName) wire.JoinedHost {
 		return wire.JoinedHost{ID: host.ID, Projects: projects, Token: s.node.PinToken(secret), Servers: s.node.HostAddresses()}
-	})(submit(ctx, s, "", events.RoleAdmin, engine.JoinHost{
+	})(submit(ctx, s, "", events.RoleAdmin, decide.JoinHost{
 		ID: host.ID, Projects: host.Projects, AllProjects: host.AllProjects, Rejoin: host.Rejoin, Hash: events.HashToken(secret),
 	}))
 }
 
 // RemoveHost forgets a host or sandbox. Unless forced, it refuses one with work.
 func (s *Session) RemoveHost(ctx context.Context, id events.HostID, force bool) error {
-	return onlyError(submit(ctx, s, "", events.RoleAdmin, engine.RemoveHost{ID: id, Force: force}))
+	return onlyError(submit(ctx, s, "", events.RoleAdmin, decide.RemoveHost{ID: id, Force: force}))
 }
 
 // DrainHost sends a host no new work, or with false, opens it again.
 func (s *Session) DrainHost(ctx context.Context, id events.HostID, drained bool) (wire.Host, error) {
-	if _, err := submitToHost(ctx, s, id, engine.DrainHost{ID: id, Drained: drained}); err != nil {
+	if _, err := submitToHost(ctx, s, id, decide.DrainHost{ID: id, Drained: drained}); err != nil {
 		return wire.Host{}, err
 	}
 	return afterChange(s.Host(ctx, id))

@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/belfry/belfry/engine"
 	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/projections"
 )
@@ -92,7 +92,7 @@ func (s *Session) HostSchedule(ctx context.Context, host events.HostID, id event
 		if schedule := h.Schedules[id]; schedule != nil && !schedule.Spec.Deleted {
 			return s.hostScheduleOf(h, schedule), nil
 		}
-		return wire.HostSchedule{}, engine.NotFound("host schedule", id)
+		return wire.HostSchedule{}, decide.NotFound("host schedule", id)
 	})
 }
 
@@ -104,14 +104,14 @@ func (s *Session) CreateHostSchedule(ctx context.Context, host events.HostID, sc
 // PatchHostSchedule changes the fields that the patch names.
 func (s *Session) PatchHostSchedule(ctx context.Context, host events.HostID, id events.HostScheduleID, patch wire.HostSchedulePatch) (wire.HostSchedule, error) {
 	if id == "" {
-		return wire.HostSchedule{}, engine.NotFound("host schedule", id)
+		return wire.HostSchedule{}, decide.NotFound("host schedule", id)
 	}
 	return s.saveHostSchedule(ctx, host, id, patch)
 }
 
 func (s *Session) saveHostSchedule(ctx context.Context, host events.HostID, id events.HostScheduleID, patch wire.HostSchedulePatch) (wire.HostSchedule, error) {
-	saved, err := submitToHost(ctx, s, host, engine.SaveHostSchedule{
-		HostScheduleRef: engine.HostScheduleRef{Host: host, ID: id}, Profile: patch.Profile, Cron: patch.Cron, Dir: patch.Dir, Enabled: patch.Enabled,
+	saved, err := submitToHost(ctx, s, host, decide.SaveHostSchedule{
+		HostScheduleRef: decide.HostScheduleRef{Host: host, ID: id}, Profile: patch.Profile, Cron: patch.Cron, Dir: patch.Dir, Enabled: patch.Enabled,
 	})
 	if err != nil {
 		return wire.HostSchedule{}, err
@@ -121,7 +121,7 @@ func (s *Session) saveHostSchedule(ctx context.Context, host events.HostID, id e
 
 // DeleteHostSchedule is final, also for a host that is offline.
 func (s *Session) DeleteHostSchedule(ctx context.Context, host events.HostID, id events.HostScheduleID) error {
-	return onlyError(submitToHost(ctx, s, host, engine.DeleteHostSchedule{HostScheduleRef: engine.HostScheduleRef{Host: host, ID: id}}))
+	return onlyError(submitToHost(ctx, s, host, decide.DeleteHostSchedule{HostScheduleRef: decide.HostScheduleRef{Host: host, ID: id}}))
 }
 
 // RunHostSchedule asks an online host to fire a schedule now.
@@ -132,5 +132,5 @@ func (s *Session) RunHostSchedule(ctx context.Context, host events.HostID, id ev
 	}
 	return viewed(func(run events.RunID) wire.HostRunRequested {
 		return wire.HostRunRequested{Run: run, Project: project}
-	})(submitToHost(ctx, s, host, engine.RunHostSchedule{HostScheduleRef: engine.HostScheduleRef{Host: host, ID: id}}))
+	})(submitToHost(ctx, s, host, decide.RunHostSchedule{HostScheduleRef: decide.HostScheduleRef{Host: host, ID: id}}))
 }

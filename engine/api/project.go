@@ -6,8 +6,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/belfry/belfry/engine"
 	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/projections"
 )
@@ -61,7 +61,7 @@ func (s *Session) Project(ctx context.Context, project events.ProjectName) (wire
 
 // CreateProject takes a server admin.
 func (s *Session) CreateProject(ctx context.Context, project events.ProjectName) (wire.Project, error) {
-	if _, err := submit(ctx, s, "", events.RoleAdmin, engine.CreateProject{Name: project}); err != nil {
+	if _, err := submit(ctx, s, "", events.RoleAdmin, decide.CreateProject{Name: project}); err != nil {
 		return wire.Project{}, err
 	}
 	return afterChange(s.Project(ctx, project))
@@ -69,7 +69,7 @@ func (s *Session) CreateProject(ctx context.Context, project events.ProjectName)
 
 // PauseProject pauses, or with false resumes, all of a project's schedules.
 func (s *Session) PauseProject(ctx context.Context, project events.ProjectName, paused bool) (wire.Project, error) {
-	if _, err := submit(ctx, s, project, events.RoleAdmin, engine.PauseProject{Project: project, Paused: paused}); err != nil {
+	if _, err := submit(ctx, s, project, events.RoleAdmin, decide.PauseProject{Project: project, Paused: paused}); err != nil {
 		return wire.Project{}, err
 	}
 	return afterChange(s.Project(ctx, project))
@@ -82,7 +82,7 @@ func (s *Session) Settings(ctx context.Context, project events.ProjectName) (eve
 
 // PatchSettings changes the settings that the patch names.
 func (s *Session) PatchSettings(ctx context.Context, project events.ProjectName, patch events.SettingsPatch, query wire.SettingsQuery) (events.Settings, error) {
-	return submit(ctx, s, project, events.RoleAdmin, engine.ConfigureProject{Project: project, Patch: patch, MergeLocks: query.MergeLocks})
+	return submit(ctx, s, project, events.RoleAdmin, decide.ConfigureProject{Project: project, Patch: patch, MergeLocks: query.MergeLocks})
 }
 
 // Locks lists those that have a count, are held or are wanted, by name.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/belfry/belfry/engine"
 	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/projections"
 )
@@ -48,7 +48,7 @@ func (s *Session) PreviewPush(ctx context.Context, project events.ProjectName, c
 	if _, err := s.projectID(ctx, project); err != nil {
 		return events.PushPreview{}, err
 	}
-	push := engine.CheckPush(changes, s.node.Status().DefaultZone, s.Now())
+	push := decide.CheckPush(changes, s.node.Status().DefaultZone, s.Now())
 	return look(ctx, s, func(state *projections.State) (events.PushPreview, error) {
 		return push.Preview(state, state.Projects[project]), nil
 	})
@@ -61,7 +61,7 @@ func (s *Session) Push(ctx context.Context, project events.ProjectName, changes 
 			return events.Within(events.Clip(change.String()), err)
 		}
 	}
-	return onlyError(submit(ctx, s, project, events.RoleMember, engine.Push{Project: project, Changes: changes}))
+	return onlyError(submit(ctx, s, project, events.RoleMember, decide.Push{Project: project, Changes: changes}))
 }
 
 func roleToChange(kind events.ItemKind) events.Role {

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/belfry/belfry/engine"
 	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/projections"
 	"github.com/belfry/belfry/projections/history"
@@ -202,7 +202,7 @@ func (s *Session) RunEvents(ctx context.Context, project events.ProjectName, id 
 
 // StartRun runs a script, workflow or profile by hand.
 func (s *Session) StartRun(ctx context.Context, project events.ProjectName, run wire.NewRun) (wire.Started, error) {
-	command := engine.RunTarget{Project: project, Target: run.Target, Inputs: run.Inputs, Caller: s.token.Role}
+	command := decide.RunTarget{Project: project, Target: run.Target, Inputs: run.Inputs, Caller: s.token.Role}
 	if !reflect.ValueOf(run.Execution).IsZero() {
 		command.Execution = &run.Execution
 	}
@@ -215,7 +215,7 @@ func (s *Session) CancelRun(ctx context.Context, project events.ProjectName, id 
 	if err != nil {
 		return wire.Run{}, err
 	}
-	cancelled, err := decide(ctx, s, engine.CancelRun{Project: project, Run: run.ID})
+	cancelled, err := submitAs(ctx, s, decide.CancelRun{Project: project, Run: run.ID})
 	if wire.Is(err, events.NotFound) {
 		err = events.Problemf(events.Conflict, "", "run %s has already finished", run.ID).Try("read it to see how it ended")
 	}
@@ -237,7 +237,7 @@ func (s *Session) Rerun(ctx context.Context, project events.ProjectName, id even
 	case run.Cause == events.CauseLaunch:
 		return cannot("it launched a sandbox", "start the sandbox")
 	case run.ScheduleID == "":
-		return started(decide(ctx, s, engine.RunTarget{
+		return started(submitAs(ctx, s, decide.RunTarget{
 			Project: project, Target: run.Target, Inputs: run.Inputs, Execution: run.Execution, Caller: s.token.Role, Rerun: true,
 		}))
 	}
@@ -248,5 +248,5 @@ func (s *Session) Rerun(ctx context.Context, project events.ProjectName, id even
 	if schedule.ID != run.ScheduleID {
 		return cannot("its schedule was deleted", "run its target by hand")
 	}
-	return started(decide(ctx, s, engine.TriggerSchedule{ScheduleRef: scheduleRef(project, run.Schedule), Inputs: run.Inputs, Rerun: true}))
+	return started(submitAs(ctx, s, decide.TriggerSchedule{ScheduleRef: scheduleRef(project, run.Schedule), Inputs: run.Inputs, Rerun: true}))
 }

@@ -5,8 +5,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/belfry/belfry/engine"
 	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/projections"
 )
@@ -70,7 +70,7 @@ func (s *Session) Sandbox(ctx context.Context, id events.HostID) (wire.Sandbox, 
 
 // CreateSandbox joins a host to the fleet, and so takes a server admin.
 func (s *Session) CreateSandbox(ctx context.Context, spec events.SandboxSpec) (wire.Sandbox, error) {
-	if _, err := submit(ctx, s, "", events.RoleAdmin, engine.SaveSandbox{Spec: spec}); err != nil {
+	if _, err := submit(ctx, s, "", events.RoleAdmin, decide.SaveSandbox{Spec: spec}); err != nil {
 		return wire.Sandbox{}, err
 	}
 	return afterChange(s.Sandbox(ctx, spec.ID))
@@ -85,26 +85,26 @@ func (s *Session) ReplaceSandbox(ctx context.Context, id events.HostID, spec eve
 	if len(projects) == 0 {
 		projects = []events.ProjectName{events.DefaultProject}
 	}
-	return s.changeSandbox(ctx, id, projects, engine.SaveSandbox{Spec: spec, Replace: true, IfVersion: condition.Version})
+	return s.changeSandbox(ctx, id, projects, decide.SaveSandbox{Spec: spec, Replace: true, IfVersion: condition.Version})
 }
 
 // StartSandbox launches a sandbox that is stopped or has failed.
 func (s *Session) StartSandbox(ctx context.Context, id events.HostID) (wire.Sandbox, error) {
-	return s.changeSandbox(ctx, id, nil, engine.StartSandbox{ID: id})
+	return s.changeSandbox(ctx, id, nil, decide.StartSandbox{ID: id})
 }
 
 // StopSandbox ends a sandbox's work and keeps the engine from waking it.
 func (s *Session) StopSandbox(ctx context.Context, id events.HostID) (wire.Sandbox, error) {
-	return s.changeSandbox(ctx, id, nil, engine.StopSandbox{ID: id})
+	return s.changeSandbox(ctx, id, nil, decide.StopSandbox{ID: id})
 }
 
 // changeSandbox checks the projects that were granted, which a sandbox's own offer cannot narrow.
-func (s *Session) changeSandbox(ctx context.Context, id events.HostID, gained []events.ProjectName, command engine.Command[engine.Done]) (wire.Sandbox, error) {
+func (s *Session) changeSandbox(ctx context.Context, id events.HostID, gained []events.ProjectName, command decide.Command[decide.Done]) (wire.Sandbox, error) {
 	_, err := lookAtHost(ctx, s, id, func(h *projections.Host) (none, error) {
 		return none{}, s.mayInAll(slices.Concat(h.Granted, gained), events.RoleMember)
 	})
 	if err == nil {
-		_, err = decide(ctx, s, command)
+		_, err = submitAs(ctx, s, command)
 	}
 	if err != nil {
 		return wire.Sandbox{}, err

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/belfry/belfry/engine"
 	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/trigger"
 	"github.com/belfry/belfry/projections"
@@ -104,11 +104,11 @@ func (s *Session) Schedule(ctx context.Context, project events.ProjectName, name
 		if schedule := p.Schedule(name); schedule != nil {
 			return wire.ScheduleOf(p.ID, schedule), nil
 		}
-		return wire.Schedule{}, engine.NotFound("schedule", name)
+		return wire.Schedule{}, decide.NotFound("schedule", name)
 	})
 }
 
-func (s *Session) changeSchedule(ctx context.Context, project events.ProjectName, command engine.Command[*projections.Schedule]) (wire.Schedule, error) {
+func (s *Session) changeSchedule(ctx context.Context, project events.ProjectName, command decide.Command[*projections.Schedule]) (wire.Schedule, error) {
 	id, err := s.projectID(ctx, project)
 	if err != nil {
 		return wire.Schedule{}, err
@@ -120,43 +120,43 @@ func (s *Session) changeSchedule(ctx context.Context, project events.ProjectName
 	return wire.ScheduleOf(id, schedule), nil
 }
 
-func scheduleRef(project events.ProjectName, name events.ScheduleName) engine.ScheduleRef {
-	return engine.ScheduleRef{Project: project, Name: name}
+func scheduleRef(project events.ProjectName, name events.ScheduleName) decide.ScheduleRef {
+	return decide.ScheduleRef{Project: project, Name: name}
 }
 
 // CreateSchedule refuses a name that is taken.
 func (s *Session) CreateSchedule(ctx context.Context, project events.ProjectName, draft events.ScheduleDraft) (wire.Schedule, error) {
-	return s.changeSchedule(ctx, project, engine.CreateSchedule{Project: project, Draft: draft})
+	return s.changeSchedule(ctx, project, decide.CreateSchedule{Project: project, Draft: draft})
 }
 
 // ReplaceSchedule resets what the draft leaves out.
 func (s *Session) ReplaceSchedule(ctx context.Context, project events.ProjectName, name events.ScheduleName, draft events.ScheduleDraft, condition wire.Precondition) (wire.Schedule, error) {
-	return s.changeSchedule(ctx, project, engine.ReplaceSchedule{ScheduleRef: scheduleRef(project, name), Draft: draft, Precondition: engine.Precondition{IfUpdatedAt: condition.UpdatedAt}})
+	return s.changeSchedule(ctx, project, decide.ReplaceSchedule{ScheduleRef: scheduleRef(project, name), Draft: draft, Precondition: decide.Precondition{IfUpdatedAt: condition.UpdatedAt}})
 }
 
 // PauseSchedule stops new automatic runs.
 func (s *Session) PauseSchedule(ctx context.Context, project events.ProjectName, name events.ScheduleName) (wire.Schedule, error) {
-	return s.changeSchedule(ctx, project, engine.PauseSchedule{ScheduleRef: scheduleRef(project, name)})
+	return s.changeSchedule(ctx, project, decide.PauseSchedule{ScheduleRef: scheduleRef(project, name)})
 }
 
 // ResumeSchedule arms the schedule from now.
 func (s *Session) ResumeSchedule(ctx context.Context, project events.ProjectName, name events.ScheduleName) (wire.Schedule, error) {
-	return s.changeSchedule(ctx, project, engine.ResumeSchedule{ScheduleRef: scheduleRef(project, name)})
+	return s.changeSchedule(ctx, project, decide.ResumeSchedule{ScheduleRef: scheduleRef(project, name)})
 }
 
 // DeleteSchedule leaves runs that have begun to finish.
 func (s *Session) DeleteSchedule(ctx context.Context, project events.ProjectName, name events.ScheduleName) error {
-	return onlyError(submit(ctx, s, project, events.RoleMember, engine.DeleteSchedule{ScheduleRef: scheduleRef(project, name)}))
+	return onlyError(submit(ctx, s, project, events.RoleMember, decide.DeleteSchedule{ScheduleRef: scheduleRef(project, name)}))
 }
 
 // TriggerSchedule runs the schedule now.
 func (s *Session) TriggerSchedule(ctx context.Context, project events.ProjectName, name events.ScheduleName, options wire.RunOptions) (wire.Started, error) {
-	return started(submit(ctx, s, project, events.RoleMember, engine.TriggerSchedule{ScheduleRef: scheduleRef(project, name), Inputs: options.Inputs}))
+	return started(submit(ctx, s, project, events.RoleMember, decide.TriggerSchedule{ScheduleRef: scheduleRef(project, name), Inputs: options.Inputs}))
 }
 
 // Backfill runs, or previews, a schedule's occurrences in a past range.
 func (s *Session) Backfill(ctx context.Context, project events.ProjectName, name events.ScheduleName, asked wire.Backfill) (wire.Backfilled, error) {
-	runs, err := submit(ctx, s, project, events.RoleMember, engine.Backfill{
+	runs, err := submit(ctx, s, project, events.RoleMember, decide.Backfill{
 		ScheduleRef: scheduleRef(project, name), From: asked.From, To: asked.To, MaxRuns: asked.MaxRuns, Preview: asked.Preview,
 	})
 	answer := wire.Backfilled{Due: []time.Time{}, Runs: []events.RunID{}}

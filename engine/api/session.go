@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/belfry/belfry/engine"
 	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/engine/node"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/projections"
@@ -106,16 +106,16 @@ func (s *Session) Changed() <-chan struct{} {
 }
 
 // submit has the engine decide a command, if the token has the role in the project.
-func submit[R any](ctx context.Context, s *Session, project events.ProjectName, role events.Role, command engine.Command[R]) (R, error) {
+func submit[R any](ctx context.Context, s *Session, project events.ProjectName, role events.Role, command decide.Command[R]) (R, error) {
 	if err := s.May(project, role); err != nil {
 		var nothing R
 		return nothing, err
 	}
-	return decide(ctx, s, command)
+	return submitAs(ctx, s, command)
 }
 
-// decide is for a command that the caller has found the token may send.
-func decide[R any](ctx context.Context, s *Session, command engine.Command[R]) (R, error) {
+// submitAs is for a command that the caller has found the token may send.
+func submitAs[R any](ctx context.Context, s *Session, command decide.Command[R]) (R, error) {
 	answer, err := node.Submit(ctx, s.node, s.token.Name, command)
 	if errors.Is(err, context.Canceled) {
 		err = node.ErrOutcomeUnknown
@@ -140,7 +140,7 @@ func lookInto[T any](ctx context.Context, s *Session, project events.ProjectName
 		if p := state.Projects[project]; p != nil {
 			return copyOut(p)
 		}
-		return nothing, engine.NotFound("project", project)
+		return nothing, decide.NotFound("project", project)
 	})
 }
 

@@ -7,8 +7,8 @@ import (
 	"net/url"
 	"slices"
 
-	"github.com/belfry/belfry/engine"
 	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/projections"
 )
@@ -44,7 +44,7 @@ func (s *Session) Tokens(ctx context.Context, project events.ProjectName, paging
 	}
 	page, err := look(ctx, s, func(state *projections.State) (page wire.Page[wire.Token], _ error) {
 		if project != "" && state.Projects[project] == nil {
-			return page, engine.NotFound("project", project)
+			return page, decide.NotFound("project", project)
 		}
 		tokens := slices.DeleteFunc(slices.Collect(maps.Values(state.Tokens)), func(t *wire.Token) bool { return t.Project != project })
 		key := func(t *wire.Token) string { return string(t.Name) + " " + string(t.ID) }
@@ -68,10 +68,10 @@ func (s *Session) CreateToken(ctx context.Context, project events.ProjectName, a
 	secret := events.NewTokenSecret()
 	return viewed(func(token projections.Token) wire.IssuedToken {
 		return wire.IssuedToken{Token: token, Secret: s.node.PinToken(secret)}
-	})(submit(ctx, s, project, events.RoleAdmin, engine.CreateToken{Project: project, Name: asked.Name, Role: asked.Role, Hash: events.HashToken(secret)}))
+	})(submit(ctx, s, project, events.RoleAdmin, decide.CreateToken{Project: project, Name: asked.Name, Role: asked.Role, Hash: events.HashToken(secret)}))
 }
 
 // RevokeToken revokes one of a project's tokens, or with no project, any token.
 func (s *Session) RevokeToken(ctx context.Context, project events.ProjectName, id events.TokenID) error {
-	return onlyError(submit(ctx, s, project, events.RoleAdmin, engine.RevokeToken{Project: project, ID: id}))
+	return onlyError(submit(ctx, s, project, events.RoleAdmin, decide.RevokeToken{Project: project, ID: id}))
 }

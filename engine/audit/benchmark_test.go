@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/belfry/belfry/engine"
 	"github.com/belfry/belfry/engine/api/wire"
-	"github.com/belfry/belfry/events/durable"
+	"github.com/belfry/belfry/engine/decide"
+	"github.com/belfry/belfry/internal/fsutil"
 )
 
 var journalEvents = flag.Uint64("events", 500_000, "how many events the benchmark's journal has")
@@ -20,9 +20,9 @@ func BenchmarkJournal(b *testing.B) {
 	const schedules = 10_000
 	w := newWorld(b, "00:00:30")
 	db1 := w.host("db1", schedules)
-	w.round(func(e *engine.Engine) {
+	w.round(func(e *decide.Engine) {
 		for i := range schedules {
-			must(engine.Do(e, "ana", engine.CreateSchedule{Project: home, Draft: draft(fmt.Sprint("job-", i), cron("* * * * *"))}))
+			must(decide.Do(e, "ana", decide.CreateSchedule{Project: home, Draft: draft(fmt.Sprint("job-", i), cron("* * * * *"))}))
 		}
 	})
 	minutes := 0
@@ -31,7 +31,7 @@ func BenchmarkJournal(b *testing.B) {
 		clear(db1.seen)
 	}
 	path := filepath.Join(b.TempDir(), "journal.jsonl")
-	try(durable.Replace(path, must(w.Export(w.ctx, everything, wire.ExportQuery{}))))
+	try(fsutil.Replace(path, must(w.Export(w.ctx, everything, wire.ExportQuery{}))))
 	file := must(Open(path))
 	defer file.Close()
 	// Servers and commands leave the collector this much room.

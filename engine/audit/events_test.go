@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/belfry/belfry/engine"
 	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/projections/history"
 )
@@ -37,9 +37,9 @@ func asLines(entries []events.Entry) string {
 func TestListsAndExportsSelectTheSameEvents(t *testing.T) {
 	w := busyWorld(t)
 	// One commit of several messages, which a page or a window can start inside.
-	w.round(func(e *engine.Engine) {
+	w.round(func(e *decide.Engine) {
 		for i := range 5 {
-			must(engine.Do(e, "bo", engine.SaveScript{Project: home, Name: events.SourceName(fmt.Sprint("big/n", i)), Source: strings.Repeat("x", 400<<10)}))
+			must(decide.Do(e, "bo", decide.SaveScript{Project: home, Name: events.SourceName(fmt.Sprint("big/n", i)), Source: strings.Repeat("x", 400<<10)}))
 		}
 	})
 	w.until("08:01")
@@ -88,14 +88,14 @@ func TestListsAndExportsSelectTheSameEvents(t *testing.T) {
 
 func TestAQuietSchedulesEventsAreFoundWithoutReadingTheRest(t *testing.T) {
 	w := busyWorld(t)
-	do(w, engine.DeleteSchedule{ScheduleRef: ref("hourly")})
+	do(w, decide.DeleteSchedule{ScheduleRef: ref("hourly")})
 	w.create("hourly")
-	do(w, engine.CreateProject{Name: "other"})
-	do(w, engine.CreateSchedule{Project: "other", Draft: draft("skips", "")})
+	do(w, decide.CreateProject{Name: "other"})
+	do(w, decide.CreateSchedule{Project: "other", Draft: draft("skips", "")})
 	w.until("08:01")
-	w.round(func(e *engine.Engine) {
+	w.round(func(e *decide.Engine) {
 		for i := range linesBeforeAsking {
-			must(engine.Do(e, "bo", engine.SaveScript{Project: home, Name: events.SourceName(fmt.Sprint("other/n", i)), Source: "date"}))
+			must(decide.Do(e, "bo", decide.SaveScript{Project: home, Name: events.SourceName(fmt.Sprint("other/n", i)), Source: "date"}))
 		}
 	})
 	filters := []wire.EventFilter{{Project: home, Schedule: "hourly"}, {Schedule: "skips"}}
@@ -123,15 +123,15 @@ func TestAQuietSchedulesEventsAreFoundWithoutReadingTheRest(t *testing.T) {
 func TestAProjectsTokenSeesNothingOfAnother(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, "00:30")
-	do(w, engine.CreateProject{Name: "secret"})
-	do(w, engine.JoinHost{ID: "secret-host", Projects: []events.ProjectName{"secret"}})
-	do(w, engine.DrainHost{ID: "secret-host", Drained: true})
+	do(w, decide.CreateProject{Name: "secret"})
+	do(w, decide.JoinHost{ID: "secret-host", Projects: []events.ProjectName{"secret"}})
+	do(w, decide.DrainHost{ID: "secret-host", Drained: true})
 	shared := w.host("db1", 4)
-	do(w, engine.JoinHost{ID: "db1", Rejoin: true, Projects: []events.ProjectName{home, "secret"}})
+	do(w, decide.JoinHost{ID: "db1", Rejoin: true, Projects: []events.ProjectName{home, "secret"}})
 	shared.offer.Projects = []events.ProjectName{home, "secret"}
 	shared.boots()
-	do(w, engine.CreateToken{Project: home, Name: "ci", Role: events.RoleMember, Hash: "the-hash"})
-	do(w, engine.CreateSchedule{Project: "secret", Draft: draft("payroll", "")})
+	do(w, decide.CreateToken{Project: home, Name: "ci", Role: events.RoleMember, Hash: "the-hash"})
+	do(w, decide.CreateSchedule{Project: "secret", Draft: draft("payroll", "")})
 	w.create("hourly")
 	w.until("01:00:01")
 
@@ -158,8 +158,8 @@ func TestCSVHasNoCellThatASpreadsheetWouldRun(t *testing.T) {
 	w := newWorld(t, "00:30")
 	actors := []events.Actor{"=1+1", "+1", "-1", "@SUM(A1)", " =1", "＝1", `a,"b"`}
 	for i, actor := range actors {
-		w.round(func(e *engine.Engine) {
-			must(engine.Do(e, actor, engine.SaveScript{Project: home, Name: "a/b", Source: strings.Repeat("=cmd,\n", 10000+i)}))
+		w.round(func(e *decide.Engine) {
+			must(decide.Do(e, actor, decide.SaveScript{Project: home, Name: "a/b", Source: strings.Repeat("=cmd,\n", 10000+i)}))
 		})
 	}
 	rows := must(csv.NewReader(strings.NewReader(w.exported(wire.ExportQuery{Format: wire.CSV, EventFilter: wire.EventFilter{Type: "script"}}))).ReadAll())
@@ -189,7 +189,7 @@ func TestFollowingGoesOnFromACommitWithNoGap(t *testing.T) {
 	lines := bufio.NewReader(r)
 	for _, name := range []string{"first", "second", "third"} {
 		if name != "first" {
-			do(w, engine.PauseSchedule{ScheduleRef: ref("before")})
+			do(w, decide.PauseSchedule{ScheduleRef: ref("before")})
 			w.create(name)
 		}
 		if line := must(lines.ReadString('\n')); !strings.Contains(line, `"schedule":"`+name+`"`) {

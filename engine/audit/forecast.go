@@ -10,8 +10,8 @@ import (
 
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/timing"
 	"github.com/belfry/belfry/events/trigger"
+	"github.com/belfry/belfry/internal/timing"
 	"github.com/belfry/belfry/projections"
 	"github.com/belfry/belfry/projections/history"
 )

@@ -9,9 +9,9 @@ import (
 
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/timing"
 	"github.com/belfry/belfry/events/trigger"
-	"github.com/belfry/belfry/events/words"
+	"github.com/belfry/belfry/internal/timing"
+	"github.com/belfry/belfry/internal/words"
 )
 
 // limit names a cap, and the host, lock, work or schedule that has it.

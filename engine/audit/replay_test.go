@@ -9,8 +9,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/belfry/belfry/engine"
 	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/events"
 )
 
@@ -78,7 +78,7 @@ func TestADiffListsWhatChangedAndNotWhatMerelyFired(t *testing.T) {
 	}
 	w.until("01:30")
 	w.edit("edited", cron("0 6 * * *"), `"max_attempts":3`)
-	do(w, engine.DeleteSchedule{ScheduleRef: ref("gone")})
+	do(w, decide.DeleteSchedule{ScheduleRef: ref("gone")})
 	w.create("new", cron("0 6 * * *"))
 	db1.leaves()
 	w.until("01:45")
@@ -100,18 +100,18 @@ func TestAScheduleHistoryHasEachEditWithItsAuthorAndDiff(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, "00:30")
 	save := func(source string) {
-		w.round(func(e *engine.Engine) {
-			must(engine.Do(e, "bo", engine.SaveScript{Project: home, Name: "ops/report", Source: source}))
+		w.round(func(e *decide.Engine) {
+			must(decide.Do(e, "bo", decide.SaveScript{Project: home, Name: "ops/report", Source: source}))
 		})
 	}
 	const script = `"target":{"kind":"script","name":"ops/report"}`
 	save("one\n")
 	w.create("report", script)
 	save("two\n")
-	do(w, engine.PauseSchedule{ScheduleRef: ref("report")})
+	do(w, decide.PauseSchedule{ScheduleRef: ref("report")})
 	w.edit("report", cron("0 6 * * *"))
 	save("no longer its target\n")
-	do(w, engine.DeleteSchedule{ScheduleRef: ref("report")})
+	do(w, decide.DeleteSchedule{ScheduleRef: ref("report")})
 	want := []string{
 		`ana schedule.deleted [] ""`,
 		`ana schedule.updated [enabled: false -> true target.kind: "script" -> "profile" target.name: "ops/report" -> "quick" trigger.cron: "0 * * * *" -> "0 6 * * *"] ""`,
@@ -189,7 +189,7 @@ func TestAForecastSaysWhichCapsWillBeExceeded(t *testing.T) {
 	w.create("full", cron("0 3 * * *"), `"locks":["db"]`)
 	w.create("incremental", cron("0 3 * * *"), `"locks":["db"]`)
 	w.create("stranded", cron("0 4,5 * * *"), profile("rare"), `"on_overlap":"parallel"`)
-	do(w, engine.SaveHostSchedule{HostScheduleRef: engine.HostScheduleRef{Host: "db1"}, Profile: new(events.ProfileName("quick")), Cron: new("0 8 * * *"), Dir: new("/srv")})
+	do(w, decide.SaveHostSchedule{HostScheduleRef: decide.HostScheduleRef{Host: "db1"}, Profile: new(events.ProfileName("quick")), Cron: new("0 8 * * *"), Dir: new("/srv")})
 
 	forecast := must(w.Forecast(w.ctx, home, wire.ForecastQuery{Secs: 12 * 3600}))
 	var got []string

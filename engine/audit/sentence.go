@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/words"
+	"github.com/belfry/belfry/internal/words"
 )
 
 // Sentence says what an event means, with its particulars. It leaves out the schedule and run that it concerns.

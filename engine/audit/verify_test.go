@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/belfry/belfry/engine"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/engine/audit/check"
+	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
 	"github.com/belfry/belfry/projections/history"
@@ -30,7 +30,7 @@ func busyWorld(t *testing.T) *world {
 	w.create("locked", cron("20 1 * * *"), `"locks":["db"]`)
 	w.create("flaky", profile("broken"), cron("30 1 * * *"), `"max_attempts":2`)
 	w.until("03:15")
-	w.downUntil("06:30", engine.Term{})
+	w.downUntil("06:30", decide.Term{})
 	w.until("07:01")
 	return w
 }
@@ -241,7 +241,7 @@ func TestOtherZoneRulesAreReportedAndAreNoViolation(t *testing.T) {
 		w.create(name, `"trigger":{"kind":"cron","cron":"`+text+`","timezone":"Europe/London"}`)
 	}
 	w.until("2027-04-01T00:00:00Z")
-	w.downUntil("2027-04-05T12:00:00Z", engine.Term{})
+	w.downUntil("2027-04-05T12:00:00Z", decide.Term{})
 	// Reykjavik keeps London's winter time all year, so this is how the journal would read had summer time been abolished since.
 	f := forge(w)
 	for _, name := range []events.ScheduleName{"daily", "gap", "weekly"} {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/trigger"
-	"github.com/belfry/belfry/events/words"
+	"github.com/belfry/belfry/internal/words"
 	"github.com/belfry/belfry/projections"
 	"github.com/belfry/belfry/projections/history"
 )

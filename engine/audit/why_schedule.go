@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/timing"
 	"github.com/belfry/belfry/events/trigger"
-	"github.com/belfry/belfry/events/words"
+	"github.com/belfry/belfry/internal/timing"
+	"github.com/belfry/belfry/internal/words"
 	"github.com/belfry/belfry/projections"
 	"github.com/belfry/belfry/projections/history"
 )

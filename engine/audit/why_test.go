@@ -7,10 +7,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/belfry/belfry/engine"
 	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/words"
+	"github.com/belfry/belfry/events/hostproto"
+	"github.com/belfry/belfry/internal/words"
 )
 
 // story is a world whose answers make a transcript.
@@ -58,7 +59,7 @@ func (s *story) transcript() string {
 // stories start at 00:30 with one host, db1, that has 4 workers. Each has its transcript in testdata/why.
 var stories = map[string]func(s *story, db1 *machine){
 	"ran": func(s *story, _ *machine) {
-		do(s.world, engine.SaveScript{Project: home, Name: "ops/report", Source: "date"})
+		do(s.world, decide.SaveScript{Project: home, Name: "ops/report", Source: "date"})
 		s.create("report", `"target":{"kind":"script","name":"ops/report"}`)
 		s.why("report")
 		s.until("01:30")
@@ -66,24 +67,24 @@ var stories = map[string]func(s *story, db1 *machine){
 		s.why("report", "01:20")
 		s.why("report", "00:00")
 		s.why("report", "03:00")
-		s.why(string(do(s.world, engine.TriggerSchedule{ScheduleRef: ref("report")})))
+		s.why(string(do(s.world, decide.TriggerSchedule{ScheduleRef: ref("report")})))
 		s.until("01:31")
 		s.why("report")
 	},
 	"paused": func(s *story, _ *machine) {
 		s.create("hourly")
 		s.until("01:30")
-		do(s.world, engine.PauseSchedule{ScheduleRef: ref("hourly")})
+		do(s.world, decide.PauseSchedule{ScheduleRef: ref("hourly")})
 		s.until("02:30")
 		s.why("hourly")
-		do(s.world, engine.ResumeSchedule{ScheduleRef: ref("hourly")})
-		do(s.world, engine.PauseProject{Project: home, Paused: true})
+		do(s.world, decide.ResumeSchedule{ScheduleRef: ref("hourly")})
+		do(s.world, decide.PauseProject{Project: home, Paused: true})
 		s.until("03:30")
-		do(s.world, engine.PauseProject{Project: home})
+		do(s.world, decide.PauseProject{Project: home})
 		s.why("hourly", "01:00")
 		s.why("hourly", "02:00")
 		s.why("hourly", "03:00")
-		do(s.world, engine.DeleteSchedule{ScheduleRef: ref("hourly")})
+		do(s.world, decide.DeleteSchedule{ScheduleRef: ref("hourly")})
 		s.until("04:30")
 		s.why("hourly", "04:00")
 	},
@@ -102,8 +103,8 @@ var stories = map[string]func(s *story, db1 *machine){
 		s.create("catches-up")
 		s.create("strict", `"catch_up":false`)
 		s.until("00:45")
-		s.round((*engine.Engine).Resign)
-		s.downUntil("03:20", engine.Term{})
+		s.round((*decide.Engine).Resign)
+		s.downUntil("03:20", decide.Term{})
 		s.until("03:30")
 		s.why("catches-up", "02:00")
 		s.why("catches-up", "03:00")
@@ -114,10 +115,10 @@ var stories = map[string]func(s *story, db1 *machine){
 	},
 	"held": func(s *story, _ *machine) {
 		s.create("hourly")
-		s.downUntil("00:40", engine.Term{Restored: true})
+		s.downUntil("00:40", decide.Term{Restored: true})
 		s.until("02:10")
 		s.why("hourly")
-		do(s.world, engine.ReleaseFiring{Force: true})
+		do(s.world, decide.ReleaseFiring{Force: true})
 		s.until("02:11")
 		s.why("hourly", "01:00")
 	},
@@ -157,7 +158,7 @@ var stories = map[string]func(s *story, db1 *machine){
 		s.until("01:00:30")
 		s.why("flaky")
 		s.until("01:01:10")
-		do(s.world, engine.AnswerNotice{Project: home, Notice: s.posts[0].ID})
+		do(s.world, decide.AnswerNotice{Project: home, Notice: s.posts[0].ID})
 		s.why("flaky", "01:00")
 		s.until("02:00:04")
 		s.why("fatal")
@@ -169,16 +170,16 @@ var stories = map[string]func(s *story, db1 *machine){
 	},
 	"workflow": func(s *story, db1 *machine) {
 		s.host("db2", 4)
-		do(s.world, engine.SaveWorkflow{Project: home, Name: "ops/backup", Spec: parse[events.WorkflowSpec](`{"steps":[
+		do(s.world, decide.SaveWorkflow{Project: home, Name: "ops/backup", Spec: parse[events.WorkflowSpec](`{"steps":[
 			{"id":"dump","profile":"quick","each_host":{"max_parallel":1}}, {"id":"ship","needs":["dump"],"profile":"slow","runOn":"host:db1"}]}`)})
-		run := do(s.world, engine.RunTarget{Project: home, Target: events.Target{Kind: events.TargetWorkflow, Name: "ops/backup"}})
+		run := do(s.world, decide.RunTarget{Project: home, Target: events.Target{Kind: events.TargetWorkflow, Name: "ops/backup"}})
 		s.until("00:40")
 		db1.up = false
 		s.until("00:41")
 		s.why(string(run))
 		db1.up = true
 		s.until("00:42")
-		do(s.world, engine.CancelRun{Project: home, Run: run})
+		do(s.world, decide.CancelRun{Project: home, Run: run})
 		s.until("00:43")
 		s.why(string(run))
 	},
@@ -201,11 +202,11 @@ var stories = map[string]func(s *story, db1 *machine){
 		s.why("grid")
 	},
 	"host-schedule": func(s *story, db1 *machine) {
-		save := func(command engine.SaveHostSchedule) events.HostScheduleID {
+		save := func(command decide.SaveHostSchedule) events.HostScheduleID {
 			command.Host = "db1"
 			return do(s.world, command).Spec.ID
 		}
-		id := save(engine.SaveHostSchedule{Profile: new(events.ProfileName("quick")), Cron: new("0 2-9 * * *"), Dir: new("/srv")})
+		id := save(decide.SaveHostSchedule{Profile: new(events.ProfileName("quick")), Cron: new("0 2-9 * * *"), Dir: new("/srv")})
 		s.why("db1/quick")
 		s.until("01:00")
 		db1.fired(id, "01:00", events.OutcomeStarted)
@@ -215,12 +216,12 @@ var stories = map[string]func(s *story, db1 *machine){
 		db1.leaves()
 		s.until("04:30")
 		s.why("quick", "02:00")
-		save(engine.SaveHostSchedule{HostScheduleRef: engine.HostScheduleRef{ID: id}, Enabled: new(false)})
+		save(decide.SaveHostSchedule{HostScheduleRef: decide.HostScheduleRef{ID: id}, Enabled: new(false)})
 		s.until("05:30")
 		s.why("quick")
 		db1.boots()
 		db1.fired(id, "02:00", events.OutcomeRefusedCap)
-		db1.reports(events.Report{Missed: &events.HostMiss{ID: id, Count: 2, From: monday("03:00"), To: monday("04:00")}})
+		db1.reports(hostproto.Report{Missed: &events.HostMiss{ID: id, Count: 2, From: monday("03:00"), To: monday("04:00")}})
 		db1.fired(id, "05:00", events.OutcomeStarted)
 		s.until("06:30")
 		for _, tick := range []string{"02:00", "03:00", "05:00", "06:00"} {
@@ -249,7 +250,7 @@ func TestWhyKeepsToItsProjectAndOutlivesATrim(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, "00:30")
 	w.host("db1", 4)
-	do(w, engine.CreateProject{Name: "other"})
+	do(w, decide.CreateProject{Name: "other"})
 	w.create("hourly")
 	w.until("01:30")
 	run := must(w.Why(w.ctx, home, wire.WhyQuery{Name: "hourly"})).Run

@@ -18,12 +18,13 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/belfry/belfry/engine"
 	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/broker"
+	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/events/journal"
-	"github.com/belfry/belfry/events/timing"
+	"github.com/belfry/belfry/internal/broker"
+	"github.com/belfry/belfry/internal/timing"
 	"github.com/belfry/belfry/projections"
 	"github.com/belfry/belfry/projections/history"
 )
@@ -69,11 +70,11 @@ type world struct {
 	history *history.History
 	mu      sync.RWMutex
 	state   *projections.State
-	engine  *engine.Engine
+	engine  *decide.Engine
 	last    journal.Commit
 	clock   time.Time
 	hosts   map[events.HostID]*machine
-	posts   []engine.Post
+	posts   []decide.Post
 }
 
 func newWorld(t testing.TB, start string) *world {
@@ -92,7 +93,7 @@ func newWorld(t testing.TB, start string) *world {
 		return read(w.state)
 	}}
 	w.Auditor = Live(view, w.log, journal.Shelf(t.TempDir()), func() time.Time { return w.clock })
-	w.lead(engine.Term{})
+	w.lead(decide.Term{})
 	return w
 }
 
@@ -112,18 +113,18 @@ func (w *world) commit(all []events.Event) {
 	}
 }
 
-func (w *world) lead(term engine.Term) {
+func (w *world) lead(term decide.Term) {
 	term.Node = "ash"
-	claim := engine.Claim(w.state, term, w.clock)
+	claim := decide.Claim(w.state, term, w.clock)
 	for _, e := range claim {
 		try(w.state.Apply(w.clock, e))
 	}
 	w.commit(claim)
-	w.engine = engine.New(w.state, engine.Config{})
-	w.round((*engine.Engine).Lead)
+	w.engine = decide.New(w.state, decide.Config{})
+	w.round((*decide.Engine).Lead)
 }
 
-func (w *world) round(input func(*engine.Engine)) {
+func (w *world) round(input func(*decide.Engine)) {
 	w.mu.Lock()
 	w.engine.Begin(w.clock)
 	input(w.engine)
@@ -139,8 +140,8 @@ func (w *world) round(input func(*engine.Engine)) {
 }
 
 // do sends a command as ana.
-func do[R any](w *world, command engine.Command[R]) (answer R) {
-	w.round(func(e *engine.Engine) { answer = must(engine.Do(e, "ana", command)) })
+func do[R any](w *world, command decide.Command[R]) (answer R) {
+	w.round(func(e *decide.Engine) { answer = must(decide.Do(e, "ana", command)) })
 	return answer
 }
 
@@ -159,7 +160,7 @@ func (w *world) until(text string) {
 		for _, id := range slices.Sorted(maps.Keys(w.hosts)) {
 			w.hosts[id].tick()
 		}
-		w.round(func(*engine.Engine) {})
+		w.round(func(*decide.Engine) {})
 		if wake := w.engine.Wake(); !w.clock.Before(end) && (wake.IsZero() || wake.After(end)) {
 			return
 		}
@@ -167,7 +168,7 @@ func (w *world) until(text string) {
 }
 
 // downUntil kills the server, and starts it again later.
-func (w *world) downUntil(text string, term engine.Term) {
+func (w *world) downUntil(text string, term decide.Term) {
 	w.clock = monday(text)
 	w.lead(term)
 }
@@ -182,20 +183,20 @@ func draft(name, fields string) events.ScheduleDraft {
 func cron(text string) string    { return `"trigger":{"kind":"cron","cron":"` + text + `"}` }
 func profile(name string) string { return `"target":{"kind":"profile","name":"` + name + `"}` }
 
-func ref(name string) engine.ScheduleRef {
-	return engine.ScheduleRef{Project: home, Name: events.ScheduleName(name)}
+func ref(name string) decide.ScheduleRef {
+	return decide.ScheduleRef{Project: home, Name: events.ScheduleName(name)}
 }
 
 func (w *world) create(name string, fields ...string) *projections.Schedule {
-	return do(w, engine.CreateSchedule{Project: home, Draft: draft(name, strings.Join(fields, ","))})
+	return do(w, decide.CreateSchedule{Project: home, Draft: draft(name, strings.Join(fields, ","))})
 }
 
 func (w *world) edit(name string, fields ...string) {
-	do(w, engine.ReplaceSchedule{ScheduleRef: ref(name), Draft: draft(name, strings.Join(fields, ","))})
+	do(w, decide.ReplaceSchedule{ScheduleRef: ref(name), Draft: draft(name, strings.Join(fields, ","))})
 }
 
 func (w *world) configure(patch string) {
-	do(w, engine.ConfigureProject{Project: home, Patch: parse[events.SettingsPatch](patch)})
+	do(w, decide.ConfigureProject{Project: home, Patch: parse[events.SettingsPatch](patch)})
 }
 
 // machine is a host. Its work takes 3 s and succeeds, except that of slow, which takes 90 minutes, and of broken, which fails.
@@ -214,11 +215,11 @@ type machine struct {
 
 type work struct {
 	id events.DispatchID
-	events.WorkEnded
+	hostproto.WorkEnded
 }
 
 func (w *world) host(id events.HostID, workers int) *machine {
-	do(w, engine.JoinHost{ID: id})
+	do(w, decide.JoinHost{ID: id})
 	w.hosts[id] = &machine{w: w, id: id, seen: map[events.DispatchID]bool{}, offer: events.Offer{
 		MaxWorkers: workers, AllowScripts: true, Timezone: "Europe/Paris", Directories: []string{"/srv"},
 		Profiles: []events.ProfileOffer{{Name: "quick"}, {Name: "slow"}, {Name: "broken"}},
@@ -228,34 +229,34 @@ func (w *world) host(id events.HostID, workers int) *machine {
 
 func (m *machine) boots() *machine {
 	m.boot, m.batch, m.up = m.boot+1, 1, true
-	m.send(events.HostMessage{Batch: 1, Offer: &m.offer})
+	m.send(hostproto.HostMessage{Batch: 1, Offer: &m.offer})
 	return m
 }
 
 func (m *machine) leaves() *machine {
-	m.send(events.HostMessage{Goodbye: true})
+	m.send(hostproto.HostMessage{Goodbye: true})
 	m.up = false
 	return m
 }
 
-func (m *machine) send(message events.HostMessage) {
-	message.Protocol, message.Ledger, message.Boot, m.spokeAt = events.HostProtocol, "first", m.boot, m.w.clock
-	m.w.round(func(e *engine.Engine) { e.Hear(m.id, &message) })
+func (m *machine) send(message hostproto.HostMessage) {
+	message.Protocol, message.Ledger, message.Boot, m.spokeAt = hostproto.Version, "first", m.boot, m.w.clock
+	m.w.round(func(e *decide.Engine) { e.Hear(m.id, &message) })
 }
 
-func (m *machine) reports(reports ...events.Report) {
+func (m *machine) reports(reports ...hostproto.Report) {
 	for i := range reports {
 		m.reported++
 		reports[i].Number = m.reported
 	}
 	if len(reports) > 0 {
 		m.batch++
-		m.send(events.HostMessage{Batch: m.batch, Reports: reports})
+		m.send(hostproto.HostMessage{Batch: m.batch, Reports: reports})
 	}
 }
 
 func (m *machine) begin(id events.DispatchID, name events.ProfileName, at time.Time) *work {
-	ended := events.WorkEnded{Ending: events.Ending{Status: events.Succeeded}, Result: events.Result{StartedAt: at, FinishedAt: at.Add(3 * time.Second), ExitCode: new(0)}}
+	ended := hostproto.WorkEnded{Ending: events.Ending{Status: events.Succeeded}, Result: events.Result{StartedAt: at, FinishedAt: at.Add(3 * time.Second), ExitCode: new(0)}}
 	switch name {
 	case "slow":
 		ended.FinishedAt = at.Add(90 * time.Minute)
@@ -266,12 +267,12 @@ func (m *machine) begin(id events.DispatchID, name events.ProfileName, at time.T
 	return &m.working[len(m.working)-1]
 }
 
-func (m *machine) obey(order events.HostOrder) {
-	var reports []events.Report
+func (m *machine) obey(order hostproto.HostOrder) {
+	var reports []hostproto.Report
 	for _, d := range order.Dispatches {
 		if !m.seen[d.ID] {
 			m.begin(d.ID, d.Name, m.w.clock)
-			reports = append(reports, events.Report{Dispatch: d.ID, Started: m.w.clock})
+			reports = append(reports, hostproto.Report{Dispatch: d.ID, Started: m.w.clock})
 		}
 	}
 	for i := range m.working {
@@ -280,7 +281,7 @@ func (m *machine) obey(order events.HostOrder) {
 		}
 	}
 	for _, s := range order.Schedules {
-		reports = append(reports, events.Report{Holds: &events.HeldSchedule{Spec: s.Spec}})
+		reports = append(reports, hostproto.Report{Holds: &hostproto.HeldSchedule{Spec: s.Spec}})
 	}
 	m.reports(reports...)
 }
@@ -289,15 +290,15 @@ func (m *machine) tick() {
 	if !m.up {
 		return
 	}
-	var reports []events.Report
+	var reports []hostproto.Report
 	m.working = slices.DeleteFunc(m.working, func(w work) bool {
 		if !w.FinishedAt.After(m.w.clock) {
-			reports = append(reports, events.Report{Dispatch: w.id, Ended: &w.WorkEnded})
+			reports = append(reports, hostproto.Report{Dispatch: w.id, Ended: &w.WorkEnded})
 		}
 		return !w.FinishedAt.After(m.w.clock)
 	})
-	if m.reports(reports...); m.w.clock.Sub(m.spokeAt) >= events.HeartbeatEvery {
-		m.send(events.HostMessage{})
+	if m.reports(reports...); m.w.clock.Sub(m.spokeAt) >= hostproto.HeartbeatEvery {
+		m.send(hostproto.HostMessage{})
 	}
 }
 
@@ -307,7 +308,7 @@ func (m *machine) fired(id events.HostScheduleID, tick string, outcome events.Ou
 	if outcome == events.OutcomeStarted {
 		m.begin(events.HostFireDispatch(events.HostRunID(m.id, id, due, "")), "quick", due).Outcome = events.OutcomeWorked
 	}
-	m.reports(events.Report{Fired: &events.HostFire{ID: id, Profile: "quick", DueAt: due, FiredAt: due, Outcome: outcome}})
+	m.reports(hostproto.Report{Fired: &events.HostFire{ID: id, Profile: "quick", DueAt: due, FiredAt: due, Outcome: outcome}})
 	m.tick()
 }
 

@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/belfry/belfry/engine"
 	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/engine/node"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/trigger"
@@ -46,7 +46,7 @@ func (w *world) fill(schedules, runs int) {
 	create := func(n int, when trigger.Trigger) error {
 		draft := yearly(jobName(n), profile("ping"))
 		draft.Trigger, draft.OnOverlap = when, new(events.OverlapParallel)
-		_, err := node.Submit(w.ctx, w.Node, "bench", engine.CreateSchedule{Project: project, Draft: draft})
+		_, err := node.Submit(w.ctx, w.Node, "bench", decide.CreateSchedule{Project: project, Draft: draft})
 		return err
 	}
 	// Each is due daily, some hours from now, so that the timeline has coming fires and none falls in the measurement.
@@ -61,7 +61,7 @@ func (w *world) fill(schedules, runs int) {
 		times(min(wave, runs-made), func(n int) error {
 			// Half of the runs belong to a few schedules, which gives those a long history.
 			name := jobName((made + n) / 2 % []int{busy, schedules}[n%2])
-			_, err := node.Submit(w.ctx, w.Node, "bench", engine.TriggerSchedule{ScheduleRef: engine.ScheduleRef{Project: project, Name: name}})
+			_, err := node.Submit(w.ctx, w.Node, "bench", decide.TriggerSchedule{ScheduleRef: decide.ScheduleRef{Project: project, Name: name}})
 			return err
 		})
 		settle()

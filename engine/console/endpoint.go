@@ -10,7 +10,7 @@ import (
 
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/userfile"
+	"github.com/belfry/belfry/internal/userfile"
 	"github.com/belfry/belfry/projections"
 )
 

@@ -9,7 +9,7 @@ import (
 	"unicode"
 
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/words"
+	"github.com/belfry/belfry/internal/words"
 )
 
 // form reads what was typed. It only turns text into values; the API says whether those are allowed.

@@ -7,8 +7,8 @@ import (
 
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/timing"
-	"github.com/belfry/belfry/events/words"
+	"github.com/belfry/belfry/internal/timing"
+	"github.com/belfry/belfry/internal/words"
 )
 
 // lateness charts how long after its time each fire's work began, on a logarithmic scale.

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/engine/api/wire"
-	"github.com/belfry/belfry/engine/repo"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/trigger"
 )
@@ -130,13 +129,6 @@ func TestFullPages(t *testing.T) {
 			}
 		}
 	})
-}
-
-func TestTheDemosProjectIsValid(t *testing.T) {
-	checkout := must(repo.Read("../../docs/demo/project", "UTC", time.Now(), func(int, int) {}))
-	if len(checkout.Faults) > 0 || len(checkout.Files) == 0 {
-		t.Errorf("it has %d files, and the faults %v", len(checkout.Files), checkout.Faults)
-	}
 }
 
 func TestALivePageWaitsForAChange(t *testing.T) {

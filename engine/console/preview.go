@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/belfry/belfry/engine"
 	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/trigger"
 )
@@ -39,7 +39,7 @@ func wallClock(t, now time.Time, zone *time.Location) string {
 	return t.Format(layout)
 }
 
-// previewOf takes the first due time as engine.Upcoming does.
+// previewOf takes the first due time as decide.Upcoming does.
 func (v *visit) previewOf(spec events.ScheduleSpec, first time.Time) preview {
 	p := preview{Words: spec.Trigger.Words(), Zone: spec.Trigger.Timezone}
 	if p.Zone != v.Zone.String() {
@@ -50,7 +50,7 @@ func (v *visit) previewOf(spec events.ScheduleSpec, first time.Time) preview {
 		p.Notes = []string{sentence(err.Error())}
 		return p
 	}
-	for _, due := range engine.Upcoming(&spec, v.Now, first, wire.DefaultPreviewCount) {
+	for _, due := range decide.Upcoming(&spec, v.Now, first, wire.DefaultPreviewCount) {
 		p.Fires = append(p.Fires, previewedFire{
 			At: due, There: wallClock(due, v.Now, zone), Here: wallClock(due, v.Now, v.Zone),
 			BlackedOut: spec.BlackedOut(due),

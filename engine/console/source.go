@@ -7,7 +7,7 @@ import (
 
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/userfile"
+	"github.com/belfry/belfry/internal/userfile"
 )
 
 // source is the draft of a script or a workflow, as text.

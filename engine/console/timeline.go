@@ -7,11 +7,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/belfry/belfry/engine"
 	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/timing"
-	"github.com/belfry/belfry/events/words"
+	"github.com/belfry/belfry/internal/timing"
+	"github.com/belfry/belfry/internal/words"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -168,7 +168,7 @@ func (v *visit) drawComing(l *lane, window axis, schedule *projections.Schedule)
 		return
 	}
 	spec, jitter := schedule.Spec(), schedule.Policy.Jitter(schedule.ID)
-	coming := engine.Upcoming(&spec, v.Now, schedule.NextDue, firesInLane)
+	coming := decide.Upcoming(&spec, v.Now, schedule.NextDue, firesInLane)
 	crowded := len(coming) == firesInLane && coming[firesInLane-1].Sub(coming[0])/firesInLane < window.to.Sub(window.from)/mostAcross
 	for i, due := range coming {
 		at := due.Add(jitter)

@@ -10,7 +10,7 @@ import (
 	"sync"
 
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/trust"
+	"github.com/belfry/belfry/internal/trust"
 	"github.com/belfry/belfry/projections"
 )
 

@@ -9,8 +9,9 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/events/journal"
-	"github.com/belfry/belfry/events/timing"
+	"github.com/belfry/belfry/internal/timing"
 )
 
 // The history and the feed follow the commits at a distance, so that they take no core from a fire.
@@ -42,7 +43,7 @@ func (r *rush) note(count int, ahead time.Duration) {
 		r.began = now
 	}
 	// The work of a burst that was decided ahead is still to come, and takes about as long as its lead.
-	r.until = timing.Later(r.until, now.Add(2*min(max(ahead, 0), events.MaxLead)+rushTail))
+	r.until = timing.Later(r.until, now.Add(2*min(max(ahead, 0), hostproto.MaxLead)+rushTail))
 }
 
 func (r *rush) left() time.Duration {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/belfry/belfry/engine/doctor"
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/timing"
+	"github.com/belfry/belfry/internal/timing"
 )
 
 func (n *Node) measureDisk() error {

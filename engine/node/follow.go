@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/belfry/belfry/engine"
+	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
-	"github.com/belfry/belfry/events/timing"
+	"github.com/belfry/belfry/internal/timing"
 	"github.com/belfry/belfry/projections/history"
 )
 
@@ -146,7 +146,7 @@ func (n *Node) claim(ctx context.Context) (*term, error) {
 	}
 	_, alive := n.peers.leader()
 	now := n.Now()
-	bid := engine.Claim(n.state, engine.Term{
+	bid := decide.Claim(n.state, decide.Term{
 		Node: n.config.Name, Version: n.config.Version, LastAlive: alive, Restored: n.journal.EndsRestore(n.head.Seq),
 	}, now)
 	commit, err := n.commit(ctx, now, bid)

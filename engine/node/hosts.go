@@ -10,14 +10,15 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/events/journal"
-	"github.com/belfry/belfry/events/timing"
+	"github.com/belfry/belfry/internal/timing"
 )
 
 // hostMessage is what a host sent, on the subject that only it may use.
 type hostMessage struct {
 	sender events.HostID
-	*events.HostMessage
+	*hostproto.HostMessage
 }
 
 const (
@@ -30,7 +31,7 @@ const (
 func (t *term) listenToHosts() error {
 	room := semaphore.NewWeighted(maxStoringBytes)
 	var storing sync.Map // the hosts whose output is being stored
-	return t.subscribe(t.lasting, events.AllHostMessages, func(raw *nats.Msg) {
+	return t.subscribe(t.lasting, hostproto.AllMessages, func(raw *nats.Msg) {
 		m, err := decodeHostMessage(raw)
 		if err != nil {
 			t.log.Debug("dropped a message from a host", "host", m.sender, "error", err)
@@ -64,7 +65,7 @@ func (t *term) listenToHosts() error {
 }
 
 func decodeHostMessage(raw *nats.Msg) (hostMessage, error) {
-	m := hostMessage{events.Sender(raw.Subject), new(events.HostMessage)}
+	m := hostMessage{hostproto.Sender(raw.Subject), new(hostproto.HostMessage)}
 	if len(raw.Data) > 1<<20 {
 		return m, errors.New("it is over 1 MiB")
 	}
@@ -107,7 +108,7 @@ func (t *term) sendOrders() {
 			}
 			var err error
 			if encoded, err = events.Append(encoded[:0], &order.HostOrder); err == nil {
-				err = t.config.Conn.Publish(order.Host.OrderSubject(), encoded)
+				err = t.config.Conn.Publish(hostproto.OrderSubject(order.Host), encoded)
 			}
 			if err != nil && !errors.Is(err, nats.ErrReconnectBufExceeded) {
 				t.log.Warn("cannot send to a host; what it leaves unanswered is sent again", "host", order.Host, "error", err)

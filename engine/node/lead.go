@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/belfry/belfry/engine"
+	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
 	"github.com/belfry/belfry/projections/history"
@@ -24,10 +24,10 @@ const pace = 5 * time.Millisecond
 // term is one stretch of this node's leadership.
 type term struct {
 	*Node
-	engine *engine.Engine
+	engine *decide.Engine
 	leaps  leapWatch
 	heard  chan hostMessage
-	orders chan []engine.Order
+	orders chan []decide.Order
 	unfed  chan journal.Commit
 	// firedAt is the time of the last round, if it acted on timers.
 	firedAt time.Time
@@ -46,7 +46,7 @@ type term struct {
 
 // newTerm starts listening to hosts, so that none is missed between a claim and the first round.
 func (n *Node) newTerm(ctx context.Context) (*term, error) {
-	t := &term{Node: n, leaps: leapWatch{clock: n.config.Clock}, opening: true, heard: make(chan hostMessage, maxWaitingMessages), orders: make(chan []engine.Order, 16)}
+	t := &term{Node: n, leaps: leapWatch{clock: n.config.Clock}, opening: true, heard: make(chan hostMessage, maxWaitingMessages), orders: make(chan []decide.Order, 16)}
 	t.unfed = make(chan journal.Commit, mostUnfed)
 	t.lasting, t.finish = context.WithCancel(ctx)
 	if err := t.listenToHosts(); err != nil {
@@ -70,7 +70,7 @@ var errDeposed = errors.New("this server no longer leads")
 func (t *term) lead(ctx context.Context) error {
 	defer t.close()
 	defer t.setMine(false)
-	t.engine = engine.New(t.state, t.config.Engine)
+	t.engine = decide.New(t.state, t.config.Engine)
 	t.helpers.Go(func() { t.publishFeed(t.lasting, t.unfed) })
 	t.helpers.Go(t.reassureMonitor)
 	if !t.config.Sole {
@@ -155,7 +155,7 @@ func (t *term) await(ctx context.Context, timer *time.Timer) error {
 
 // round decides, records, and only then acts.
 func (t *term) round(ctx context.Context) error {
-	var batch engine.Batch
+	var batch decide.Batch
 	var outcome error
 	err := t.exclusively(ctx, func() (err error) {
 		if batch, outcome = t.decideAndCommit(ctx); outcome == nil {
@@ -218,7 +218,7 @@ func whatToTell(failure error) error {
 	return ErrOutcomeUnknown
 }
 
-func (t *term) decideAndCommit(ctx context.Context) (engine.Batch, error) {
+func (t *term) decideAndCommit(ctx context.Context) (decide.Batch, error) {
 	now, leap := t.leaps.read()
 	batch, err := t.decideRound(now, leap)
 	if err != nil {
@@ -241,7 +241,7 @@ func (t *term) decideAndCommit(ctx context.Context) (engine.Batch, error) {
 	return batch, nil
 }
 
-func (t *term) decideRound(now time.Time, leap time.Duration) (_ engine.Batch, err error) {
+func (t *term) decideRound(now time.Time, leap time.Duration) (_ decide.Batch, err error) {
 	// One bad command must not take down every schedule. The state is rebuilt after any error.
 	defer func() {
 		if fault := recover(); fault != nil {
@@ -252,8 +252,8 @@ func (t *term) decideRound(now time.Time, leap time.Duration) (_ engine.Batch, e
 	e.Begin(now)
 	if detail := t.clockTrouble(leap); detail != "" {
 		t.log.Error("firing is held: " + detail)
-		if _, err := engine.Do(e, "", engine.HoldFiring{Detail: detail}); err != nil {
-			return engine.Batch{}, err
+		if _, err := decide.Do(e, "", decide.HoldFiring{Detail: detail}); err != nil {
+			return decide.Batch{}, err
 		}
 	}
 	if t.opening {

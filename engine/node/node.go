@@ -16,11 +16,11 @@ import (
 	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/belfry/belfry/engine"
+	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/engine/doctor"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
-	"github.com/belfry/belfry/events/timing"
+	"github.com/belfry/belfry/internal/timing"
 	"github.com/belfry/belfry/projections"
 	"github.com/belfry/belfry/projections/history"
 )
@@ -39,7 +39,7 @@ type Config struct {
 	Sole bool
 	// ExternalNATS says that Conn leads to a NATS that Belfry did not set up.
 	ExternalNATS bool
-	Engine       engine.Config
+	Engine       decide.Config
 	// Secret is shared by all nodes. Sandboxes' tokens derive from it.
 	Secret string
 	// HostAddresses are where hosts can reach NATS through this node.

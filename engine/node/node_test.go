@@ -11,10 +11,10 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/belfry/belfry/engine"
+	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/broker"
 	"github.com/belfry/belfry/events/journal"
+	"github.com/belfry/belfry/internal/broker"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -66,7 +66,7 @@ func TestALeaderThatLosesTheFenceStartsOverAndDecidesEachCommandOnce(t *testing.
 		writers.Go(func() {
 			for k := range each {
 				// A command decided twice would be refused the second time.
-				if _, err := Submit(s.ctx, n, "tester", engine.CreateProject{Name: events.ProjectName(fmt.Sprintf("p%d-%d", i, k))}); err != nil {
+				if _, err := Submit(s.ctx, n, "tester", decide.CreateProject{Name: events.ProjectName(fmt.Sprintf("p%d-%d", i, k))}); err != nil {
 					t.Error(err)
 				}
 			}
@@ -81,13 +81,13 @@ func TestALeaderThatLosesTheFenceStartsOverAndDecidesEachCommandOnce(t *testing.
 func TestADeposedLeaderGivesNoStaleAnswer(t *testing.T) {
 	s := newSite(t)
 	deposed := s.start(Config{Name: "ash"})
-	must(Submit(s.ctx, deposed, "tester", engine.SaveScript{Project: "default", Name: "a/b", Source: "one"}))
+	must(Submit(s.ctx, deposed, "tester", decide.SaveScript{Project: "default", Name: "a/b", Source: "one"}))
 	usurper := s.start(Config{Name: "birch", Sole: true})
-	must(Submit(s.ctx, usurper, "tester", engine.SaveScript{Project: "default", Name: "a/b", Source: "two"}))
+	must(Submit(s.ctx, usurper, "tester", decide.SaveScript{Project: "default", Name: "a/b", Source: "two"}))
 	must(0, usurper.Stop())
 
 	// By its own state this changes nothing, so no fence would stop it from saying so.
-	must(Submit(s.ctx, deposed, "tester", engine.SaveScript{Project: "default", Name: "a/b", Source: "one"}))
+	must(Submit(s.ctx, deposed, "tester", decide.SaveScript{Project: "default", Name: "a/b", Source: "one"}))
 	must(0, deposed.Read(s.ctx, func(state *projections.State) {
 		if source := state.Projects["default"].Scripts["a/b"].Source; source != "one" {
 			t.Errorf("the script is %q", source)
@@ -98,14 +98,14 @@ func TestADeposedLeaderGivesNoStaleAnswer(t *testing.T) {
 func TestAFaultInTheEngineRecordsNothingAndTheNodeGoesOn(t *testing.T) {
 	s := newSite(t)
 	n := s.start(Config{Name: "ash", Sole: true})
-	err := n.decide(s.ctx, func(e *engine.Engine) error {
-		must(engine.Do(e, "tester", engine.CreateProject{Name: "half"}))
+	err := n.decide(s.ctx, func(e *decide.Engine) error {
+		must(decide.Do(e, "tester", decide.CreateProject{Name: "half"}))
 		panic("a mistake")
 	})
 	if err == nil || errors.Is(err, ErrOutcomeUnknown) || s.projects(n) != 1 {
 		t.Errorf("got %v, and %d projects", err, s.projects(n))
 	}
-	must(Submit(s.ctx, n, "tester", engine.CreateProject{Name: "half"}))
+	must(Submit(s.ctx, n, "tester", decide.CreateProject{Name: "half"}))
 }
 
 type fastClock struct{ systemClock }
@@ -121,7 +121,7 @@ func TestANodeWhoseClockIsDaysOffTheOthersHoldsFiringWhenItLeads(t *testing.T) {
 	// A newer generation defers to it, and is still there to be compared with.
 	s.start(Config{Name: "cedar", Generation: Generation + 1})
 	must(0, leader.Stop())
-	must(Submit(s.ctx, wrong, "tester", engine.CreateProject{Name: "shop"}))
+	must(Submit(s.ctx, wrong, "tester", decide.CreateProject{Name: "shop"}))
 	must(0, wrong.Read(s.ctx, func(state *projections.State) {
 		if state.Hold == nil || state.Hold.Reason != events.HoldClockLeap {
 			t.Errorf("%s leads, and the hold is %+v", state.Leader.Node, state.Hold)
@@ -136,7 +136,7 @@ func TestTheLaterOfTwoNodesWithOneNameStops(t *testing.T) {
 	if err := second.Stop(); err == nil || !strings.Contains(err.Error(), "--name") {
 		t.Errorf("it ended with %v", err)
 	}
-	must(Submit(s.ctx, first, "tester", engine.CreateProject{Name: "shop"}))
+	must(Submit(s.ctx, first, "tester", decide.CreateProject{Name: "shop"}))
 }
 
 func TestAMemberThatWasPausedIsNotBelievedAtFirst(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events/journal"
-	"github.com/belfry/belfry/events/timing"
+	"github.com/belfry/belfry/internal/timing"
 	"github.com/belfry/belfry/projections"
 	"github.com/belfry/belfry/projections/history"
 )

@@ -7,7 +7,7 @@ import (
 
 	"github.com/belfry/belfry/engine/doctor"
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/timing"
+	"github.com/belfry/belfry/internal/timing"
 	"github.com/belfry/belfry/projections"
 )
 

@@ -8,9 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/belfry/belfry/engine"
+	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/timing"
+	"github.com/belfry/belfry/internal/timing"
 )
 
 // errNotLeading means that nothing was done, and the command can go to whichever node leads next.
@@ -18,7 +18,7 @@ var errNotLeading = errors.New("this server does not lead")
 
 // request is a command waiting for the loop.
 type request struct {
-	decide func(*engine.Engine) error
+	decide func(*decide.Engine) error
 	// taken is set by whichever comes first: the loop, or the sender giving up.
 	taken   atomic.Bool
 	refusal error // the engine's
@@ -30,7 +30,7 @@ type request struct {
 
 // Submit has the leader decide a command, and returns once what it decided is durable. A refusal
 // is an *events.Problem. After ErrUnavailable nothing has changed; after ErrOutcomeUnknown it may have.
-func Submit[R any](ctx context.Context, n *Node, by events.Actor, command engine.Command[R]) (R, error) {
+func Submit[R any](ctx context.Context, n *Node, by events.Actor, command decide.Command[R]) (R, error) {
 	ctx, done := n.patient(ctx)
 	defer done()
 	for {
@@ -40,8 +40,8 @@ func Submit[R any](ctx context.Context, n *Node, by events.Actor, command engine
 		case leader.mine:
 			// The loop may still write to this after a sender that gave up has gone.
 			var decided R
-			err = n.decide(ctx, func(e *engine.Engine) (err error) {
-				decided, err = engine.Do(e, by, command)
+			err = n.decide(ctx, func(e *decide.Engine) (err error) {
+				decided, err = decide.Do(e, by, command)
 				return err
 			})
 			if err == nil {
@@ -64,7 +64,7 @@ func Submit[R any](ctx context.Context, n *Node, by events.Actor, command engine
 }
 
 // decide has this node's loop run a command.
-func (n *Node) decide(ctx context.Context, command func(*engine.Engine) error) error {
+func (n *Node) decide(ctx context.Context, command func(*decide.Engine) error) error {
 	r := &request{decide: command, done: make(chan error, 1)}
 	select {
 	case n.requests <- r:
@@ -109,11 +109,11 @@ func turnAway(r *request) {
 
 type forwarded struct {
 	By events.Actor `json:"by"`
-	engine.Forwarded
+	decide.Forwarded
 }
 
-func forwardCommand[R any](ctx context.Context, n *Node, leader *leadership, by events.Actor, command engine.Command[R], answer *R) error {
-	body, err := engine.Forward(command)
+func forwardCommand[R any](ctx context.Context, n *Node, leader *leadership, by events.Actor, command decide.Command[R], answer *R) error {
+	body, err := decide.Forward(command)
 	if err != nil {
 		return err
 	}
@@ -136,7 +136,7 @@ func (n *Node) runForwarded(ctx context.Context, encoded []byte) ([]byte, error)
 		return nil, errNotLeading
 	}
 	var answer []byte
-	if err := n.decide(ctx, func(e *engine.Engine) (err error) {
+	if err := n.decide(ctx, func(e *decide.Engine) (err error) {
 		answer, err = e.DoForwarded(command.By, command.Forwarded)
 		return err
 	}); err != nil {

@@ -11,9 +11,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/belfry/belfry/engine"
+	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/timing"
+	"github.com/belfry/belfry/internal/timing"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -64,12 +64,12 @@ func (n *Node) call(ctx context.Context, variable, method string, body []byte) e
 }
 
 // post delivers a notice and records how that went. If the term ends first, the next leader sends it again.
-func (t *term) post(post engine.Post) {
+func (t *term) post(post decide.Post) {
 	body, err := events.Marshal(post.Body)
 	if err == nil {
 		err = t.call(t.lasting, post.Sink.Webhook.Variable(), http.MethodPost, body)
 	}
-	answer := engine.AnswerNotice{Project: post.Project, Notice: post.ID}
+	answer := decide.AnswerNotice{Project: post.Project, Notice: post.ID}
 	if err != nil {
 		answer.Error = err.Error()
 	}

@@ -15,14 +15,14 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/belfry/belfry/engine"
+	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/engine/doctor"
 	"github.com/belfry/belfry/engine/node"
 	"github.com/belfry/belfry/engine/server"
 	"github.com/belfry/belfry/engine/server/servertest"
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/durable"
 	"github.com/belfry/belfry/events/journal"
+	"github.com/belfry/belfry/internal/fsutil"
 )
 
 // leaderOf returns the index of the server that leads.
@@ -53,13 +53,13 @@ func TestAnyMemberTakesWritesAndEveryMemberReadsThem(t *testing.T) {
 	servers := servertest.StartAll(t, servertest.ClusterConfigs(t, nil))
 	for i := range 30 {
 		name := events.ProjectName(fmt.Sprint("p", i))
-		do(t, servers[i%3], engine.CreateProject{Name: name})
+		do(t, servers[i%3], decide.CreateProject{Name: name})
 		if !hasProject(t, servers[(i+1+i/3%2)%3], name) {
 			t.Fatalf("%s was acknowledged, and another member lacks it", name)
 		}
 	}
 	follower := servers[(leaderOf(t, servers)+1)%3]
-	_, err := try(t, follower, engine.CreateProject{Name: "p0"})
+	_, err := try(t, follower, decide.CreateProject{Name: "p0"})
 	if problem, _ := errors.AsType[*events.Problem](err); problem == nil || problem.Kind != events.Conflict {
 		t.Errorf("a refusal came through a follower as %v", err)
 	}
@@ -68,15 +68,15 @@ func TestAnyMemberTakesWritesAndEveryMemberReadsThem(t *testing.T) {
 	for source.Len() < 450<<10 {
 		source.WriteString(events.NewTokenSecret())
 	}
-	if script := do(t, follower, engine.SaveScript{Project: "p0", Name: "a/b", Source: source.String()}); script.Source != source.String() {
+	if script := do(t, follower, decide.SaveScript{Project: "p0", Name: "a/b", Source: source.String()}); script.Source != source.String() {
 		t.Error("a large script came back changed")
 	}
 
 	secret := events.NewTokenSecret()
-	token := do(t, servers[0], engine.CreateToken{Project: "p0", Name: "clerk", Role: events.RoleViewer, Hash: events.HashToken(secret)})
+	token := do(t, servers[0], decide.CreateToken{Project: "p0", Name: "clerk", Role: events.RoleViewer, Hash: events.HashToken(secret)})
 	clerk := visit(t, servers[1].NATS, nats.Token(secret))
 	must(servers[2].Node.Authenticate(t.Context(), servers[0].Token))
-	do(t, servers[2], engine.RevokeToken{ID: token.ID})
+	do(t, servers[2], decide.RevokeToken{ID: token.ID})
 	<-clerk.closed
 
 	// A member that is lost for good is replaced by an empty one of its name.
@@ -125,7 +125,7 @@ func TestOneServerBecomesThreeAndTheLastOfThreeBecomesOne(t *testing.T) {
 	if info := must(servers[0].Node.Journal().Info(t.Context())); info.Replicas != 3 || hold(t, servers[0]) != events.HoldRestore || !hasProject(t, servers[1], "shop") {
 		t.Fatalf("the journal is %+v, and the hold %q", info, hold(t, servers[0]))
 	}
-	do(t, servers[0], engine.CreateProject{Name: "clustered"})
+	do(t, servers[0], decide.CreateProject{Name: "clustered"})
 	survivor := servers[1]
 	eventually(t, "every replica has it", func() bool {
 		return !slices.ContainsFunc(must(survivor.Node.Journal().Info(t.Context())).Peers, func(r journal.Replica) bool { return !r.Current })
@@ -140,7 +140,7 @@ func TestOneServerBecomesThreeAndTheLastOfThreeBecomesOne(t *testing.T) {
 	wantError(t, err, "cluster member", "belfry backup")
 
 	file := filepath.Join(t.TempDir(), "backup")
-	check(durable.Replace(file, func(w io.Writer) error {
+	check(fsutil.Replace(file, func(w io.Writer) error {
 		return server.BackUpStopped(servertest.Context(t), w, survivor.Data, t.TempDir(), slog.Default())
 	}))
 	alone.Dir = t.TempDir()

@@ -15,7 +15,7 @@ import (
 	"github.com/belfry/belfry/engine/doctor"
 	"github.com/belfry/belfry/engine/node"
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/trust"
+	"github.com/belfry/belfry/internal/trust"
 )
 
 // The variables that a server reads. Secrets come this way so that no process list shows them.

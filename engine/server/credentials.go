@@ -12,7 +12,7 @@ import (
 
 	"github.com/belfry/belfry/engine/node"
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/trust"
+	"github.com/belfry/belfry/internal/trust"
 )
 
 // credentials are a server's secret, and the certificates that come of it.

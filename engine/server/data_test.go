@@ -11,19 +11,19 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/belfry/belfry/engine"
+	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/engine/node"
 	"github.com/belfry/belfry/engine/server"
 	"github.com/belfry/belfry/engine/server/servertest"
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/durable"
 	"github.com/belfry/belfry/events/journal"
+	"github.com/belfry/belfry/internal/fsutil"
 	"github.com/belfry/belfry/projections"
 )
 
 func backUp(t *testing.T, s running) string {
 	file := filepath.Join(t.TempDir(), "backup")
-	check(durable.Replace(file, func(w io.Writer) error {
+	check(fsutil.Replace(file, func(w io.Writer) error {
 		return journal.WriteBackup(servertest.Context(t), w, s.Node.Journal(), s.Node.Output())
 	}))
 	return file
@@ -131,8 +131,8 @@ func TestARestoreHoldsFiringAndRepeatsNothingThatAHostStarted(t *testing.T) {
 	if reason := hold(t, s); reason != events.HoldRestore || logOf(t, s, finishedRun(t, s, "before")) != "hello\n" {
 		t.Fatalf("the hold is %q", reason)
 	}
-	eventually(t, "the host has reported its ledger", func() bool { return len(read(t, s, engine.Unreconciled)) == 0 })
-	do(t, s, engine.ReleaseFiring{})
+	eventually(t, "the host has reported its ledger", func() bool { return len(read(t, s, decide.Unreconciled)) == 0 })
+	do(t, s, decide.ReleaseFiring{})
 	finishedRun(t, s, "during")
 	if again := finishedRun(t, s, "since"); len(host.received()) != 3 || again.Steps != nil && again.Steps[0].Dispatch != "" {
 		t.Errorf("the host has had %d dispatches, and the repeat %s", len(host.received()), again.Status)
@@ -194,7 +194,7 @@ func TestAFullDiskRefusesWritesClearlyAndRecovers(t *testing.T) {
 
 	check(filler.Truncate(quota))
 	eventually(t, "the disk is full", func() bool { return needs(s, node.NeedDiskFull) && s.Node.Ready(t.Context()) != nil })
-	if _, err := try(t, s, engine.CreateProject{Name: "refused"}); !errors.Is(err, node.ErrDiskFull) || hasProject(t, s, "refused") {
+	if _, err := try(t, s, decide.CreateProject{Name: "refused"}); !errors.Is(err, node.ErrDiskFull) || hasProject(t, s, "refused") {
 		t.Fatalf("a write on a full disk: %v", err)
 	}
 

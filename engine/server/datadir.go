@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/durable"
 	"github.com/belfry/belfry/events/journal"
+	"github.com/belfry/belfry/internal/fsutil"
 )
 
 // DataFormat is the version of a data directory's layout.
@@ -80,7 +80,7 @@ func (d dataDir) write(name, text string) error {
 	if err := os.MkdirAll(filepath.Dir(d.path(name)), 0o700); err != nil {
 		return err
 	}
-	return durable.Replace(d.path(name), func(w io.Writer) error {
+	return fsutil.Replace(d.path(name), func(w io.Writer) error {
 		_, err := fmt.Fprintln(w, strings.TrimSpace(text))
 		return err
 	})

@@ -12,13 +12,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/belfry/belfry/engine"
+	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/engine/node"
 	"github.com/belfry/belfry/engine/server"
 	"github.com/belfry/belfry/engine/server/servertest"
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/durable"
 	"github.com/belfry/belfry/events/journal"
+	"github.com/belfry/belfry/internal/fsutil"
 	"github.com/belfry/belfry/projections"
 	"github.com/belfry/belfry/projections/history"
 )
@@ -40,8 +40,8 @@ func TestWriteFixtures(t *testing.T) {
 	config.Name = "ash"
 	s := servertest.StartWith(t, config)
 	withHost(t, s)
-	do(t, s, engine.CreateProject{Name: "shop"})
-	do(t, s, engine.SaveScript{Project: "shop", Name: "reports/nightly", Source: "date\n"})
+	do(t, s, decide.CreateProject{Name: "shop"})
+	do(t, s, decide.SaveScript{Project: "shop", Name: "reports/nightly", Source: "date\n"})
 	do(t, s, once("waiting", time.Now().AddDate(9, 0, 0)))
 	fire(t, s, "first")
 	check(os.Rename(backUp(t, s), filepath.Join(dir, "backup")))
@@ -51,7 +51,7 @@ func TestWriteFixtures(t *testing.T) {
 	}
 	check(os.WriteFile(filepath.Join(dir, "journal.jsonl"), export.Bytes(), 0o644))
 	check(s.Stop())
-	check(durable.Replace(filepath.Join(dir, "data.zip"), func(w io.Writer) error {
+	check(fsutil.Replace(filepath.Join(dir, "data.zip"), func(w io.Writer) error {
 		archive := zip.NewWriter(w)
 		return errors.Join(archive.AddFS(os.DirFS(s.Data)), archive.Close())
 	}))

@@ -16,10 +16,11 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/belfry/belfry/engine"
+	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/engine/node"
 	"github.com/belfry/belfry/engine/server/servertest"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/events/trigger"
 	"github.com/belfry/belfry/projections"
 	"github.com/belfry/belfry/projections/history"
@@ -56,11 +57,11 @@ func wantError(t *testing.T, err error, words ...string) {
 	}
 }
 
-func try[R any](t *testing.T, s running, command engine.Command[R]) (R, error) {
+func try[R any](t *testing.T, s running, command decide.Command[R]) (R, error) {
 	return node.Submit(servertest.Context(t), s.Node, "tester", command)
 }
 
-func do[R any](t *testing.T, s running, command engine.Command[R]) R {
+func do[R any](t *testing.T, s running, command decide.Command[R]) R {
 	t.Helper()
 	answer, err := try(t, s, command)
 	if err != nil {
@@ -97,8 +98,8 @@ func needs(s running, kind projections.NeedKind) bool {
 }
 
 // once schedules the profile "work" for one instant.
-func once(name events.ScheduleName, at time.Time) engine.CreateSchedule {
-	return engine.CreateSchedule{Project: events.DefaultProject, Draft: events.ScheduleDraft{
+func once(name events.ScheduleName, at time.Time) decide.CreateSchedule {
+	return decide.CreateSchedule{Project: events.DefaultProject, Draft: events.ScheduleDraft{
 		Name: name, Trigger: trigger.Trigger{Kind: trigger.Once, At: at}, Target: events.Target{Kind: "profile", Name: "work"}, Inputs: events.EmptyObject,
 	}}
 }
@@ -131,7 +132,7 @@ func logOf(t *testing.T, s running, run *projections.Run) string {
 
 func join(t *testing.T, s running, id events.HostID) string {
 	token := events.NewTokenSecret()
-	do(t, s, engine.JoinHost{ID: id, Hash: events.HashToken(token)})
+	do(t, s, decide.JoinHost{ID: id, Hash: events.HashToken(token)})
 	return s.Node.PinToken(token)
 }
 
@@ -147,21 +148,21 @@ func natsOf(servers ...running) string {
 // Its work prints "hello" and ends at once; it fails if its schedule is called "failing".
 type bareHost struct {
 	mu         sync.Mutex
-	dispatches map[events.DispatchID]events.Dispatch
-	next       events.HostMessage
-	inFlight   *events.HostMessage
+	dispatches map[events.DispatchID]hostproto.Dispatch
+	next       hostproto.HostMessage
+	inFlight   *hostproto.HostMessage
 	batches    uint64
 }
 
 func startHost(t *testing.T, id events.HostID, servers string, options ...nats.Option) *bareHost {
-	h := &bareHost{dispatches: map[events.DispatchID]events.Dispatch{}}
+	h := &bareHost{dispatches: map[events.DispatchID]hostproto.Dispatch{}}
 	offer := &events.Offer{MaxWorkers: 100, Profiles: []events.ProfileOffer{{Name: "work"}}, Version: "test"}
 	h.next.Offer = offer
 	conn := must(nats.Connect(servers, append(options, nats.MaxReconnects(-1), nats.ReconnectWait(20*time.Millisecond), nats.IgnoreAuthErrorAbort())...))
 	t.Cleanup(conn.Close)
 	var online atomic.Bool
-	must(conn.Subscribe(id.OrderSubject(), func(m *nats.Msg) {
-		var order events.HostOrder
+	must(conn.Subscribe(hostproto.OrderSubject(id), func(m *nats.Msg) {
+		var order hostproto.HostOrder
 		check(events.Unmarshal(m.Data, &order))
 		h.obey(&order, offer)
 		online.Store(online.Load() || order.Ack > 0)
@@ -169,30 +170,30 @@ func startHost(t *testing.T, id events.HostID, servers string, options ...nats.O
 	go func() {
 		for ; !conn.IsClosed(); time.Sleep(30 * time.Millisecond) {
 			m := h.message()
-			m.Protocol, m.Ledger, m.Boot, m.Reconnected = events.HostProtocol, events.LedgerID(id), 1, true
-			_ = conn.Publish(id.MessageSubject(), must(events.Marshal(m)))
+			m.Protocol, m.Ledger, m.Boot, m.Reconnected = hostproto.Version, events.LedgerID(id), 1, true
+			_ = conn.Publish(hostproto.MessageSubject(id), must(events.Marshal(m)))
 		}
 	}()
 	eventually(t, "the host is online", online.Load)
 	return h
 }
 
-func (h *bareHost) message() events.HostMessage {
+func (h *bareHost) message() hostproto.HostMessage {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.inFlight == nil && (h.next.Offer != nil || len(h.next.Reports) > 0) {
 		batch := h.next
 		h.batches++
 		batch.Batch = h.batches
-		h.inFlight, h.next = &batch, events.HostMessage{}
+		h.inFlight, h.next = &batch, hostproto.HostMessage{}
 	}
 	if h.inFlight == nil {
-		return events.HostMessage{}
+		return hostproto.HostMessage{}
 	}
 	return *h.inFlight
 }
 
-func (h *bareHost) obey(order *events.HostOrder, offer *events.Offer) {
+func (h *bareHost) obey(order *hostproto.HostOrder, offer *events.Offer) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.inFlight != nil && order.Ack == h.inFlight.Batch {
@@ -204,7 +205,7 @@ func (h *bareHost) obey(order *events.HostOrder, offer *events.Offer) {
 	for _, d := range order.Dispatches {
 		if _, started := h.dispatches[d.ID]; !started {
 			h.dispatches[d.ID] = d
-			h.next.Logs = append(h.next.Logs, events.LogChunk{Dispatch: d.ID, Data: []byte("hello\n")})
+			h.next.Logs = append(h.next.Logs, hostproto.LogChunk{Dispatch: d.ID, Data: []byte("hello\n")})
 			h.next.Reports = append(h.next.Reports, ended(d, false))
 		}
 	}
@@ -212,19 +213,19 @@ func (h *bareHost) obey(order *events.HostOrder, offer *events.Offer) {
 		for _, d := range h.dispatches {
 			h.next.Reports = append(h.next.Reports, ended(d, true))
 		}
-		h.next.Reports = append(h.next.Reports, events.Report{Reconciled: order.Recall.Epoch})
+		h.next.Reports = append(h.next.Reports, hostproto.Report{Reconciled: order.Recall.Epoch})
 	}
 }
 
-func ended(d events.Dispatch, recalled bool) events.Report {
-	end := &events.WorkEnded{Ending: events.Ending{Status: events.Succeeded}, Result: events.Result{StartedAt: time.Now(), FinishedAt: time.Now(), LogBytes: 6}}
+func ended(d hostproto.Dispatch, recalled bool) hostproto.Report {
+	end := &hostproto.WorkEnded{Ending: events.Ending{Status: events.Succeeded}, Result: events.Result{StartedAt: time.Now(), FinishedAt: time.Now(), LogBytes: 6}}
 	if d.Work.Schedule == "failing" {
 		end.Status = events.Failed
 	}
-	return events.Report{Dispatch: d.ID, Ended: end, Recalled: recalled}
+	return hostproto.Report{Dispatch: d.ID, Ended: end, Recalled: recalled}
 }
 
-func (h *bareHost) received() []events.Dispatch {
+func (h *bareHost) received() []hostproto.Dispatch {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return slices.Collect(maps.Values(h.dispatches))

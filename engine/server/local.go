@@ -8,7 +8,7 @@ import (
 
 	"github.com/goccy/go-json"
 
-	"github.com/belfry/belfry/engine"
+	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/engine/node"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/projections"
@@ -55,10 +55,10 @@ func (s *Server) JoinLocalHost(ctx context.Context, id events.HostID) error {
 		}
 	})
 	if err == nil && earlier != "" && earlier != id {
-		_, err = node.Submit(ctx, s.Node, node.FirstAdmin, engine.RemoveHost{ID: earlier, Force: true})
+		_, err = node.Submit(ctx, s.Node, node.FirstAdmin, decide.RemoveHost{ID: earlier, Force: true})
 	}
 	if err == nil {
-		_, err = node.Submit(ctx, s.Node, node.FirstAdmin, engine.JoinHost{ID: id, AllProjects: true, Rejoin: true, Hash: hash})
+		_, err = node.Submit(ctx, s.Node, node.FirstAdmin, decide.JoinHost{ID: id, AllProjects: true, Rejoin: true, Hash: hash})
 	}
 	if errors.Is(err, node.ErrDiskFull) && earlier == id {
 		return nil

@@ -14,9 +14,10 @@ import (
 	"github.com/belfry/belfry/engine/doctor"
 	"github.com/belfry/belfry/engine/node"
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/broker"
-	"github.com/belfry/belfry/events/timing"
-	"github.com/belfry/belfry/events/trust"
+	"github.com/belfry/belfry/events/hostproto"
+	"github.com/belfry/belfry/internal/broker"
+	"github.com/belfry/belfry/internal/timing"
+	"github.com/belfry/belfry/internal/trust"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -162,7 +163,7 @@ func grantFor(token projections.Token) broker.Grant {
 	switch {
 	case token.Role == events.RoleHost:
 		grant.Holder = hostHolder + grant.Holder
-		grant.Publish, grant.Subscribe = []string{token.Host.MessageSubject()}, []string{token.Host.OrderSubject()}
+		grant.Publish, grant.Subscribe = []string{hostproto.MessageSubject(token.Host)}, []string{hostproto.OrderSubject(token.Host)}
 	case token.Project != "":
 		grant.Subscribe = []string{events.FeedSubject(token.Project, ">")}
 	case token.Role == events.RoleAdmin:

@@ -14,9 +14,9 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/belfry/belfry/events/broker"
-	"github.com/belfry/belfry/events/durable"
 	"github.com/belfry/belfry/events/journal"
+	"github.com/belfry/belfry/internal/broker"
+	"github.com/belfry/belfry/internal/fsutil"
 )
 
 // StageRestore checks a backup and leaves it in an empty data directory. The first server to
@@ -43,7 +43,7 @@ func StageRestore(ctx context.Context, file, path string) (journal.Manifest, err
 		return backup.Manifest, err
 	}
 	defer source.Close()
-	if err := durable.Replace(dir.path(stagedBackupFile), func(w io.Writer) error {
+	if err := fsutil.Replace(dir.path(stagedBackupFile), func(w io.Writer) error {
 		_, err := io.Copy(w, source)
 		return err
 	}); err != nil {
@@ -92,11 +92,11 @@ func (s *Server) restoreAlone(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		return durable.Sync(path)
+		return fsutil.Sync(path)
 	}); err != nil {
 		return err
 	}
-	return errors.Join(os.Rename(building, s.dir.path(storeDir)), durable.Sync(s.Data))
+	return errors.Join(os.Rename(building, s.dir.path(storeDir)), fsutil.Sync(s.Data))
 }
 
 // prepareJournal loads a staged backup, or makes sure that no other member is about to.

@@ -14,13 +14,14 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/belfry/belfry/engine"
+	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/engine/node"
 	"github.com/belfry/belfry/engine/server"
 	"github.com/belfry/belfry/engine/server/servertest"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/events/journal"
-	"github.com/belfry/belfry/events/trust"
+	"github.com/belfry/belfry/internal/trust"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -96,10 +97,10 @@ func TestAHostCanUseOnlyItsOwnSubjects(t *testing.T) {
 	// On its own subject it may say anything, and ask for the answer to go anywhere.
 	orders := must(rogue.SubscribeSync("belfry.host.rogue.down"))
 	dispatch := run.Steps[0].Dispatch
-	forged := must(events.Marshal(events.HostMessage{
+	forged := must(events.Marshal(hostproto.HostMessage{
 		Protocol: 1, Ledger: "x", Boot: 1, Batch: 1, Offer: &events.Offer{MaxWorkers: 1},
-		Logs:    []events.LogChunk{{Dispatch: dispatch, Offset: 6, Data: []byte("forged")}},
-		Reports: []events.Report{{Dispatch: dispatch, Ended: &events.WorkEnded{Ending: events.Ending{Status: events.Failed}}}},
+		Logs:    []hostproto.LogChunk{{Dispatch: dispatch, Offset: 6, Data: []byte("forged")}},
+		Reports: []hostproto.Report{{Dispatch: dispatch, Ended: &hostproto.WorkEnded{Ending: events.Ending{Status: events.Failed}}}},
 	}))
 	for _, reply := range []string{"belfry.journal.append", "belfry.output.append", "belfry.events.default.run.finished"} {
 		check(rogue.PublishMsg(&nats.Msg{Subject: "belfry.host.rogue.up", Reply: reply, Data: []byte("not JSON")}))
@@ -125,20 +126,20 @@ func TestAHostCanUseOnlyItsOwnSubjects(t *testing.T) {
 func TestAProjectsTokenSeesOnlyItsFeedUntilItIsRevoked(t *testing.T) {
 	t.Parallel()
 	s := servertest.Start(t)
-	do(t, s, engine.CreateProject{Name: "shop"})
+	do(t, s, decide.CreateProject{Name: "shop"})
 	secret := events.NewTokenSecret()
-	token := do(t, s, engine.CreateToken{Project: "shop", Name: "clerk", Role: events.RoleAdmin, Hash: events.HashToken(secret)})
+	token := do(t, s, decide.CreateToken{Project: "shop", Name: "clerk", Role: events.RoleAdmin, Hash: events.HashToken(secret)})
 	clerk, admin := visit(t, s.NATS, nats.Token(secret)), visit(t, s.NATS, nats.Token(s.Token))
 	clerk.wantConfined(t)
 	own := must(clerk.SubscribeSync("belfry.events.shop.script.>"))
 	check(clerk.Flush())
-	do(t, s, engine.SaveScript{Project: "shop", Name: "a/b", Source: "true"})
+	do(t, s, decide.SaveScript{Project: "shop", Name: "a/b", Source: "true"})
 	must(own.NextMsg(time.Minute))
 
 	issued := must(clerk.SubscribeSync("belfry.events.shop.token.created"))
 	check(clerk.Flush())
 	hash := events.HashToken(events.NewTokenSecret())
-	do(t, s, engine.CreateToken{Project: "shop", Name: "other", Role: events.RoleViewer, Hash: hash})
+	do(t, s, decide.CreateToken{Project: "shop", Name: "other", Role: events.RoleViewer, Hash: hash})
 	if text := string(must(issued.NextMsg(time.Minute)).Data); strings.Contains(text, string(hash)) || !strings.Contains(text, `"name":"other"`) {
 		t.Errorf("the feed says %s", text)
 	}
@@ -146,7 +147,7 @@ func TestAProjectsTokenSeesOnlyItsFeedUntilItIsRevoked(t *testing.T) {
 	check(admin.Publish("belfry.journal.append", nil))
 	admin.wantDenied(t, "an admin's write to the journal")
 
-	do(t, s, engine.RevokeToken{ID: token.ID})
+	do(t, s, decide.RevokeToken{ID: token.ID})
 	<-clerk.closed
 	for _, refused := range []string{secret, "", "bf_made_up"} {
 		if _, err := nats.Connect(s.NATS, nats.Token(refused)); !errors.Is(err, nats.ErrAuthorization) {
@@ -165,8 +166,8 @@ func TestNoTokenOrSecretIsStoredOrLogged(t *testing.T) {
 	s := servertest.StartWith(t, config)
 	hostToken := join(t, s, "db1")
 	host := startHost(t, "db1", s.NATS, nats.Token(hostToken))
-	do(t, s, engine.SaveSandbox{Spec: events.SandboxSpec{ID: "box", Launcher: "work"}})
-	do(t, s, engine.StartSandbox{ID: "box"})
+	do(t, s, decide.SaveSandbox{Spec: events.SandboxSpec{ID: "box", Launcher: "work"}})
+	do(t, s, decide.StartSandbox{ID: "box"})
 	eventually(t, "the launcher has run", func() bool { return len(host.received()) > 0 })
 	launchToken := host.received()[0].Launch.Token
 	if holder := must(s.Node.Authenticate(t.Context(), launchToken)); holder.Host != "box" {

@@ -13,10 +13,10 @@ import (
 	"github.com/goccy/go-json"
 	"github.com/nats-io/nats.go"
 
-	"github.com/belfry/belfry/engine"
+	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/engine/node"
-	"github.com/belfry/belfry/events/broker"
 	"github.com/belfry/belfry/events/trigger"
+	"github.com/belfry/belfry/internal/broker"
 )
 
 // Addresses say how to reach a server. It leaves them in its data directory while it runs.
@@ -172,7 +172,7 @@ func (s *Server) startNode(ctx context.Context) (err error) {
 	s.Node, err = node.Start(ctx, node.Config{
 		Name: c.Name, Version: c.Version, Dir: s.Data, HeadStart: s.headStart, Conn: s.conn, Replicas: s.replicas(), Sole: c.mode() == standalone,
 		ExternalNATS: c.mode() == external, HostAddresses: s.hostAddresses(),
-		Engine: engine.Config{DefaultZone: cmp.Or(c.env(DefaultZoneVariable), "UTC"), Replicated: s.replicas() > 1},
+		Engine: decide.Config{DefaultZone: cmp.Or(c.env(DefaultZoneVariable), "UTC"), Replicated: s.replicas() > 1},
 		Secret: s.creds.secret, Pin: s.Pin, Retain: c.Retain, Quota: c.Quota, Getenv: c.Getenv, Log: c.Log, Clock: c.Clock, Generation: c.Generation,
 		OnUnknownToken: func() { s.admins.refresh(s.Node) },
 	})

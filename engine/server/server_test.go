@@ -10,7 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/belfry/belfry/engine"
+	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/engine/doctor"
 	"github.com/belfry/belfry/engine/node"
 	"github.com/belfry/belfry/engine/server"
@@ -111,7 +111,7 @@ func TestALeapOfTheClockHoldsFiringAndASuspendDoesNot(t *testing.T) {
 	if fired := read(t, s, func(state *projections.State) time.Time { return state.Projects["default"].Schedule("later").LastDue }); !fired.IsZero() {
 		t.Fatal("a schedule fired by the wrong clock")
 	}
-	do(t, s, engine.ReleaseFiring{})
+	do(t, s, decide.ReleaseFiring{})
 	finishedRun(t, s, "later")
 }
 
@@ -133,7 +133,7 @@ func TestWebhooksAndTheMonitorAreCalledAtAddressesThatStayOutOfTheJournal(t *tes
 		t.Errorf("the monitor got %q", first)
 	}
 	withHost(t, s)
-	do(t, s, engine.ConfigureProject{Project: "default", Patch: events.SettingsPatch{Alerts: &[]events.AlertSink{{Webhook: "ops"}}}})
+	do(t, s, decide.ConfigureProject{Project: "default", Patch: events.SettingsPatch{Alerts: &[]events.AlertSink{{Webhook: "ops"}}}})
 	fire(t, s, "failing")
 	clock.wall.Add(int64(time.Minute))
 	if notice := <-calls; !strings.HasPrefix(notice, `POST /hook-secret {"text":`) || !strings.Contains(notice, "failing") {

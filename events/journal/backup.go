@@ -14,7 +14,7 @@ import (
 	"github.com/goccy/go-json"
 	"github.com/klauspost/compress/flate"
 
-	"github.com/belfry/belfry/events/durable"
+	"github.com/belfry/belfry/internal/fsutil"
 )
 
 // BackupFormat is the version of a backup's layout.
@@ -122,7 +122,7 @@ func SaveBackup(ctx context.Context, path string, fill func(io.Writer) error) (m
 		}
 		earlier.Close()
 	}
-	err = durable.ReplaceChecked(path, fill, func(written string) error {
+	err = fsutil.ReplaceChecked(path, fill, func(written string) error {
 		backup, err := OpenBackup(written)
 		if err != nil {
 			return err

@@ -16,9 +16,9 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/broker"
-	"github.com/belfry/belfry/events/durable"
+	"github.com/belfry/belfry/events/hostproto"
+	"github.com/belfry/belfry/internal/broker"
+	"github.com/belfry/belfry/internal/fsutil"
 )
 
 func must[T any](value T, err error) T {
@@ -196,9 +196,9 @@ func TestABackupRestoresJournalBaseAndOutput(t *testing.T) {
 	commits := appendAll(ctx, j, Head{}, 100<<10, 1, 12, 1, 12, 2)
 	check(j.Trim(ctx, snapshotAt(commits[1], "state"), accept))
 	output := must(j.OpenOutput(ctx))
-	must(output.Append(ctx, Record{Host: "db1", Chunks: []events.LogChunk{{Dispatch: "d", Offset: 3, Data: []byte("a\nb")}}}))
+	must(output.Append(ctx, Record{Host: "db1", Chunks: []hostproto.LogChunk{{Dispatch: "d", Offset: 3, Data: []byte("a\nb")}}}))
 	path := filepath.Join(t.TempDir(), "backup")
-	check(durable.Replace(path, func(w io.Writer) error { return WriteBackup(ctx, w, j, output) }))
+	check(fsutil.Replace(path, func(w io.Writer) error { return WriteBackup(ctx, w, j, output) }))
 	backup := must(OpenBackup(path))
 	defer backup.Close()
 	check(backup.Verify(ctx))

@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/hostproto"
 )
 
 const (
@@ -34,7 +35,7 @@ var ErrExpired = errors.New("the output is no longer kept")
 type Record struct {
 	Seq    uint64
 	Host   events.HostID
-	Chunks []events.LogChunk
+	Chunks []hostproto.LogChunk
 }
 
 // A stored Record is this as a line of JSON, then the bytes of each chunk.
@@ -77,7 +78,7 @@ func decodeRecord(m stored) (Record, error) {
 		if chunk.Size < 0 || chunk.Size > len(data) {
 			return Record{}, fmt.Errorf("output record %d is cut short", m.seq)
 		}
-		r.Chunks = append(r.Chunks, events.LogChunk{Dispatch: chunk.Dispatch, Offset: chunk.Offset, Data: data[:chunk.Size:chunk.Size]})
+		r.Chunks = append(r.Chunks, hostproto.LogChunk{Dispatch: chunk.Dispatch, Offset: chunk.Offset, Data: data[:chunk.Size:chunk.Size]})
 		data = data[chunk.Size:]
 	}
 	return r, nil

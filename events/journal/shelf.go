@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/belfry/belfry/events/durable"
+	"github.com/belfry/belfry/internal/fsutil"
 )
 
 // Shelf is the directory in which a server keeps its latest snapshots.
@@ -28,7 +28,7 @@ func (s Shelf) Save(head Head, at time.Time, fill func(io.Writer) error) error {
 		return err
 	}
 	path := filepath.Join(string(s), fmt.Sprintf("%020d%s", head.Seq, snapshotSuffix))
-	if err := durable.Replace(path, func(w io.Writer) error { return WriteSnapshot(w, head, at, fill) }); err != nil {
+	if err := fsutil.Replace(path, func(w io.Writer) error { return WriteSnapshot(w, head, at, fill) }); err != nil {
 		return fmt.Errorf("save a snapshot: %w", err)
 	}
 	entries, err := os.ReadDir(string(s))

@@ -12,12 +12,13 @@ import (
 	"strings"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/hostd/config"
 	"github.com/belfry/belfry/hostd/ledger"
-	"github.com/belfry/belfry/hostd/probe"
 	"github.com/belfry/belfry/hostd/process"
 	"github.com/belfry/belfry/hostd/repo"
 	"github.com/belfry/belfry/hostd/secret"
+	"github.com/belfry/belfry/internal/fsutil"
 )
 
 // Catalogue does not change. Work keeps the one that it started with.
@@ -106,7 +107,7 @@ func New(file *config.File, earlier *Catalogue) *Catalogue {
 
 // CheckedOut does not wait for a file system that hangs: a checkout there is of no use.
 func CheckedOut(path string) bool {
-	there, _ := probe.Promptly(path, func() bool { return repo.CheckedOut(path) })
+	there, _ := fsutil.Promptly(path, func() bool { return repo.CheckedOut(path) })
 	return there
 }
 
@@ -163,7 +164,7 @@ func localZoneName() string {
 }
 
 // Find returns what a dispatch asks for and its repository, if it names one, or why this host will not run it.
-func (c *Catalogue) Find(d *events.Dispatch) (*Work, *config.Repo, error) {
+func (c *Catalogue) Find(d *hostproto.Dispatch) (*Work, *config.Repo, error) {
 	if len(c.Projects) > 0 && !slices.Contains(c.Projects, d.Work.Project) {
 		return nil, nil, fmt.Errorf("it does not serve project %s", d.Work.Project)
 	}

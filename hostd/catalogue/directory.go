@@ -7,7 +7,7 @@ import (
 	"syscall"
 
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/hostd/probe"
+	"github.com/belfry/belfry/internal/fsutil"
 )
 
 // ErrSlowDirectory says that it is not yet known whether a directory is on offer.
@@ -19,7 +19,7 @@ func (c *Catalogue) Directory(dir string) (string, error) {
 		real string
 		err  error
 	}
-	found, answered := probe.Promptly(dir, func() (f finding) {
+	found, answered := fsutil.Promptly(dir, func() (f finding) {
 		f.real, f.err = c.AwaitDirectory(dir)
 		return f
 	})
@@ -54,7 +54,7 @@ func realDirectory(dir string) (string, error) {
 
 // leadsTo is empty for a directory that is missing or does not answer.
 func leadsTo(dir string) string {
-	real, _ := probe.Promptly(dir, func() string {
+	real, _ := fsutil.Promptly(dir, func() string {
 		real, _ := realDirectory(dir)
 		return real
 	})

@@ -16,12 +16,12 @@ import (
 	"syscall"
 
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/trust"
-	"github.com/belfry/belfry/events/userfile"
 	"github.com/belfry/belfry/hostd/call"
 	"github.com/belfry/belfry/hostd/config"
 	"github.com/belfry/belfry/hostd/repo"
 	"github.com/belfry/belfry/hostd/secret"
+	"github.com/belfry/belfry/internal/trust"
+	"github.com/belfry/belfry/internal/userfile"
 )
 
 // Task is a profile, or a project's way of running scripts, ready to start.

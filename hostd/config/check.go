@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/userfile"
 	"github.com/belfry/belfry/hostd/secret"
+	"github.com/belfry/belfry/internal/userfile"
 )
 
 // MaxOfferBytes leaves most of a message for reports.

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/userfile"
+	"github.com/belfry/belfry/internal/userfile"
 )
 
 // File is a host's file as read.

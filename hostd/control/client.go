@@ -15,6 +15,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/hostproto"
 )
 
 func lockOf(dir string) *flock.Flock { return flock.New(filepath.Join(dir, "host.lock")) }
@@ -108,8 +109,8 @@ func Worker() (Board, bool) {
 }
 
 // Claim returns the card that the worker holds or takes, and nil when the board has nothing for it.
-func (b Board) Claim(ctx context.Context) (*events.ClaimedCard, error) {
-	return b.ask(ctx, events.CardRequest{Action: events.ActionClaim})
+func (b Board) Claim(ctx context.Context) (*hostproto.ClaimedCard, error) {
+	return b.ask(ctx, hostproto.CardRequest{Action: hostproto.ActionClaim})
 }
 
 // Done closes a card, by default the one that the worker holds. It waits for a server, however long that takes.
@@ -118,17 +119,17 @@ func (b Board) Done(ctx context.Context, card events.CardID, message string, out
 	if err != nil {
 		return events.Within("output", err)
 	}
-	_, err = b.ask(ctx, events.CardRequest{Action: events.ActionDone, Card: card, Message: message, Output: output})
+	_, err = b.ask(ctx, hostproto.CardRequest{Action: hostproto.ActionDone, Card: card, Message: message, Output: output})
 	return err
 }
 
 // Fail is Done for a card that could not be done.
 func (b Board) Fail(ctx context.Context, card events.CardID, message string) error {
-	_, err := b.ask(ctx, events.CardRequest{Action: events.ActionFail, Card: card, Message: message})
+	_, err := b.ask(ctx, hostproto.CardRequest{Action: hostproto.ActionFail, Card: card, Message: message})
 	return err
 }
 
-func (b Board) ask(ctx context.Context, request events.CardRequest) (*events.ClaimedCard, error) {
+func (b Board) ask(ctx context.Context, request hostproto.CardRequest) (*hostproto.ClaimedCard, error) {
 	mayHaveArrived := false
 	for deadline := time.Now().Add(daemonPatience); ; time.Sleep(100 * time.Millisecond) {
 		reply, err := ask(ctx, b.socket, Request{Card: &request})
@@ -139,7 +140,7 @@ func (b Board) ask(ctx context.Context, request events.CardRequest) (*events.Cla
 		case errors.Is(err, ErrNoDaemon) && gone != nil:
 			return nil, errors.New("this worker's run is over, so it cannot use the board; exit")
 		case errors.Is(err, ErrNoDaemon) && time.Now().Before(deadline) && ctx.Err() == nil:
-		case mayHaveArrived && request.Action != events.ActionClaim && reply.Problem != nil && reply.Problem.Kind == events.Conflict:
+		case mayHaveArrived && request.Action != hostproto.ActionClaim && reply.Problem != nil && reply.Problem.Kind == events.Conflict:
 			return nil, nil // The request that went unanswered closed the card.
 		default:
 			return reply.Card, err

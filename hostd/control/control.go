@@ -16,7 +16,8 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/hostd/socket"
+	"github.com/belfry/belfry/events/hostproto"
+	"github.com/belfry/belfry/internal/fsutil"
 )
 
 // WorkerVariable holds a board worker's socket.
@@ -33,20 +34,20 @@ func DefaultDir() string {
 
 // Request has exactly one field set.
 type Request struct {
-	Status    bool                  `json:"status,omitempty"`
-	Stop      *Stop                 `json:"stop,omitempty"`
-	Schedules bool                  `json:"schedules,omitempty"`
-	Edit      *Edit                 `json:"edit,omitempty"`
-	RunNow    events.HostScheduleID `json:"run_now,omitempty"`
-	Card      *events.CardRequest   `json:"card,omitempty"`
+	Status    bool                   `json:"status,omitempty"`
+	Stop      *Stop                  `json:"stop,omitempty"`
+	Schedules bool                   `json:"schedules,omitempty"`
+	Edit      *Edit                  `json:"edit,omitempty"`
+	RunNow    events.HostScheduleID  `json:"run_now,omitempty"`
+	Card      *hostproto.CardRequest `json:"card,omitempty"`
 }
 
 // Reply answers a Request.
 type Reply struct {
-	Problem   *events.Problem     `json:"problem,omitempty"`
-	Status    *Status             `json:"status,omitempty"`
-	Schedules []Schedule          `json:"schedules,omitempty"`
-	Card      *events.ClaimedCard `json:"card,omitempty"`
+	Problem   *events.Problem        `json:"problem,omitempty"`
+	Status    *Status                `json:"status,omitempty"`
+	Schedules []Schedule             `json:"schedules,omitempty"`
+	Card      *hostproto.ClaimedCard `json:"card,omitempty"`
 }
 
 // Stop ends the daemon.
@@ -129,7 +130,7 @@ func Serve(listener net.Listener, answer func(context.Context, Request) (Reply, 
 
 func ask(ctx context.Context, path string, request Request) (Reply, error) {
 	var reply Reply
-	conn, err := socket.Dial(path)
+	conn, err := fsutil.DialSocket(path)
 	if errors.Is(err, os.ErrPermission) {
 		return reply, fmt.Errorf("%w; run this as the daemon's user", err)
 	} else if err != nil {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/hostproto"
 )
 
 // Entry is some work that the host has started or refused. It is never changed, only replaced.
@@ -25,7 +26,7 @@ type Entry struct {
 	// Logged counts the output put in the outbox.
 	Logged int64 `json:"logged,omitempty"`
 	// Final is its refusal or its end.
-	Final *events.Report `json:"final,omitempty"`
+	Final *hostproto.Report `json:"final,omitempty"`
 }
 
 // Member is one process or call of an entry.
@@ -59,7 +60,7 @@ type Progress struct {
 type Plan struct {
 	Members    []Member
 	MaxWorkers int
-	Refused    *events.Refused
+	Refused    *hostproto.Refused
 }
 
 // Verdict is what to do about a dispatch.
@@ -75,15 +76,15 @@ const (
 )
 
 // Admit decides on a dispatch, which may be a repeat.
-func (s *State) Admit(d *events.Dispatch, plan Plan, engineNow time.Time) Verdict {
+func (s *State) Admit(d *hostproto.Dispatch, plan Plan, engineNow time.Time) Verdict {
 	if entry := s.find(d.ID, d.Work.DueAt); entry != nil {
 		return s.repeat(entry)
 	}
 	refused := plan.Refused
 	if engineNow.After(d.Deadline) {
-		refused = &events.Refused{Refusal: events.RefusedLate, Message: "it arrived after its deadline"}
+		refused = &hostproto.Refused{Refusal: events.RefusedLate, Message: "it arrived after its deadline"}
 	} else if refused == nil && !s.hasRoom(plan) {
-		refused = &events.Refused{Refusal: events.RefusedCap, Message: s.fullMessage(plan)}
+		refused = &hostproto.Refused{Refusal: events.RefusedCap, Message: s.fullMessage(plan)}
 	}
 	entry := &Entry{ID: d.ID, Due: d.Work.DueAt, At: engineNow}
 	if refused != nil {
@@ -100,12 +101,12 @@ func (s *State) Stop(id events.DispatchID, engineNow time.Time) Verdict {
 	if entry := s.find(id, time.Time{}); entry != nil {
 		return s.repeat(entry)
 	}
-	s.refuse(&Entry{ID: id, At: engineNow}, &events.Refused{Refusal: events.RefusedStopped, Message: "it was stopped before it arrived"})
+	s.refuse(&Entry{ID: id, At: engineNow}, &hostproto.Refused{Refusal: events.RefusedStopped, Message: "it was stopped before it arrived"})
 	return Answered
 }
 
 // End records that nothing of a running entry is left.
-func (s *State) End(id events.DispatchID, ended *events.WorkEnded) {
+func (s *State) End(id events.DispatchID, ended *hostproto.WorkEnded) {
 	entry := s.entries[id]
 	if entry == nil || entry.Final != nil {
 		return
@@ -115,7 +116,7 @@ func (s *State) End(id events.DispatchID, ended *events.WorkEnded) {
 		ended.Outcome = outcomeOf(entry, ended)
 		s.noteOutcome(entry, ended.Outcome)
 	}
-	s.note(s.numbered(events.Report{Dispatch: id, Ended: ended}))
+	s.note(s.numbered(hostproto.Report{Dispatch: id, Ended: ended}))
 }
 
 // Note records progress.
@@ -131,16 +132,16 @@ func (s *State) Entries() iter.Seq[*Entry] { return maps.Values(s.entries) }
 func (s *State) Workers() int { return s.workers }
 
 // Recalled is the entry's report for a recall, or nil if the recall does not ask about it.
-func (e *Entry) Recalled(since time.Time) *events.Report {
+func (e *Entry) Recalled(since time.Time) *hostproto.Report {
 	switch {
 	case e.Schedule != "":
 		return nil
 	case e.Final == nil:
-		return &events.Report{Dispatch: e.ID, Recalled: true, Started: e.At}
+		return &hostproto.Report{Dispatch: e.ID, Recalled: true, Started: e.At}
 	case e.Final.Ended == nil || e.LastActive().Before(since):
 		return nil
 	}
-	return &events.Report{Dispatch: e.ID, Recalled: true, Ended: e.Final.Ended}
+	return &hostproto.Report{Dispatch: e.ID, Recalled: true, Ended: e.Final.Ended}
 }
 
 // LastActive is about when the work ended, by the engine's clock, and errs towards later.
@@ -166,9 +167,9 @@ func (s *State) fullMessage(plan Plan) string {
 	return fmt.Sprintf("%d of its %d workers are busy", s.workers, plan.MaxWorkers)
 }
 
-func (s *State) refuse(entry *Entry, refused *events.Refused) {
+func (s *State) refuse(entry *Entry, refused *hostproto.Refused) {
 	s.note(Record{Begun: entry})
-	s.promise(s.numbered(events.Report{Dispatch: entry.ID, Refused: refused}))
+	s.promise(s.numbered(hostproto.Report{Dispatch: entry.ID, Refused: refused}))
 }
 
 func (s *State) repeat(entry *Entry) Verdict {
@@ -189,7 +190,7 @@ func (s *State) settled(entry *Entry) bool {
 	if entry.Final == nil || entry.Final.Number > s.acknowledged {
 		return false
 	}
-	return !entry.Due.IsZero() || s.latest.Sub(entry.At) > 2*events.DispatchDeadline
+	return !entry.Due.IsZero() || s.latest.Sub(entry.At) > 2*hostproto.DispatchDeadline
 }
 
 func (s *State) applyBegun(entry *Entry) {
@@ -223,7 +224,7 @@ func (s *State) applyProgress(p *Progress) {
 	s.entries[p.ID] = &entry
 }
 
-func (s *State) applyFinal(report *events.Report) {
+func (s *State) applyFinal(report *hostproto.Report) {
 	old := s.entries[report.Dispatch]
 	if old == nil {
 		return

@@ -10,13 +10,14 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/hostproto"
 )
 
 // Record is one change. Exactly one field is set.
 type Record struct {
-	Begun    *Entry         `json:"begun,omitempty"`
-	Progress *Progress      `json:"progress,omitempty"`
-	Report   *events.Report `json:"report,omitempty"`
+	Begun    *Entry            `json:"begun,omitempty"`
+	Progress *Progress         `json:"progress,omitempty"`
+	Report   *hostproto.Report `json:"report,omitempty"`
 	// Acknowledged is the last report that the engine has committed.
 	Acknowledged events.ReportNumber `json:"acknowledged,omitempty"`
 	Schedule     *Schedule           `json:"schedule,omitempty"`
@@ -41,7 +42,7 @@ type State struct {
 	workers int
 	busy    map[events.ProfileName]int
 
-	outbox       []*events.Report
+	outbox       []*hostproto.Report
 	outboxBytes  int64
 	lastReport   events.ReportNumber
 	acknowledged events.ReportNumber

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/hostd/ledger"
 )
 
@@ -15,12 +16,12 @@ var (
 	oneWorker = ledger.Plan{Members: []ledger.Member{{Profile: "job"}}, MaxWorkers: 1}
 )
 
-func dispatch(id events.DispatchID) *events.Dispatch {
-	return &events.Dispatch{ID: id, Deadline: noon.Add(events.DispatchDeadline), Work: events.Work{DueAt: noon}}
+func dispatch(id events.DispatchID) *hostproto.Dispatch {
+	return &hostproto.Dispatch{ID: id, Deadline: noon.Add(hostproto.DispatchDeadline), Work: hostproto.Work{DueAt: noon}}
 }
 
-func ended(status events.Status, reason events.Reason) *events.WorkEnded {
-	return &events.WorkEnded{Ending: events.Ending{Status: status, Reason: reason}}
+func ended(status events.Status, reason events.Reason) *hostproto.WorkEnded {
+	return &hostproto.WorkEnded{Ending: events.Ending{Status: status, Reason: reason}}
 }
 
 // expect acknowledges the outbox, which must say this.
@@ -88,7 +89,7 @@ type host struct {
 
 func hostWith(zone *time.Location, cron string) *host {
 	h := &host{State: ledger.New(zone), awake: noon, spec: events.HostScheduleSpec{ID: "s", Profile: "job", Cron: cron, Enabled: true, Version: 1}}
-	h.Merge(events.SyncedSchedule{Spec: h.spec}, noon)
+	h.Merge(hostproto.SyncedSchedule{Spec: h.spec}, noon)
 	return h
 }
 
@@ -139,7 +140,7 @@ func TestTicksFollowLocalTime(t *testing.T) {
 
 func TestAWipedHostFiresNoTickAgain(t *testing.T) {
 	h := hostWith(time.UTC, "* * * * *")
-	h.Merge(events.SyncedSchedule{Spec: h.spec, LastTick: noon.Add(2 * time.Minute)}, noon)
+	h.Merge(hostproto.SyncedSchedule{Spec: h.spec, LastTick: noon.Add(2 * time.Minute)}, noon)
 	h.at(1, oneWorker).at(2, oneWorker).at(3, oneWorker)
 	expect(t, h.State, "12:03 started")
 }
@@ -147,7 +148,7 @@ func TestAWipedHostFiresNoTickAgain(t *testing.T) {
 func TestAWipedHostGetsItsLastRunBack(t *testing.T) {
 	for told, want := range map[events.Outcome]events.Outcome{events.OutcomeWorked: events.OutcomeWorked, events.OutcomeStarted: events.OutcomeError} {
 		h := hostWith(time.UTC, "* * * * *")
-		synced := events.SyncedSchedule{Spec: h.spec, LastRunAt: noon, LastOutcome: told}
+		synced := hostproto.SyncedSchedule{Spec: h.spec, LastRunAt: noon, LastOutcome: told}
 		if h.Merge(synced, noon); !h.Schedule("s").LastRunAt.Equal(noon) || h.Schedule("s").LastOutcome != want {
 			t.Errorf("told %s, the host holds %+v", told, h.Schedule("s"))
 		}
@@ -174,14 +175,14 @@ func TestAnEditOnAHostWithAWrongClockIsOrderedByTheEngines(t *testing.T) {
 	edited.Cron = "@daily"
 	h.Edit(edited, noon.Add(24*time.Hour))
 	later.Cron, later.Version = "@weekly", h.spec.Version.Next(noon.Add(time.Minute))
-	if h.Merge(events.SyncedSchedule{Spec: later}, noon); h.Schedule("s").Spec != later {
+	if h.Merge(hostproto.SyncedSchedule{Spec: later}, noon); h.Schedule("s").Spec != later {
 		t.Errorf("the host holds %+v", h.Schedule("s").Spec)
 	}
 }
 
 func TestACronThatThisHostCannotReadIsRefusedOnce(t *testing.T) {
 	h := hostWith(time.UTC, "@fortnightly")
-	h.Merge(events.SyncedSchedule{Spec: h.spec}, noon.Add(time.Minute))
+	h.Merge(hostproto.SyncedSchedule{Spec: h.spec}, noon.Add(time.Minute))
 	expect(t, h.State, "12:00 refused_cron")
 }
 

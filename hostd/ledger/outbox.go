@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/hostproto"
 )
 
 // Shedding records what a full outbox gave up.
@@ -16,7 +17,7 @@ type Shedding struct {
 }
 
 // Outbox is the reports that the engine has not committed, oldest first. It is valid until the next change.
-func (s *State) Outbox() []*events.Report { return s.outbox }
+func (s *State) Outbox() []*hostproto.Report { return s.outbox }
 
 // OutboxBytes is about how much room the reports take.
 func (s *State) OutboxBytes() int64 { return s.outboxBytes }
@@ -68,13 +69,13 @@ func (s *State) ShedResults(host events.HostID, sent events.ReportNumber, downTo
 // ReportShed tells the engine what has been shed. Waiting for a link keeps a long outage to one such report.
 func (s *State) ReportShed() {
 	if shed := s.shed; shed != (events.Shed{}) {
-		s.promise(s.numbered(events.Report{Shed: &shed}))
+		s.promise(s.numbered(hostproto.Report{Shed: &shed}))
 		s.note(Record{Shedding: &Shedding{}})
 	}
 }
 
 // Size is an upper bound on a report's JSON.
-func Size(r *events.Report) int {
+func Size(r *hostproto.Report) int {
 	const fixed, worstEscape = 330, len(`\u0000`)
 	text := 0
 	switch {
@@ -92,12 +93,12 @@ func Size(r *events.Report) int {
 	return fixed + len(r.Dispatch) + worstEscape*text
 }
 
-func (s *State) numbered(report events.Report) Record {
+func (s *State) numbered(report hostproto.Report) Record {
 	report.Number = s.lastReport + 1
 	return Record{Report: &report}
 }
 
-func (s *State) applyReport(report *events.Report) {
+func (s *State) applyReport(report *hostproto.Report) {
 	s.outbox = append(s.outbox, report)
 	s.outboxBytes += int64(Size(report))
 	s.lastReport = max(s.lastReport, report.Number)
@@ -119,7 +120,7 @@ func (s *State) applyShedding(shedding *Shedding) {
 	if len(shedding.Reports) == 0 {
 		return
 	}
-	s.outbox = slices.DeleteFunc(s.outbox, func(report *events.Report) bool {
+	s.outbox = slices.DeleteFunc(s.outbox, func(report *hostproto.Report) bool {
 		_, shed := slices.BinarySearch(shedding.Reports, report.Number)
 		if shed {
 			s.outboxBytes -= int64(Size(report))

@@ -7,8 +7,9 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/timing"
+	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/events/trigger"
+	"github.com/belfry/belfry/internal/timing"
 )
 
 // Punctuality is how late a tick may fire. Past it the machine was asleep or stopped, and the tick is missed.
@@ -51,7 +52,7 @@ func (s *State) Schedules() []*Schedule {
 func (s *State) Unsent(schedule *Schedule) bool { return schedule.Edit > s.acknowledged }
 
 // Merge takes the engine's copy if it is the later one, and answers with whichever the host then holds.
-func (s *State) Merge(synced events.SyncedSchedule, now time.Time) {
+func (s *State) Merge(synced hostproto.SyncedSchedule, now time.Time) {
 	held := s.copyOf(synced.Spec.ID)
 	held.LastTick = timing.Later(held.LastTick, synced.LastTick)
 	if held.LastRunAt.IsZero() {
@@ -87,7 +88,7 @@ func (s *State) Edit(spec events.HostScheduleSpec, now time.Time) {
 
 // Hold tells the engine what the host's copy is.
 func (s *State) Hold(schedule *Schedule) {
-	s.promise(s.numbered(events.Report{Holds: &events.HeldSchedule{Spec: schedule.Spec, NextRunAt: schedule.next}}))
+	s.promise(s.numbered(hostproto.Report{Holds: &hostproto.HeldSchedule{Spec: schedule.Spec, NextRunAt: schedule.next}}))
 }
 
 // define never fires for the past: a new calendar counts from now.
@@ -142,7 +143,7 @@ func (s *State) Due(now, awake time.Time) (due []Firing) {
 			held := *schedule
 			held.Through = last
 			miss := &events.HostMiss{ID: held.Spec.ID, Count: count, From: first, To: last, NextRunAt: s.keep(held).next}
-			s.promise(s.numbered(events.Report{Missed: miss}))
+			s.promise(s.numbered(hostproto.Report{Missed: miss}))
 		}
 	}
 	return due
@@ -182,7 +183,7 @@ func (s *State) Fire(host events.HostID, f Firing, plan Plan, refusal events.Out
 	}
 	held.LastRunAt, held.LastOutcome, held.LastFire = now, fire.Outcome, entry.ID
 	fire.NextRunAt = s.keep(held).next
-	fired := s.numbered(events.Report{Fired: fire})
+	fired := s.numbered(hostproto.Report{Fired: fire})
 	s.promise(fired)
 	if fire.Outcome == events.OutcomeStarted {
 		entry.Members = plan.Members
@@ -206,7 +207,7 @@ func FireDispatch(host events.HostID, fire *events.HostFire) events.DispatchID {
 	return events.HostFireDispatch(FireRun(host, fire))
 }
 
-func outcomeOf(entry *Entry, ended *events.WorkEnded) events.Outcome {
+func outcomeOf(entry *Entry, ended *hostproto.WorkEnded) events.Outcome {
 	switch {
 	case ended.Reason == events.StartFailed || ended.Reason == events.Interrupted:
 		return events.OutcomeError

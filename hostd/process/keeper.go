@@ -16,9 +16,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/belfry/belfry/events/durable"
-	"github.com/belfry/belfry/hostd/mailbox"
 	"github.com/belfry/belfry/hostd/secret"
+	"github.com/belfry/belfry/internal/async"
+	"github.com/belfry/belfry/internal/fsutil"
 )
 
 // keeperName is the keeper's argv[0].
@@ -54,9 +54,9 @@ type keeper struct {
 	mu      sync.Mutex
 	jobs    map[string]*job
 	daemon  net.Conn
-	toSend  *mailbox.Box[Event] // nil with no daemon
-	busy    int                 // commands that run, or whose leftovers still hold their pipe
-	unsaved bool                // an exit is known to this process alone
+	toSend  *async.Mailbox[Event] // nil with no daemon
+	busy    int                   // commands that run, or whose leftovers still hold their pipe
+	unsaved bool                  // an exit is known to this process alone
 	changed chan struct{}
 }
 
@@ -169,7 +169,7 @@ func (k *keeper) accept(listener net.Listener) {
 
 func (k *keeper) serve(conn net.Conn) {
 	defer conn.Close()
-	toSend := mailbox.New[Event]()
+	toSend := async.NewMailbox[Event]()
 	defer toSend.Close()
 	k.mu.Lock()
 	greeting := hello{Version: protocolVersion, Known: slices.Collect(maps.Keys(k.jobs))}
@@ -203,7 +203,7 @@ func (k *keeper) serve(conn net.Conn) {
 }
 
 // sendAll writes a mailbox's batches until it closes or the peer is gone.
-func sendAll[T any](out *gob.Encoder, box *mailbox.Box[T]) {
+func sendAll[T any](out *gob.Encoder, box *async.Mailbox[T]) {
 	const maxBatch = 256
 	for waiting := range box.Batches() {
 		for batch := range slices.Chunk(waiting, maxBatch) {
@@ -275,7 +275,7 @@ func (k *keeper) save() {
 	if len(state.Ended) == 0 {
 		err = os.RemoveAll(path)
 	} else {
-		err = durable.Replace(path, func(f io.Writer) error { return gob.NewEncoder(f).Encode(state) })
+		err = fsutil.Replace(path, func(f io.Writer) error { return gob.NewEncoder(f).Encode(state) })
 	}
 	if k.unsaved = err != nil; k.unsaved {
 		log.Printf("save results: %v", err)

@@ -13,8 +13,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/belfry/belfry/hostd/mailbox"
-	"github.com/belfry/belfry/hostd/socket"
+	"github.com/belfry/belfry/internal/async"
+	"github.com/belfry/belfry/internal/fsutil"
 )
 
 const (
@@ -37,8 +37,8 @@ type Supervisor struct {
 	mu       sync.Mutex
 	tracked  map[string]*tracked
 	unsent   []request
-	toSend   *mailbox.Box[request] // nil unless a keeper is attached
-	attached bool                  // the attach goroutine is running
+	toSend   *async.Mailbox[request] // nil unless a keeper is attached
+	attached bool                    // the attach goroutine is running
 	idle     *time.Timer
 	closed   bool
 	done     sync.WaitGroup
@@ -202,7 +202,7 @@ func (s *Supervisor) converse() error {
 	}
 	var greeting hello
 	var in *gob.Decoder
-	conn, err := socket.Dial(filepath.Join(s.dir, socketFile))
+	conn, err := fsutil.DialSocket(filepath.Join(s.dir, socketFile))
 	if err == nil {
 		defer conn.Close()
 		in = gob.NewDecoder(conn)
@@ -246,7 +246,7 @@ func (s *Supervisor) note(e Event) bool {
 func (s *Supervisor) greet(greeting hello, conn *net.UnixConn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	toSend := mailbox.New[request]()
+	toSend := async.NewMailbox[request]()
 	s.done.Go(func() {
 		sendAll(gob.NewEncoder(conn), toSend)
 		_ = conn.CloseWrite()
@@ -298,7 +298,7 @@ func startKeeperUnlessRunning(dir string) (started bool, err error) {
 		return false, err
 	}
 	defer lock.Close()
-	listener, err := socket.Listen(filepath.Join(dir, socketFile))
+	listener, err := fsutil.ListenSocket(filepath.Join(dir, socketFile))
 	if err != nil {
 		return false, err
 	}

@@ -6,10 +6,11 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/hostd/control"
 	"github.com/belfry/belfry/hostd/ledger"
-	"github.com/belfry/belfry/hostd/socket"
 	"github.com/belfry/belfry/hostd/uplink"
+	"github.com/belfry/belfry/internal/fsutil"
 )
 
 // claimPatience is how long a claim waits for a server. Closing a card waits for as long as it takes.
@@ -23,7 +24,7 @@ type board struct {
 
 func (r *Runner) openBoard(m *member) error {
 	files := scratchOf(m)
-	listener, err := socket.Listen(files.socket())
+	listener, err := fsutil.ListenSocket(files.socket())
 	if err != nil {
 		return err
 	}
@@ -49,7 +50,7 @@ func (b *board) close() {
 }
 
 // relay passes a request to the engine under the worker's true name, and waits for the answer.
-func (r *Runner) relay(ctx context.Context, m *member, request events.CardRequest) (control.Reply, error) {
+func (r *Runner) relay(ctx context.Context, m *member, request hostproto.CardRequest) (control.Reply, error) {
 	w := m.run
 	request.Member, request.Profile = m.index, m.Profile
 	request.Card, request.Message = events.CardID(events.Clip(w.masker.String(string(request.Card)))), events.Clip(w.masker.String(request.Message))
@@ -57,8 +58,8 @@ func (r *Runner) relay(ctx context.Context, m *member, request events.CardReques
 	if request.Output, err = w.outputOf([]byte(request.Output)); err != nil {
 		return control.Reply{}, events.Within("output", err)
 	}
-	answers := make(chan events.CardAnswer, 1)
-	ask := &uplink.Ask{Dispatch: w.id, Request: request, Answered: func(answer events.CardAnswer) {
+	answers := make(chan hostproto.CardAnswer, 1)
+	ask := &uplink.Ask{Dispatch: w.id, Request: request, Answered: func(answer hostproto.CardAnswer) {
 		if answer.Card != nil {
 			r.ledger.Note(ledger.Progress{ID: w.id, Claimed: true})
 		}
@@ -67,7 +68,7 @@ func (r *Runner) relay(ctx context.Context, m *member, request events.CardReques
 	r.daemon.Post(func() { r.link.Ask(ask) })
 
 	var tooLong <-chan time.Time
-	if request.Action == events.ActionClaim {
+	if request.Action == hostproto.ActionClaim {
 		tooLong = time.After(claimPatience)
 	}
 	select {
@@ -89,6 +90,6 @@ func (r *Runner) relay(ctx context.Context, m *member, request events.CardReques
 func (r *Runner) leaveBoard(m *member) {
 	m.board.close()
 	if m.board != nil && m.run.left > 1 {
-		r.link.Ask(&uplink.Ask{Dispatch: m.run.id, Request: events.CardRequest{Action: events.ActionLeave, Member: m.index, Profile: m.Profile}})
+		r.link.Ask(&uplink.Ask{Dispatch: m.run.id, Request: hostproto.CardRequest{Action: hostproto.ActionLeave, Member: m.index, Profile: m.Profile}})
 	}
 }

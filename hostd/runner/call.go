@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/hostd/call"
 	"github.com/belfry/belfry/hostd/catalogue"
 	"github.com/belfry/belfry/hostd/process"
@@ -73,7 +74,7 @@ func (m *member) idempotencyKey() string {
 
 func (r *Runner) endCall(m *member, result call.Result, finished time.Time) {
 	w := m.run
-	ended := &events.WorkEnded{
+	ended := &hostproto.WorkEnded{
 		Ending: events.Ending{Status: events.Succeeded},
 		Result: events.Result{FinishedAt: finished, HTTPStatus: result.HTTPStatus},
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/hostd/ledger"
 	"github.com/belfry/belfry/hostd/spool"
 )
@@ -18,8 +19,8 @@ func failed(reason events.Reason, message string) events.Ending {
 }
 
 // endedBy is the end of work that was broken off or could not start.
-func endedBy(cause error) *events.WorkEnded {
-	return &events.WorkEnded{Ending: failed(reasonFor(cause, events.StartFailed), cause.Error())}
+func endedBy(cause error) *hostproto.WorkEnded {
+	return &hostproto.WorkEnded{Ending: failed(reasonFor(cause, events.StartFailed), cause.Error())}
 }
 
 func reasonFor(cause error, otherwise events.Reason) events.Reason {
@@ -45,7 +46,7 @@ func (r *Runner) log(m *member, output []byte) {
 	}
 	offset := r.ledger.Entry(w.id).Logged
 	for data := range slices.Chunk(output, spool.MaxChunk) {
-		r.daemon.Spool(events.LogChunk{Dispatch: w.id, Offset: offset, Data: data})
+		r.daemon.Spool(hostproto.LogChunk{Dispatch: w.id, Offset: offset, Data: data})
 		offset += int64(len(data))
 	}
 	r.ledger.Note(ledger.Progress{ID: w.id, Logged: offset})
@@ -53,7 +54,7 @@ func (r *Runner) log(m *member, output []byte) {
 
 func (m *member) name() string { return fmt.Sprintf("%s #%d", m.Profile, m.index+1) }
 
-func (r *Runner) endMember(m *member, ended *events.WorkEnded) {
+func (r *Runner) endMember(m *member, ended *hostproto.WorkEnded) {
 	w := m.run
 	if ended.FinishedAt.IsZero() {
 		ended.FinishedAt = time.Now().UTC()
@@ -85,7 +86,7 @@ func (r *Runner) endMember(m *member, ended *events.WorkEnded) {
 }
 
 // result is the first failure among the members, or else their success, with the first output that any gave.
-func (w *run) result() *events.WorkEnded {
+func (w *run) result() *hostproto.WorkEnded {
 	if len(w.members) == 1 {
 		return w.members[0].ended
 	}

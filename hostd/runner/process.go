@@ -15,11 +15,12 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/hostd/catalogue"
 	"github.com/belfry/belfry/hostd/control"
 	"github.com/belfry/belfry/hostd/ledger"
-	"github.com/belfry/belfry/hostd/probe"
 	"github.com/belfry/belfry/hostd/process"
+	"github.com/belfry/belfry/internal/fsutil"
 )
 
 // markPrefix keeps this data directory's processes apart from those of a copy of it.
@@ -43,7 +44,7 @@ func (r *Runner) startProcess(m *member, task *catalogue.Task) {
 	go func() {
 		defer cancel()
 		var spec *process.Spec
-		err := probe.Until(ctx, func() (err error) {
+		err := fsutil.Until(ctx, func() (err error) {
 			spec, err = specFor(job, task, m.index, files)
 			return err
 		})
@@ -181,9 +182,9 @@ func (r *Runner) hear(news []process.Event) {
 	}
 }
 
-func endOfProcess(m *member, event process.Event) *events.WorkEnded {
+func endOfProcess(m *member, event process.Event) *hostproto.WorkEnded {
 	exit := event.Exit
-	ended := &events.WorkEnded{Result: events.Result{StartedAt: m.Process.StartedAt, FinishedAt: event.At, Signal: exit.Signal}}
+	ended := &hostproto.WorkEnded{Result: events.Result{StartedAt: m.Process.StartedAt, FinishedAt: event.At, Signal: exit.Signal}}
 	if exit.Code >= 0 {
 		ended.ExitCode = &exit.Code
 	}

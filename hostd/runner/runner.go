@@ -15,16 +15,17 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/hostd/call"
 	"github.com/belfry/belfry/hostd/catalogue"
 	"github.com/belfry/belfry/hostd/config"
 	"github.com/belfry/belfry/hostd/ledger"
-	"github.com/belfry/belfry/hostd/mailbox"
-	"github.com/belfry/belfry/hostd/probe"
 	"github.com/belfry/belfry/hostd/process"
 	"github.com/belfry/belfry/hostd/repo"
 	"github.com/belfry/belfry/hostd/secret"
 	"github.com/belfry/belfry/hostd/uplink"
+	"github.com/belfry/belfry/internal/async"
+	"github.com/belfry/belfry/internal/fsutil"
 )
 
 // Daemon is what a runner needs of the loop that owns it.
@@ -34,12 +35,12 @@ type Daemon interface {
 	// AfterCommit runs f once the ledger's changes so far are stored.
 	AfterCommit(f func())
 	// Spool keeps output for the engine.
-	Spool(events.LogChunk)
+	Spool(hostproto.LogChunk)
 }
 
 // Job is work to start.
 type Job struct {
-	*events.Dispatch
+	*hostproto.Dispatch
 	Catalogue *catalogue.Catalogue
 	Tasks     []*catalogue.Task
 	Checkout  *config.Repo
@@ -67,7 +68,7 @@ type Runner struct {
 	runs      map[events.DispatchID]*run
 	processes map[string]*member // by mark
 	calls     atomic.Int64
-	answers   *mailbox.Box[answer]
+	answers   *async.Mailbox[answer]
 	early     []early
 	preparing sync.WaitGroup
 }
@@ -97,7 +98,7 @@ type member struct {
 	cancel context.CancelFunc
 	// launched says that the keeper has it.
 	launched bool
-	ended    *events.WorkEnded
+	ended    *hostproto.WorkEnded
 }
 
 // prepareTimeout keeps a stalled clone or mount from holding a slot for ever, where the work has no timeout.
@@ -114,7 +115,7 @@ var (
 func New(dir string, daemon Daemon, state *ledger.State, link *uplink.Link, masker secret.Masker, trace *slog.Logger) (*Runner, error) {
 	r := &Runner{
 		daemon: daemon, trace: trace, ledger: state, link: link, scratchDir: filepath.Join(dir, "work"),
-		runs: map[events.DispatchID]*run{}, processes: map[string]*member{}, answers: mailbox.New[answer](),
+		runs: map[events.DispatchID]*run{}, processes: map[string]*member{}, answers: async.NewMailbox[answer](),
 	}
 	keeperDir := filepath.Join(dir, "keeper")
 	if err := errors.Join(os.MkdirAll(r.scratchDir, 0o700), os.MkdirAll(keeperDir, 0o700)); err != nil {
@@ -209,7 +210,7 @@ func (r *Runner) prepareAndStart(w *run, prepare func(context.Context) error) {
 		defer cancel()
 		err := task.Fault
 		if err == nil {
-			err = probe.Until(ctx, func() error { return prepare(ctx) })
+			err = fsutil.Until(ctx, func() error { return prepare(ctx) })
 		}
 		if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 			err = errTimeout

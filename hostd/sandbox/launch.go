@@ -18,11 +18,12 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/durable"
-	"github.com/belfry/belfry/events/userfile"
+	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/hostd/config"
 	"github.com/belfry/belfry/hostd/control"
 	"github.com/belfry/belfry/hostd/repo"
+	"github.com/belfry/belfry/internal/fsutil"
+	"github.com/belfry/belfry/internal/userfile"
 )
 
 // What `belfry host` reads from its environment, and so what a launcher is given.
@@ -39,7 +40,7 @@ const (
 )
 
 // Variables is what any launcher is told, beside its inputs.
-func Variables(launch *events.Launch, token, servers, caFile string) map[string]string {
+func Variables(launch *hostproto.Launch, token, servers, caFile string) map[string]string {
 	variables := map[string]string{"BELFRY_SANDBOX": string(launch.Sandbox), "BELFRY_LAUNCH_ID": string(launch.ID), TokenVariable: token, ServerVariable: servers}
 	if caFile != "" {
 		variables[CAVariable] = caFile
@@ -85,7 +86,7 @@ func (l Launcher) Launch(ctx context.Context) error {
 			}
 		}
 	}
-	if err := durable.WriteFile(filepath.Join(dir, "host.yaml"), file); err != nil {
+	if err := fsutil.WriteFile(filepath.Join(dir, "host.yaml"), file); err != nil {
 		return err
 	}
 	return l.start(ctx, dir)

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/belfry/belfry/events/userfile"
+	"github.com/belfry/belfry/internal/userfile"
 )
 
 // ValidName reports whether name can be an environment variable's in any shell.

@@ -16,6 +16,7 @@ import (
 	json "github.com/goccy/go-json"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/hostproto"
 )
 
 // MaxChunk bounds a chunk's data, so that any chunk fits in a message.
@@ -55,7 +56,7 @@ func Open(dir string) (*Spool, error) {
 		found := &segment{path: filepath.Join(dir, entry.Name()), size: info.Size()}
 		s.segments, s.last, s.size = append(s.segments, found), number, s.size+found.size
 		scan := *found
-		scan.take(found.size, func(chunk events.LogChunk) { s.unsent[chunk.Dispatch]++ })
+		scan.take(found.size, func(chunk hostproto.LogChunk) { s.unsent[chunk.Dispatch]++ })
 	}
 	return s, err
 }
@@ -70,7 +71,7 @@ func (s *Spool) Holds(id events.DispatchID) bool { return s.unsent[id] > 0 }
 func (s *Spool) Waiting() bool { return len(s.unsent) > 0 }
 
 // Add stores a chunk. A file is closed at segmentSize, which is how much Shed drops at a time.
-func (s *Spool) Add(chunk events.LogChunk, segmentSize int64) error {
+func (s *Spool) Add(chunk hostproto.LogChunk, segmentSize int64) error {
 	line, err := json.Marshal(chunk)
 	if err != nil {
 		return err
@@ -96,9 +97,9 @@ func (s *Spool) Add(chunk events.LogChunk, segmentSize int64) error {
 
 // Take returns the next chunks and the size of their JSON, which passes budget by one chunk at most. They stay on
 // disk until Sent.
-func (s *Spool) Take(budget int64) (chunks []events.LogChunk, size int64) {
+func (s *Spool) Take(budget int64) (chunks []hostproto.LogChunk, size int64) {
 	for _, oldest := range s.segments {
-		size += oldest.take(budget-size, func(chunk events.LogChunk) {
+		size += oldest.take(budget-size, func(chunk hostproto.LogChunk) {
 			s.forget(chunk)
 			chunks = append(chunks, chunk)
 		})
@@ -119,7 +120,7 @@ func (s *Spool) Sent(all bool) {
 // Shed drops the oldest output until the spool fits in limit, and returns how many bytes of it will never arrive.
 func (s *Spool) Shed(limit int64) (lost int64) {
 	for len(s.segments) > 0 && s.size > limit {
-		s.segments[0].take(s.size, func(chunk events.LogChunk) {
+		s.segments[0].take(s.size, func(chunk hostproto.LogChunk) {
 			s.forget(chunk)
 			lost += int64(len(chunk.Data))
 		})
@@ -131,7 +132,7 @@ func (s *Spool) Shed(limit int64) (lost int64) {
 // Close leaves unsent output for the next daemon.
 func (s *Spool) Close() { s.closeWriter() }
 
-func (s *Spool) forget(chunk events.LogChunk) {
+func (s *Spool) forget(chunk hostproto.LogChunk) {
 	if s.unsent[chunk.Dispatch]--; s.unsent[chunk.Dispatch] <= 0 {
 		delete(s.unsent, chunk.Dispatch)
 	}
@@ -154,7 +155,7 @@ func (s *Spool) closeWriter() {
 }
 
 // take visits chunks until it has passed budget bytes of the file, and returns how many it passed.
-func (s *segment) take(budget int64, visit func(events.LogChunk)) (passed int64) {
+func (s *segment) take(budget int64, visit func(hostproto.LogChunk)) (passed int64) {
 	if budget <= 0 || s.read >= s.size {
 		return 0
 	}
@@ -172,7 +173,7 @@ func (s *segment) take(budget int64, visit func(events.LogChunk)) (passed int64)
 			break
 		}
 		s.read, passed = s.read+int64(len(line)), passed+int64(len(line))
-		var chunk events.LogChunk
+		var chunk hostproto.LogChunk
 		if bytes.HasPrefix(line, []byte("{")) && json.Unmarshal(line, &chunk) == nil {
 			visit(chunk)
 		}

@@ -8,7 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/hostd/spool"
 )
 
@@ -34,7 +34,7 @@ func TestEveryByteIsTakenInOrderOrCountedAsShed(t *testing.T) {
 		t.Repeat(map[string]func(*rapid.T){
 			"add": func(t *rapid.T) {
 				data := bytes.Repeat([]byte{0xff, '\n'}, rapid.IntRange(1, 200).Draw(t, "size"))
-				if err := s.Add(events.LogChunk{Dispatch: "d", Offset: added, Data: data}, 1000); err != nil {
+				if err := s.Add(hostproto.LogChunk{Dispatch: "d", Offset: added, Data: data}, 1000); err != nil {
 					t.Fatal(err)
 				}
 				added += int64(len(data))
@@ -60,7 +60,7 @@ func TestReopeningKeepsUnsentOutputAndSkipsWhatIsTorn(t *testing.T) {
 	dir := t.TempDir()
 	s, _ := spool.Open(dir)
 	for offset := range int64(12) {
-		if err := s.Add(events.LogChunk{Dispatch: "d", Offset: offset, Data: []byte("x")}, 1); err != nil {
+		if err := s.Add(hostproto.LogChunk{Dispatch: "d", Offset: offset, Data: []byte("x")}, 1); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -20,8 +20,9 @@ import (
 	json "github.com/goccy/go-json"
 
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/durable"
+	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/hostd/ledger"
+	"github.com/belfry/belfry/internal/fsutil"
 )
 
 const (
@@ -82,7 +83,7 @@ func writeShelf(dir string, generation int, entries []*ledger.Entry) (*shelf, er
 		index = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(index, slot.offset), slot.length)
 	}
 	s.path, s.size = filepath.Join(dir, s.name()), int64(len(index)+lines.Len())
-	return s, durable.Replace(s.path, func(f io.Writer) error {
+	return s, fsutil.Replace(s.path, func(f io.Writer) error {
 		_, err := io.Copy(f, io.MultiReader(bytes.NewReader(index), &lines))
 		return err
 	})
@@ -193,7 +194,7 @@ func (a *archive) search(s *shelf, id events.DispatchID) (*ledger.Entry, error) 
 
 // unreadable stands for an entry that may exist. Failing the attempt is safe; starting it is not.
 func unreadable(id events.DispatchID, due time.Time, cause error) *ledger.Entry {
-	return &ledger.Entry{ID: id, Due: due, Final: &events.Report{Dispatch: id, Ended: &events.WorkEnded{Ending: events.Ending{
+	return &ledger.Entry{ID: id, Due: due, Final: &hostproto.Report{Dispatch: id, Ended: &hostproto.WorkEnded{Ending: events.Ending{
 		Status: events.Failed, Reason: events.Interrupted,
 		Message: fmt.Sprintf("the host cannot tell whether it has run this before: %v; delete that file to go on without it", cause),
 	}}}}
@@ -208,9 +209,9 @@ func (a *archive) close() {
 
 // Recall yields a report of all the engine's work that is going on or was active since then. It reads the archive
 // as it goes.
-func (s *Store) Recall(since time.Time) iter.Seq2[*events.Report, error] {
+func (s *Store) Recall(since time.Time) iter.Seq2[*hostproto.Report, error] {
 	inMemory, shelves := slices.Collect(s.Entries()), slices.Clone(s.archive.shelves)
-	return func(yield func(*events.Report, error) bool) {
+	return func(yield func(*hostproto.Report, error) bool) {
 		offer := func(entry *ledger.Entry) bool {
 			report := entry.Recalled(since)
 			return report == nil || yield(report, nil)

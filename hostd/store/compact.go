@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/belfry/belfry/events/durable"
 	"github.com/belfry/belfry/hostd/ledger"
+	"github.com/belfry/belfry/internal/fsutil"
 )
 
 const (
@@ -85,7 +85,7 @@ func (s *Store) compact() error {
 }
 
 func (s *Store) writeSnapshot(generation int, records []ledger.Record) (size int64, err error) {
-	err = durable.Replace(s.path("snapshot", generation), func(f io.Writer) error {
+	err = fsutil.Replace(s.path("snapshot", generation), func(f io.Writer) error {
 		var line bytes.Buffer
 		for some := range slices.Chunk(records, 1000) {
 			if err := appendLine(&line, 0, some); err != nil {

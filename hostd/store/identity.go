@@ -13,7 +13,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/durable"
+	"github.com/belfry/belfry/internal/fsutil"
 )
 
 // Format is the version of everything in a ledger's directory.
@@ -74,7 +74,7 @@ func nextIdentity(dir string, hasRecords bool) (Identity, error) {
 	if err != nil {
 		return id, err
 	}
-	return id, durable.WriteFile(path, stored)
+	return id, fsutil.WriteFile(path, stored)
 }
 
 func damaged(path string, cause error) error {

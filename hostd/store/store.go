@@ -14,8 +14,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/belfry/belfry/events/durable"
 	"github.com/belfry/belfry/hostd/ledger"
+	"github.com/belfry/belfry/internal/fsutil"
 )
 
 // Store is a ledger with its files. It is not safe for concurrent use.
@@ -36,7 +36,7 @@ type Store struct {
 
 // Open reads the ledger in dir, or starts one. The caller holds a lock on it.
 func Open(dir string, zone *time.Location) (*Store, error) {
-	if err := cmp.Or(os.MkdirAll(dir, 0o700), durable.RemoveLeftovers(dir)); err != nil {
+	if err := cmp.Or(os.MkdirAll(dir, 0o700), fsutil.RemoveLeftovers(dir)); err != nil {
 		return nil, err
 	}
 	s := &Store{State: ledger.New(zone), dir: dir}
@@ -116,7 +116,7 @@ func (s *Store) openLog(size int64) error {
 
 func (s *Store) beginLog() error {
 	path := s.path("log", s.generation+1)
-	err := durable.WriteFile(path, nil)
+	err := fsutil.WriteFile(path, nil)
 	if s.generation++; err == nil {
 		err = s.openLog(0)
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/hostd/ledger"
 )
 
@@ -37,11 +38,11 @@ func open(t testing.TB, dir string) *Store {
 }
 
 func (s *Store) admit(id string) ledger.Verdict {
-	return s.Admit(&events.Dispatch{ID: events.DispatchID(id), Deadline: noon.Add(time.Hour), Work: events.Work{DueAt: noon}}, plan, noon)
+	return s.Admit(&hostproto.Dispatch{ID: events.DispatchID(id), Deadline: noon.Add(time.Hour), Work: hostproto.Work{DueAt: noon}}, plan, noon)
 }
 
 func (s *Store) finish(id string) {
-	s.End(events.DispatchID(id), &events.WorkEnded{Ending: events.Ending{Status: events.Succeeded, Message: id}})
+	s.End(events.DispatchID(id), &hostproto.WorkEnded{Ending: events.Ending{Status: events.Succeeded, Message: id}})
 }
 
 func (s *Store) acknowledgeAll() { s.Acknowledge(s.Outbox()[len(s.Outbox())-1].Number) }
@@ -62,7 +63,7 @@ func fill(t *testing.T, s *Store) {
 	s.finish("archived")
 	s.acknowledgeAll()
 	s.admit("running")
-	s.Merge(events.SyncedSchedule{Spec: events.HostScheduleSpec{ID: "s", Profile: "job", Cron: "@hourly", Dir: "/srv", Enabled: true, Version: 7}}, noon)
+	s.Merge(hostproto.SyncedSchedule{Spec: events.HostScheduleSpec{ID: "s", Profile: "job", Cron: "@hourly", Dir: "/srv", Enabled: true, Version: 7}}, noon)
 	s.compactNow(t)
 	s.admit("unsent")
 	s.finish("unsent")
@@ -203,8 +204,8 @@ func BenchmarkRun(b *testing.B) {
 	for i := 0; b.Loop(); i++ {
 		due := noon.Add(time.Duration(i) * time.Second)
 		id := events.NewDispatchID(events.DeriveID[events.RunID]("run", int64(i)), events.MainStep, 1, 1)
-		s.Admit(&events.Dispatch{ID: id, Deadline: due, Work: events.Work{DueAt: due}}, plan, due)
-		s.End(id, &events.WorkEnded{Ending: events.Ending{Status: events.Succeeded}, Result: events.Result{StartedAt: due, FinishedAt: due}})
+		s.Admit(&hostproto.Dispatch{ID: id, Deadline: due, Work: hostproto.Work{DueAt: due}}, plan, due)
+		s.End(id, &hostproto.WorkEnded{Ending: events.Ending{Status: events.Succeeded}, Result: events.Result{StartedAt: due, FinishedAt: due}})
 		if i%750 == 749 {
 			s.acknowledgeAll()
 			must(b, s.Commit(false))

@@ -12,7 +12,8 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/trust"
+	"github.com/belfry/belfry/events/hostproto"
+	"github.com/belfry/belfry/internal/trust"
 )
 
 // Connection says how a host reaches its servers.
@@ -32,7 +33,7 @@ type Connection struct {
 
 // Handlers are called from the connection's goroutines.
 type Handlers struct {
-	Order     func(*events.HostOrder)
+	Order     func(*hostproto.HostOrder)
 	Connected func()
 	Trouble   func(error)
 }
@@ -55,9 +56,9 @@ func (c Connection) Dialer() (*Dialer, error) {
 		// The link resends what matters. Held through an outage, a heartbeat would mislead.
 		nats.ReconnectBufSize(-1),
 		// A server that hangs is left within a few seconds, and never blocks a write for long.
-		nats.PingInterval(events.HeartbeatEvery),
+		nats.PingInterval(hostproto.HeartbeatEvery),
 		nats.MaxPingsOutstanding(2),
-		nats.FlusherTimeout(events.SilenceLimit),
+		nats.FlusherTimeout(hostproto.SilenceLimit),
 		nats.ReconnectOnFlusherError(),
 		nats.NoCallbacksAfterClientClose(),
 	}}
@@ -147,8 +148,8 @@ func (d *Dialer) Dial(ctx context.Context, host events.HostID, on Handlers) (*na
 			conn, err = d.connect(options)
 		}
 	}
-	_, err = conn.Subscribe(host.OrderSubject(), func(message *nats.Msg) {
-		order := new(events.HostOrder)
+	_, err = conn.Subscribe(hostproto.OrderSubject(host), func(message *nats.Msg) {
+		order := new(hostproto.HostOrder)
 		if err := events.Unmarshal(message.Data, order); err != nil {
 			on.Trouble(fmt.Errorf("an order cannot be read: %w", err))
 		} else {

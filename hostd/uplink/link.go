@@ -8,23 +8,24 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/hostd/config"
 	"github.com/belfry/belfry/hostd/ledger"
 	"github.com/belfry/belfry/hostd/spool"
 )
 
 const (
-	heartbeatAfter = events.HeartbeatEvery * 3 / 4
+	heartbeatAfter = hostproto.HeartbeatEvery * 3 / 4
 	// An unanswered message is repeated after firstResend, and ever less often up to lastResend.
 	firstResend, lastResend = 250 * time.Millisecond, time.Second
 	// batchBytes leaves room to add an offer to a batch that is in flight.
-	batchBytes = events.MaxHostMessageBytes - config.MaxOfferBytes
+	batchBytes = hostproto.MaxMessageBytes - config.MaxOfferBytes
 	logBytes   = batchBytes / 2
 )
 
 // Link decides what to send. It reads no clock and is not safe for concurrent use.
 type Link struct {
-	header events.HostMessage
+	header hostproto.HostMessage
 	ledger *ledger.State
 	spool  *spool.Spool
 
@@ -45,7 +46,7 @@ type Link struct {
 }
 
 type flight struct {
-	message events.HostMessage
+	message hostproto.HostMessage
 	through events.ReportNumber
 	asks    []*Ask
 }
@@ -58,22 +59,22 @@ type start struct {
 // Ask is a board worker's request.
 type Ask struct {
 	Dispatch events.DispatchID
-	Request  events.CardRequest
+	Request  hostproto.CardRequest
 	// Answered, if set, is called at most once.
-	Answered func(events.CardAnswer)
+	Answered func(hostproto.CardAnswer)
 	over     bool
 }
 
 type recall struct {
 	epoch events.EpochID
-	next  func() (*events.Report, bool)
+	next  func() (*hostproto.Report, bool)
 	stop  func()
 }
 
 // New returns the link of one boot of a ledger.
 func New(id events.LedgerID, boot uint64, state *ledger.State, output *spool.Spool) *Link {
 	return &Link{
-		header: events.HostMessage{Protocol: events.HostProtocol, Ledger: id, Boot: boot, Waits: true},
+		header: hostproto.HostMessage{Protocol: hostproto.Version, Ledger: id, Boot: boot, Waits: true},
 		ledger: state, spool: output, starts: map[time.Duration][]start{},
 	}
 }
@@ -102,11 +103,11 @@ func (l *Link) Withdraw(ask *Ask) {
 // Recalling reports whether that recall is being answered.
 func (l *Link) Recalling(epoch events.EpochID) bool {
 	return l.recall != nil && l.recall.epoch == epoch ||
-		l.flight != nil && slices.ContainsFunc(l.flight.message.Reports, func(r events.Report) bool { return r.Reconciled == epoch })
+		l.flight != nil && slices.ContainsFunc(l.flight.message.Reports, func(r hostproto.Report) bool { return r.Reconciled == epoch })
 }
 
 // Recall sends the reports, and then says that the host is reconciled.
-func (l *Link) Recall(epoch events.EpochID, reports iter.Seq[*events.Report]) {
+func (l *Link) Recall(epoch events.EpochID, reports iter.Seq[*hostproto.Report]) {
 	l.Close()
 	l.recall = &recall{epoch: epoch}
 	l.recall.next, l.recall.stop = iter.Pull(reports)
@@ -142,7 +143,7 @@ func (l *Link) Idle() bool {
 }
 
 // Heard takes the parts of an order that answer this boot's messages.
-func (l *Link) Heard(order *events.HostOrder) {
+func (l *Link) Heard(order *hostproto.HostOrder) {
 	f := l.flight
 	if order.Introduce {
 		if f == nil {
@@ -174,7 +175,7 @@ func (l *Link) Heard(order *events.HostOrder) {
 }
 
 // Next returns a message that is due, or nil. The ledger must have been committed. With hold set it begins no batch.
-func (l *Link) Next(now time.Time, hold bool) *events.HostMessage {
+func (l *Link) Next(now time.Time, hold bool) *hostproto.HostMessage {
 	if l.flight == nil && !hold {
 		if l.flight = l.nextBatch(now); l.flight != nil {
 			l.resendAt, l.patience = time.Time{}, 0
@@ -223,7 +224,7 @@ type batch struct {
 }
 
 // add takes any one report into an empty batch, since each is far smaller than a message.
-func (b *batch) add(report *events.Report) bool {
+func (b *batch) add(report *hostproto.Report) bool {
 	if b.room -= ledger.Size(report); b.room < 0 && len(b.message.Reports) > 0 {
 		return false
 	}
@@ -256,7 +257,7 @@ func (l *Link) nextBatch(now time.Time) *flight {
 
 func (l *Link) addOutbox(b *batch) (all bool) {
 	outbox := l.ledger.Outbox()
-	b.message.Reports = make([]events.Report, 0, min(len(outbox), batchBytes/ledger.Size(&events.Report{})))
+	b.message.Reports = make([]hostproto.Report, 0, min(len(outbox), batchBytes/ledger.Size(&hostproto.Report{})))
 	for _, report := range outbox {
 		if report.Ended != nil && l.spool.Holds(report.Dispatch) || !b.add(report) {
 			return false
@@ -267,7 +268,7 @@ func (l *Link) addOutbox(b *batch) (all bool) {
 }
 
 func (l *Link) addAsks(b *batch) {
-	for len(l.asks) > 0 && b.add(&events.Report{Dispatch: l.asks[0].Dispatch, Card: &l.asks[0].Request}) {
+	for len(l.asks) > 0 && b.add(&hostproto.Report{Dispatch: l.asks[0].Dispatch, Card: &l.asks[0].Request}) {
 		b.asks, l.asks = append(b.asks, l.asks[0]), l.asks[1:]
 	}
 }
@@ -277,7 +278,7 @@ func (l *Link) addRecalled(b *batch) {
 	for l.recall != nil && b.room > batchBytes/4 {
 		report, more := l.recall.next()
 		if !more {
-			report = &events.Report{Reconciled: l.recall.epoch}
+			report = &hostproto.Report{Reconciled: l.recall.epoch}
 			l.Close()
 		}
 		b.add(report)
@@ -291,7 +292,7 @@ func (l *Link) addStarts(b *batch, now time.Time) {
 			if entry := l.ledger.Entry(next.id); entry == nil || entry.Final != nil {
 				continue
 			}
-			if next.from.After(now) || !b.add(&events.Report{Dispatch: next.id, Started: next.at.UTC()}) {
+			if next.from.After(now) || !b.add(&hostproto.Report{Dispatch: next.id, Started: next.at.UTC()}) {
 				break
 			}
 		}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/hostd/ledger"
 	"github.com/belfry/belfry/hostd/spool"
 	"github.com/belfry/belfry/hostd/uplink"
@@ -34,7 +35,7 @@ func newHost(t *testing.T) host {
 }
 
 func (h host) begin(id events.DispatchID) {
-	h.ledger.Admit(&events.Dispatch{ID: id, Deadline: noon}, ledger.Plan{Members: make([]ledger.Member, 1), MaxWorkers: 1000}, noon)
+	h.ledger.Admit(&hostproto.Dispatch{ID: id, Deadline: noon}, ledger.Plan{Members: make([]ledger.Member, 1), MaxWorkers: 1000}, noon)
 	h.Started(id, noon, noon, time.Second)
 }
 
@@ -42,23 +43,23 @@ func TestABatchIsRepeatedUntilAcknowledgedAndNoOtherIsSent(t *testing.T) {
 	h := newHost(t)
 	h.begin("quick")
 	h.begin("slow")
-	h.ledger.End("quick", &events.WorkEnded{})
+	h.ledger.End("quick", &hostproto.WorkEnded{})
 	first := h.Next(noon, false)
 	if len(first.Reports) != 1 || first.Reports[0].Ended == nil || h.Next(noon, false) != nil {
 		t.Fatalf("the first batch is %+v", first)
 	}
-	h.Heard(&events.HostOrder{Introduce: true})
+	h.Heard(&hostproto.HostOrder{Introduce: true})
 	later := noon.Add(time.Minute)
 	if again := h.Next(later, false); again.Batch != first.Batch || len(again.Reports) != 1 || again.Offer == nil {
 		t.Fatalf("the repeat is %+v", again)
 	}
-	h.Heard(&events.HostOrder{Ack: first.Batch})
+	h.Heard(&hostproto.HostOrder{Ack: first.Batch})
 	second := h.Next(later, false)
 	if len(second.Reports) != 1 || second.Reports[0].Dispatch != "slow" || !second.Reports[0].Started.Equal(noon) {
 		t.Fatalf("the second batch is %+v", second)
 	}
-	h.Heard(&events.HostOrder{Ack: second.Batch})
-	if wake := h.Wake(); !h.Idle() || wake.Sub(later) >= events.HeartbeatEvery || h.Next(wake, false).Batch != 0 {
+	h.Heard(&hostproto.HostOrder{Ack: second.Batch})
+	if wake := h.Wake(); !h.Idle() || wake.Sub(later) >= hostproto.HeartbeatEvery || h.Next(wake, false).Batch != 0 {
 		t.Errorf("no heartbeat follows at %v", wake)
 	}
 }
@@ -70,15 +71,15 @@ func TestBatchesFitAMessageAndAResultFollowsItsOutput(t *testing.T) {
 		id := events.DispatchID(fmt.Sprint(i))
 		h.begin(id)
 		for range chunks {
-			if err := h.spool.Add(events.LogChunk{Dispatch: id, Data: make([]byte, spool.MaxChunk)}, 1<<20); err != nil {
+			if err := h.spool.Add(hostproto.LogChunk{Dispatch: id, Data: make([]byte, spool.MaxChunk)}, 1<<20); err != nil {
 				t.Fatal(err)
 			}
 		}
-		h.ledger.End(id, &events.WorkEnded{Result: events.Result{Output: events.JSON(`"` + strings.Repeat("<", events.MaxStepOutputBytes) + `"`)}})
+		h.ledger.End(id, &hostproto.WorkEnded{Result: events.Result{Output: events.JSON(`"` + strings.Repeat("<", events.MaxStepOutputBytes) + `"`)}})
 	}
 	logged, ended := map[events.DispatchID]int{}, 0
 	for message := h.Next(noon, false); message != nil; message = h.Next(noon, false) {
-		if data, _ := events.Marshal(message); len(data) > events.MaxHostMessageBytes {
+		if data, _ := events.Marshal(message); len(data) > hostproto.MaxMessageBytes {
 			t.Fatalf("a batch has %d bytes", len(data))
 		}
 		for _, chunk := range message.Logs {
@@ -89,7 +90,7 @@ func TestBatchesFitAMessageAndAResultFollowsItsOutput(t *testing.T) {
 				t.Fatalf("the result of %s overtakes its output", report.Dispatch)
 			}
 		}
-		h.Heard(&events.HostOrder{Ack: message.Batch})
+		h.Heard(&hostproto.HostOrder{Ack: message.Batch})
 	}
 	if ended != runs {
 		t.Errorf("%d results were sent", ended)
@@ -99,10 +100,10 @@ func TestBatchesFitAMessageAndAResultFollowsItsOutput(t *testing.T) {
 func TestACardRequestWhoseAnswerIsLostIsAskedAgain(t *testing.T) {
 	h := newHost(t)
 	answers := 0
-	h.Ask(&uplink.Ask{Answered: func(events.CardAnswer) { answers++ }})
-	h.Heard(&events.HostOrder{Ack: h.Next(noon, false).Batch})
+	h.Ask(&uplink.Ask{Answered: func(hostproto.CardAnswer) { answers++ }})
+	h.Heard(&hostproto.HostOrder{Ack: h.Next(noon, false).Batch})
 	again := h.Next(noon, false)
-	order := &events.HostOrder{Ack: again.Batch, CardAnswers: []events.CardAnswer{{Ticket: again.Reports[0].Card.Ticket}}}
+	order := &hostproto.HostOrder{Ack: again.Batch, CardAnswers: []hostproto.CardAnswer{{Ticket: again.Reports[0].Card.Ticket}}}
 	h.Heard(order)
 	if h.Heard(order); answers != 1 || h.Next(noon, false) != nil {
 		t.Errorf("it was answered %d times", answers)

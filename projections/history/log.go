@@ -10,8 +10,9 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/events/journal"
-	"github.com/belfry/belfry/events/timing"
+	"github.com/belfry/belfry/internal/timing"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -137,7 +138,7 @@ func (l *runLog) writeNew(ctx context.Context, run *projections.Run) error {
 	return nil
 }
 
-func (l *runLog) writeChunk(from events.HostID, chunk events.LogChunk) error {
+func (l *runLog) writeChunk(from events.HostID, chunk hostproto.LogChunk) error {
 	s := l.speakers[chunk.Dispatch]
 	end := chunk.Offset + int64(len(chunk.Data))
 	if s == nil || s.Host != from || chunk.Offset < 0 || end <= s.offset || len(chunk.Data) == 0 {

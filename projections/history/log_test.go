@@ -7,11 +7,12 @@ import (
 	"testing"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/events/journal"
 )
 
 func (w *world) print(host events.HostID, dispatch events.DispatchID, offset int64, text string) {
-	must(w.config.Output.Append(w.ctx, journal.Record{Host: host, Chunks: []events.LogChunk{{Dispatch: dispatch, Offset: offset, Data: []byte(text)}}}))
+	must(w.config.Output.Append(w.ctx, journal.Record{Host: host, Chunks: []hostproto.LogChunk{{Dispatch: dispatch, Offset: offset, Data: []byte(text)}}}))
 }
 
 func (w *world) log(id events.RunID, options LogOptions) string {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
-	"github.com/belfry/belfry/events/parallel"
+	"github.com/belfry/belfry/internal/async"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -71,5 +71,5 @@ func DecodeOne(commit journal.Commit) (decoded Commit, err error) {
 
 // Decode yields the commits in order, decoding a bounded way ahead on every core. It stops at the first error.
 func Decode(commits iter.Seq2[journal.Commit, error]) iter.Seq2[Commit, error] {
-	return parallel.Map(commits, func(commit journal.Commit) int { return len(commit.Lines) + 1 }, DecodeOne)
+	return async.Map(commits, func(commit journal.Commit) int { return len(commit.Lines) + 1 }, DecodeOne)
 }

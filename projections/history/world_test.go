@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/broker"
 	"github.com/belfry/belfry/events/journal"
 	"github.com/belfry/belfry/events/trigger"
+	"github.com/belfry/belfry/internal/broker"
 	"github.com/belfry/belfry/projections"
 )
 

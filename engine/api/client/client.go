@@ -18,8 +18,8 @@ import (
 
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/timing"
-	"github.com/belfry/belfry/events/trust"
+	"github.com/belfry/belfry/internal/timing"
+	"github.com/belfry/belfry/internal/trust"
 )
 
 // Config says how to reach Belfry.

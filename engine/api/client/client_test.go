@@ -18,7 +18,7 @@ import (
 	"github.com/belfry/belfry/engine/server"
 	"github.com/belfry/belfry/engine/server/servertest"
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/trust"
+	"github.com/belfry/belfry/internal/trust"
 )
 
 func connect(t *testing.T, token string, addresses ...string) *client.Client {

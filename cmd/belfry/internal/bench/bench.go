@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/cmd/belfry/internal/display"
-	"github.com/belfry/belfry/events/timing"
+	"github.com/belfry/belfry/internal/timing"
 )
 
 // Call is the kind of profile that each fire starts.

@@ -20,7 +20,7 @@ import (
 	"github.com/belfry/belfry/engine/server/servertest"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/trigger"
-	"github.com/belfry/belfry/events/trust"
+	"github.com/belfry/belfry/internal/trust"
 )
 
 // writeCertificate leaves ca.pem, and server.pem with a certificate for loopback and its key.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/belfry/belfry/cmd/belfry/internal/harness"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/events/journal"
 	"github.com/belfry/belfry/events/trigger"
 	"github.com/belfry/belfry/projections/history"
@@ -40,7 +41,7 @@ type receiver struct {
 func newReceiver(t *testing.T) *receiver {
 	r := &receiver{arrivals: map[occurrence][]time.Time{}}
 	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, request *http.Request) {
-		var work events.Work
+		var work hostproto.Work
 		if json.NewDecoder(request.Body).Decode(&work) == nil { // A host that is killed may send half a call.
 			r.mu.Lock()
 			defer r.mu.Unlock()

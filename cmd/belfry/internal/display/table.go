@@ -10,7 +10,7 @@ import (
 	"golang.org/x/text/width"
 
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/words"
+	"github.com/belfry/belfry/internal/words"
 )
 
 // Table lines up rows of cells. A cell is anything that fmt prints; times and durations are put in words.

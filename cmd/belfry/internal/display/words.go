@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/belfry/belfry/events/words"
+	"github.com/belfry/belfry/internal/words"
 )
 
 // Time gives an instant in the local zone, in a form that commands also read. The zero time is empty.

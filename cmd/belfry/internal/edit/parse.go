@@ -11,8 +11,8 @@ import (
 	"github.com/belfry/belfry/cmd/belfry/internal/display"
 	"github.com/belfry/belfry/cmd/belfry/internal/when"
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/userfile"
-	"github.com/belfry/belfry/events/words"
+	"github.com/belfry/belfry/internal/userfile"
+	"github.com/belfry/belfry/internal/words"
 )
 
 // Text takes a value as it is.

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/userfile"
+	"github.com/belfry/belfry/internal/userfile"
 )
 
 // Workflow reads a workflow's file.

@@ -11,8 +11,8 @@ import (
 	"github.com/belfry/belfry/engine/api/client"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/timing"
-	"github.com/belfry/belfry/events/words"
+	"github.com/belfry/belfry/internal/timing"
+	"github.com/belfry/belfry/internal/words"
 	"github.com/belfry/belfry/projections"
 )
 

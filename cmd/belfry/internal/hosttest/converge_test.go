@@ -8,8 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/belfry/belfry/engine"
+	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/hostd/ledger"
 	"github.com/belfry/belfry/hostd/spool"
 	"github.com/belfry/belfry/hostd/uplink"
@@ -40,7 +41,7 @@ type pair struct {
 	now time.Time
 
 	state   *projections.State
-	engine  *engine.Engine
+	engine  *decide.Engine
 	journal []commit
 
 	skew    time.Duration
@@ -53,8 +54,8 @@ type pair struct {
 	link    *uplink.Link
 	running []events.DispatchID
 
-	up              []*events.HostMessage
-	down            []*events.HostOrder
+	up              []*hostproto.HostMessage
+	down            []*hostproto.HostOrder
 	cutOff, healthy bool
 
 	fired   map[events.RunID]bool
@@ -79,7 +80,7 @@ func newPair(t *testing.T, seed uint64) *pair {
 		spool: must(spool.Open(t.TempDir())), fired: map[events.RunID]bool{}, deleted: map[events.HostScheduleID]bool{},
 	}
 	p.restartEngine()
-	p.round(func() { must(engine.Do(p.engine, "ada", engine.JoinHost{ID: hostID})) })
+	p.round(func() { must(decide.Do(p.engine, "ada", decide.JoinHost{ID: hostID})) })
 	p.restartHost()
 	return p
 }
@@ -107,9 +108,9 @@ func (p *pair) replay(visit func(events.Event)) *projections.State {
 }
 
 func (p *pair) restartEngine() {
-	p.record(engine.Claim(p.replay(func(events.Event) {}), engine.Term{}, p.now))
+	p.record(decide.Claim(p.replay(func(events.Event) {}), decide.Term{}, p.now))
 	p.state = p.replay(func(events.Event) {})
-	p.engine = engine.New(p.state, engine.Config{})
+	p.engine = decide.New(p.state, decide.Config{})
 	p.round(p.engine.Lead)
 }
 
@@ -150,7 +151,7 @@ func (p *pair) restartHost() {
 	p.link = uplink.New("ledger", p.boot, p.ledger, p.spool)
 	p.link.Offer(events.Offer{MaxWorkers: 2, Directories: []string{"/srv"}, Profiles: []events.ProfileOffer{{Name: "a"}, {Name: "b"}, {Name: "c"}}})
 	for _, entry := range slices.SortedFunc(p.ledger.Entries(), func(a, b *ledger.Entry) int { return a.At.Compare(b.At) }) {
-		p.ledger.End(entry.ID, &events.WorkEnded{Ending: events.Ending{Status: events.Failed, Reason: events.Interrupted}})
+		p.ledger.End(entry.ID, &hostproto.WorkEnded{Ending: events.Ending{Status: events.Failed, Reason: events.Interrupted}})
 	}
 }
 
@@ -167,20 +168,20 @@ func (p *pair) misbehave() {
 	profile, cron, enabled := pick[events.ProfileName](p, "a", "b", "c"), pick(p, "* * * * *", "*/2 * * * *"), p.IntN(4) > 0
 	// Ids are taken from either side, so some edits are of a schedule that the other has deleted or not heard of.
 	id := pick(p, append(slices.Sorted(maps.Keys(p.state.Hosts[hostID].Schedules)), "", "")...)
-	ref := engine.HostScheduleRef{Host: hostID, ID: id}
+	ref := decide.HostScheduleRef{Host: hostID, ID: id}
 	switch p.IntN(60) {
 	case 0, 1, 2:
 		p.round(func() {
-			_, _ = engine.Do(p.engine, "ada", engine.SaveHostSchedule{HostScheduleRef: ref, Profile: &profile, Cron: &cron, Dir: new("/srv"), Enabled: &enabled})
+			_, _ = decide.Do(p.engine, "ada", decide.SaveHostSchedule{HostScheduleRef: ref, Profile: &profile, Cron: &cron, Dir: new("/srv"), Enabled: &enabled})
 		})
 	case 3:
 		p.round(func() {
-			if _, err := engine.Do(p.engine, "ada", engine.DeleteHostSchedule{HostScheduleRef: ref}); err == nil {
+			if _, err := decide.Do(p.engine, "ada", decide.DeleteHostSchedule{HostScheduleRef: ref}); err == nil {
 				p.deleted[id] = true
 			}
 		})
 	case 4, 5:
-		p.round(func() { _, _ = engine.Do(p.engine, "ada", engine.RunHostSchedule{HostScheduleRef: ref}) })
+		p.round(func() { _, _ = decide.Do(p.engine, "ada", decide.RunHostSchedule{HostScheduleRef: ref}) })
 	case 6, 7, 8, 9:
 		spec := events.HostScheduleSpec{ID: id, Profile: profile, Cron: cron, Dir: "/srv", Enabled: enabled, Deleted: p.IntN(5) == 0}
 		if p.ledger.Schedule(id) == nil {
@@ -226,7 +227,7 @@ func (p *pair) step() {
 	for _, firing := range p.ledger.Due(p.hostNow(), p.awake) {
 		p.fire(firing)
 	}
-	deliver(p, &p.down, func(order *events.HostOrder) {
+	deliver(p, &p.down, func(order *hostproto.HostOrder) {
 		if order.Boot == p.boot && order.Rejected == "" {
 			p.link.Heard(order)
 		}
@@ -239,14 +240,14 @@ func (p *pair) step() {
 		}
 	})
 	if len(p.running) > 0 && (p.healthy || p.IntN(6) == 0) {
-		p.ledger.End(p.running[0], &events.WorkEnded{Ending: events.Ending{Status: events.Succeeded}})
+		p.ledger.End(p.running[0], &hostproto.WorkEnded{Ending: events.Ending{Status: events.Succeeded}})
 		p.running = p.running[1:]
 	}
 	p.commit()
 	if message := p.link.Next(p.now, false); message != nil {
 		p.up = append(p.up, throughJSON(message))
 	}
-	p.round(func() { deliver(p, &p.up, func(message *events.HostMessage) { p.engine.Hear(hostID, message) }) })
+	p.round(func() { deliver(p, &p.up, func(message *hostproto.HostMessage) { p.engine.Hear(hostID, message) }) })
 }
 
 func (p *pair) fire(firing ledger.Firing) {

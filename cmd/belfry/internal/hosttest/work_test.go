@@ -17,6 +17,7 @@ import (
 
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -81,7 +82,7 @@ func TestSecretsAreInNothingThatLeavesTheHost(t *testing.T) {
 func TestACallCarriesTheWorkAndItsAnswerReachesLaterSteps(t *testing.T) {
 	f := newFleet(t)
 	receiver := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var work events.Work
+		var work hostproto.Work
 		if body, _ := io.ReadAll(r.Body); r.URL.Path == "/hang" {
 			<-r.Context().Done()
 		} else if json.Unmarshal(body, &work) != nil || r.Header.Get("Idempotency-Key") != string(work.Run)+"/call/1" {

@@ -11,7 +11,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/durable"
+	"github.com/belfry/belfry/internal/fsutil"
 )
 
 // DevContext is the name that always means the local `belfry dev`.
@@ -83,7 +83,7 @@ func EditContexts(edit func(*Contexts) error) error {
 	if err != nil {
 		return err
 	}
-	return durable.WriteFile(path, append(data, '\n'))
+	return fsutil.WriteFile(path, append(data, '\n'))
 }
 
 // Find returns a saved context.

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/belfry/belfry/engine/api/wire"
-	"github.com/belfry/belfry/events/userfile"
+	"github.com/belfry/belfry/internal/userfile"
 )
 
 // Login is a request to save a context. It has a URL, or the Data of a server on this machine.

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/belfry/belfry/events/words"
+	"github.com/belfry/belfry/internal/words"
 )
 
 // TimeFlag is a flag that Time reads, in the local zone.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events/trigger"
-	"github.com/belfry/belfry/events/words"
+	"github.com/belfry/belfry/internal/words"
 )
 
 // Lean says which day is meant by a time of day alone, and which way a bare duration points.

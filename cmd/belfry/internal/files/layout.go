@@ -1,0 +1,117 @@
+// Package files mirrors a project's definitions as files: it reads and checks them, pulls them
+// from a server's export, and plans the changes that a push makes.
+package files
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/internal/userfile"
+)
+
+// folder is where a kind of item lives. Settings are one file of that name.
+func folder(kind events.ItemKind) string {
+	if kind == events.ItemSettings {
+		return string(kind)
+	}
+	return string(kind) + "s"
+}
+
+// cutFormat takes the extension off the name of a YAML or JSON file.
+func cutFormat(name string) (string, bool) {
+	extension := path.Ext(name)
+	if slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(extension)) {
+		return strings.TrimSuffix(name, extension), true
+	}
+	return name, false
+}
+
+// clutter is what editors, git and people leave among the files. Nothing that pull writes is clutter.
+func clutter(kind events.ItemKind, relative string) bool {
+	name := strings.ToLower(path.Base(relative))
+	if name[0] == '.' || name[0] == '#' || strings.HasSuffix(name, "~") {
+		return true
+	}
+	couldBeScript := kind == events.ItemScript && strings.Count(relative, "/") > 1
+	return !couldBeScript && (name == "readme" || slices.Contains([]string{".md", ".bak", ".orig", ".rej", ".db", ".ini"}, path.Ext(name)))
+}
+
+// pathFor is where an item is written when it has no file yet.
+func pathFor(key events.ItemKey) string {
+	switch key.Kind {
+	case events.ItemSettings:
+		return folder(key.Kind) + ".yaml"
+	case events.ItemScript:
+		return path.Join(folder(key.Kind), key.Name)
+	case events.ItemEndpoint:
+		route := key.Route()
+		name := strings.ToLower(route.Method) + strings.NewReplacer("/", ".", ":", "_").Replace(strings.TrimSuffix(route.Path, "/"))
+		if strings.ContainsAny(route.Path, ".:") || route.Path != strings.ToLower(route.Path) {
+			name += "-" + string(events.DigestOf([]byte(key.Name))[:8]) // Another route could give the same name.
+		}
+		return path.Join(folder(key.Kind), name+".yaml")
+	}
+	return path.Join(folder(key.Kind), key.Name+".yaml")
+}
+
+// decodeItem reads the file at a path relative to the checkout. The *userfile.File is nil for a script.
+func decodeItem(kind events.ItemKind, relative, shown string, data []byte) (item events.Item, file *userfile.File, err error) {
+	_, name, _ := strings.Cut(relative, "/")
+	if kind == events.ItemScript {
+		source, err := userfile.UTF8(shown, data)
+		return events.Item{Script: &events.ScriptItem{Name: events.SourceName(name), Source: events.PlainScript(string(source))}}, nil, err
+	}
+	if _, known := cutFormat(relative); !known {
+		return item, nil, &userfile.Error{File: shown, Message: "only .yaml, .yml and .json files belong here; rename it or move it"}
+	}
+	name, _ = cutFormat(name)
+	switch kind {
+	case events.ItemSettings:
+		item.Settings = new(events.DefaultSettings())
+		file, err = userfile.Parse(shown, data, item.Settings)
+	case events.ItemWorkflow:
+		item.Workflow = &events.WorkflowItem{Name: events.SourceName(name)}
+		file, err = userfile.Parse(shown, data, &item.Workflow.WorkflowSpec)
+	case events.ItemEndpoint:
+		item.Endpoint = &events.EndpointItem{}
+		file, err = userfile.Parse(shown, data, item.Endpoint)
+	case events.ItemSchedule:
+		named := events.ScheduleName(strings.ToLower(path.Base(name)))
+		item.Schedule = &events.ScheduleDraft{Name: named, Inputs: events.EmptyObject}
+		file, err = userfile.Parse(shown, data, item.Schedule)
+		if given := item.Schedule.Name; err == nil && !strings.EqualFold(string(given), string(named)) {
+			err = file.ErrorAt("name", fmt.Sprintf("%.80q differs from the file's name; rename one, or leave name out", given))
+		}
+		item.Schedule.Name = named
+	}
+	if err == nil && file.Empty() {
+		// As settings, a file that a failed copy left empty would reset them all.
+		err = file.ErrorAt("", "the file is empty; fill it in or remove it")
+	}
+	return item, file, err
+}
+
+// encodeItem gives a file's content. old is what it holds now, if it exists.
+func encodeItem(item events.Item, relative string, old []byte) (data []byte, err error) {
+	kind := item.Key().Kind
+	switch kind {
+	case events.ItemScript:
+		return []byte(item.Script.Source), nil
+	case events.ItemSettings:
+		data, err = userfile.Rewrite(relative, old, item.Settings)
+	case events.ItemWorkflow:
+		data, err = userfile.Rewrite(relative, old, item.Workflow.WorkflowSpec)
+	case events.ItemEndpoint:
+		data, err = userfile.Rewrite(relative, old, item.Endpoint)
+	case events.ItemSchedule:
+		data, err = userfile.Rewrite(relative, old, item.Schedule)
+	}
+	if old != nil {
+		return data, err
+	}
+	up := strings.Repeat("../", strings.Count(relative, "/"))
+	return append([]byte("# yaml-language-server: $schema="+up+schemaPath(kind)+"\n"), data...), err
+}

@@ -1,0 +1,226 @@
+package files
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/trigger"
+	"github.com/belfry/belfry/internal/userfile"
+)
+
+// Server is the part of the API client that a push uses.
+type Server interface {
+	Export(context.Context, events.ProjectName) (events.Export, error)
+	PreviewPush(context.Context, events.ProjectName, []events.Change) (events.PushPreview, error)
+	Push(context.Context, events.ProjectName, []events.Change) error
+}
+
+// Action is what a push does to one item.
+type Action string
+
+const (
+	Create  Action = "create"
+	Update  Action = "update"
+	Publish Action = "publish"
+	Delete  Action = "delete"
+)
+
+// PlanOptions widen what a push changes.
+type PlanOptions struct {
+	// Prune deletes what has no file.
+	Prune bool
+	// Publish brings each published endpoint up to date with the drafts.
+	Publish  bool
+	Progress Progress
+}
+
+// Plan is the difference between a checkout and the server.
+type Plan struct {
+	// ID is the same for two plans that make the same changes to the same versions.
+	ID        events.Digest `json:"id"`
+	Changes   []Planned     `json:"changes"`
+	Unchanged int           `json:"unchanged"`
+	// ServerOnly have no file, and stay.
+	ServerOnly []events.ItemKey `json:"server_only,omitempty"`
+	// Stale endpoints will go on running a publication that differs from the drafts.
+	Stale    []events.ItemKey `json:"stale,omitempty"`
+	Warnings Faults           `json:"-"`
+	Applied  bool             `json:"applied"`
+
+	server   Server
+	project  events.ProjectName
+	checkout *Checkout
+	base     synced
+	request  []events.Change
+	now      time.Time
+}
+
+// Planned is one change, explained.
+type Planned struct {
+	Action Action `json:"action"`
+	events.ItemKey
+	File   string             `json:"file,omitempty"`
+	Fields []events.FieldDiff `json:"fields,omitempty"`
+	// Diff is a script's, in unified form.
+	Diff      string `json:"diff,omitempty"`
+	Publishes bool   `json:"publishes,omitempty"`
+	// Reverts is set if the server's copy was edited since this checkout last agreed with it.
+	Reverts bool        `json:"reverts,omitempty"`
+	Next    []time.Time `json:"next,omitempty"`
+	NoHost  string      `json:"no_host,omitempty"`
+
+	item events.Item
+}
+
+// NewPlan compares a directory with the server, and has the server check the changes. It changes nothing.
+func NewPlan(ctx context.Context, server Server, project events.ProjectName, dir string, now time.Time, options PlanOptions) (*Plan, error) {
+	export, err := server.Export(ctx, project)
+	if err != nil {
+		return nil, err
+	}
+	remote, err := indexExport(export)
+	if err != nil {
+		return nil, err
+	}
+	c, err := Read(dir, export.DefaultZone, now, options.Progress)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.Err(); err != nil {
+		return nil, err
+	}
+	p := &Plan{Changes: []Planned{}, Warnings: c.Warnings, server: server, project: project, checkout: c, now: now}
+	if p.base, err = readSynced(dir, export); err != nil {
+		return nil, err
+	}
+	if faults := c.oncesThatWouldFireAgain(remote); faults != nil {
+		return nil, faults
+	}
+	p.planSaves(remote, options.Publish)
+	p.planDeletes(remote, options.Prune)
+	encoded, err := events.Marshal(p.request)
+	if len(encoded) > events.MaxPushBytes {
+		err = fmt.Errorf("the changes come to %d MiB, and the limit of one push is %d; push some of the files first", len(encoded)>>20, events.MaxPushBytes>>20)
+	}
+	if err != nil {
+		return nil, err
+	}
+	p.ID = events.DigestOf(encoded)[:12]
+	return p, p.preview(ctx)
+}
+
+// oncesThatWouldFireAgain finds files that would take a once back to an instant it has passed, as
+// they do when someone has since moved it on the server. The engine would see a new occurrence, long overdue.
+func (c *Checkout) oncesThatWouldFireAgain(remote map[events.ItemKey]*stored) (faults Faults) {
+	for key, s := range remote {
+		f := c.Files[key]
+		if f == nil || s.LastDue.IsZero() {
+			continue
+		}
+		if local := f.Item.Schedule; *local.Enabled && local.Trigger.Kind == trigger.Once && local.Trigger != s.Schedule.Trigger && !local.Trigger.At.After(s.LastDue) {
+			faults = append(faults, c.place(f, events.Problemf(events.Conflict, "trigger.at", "the schedule already fired at %s, and this would fire it again now", s.LastDue.Format(time.RFC3339)).
+				Try("pull the server's instant, give a later one, or set enabled: false")))
+		}
+	}
+	slices.SortFunc(faults, func(a, b *userfile.Error) int { return strings.Compare(a.File, b.File) })
+	return faults
+}
+
+func (p *Plan) planSaves(remote map[events.ItemKey]*stored, republish bool) {
+	// moved are the items that will run differently. Keys come in the order of reference, so one pass finds them.
+	moved := map[events.ItemKey]bool{}
+	for _, key := range p.checkout.Keys() {
+		f, s := p.checkout.Files[key], remote[key]
+		planned := Planned{Action: Create, ItemKey: key, File: p.checkout.shown(f.Path), item: f.Item}
+		change := events.Change{ItemKey: key, Save: &f.Item}
+		differs := s == nil || !s.agreesWith(f)
+		usesMoved := slices.ContainsFunc(f.Item.References(), func(ref events.Reference) bool { return moved[ref.To] })
+		moved[key] = differs || usesMoved
+		if s != nil {
+			planned.Action, change.Was, planned.item = Publish, s.Version, s.effect(f.Item)
+		}
+		if s != nil && differs {
+			planned.Action, planned.Reverts = Update, !slices.Contains([]events.Digest{"", s.fileVersion}, p.base.version(key))
+			planned.Fields, planned.Diff = events.DiffItems(s.asFile, planned.item)
+		}
+		if endpoint := f.Item.Endpoint; endpoint != nil && s != nil && s.Endpoint.Published {
+			stale := s.Stale || usesMoved || endpoint.Target != s.Endpoint.Target
+			if change.Publish = stale && republish; stale && !republish {
+				p.Stale = append(p.Stale, key)
+			}
+			planned.Publishes = change.Publish
+		} else if endpoint != nil {
+			planned.Publishes = endpoint.Published
+		}
+		if differs || change.Publish {
+			p.Changes, p.request = append(p.Changes, planned), append(p.request, change)
+		} else {
+			p.Unchanged++
+		}
+	}
+}
+
+func (p *Plan) planDeletes(remote map[events.ItemKey]*stored, prune bool) {
+	for _, key := range slices.SortedFunc(maps.Keys(remote), events.ItemKey.Compare) {
+		switch {
+		case p.checkout.Files[key] != nil || key.Kind == events.ItemSettings:
+		case prune:
+			p.Changes = append(p.Changes, Planned{Action: Delete, ItemKey: key})
+			p.request = append(p.request, events.Change{ItemKey: key, Was: remote[key].Version})
+		default:
+			p.ServerOnly = append(p.ServerOnly, key)
+		}
+	}
+}
+
+// Apply makes all of the plan's changes or, if the server refuses one, none.
+// Applied says which, even if the checkout's record of it could not be written.
+func (p *Plan) Apply(ctx context.Context) error {
+	if len(p.request) > 0 {
+		if err := p.server.Push(ctx, p.project, p.request); err != nil {
+			return err
+		}
+	}
+	p.Applied = true
+	versions := make(map[string]events.Digest, len(p.checkout.Files))
+	for key, f := range p.checkout.Files {
+		versions[key.String()] = f.version
+	}
+	return p.base.replace(p.checkout.Dir, versions)
+}
+
+func (p *Plan) preview(ctx context.Context) error {
+	if len(p.request) == 0 {
+		return nil
+	}
+	report, err := p.server.PreviewPush(ctx, p.project, p.request)
+	if err != nil {
+		return err
+	}
+	var faults Faults
+	for _, refusal := range report.Refusals {
+		if f := p.checkout.Files[refusal.Item]; f != nil {
+			faults = append(faults, p.checkout.place(f, &refusal.Problem))
+		} else {
+			faults = append(faults, &userfile.Error{File: refusal.Item.String(), Message: refusal.Problem.Error()})
+		}
+	}
+	if faults != nil {
+		return faults
+	}
+	outlooks := make(map[events.ItemKey]events.Outlook, len(report.Outlooks))
+	for _, outlook := range report.Outlooks {
+		outlooks[outlook.Item] = outlook
+	}
+	for i := range p.Changes {
+		if outlook, ok := outlooks[p.Changes[i].ItemKey]; ok {
+			p.Changes[i].Next, p.Changes[i].NoHost = outlook.Next, outlook.NoHost
+		}
+	}
+	return nil
+}

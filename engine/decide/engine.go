@@ -1,0 +1,170 @@
+// Package decide makes Belfry's decisions. It takes the time as an argument and
+// does no I/O, so production and simulation run the same code.
+//
+// A leader calls Begin, then Do and Hear for whatever has arrived, then End. The
+// engine applies each event to the state as it decides it; the caller commits
+// the batch's events before it lets anyone see the state or acts on the rest.
+package decide
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/hostproto"
+	"github.com/belfry/belfry/internal/timing"
+	"github.com/belfry/belfry/projections"
+)
+
+// Config is what a deployment decides.
+type Config struct {
+	// DefaultZone is stored into each cron that names none. Empty means UTC.
+	DefaultZone string
+	// Replicated says that a commit goes to several servers, so that a burst needs a longer lead.
+	Replicated bool
+	// LeastBurst is the fewest fires at one instant that are decided ahead. Zero leaves that to the engine.
+	LeastBurst int
+}
+
+// Batch is what one round decided.
+type Batch struct {
+	// At is the time of its commit.
+	At time.Time
+	// Timed says that the round acted on timers.
+	Timed  bool
+	Events []events.Event
+	Orders []Order
+	Posts  []Post
+}
+
+// Order is for one host. Each fits in a NATS message.
+type Order struct {
+	Host events.HostID
+	hostproto.HostOrder
+}
+
+// Post is a notice for a webhook. Its sender answers with AnswerNotice.
+type Post struct {
+	Project events.ProjectName
+	events.Notice
+}
+
+// Engine decides for one term of leadership. What it holds beside the state is
+// either a cache or knowledge that hosts will repeat.
+type Engine struct {
+	state  *projections.State
+	config Config
+
+	// now is the time of the round's decisions. It is the clock's, except just before a burst.
+	now, clock time.Time
+	burst      burst
+	batch      Batch
+	// by is the actor of the command in hand.
+	by     events.Actor
+	idsCut int64
+	broken error
+
+	agenda  agenda
+	surveys surveys
+	spans   map[spanKey]span
+	links   links
+}
+
+// New returns an engine that owns changes to the state.
+func New(state *projections.State, config Config) *Engine {
+	config.DefaultZone = cmp.Or(config.DefaultZone, "UTC")
+	return &Engine{state: state, config: config, spans: map[spanKey]span{}, links: newLinks()}
+}
+
+// Begin opens a round.
+func (e *Engine) Begin(now time.Time) {
+	previous := e.now
+	e.clock, e.idsCut = now.UTC().Round(0), 0
+	if e.now = e.clock; e.burst.holds(e.clock) {
+		e.now = e.burst.due
+	} else if e.burst.begun {
+		e.burst = burst{}
+	}
+	clear(e.spans)
+	e.surveys.forgetExplanations()
+	e.excuseSilence(previous)
+}
+
+// timersPerRound keeps a burst's first dispatches from waiting for its last decisions. It grows
+// with the fleet, because each host that a round reaches costs an order, an fsync and a report.
+func (e *Engine) timersPerRound() int { return min(500+10*len(e.state.Fleet), 10000) }
+
+// End acts on what has come due and closes the round. After an error, the
+// state is not to be trusted: discard it and read the journal again.
+func (e *Engine) End() (Batch, error) {
+	e.sweepSilentHosts()
+	for range e.timersPerRound() {
+		due := e.nextTimer()
+		if due.IsZero() || due.After(e.clock) || e.broken != nil {
+			break
+		}
+		timed := e.state.NextTimed()
+		decided := len(e.batch.Events)
+		e.batch.Timed = true
+		e.wake(timed)
+		e.settle()
+		if len(e.batch.Events) == decided {
+			e.broken = fmt.Errorf("a timer of a %T came due at %s and decided nothing", timed, due)
+		}
+	}
+	e.fireAhead()
+	batch := e.batch
+	batch.At, batch.Orders = e.now, e.takeOrders()
+	e.batch = Batch{}
+	return batch, e.broken
+}
+
+// Wake is when the next round is needed if nothing arrives. It can be in the
+// past, and is zero for never.
+func (e *Engine) Wake() time.Time { return timing.Earliest(e.nextTimer(), e.links.sweepAt) }
+
+func (e *Engine) nextTimer() time.Time {
+	timed := e.state.NextTimed()
+	if timed == nil || e.state.Hold != nil {
+		return time.Time{}
+	}
+	if at := timed.WakeAt(); len(e.links.awaited) == 0 || at.After(e.links.awaitUntil) {
+		return at
+	}
+	return e.links.awaitUntil
+}
+
+func (e *Engine) wake(timed projections.Timed) {
+	switch timed := timed.(type) {
+	case *projections.Schedule:
+		e.wakeSchedule(timed)
+	case *projections.Step:
+		e.wakeStep(timed)
+	case *projections.Card:
+		e.returnCard(timed.Project, timed.ID, "the lease of "+string(timed.Claim.By)+" ran out")
+	case *projections.Host:
+		e.wakeHost(timed)
+	case *projections.Project:
+		e.wakeAlerts(timed)
+	}
+}
+
+func (e *Engine) emit(event events.Event) {
+	e.batch.Events = append(e.batch.Events, event)
+	if err := e.state.Apply(e.now, event); err != nil && e.broken == nil {
+		e.broken = err
+	}
+}
+
+// freshID is unique without being random: no two rounds share a previous commit and a time.
+func freshID[ID ~string](e *Engine) ID {
+	e.idsCut++
+	return events.DeriveID[ID](e.state.Position.Hash, int64(e.state.Position.Seq), e.now.UnixNano(), e.idsCut)
+}
+
+func (e *Engine) reached(t time.Time) bool { return !t.IsZero() && !t.After(e.now) }
+
+func failure(reason events.Reason, format string, args ...any) events.Ending {
+	return events.Ending{Status: events.Failed, Reason: reason, Message: fmt.Sprintf(format, args...)}
+}

@@ -1,0 +1,114 @@
+package decide
+
+import (
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/hostproto"
+	"github.com/belfry/belfry/projections"
+)
+
+// draft is the order that a round is filling for one host.
+type draft struct {
+	at, bytes int
+}
+
+// Generous sizes of an order's parts as JSON, beside their free text.
+const (
+	dispatchBytes = 1200
+	smallBytes    = 256
+	// escapedBytes is the most that JSON makes of one byte.
+	escapedBytes = 6
+)
+
+// orderTo returns an order to the host with room for this many more bytes.
+func (e *Engine) orderTo(h *projections.Host, bytes int) *hostproto.HostOrder {
+	open, drafting := e.links.drafts[h.ID]
+	if drafting {
+		order := &e.batch.Orders[open.at]
+		drafting = open.bytes+bytes <= hostproto.MaxMessageBytes && order.Ledger == h.Ledger && order.Boot == h.Boot
+	}
+	if !drafting {
+		open = draft{at: len(e.batch.Orders)}
+		e.addOrder(h.ID, h.Ledger, h.Boot).Home = h.HomeProject()
+	}
+	open.bytes += bytes
+	e.links.drafts[h.ID] = open
+	return &e.batch.Orders[open.at].HostOrder
+}
+
+func (e *Engine) addOrder(host events.HostID, ledger events.LedgerID, boot uint64) *hostproto.HostOrder {
+	e.batch.Orders = append(e.batch.Orders, Order{host, hostproto.HostOrder{Protocol: hostproto.Version, Ledger: ledger, Boot: boot, Now: e.clock}})
+	return &e.batch.Orders[len(e.batch.Orders)-1].HostOrder
+}
+
+func (e *Engine) takeOrders() []Order {
+	clear(e.links.drafts)
+	return e.batch.Orders
+}
+
+func (e *Engine) sendDispatch(h *projections.Host, step *projections.Step) {
+	run := step.Run()
+	kind, name := step.Work()
+	d := hostproto.Dispatch{
+		ID: step.Dispatch, Deadline: step.DispatchedAt.Add(hostproto.DispatchDeadline),
+		Kind: kind, Name: name, Source: step.Source(), Repo: step.Repo, TimeoutSecs: step.TimeoutSecs,
+		Work: hostproto.Work{
+			Run: run.ID, Request: run.Request, Project: run.Project, Schedule: run.Schedule, Step: step.ID,
+			DueAt: run.DueAt, Attempt: run.Attempt + step.Attempt - 1, Inputs: run.Inputs, Steps: earlierOutputs(step),
+		},
+	}
+	if box := e.launchedBy(run); box != nil {
+		d.Launch = &hostproto.Launch{Sandbox: box.ID, ID: box.Sandbox.Launch}
+	}
+	order := e.orderTo(h, dispatchBytes+min(escapedBytes*len(d.Source), events.MaxScriptBytes)+len(d.Work.Inputs)+len(d.Work.Steps))
+	order.Dispatches = append(order.Dispatches, d)
+}
+
+func (e *Engine) sendStop(h *projections.Host, id events.DispatchID) {
+	order := e.orderTo(h, smallBytes)
+	order.Stops = append(order.Stops, id)
+}
+
+func (e *Engine) sendSchedule(h *projections.Host, s *projections.HostSchedule) {
+	order := e.orderTo(h, 2*smallBytes+escapedBytes*(len(s.Spec.Dir)+len(s.Spec.Cron)))
+	order.Schedules = append(order.Schedules, hostproto.SyncedSchedule{Spec: s.Spec, LastTick: s.LastTick, LastRunAt: s.LastRunAt, LastOutcome: s.LastOutcome})
+}
+
+func (e *Engine) sendRunNow(h *projections.Host, request events.RunNow) {
+	order := e.orderTo(h, smallBytes)
+	order.RunNow = append(order.RunNow, request)
+}
+
+func (e *Engine) sendAnswer(h *projections.Host, answer hostproto.CardAnswer) {
+	bytes := dispatchBytes
+	if card := answer.Card; card != nil {
+		bytes += escapedBytes*(len(card.Title)+len(card.Body)) + len(card.Inputs)
+	}
+	order := e.orderTo(h, bytes)
+	order.CardAnswers = append(order.CardAnswers, answer)
+}
+
+// resend repeats what the host has not answered. Unless all is asked for, it
+// leaves out the dispatches whose answer may just be on its way.
+func (e *Engine) resend(h *projections.Host, all bool) {
+	for d := range h.Unanswered.After(0) {
+		if d.Stopping {
+			e.sendStop(h, d.ID)
+		} else if step := e.state.StepOf(d.ID); step != nil && (all || e.now.Sub(d.PlacedAt).Abs() >= resendEvery) {
+			e.sendDispatch(h, step)
+		}
+	}
+	for s := range h.Unheard.After(0) {
+		e.sendSchedule(h, s)
+	}
+	for _, request := range h.Requests {
+		if !e.reached(request.Deadline) {
+			e.sendRunNow(h, request)
+		}
+	}
+	if epoch := e.state.Epoch; h.Epoch != epoch.ID {
+		e.orderTo(h, smallBytes).Recall = &hostproto.Recall{Epoch: epoch.ID, Since: epoch.BackupAt.Add(-hostproto.DispatchDeadline)}
+	}
+	if h.Sandbox != nil && h.Sandbox.State != projections.SandboxRunning {
+		e.orderTo(h, 0).Shutdown = true
+	}
+}

@@ -1,0 +1,186 @@
+package decide
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/internal/timing"
+	"github.com/belfry/belfry/internal/words"
+	"github.com/belfry/belfry/projections"
+)
+
+// place moves a ready step as far as it can go. Unless its re-check is due, a
+// step that would only go on waiting for the same reason records nothing.
+func (e *Engine) place(step *projections.Step, recheck bool) {
+	run := step.Run()
+	if step.Phase != projections.Pending && step.Wait == nil || run.Stopping != nil {
+		return
+	}
+	p, line, waited := e.state.Projects[run.Project], e.state.WaitLine(step), step.WaitsFor()
+	e.seekHost(p, step, recheck)
+	if step.WaitsFor() != waited {
+		e.consider(line.First())
+	}
+	e.offerSlot(p)
+}
+
+func (e *Engine) seekHost(p *projections.Project, step *projections.Step, recheck bool) {
+	run := step.Run()
+	if host, started := e.state.Epoch.Recalled[run.ID][step.ID]; started {
+		e.giveUp(step, failure(events.SkipAlreadyStarted, "host %s had already started it before the journal was restored", host), events.PassedOver{})
+		return
+	}
+	if !e.takeLocks(p, step) {
+		return
+	}
+	if hold := e.state.Hold; hold != nil {
+		e.queue(step, events.WaitHold, "firing is held: "+hold.Detail)
+		return
+	}
+	survey := e.surveys.of(e.state, step.Demand())
+	if step.EachHost != nil && e.expand(step, survey) {
+		return
+	}
+	chosen, reason := survey.ChooseExcept(e.now, uint64(step.Order), e.surveys.reserved.against(step))
+	switch {
+	case (chosen != nil || reason == events.DeferredCapacity) && run.Limited() && !run.HoldsSlot() && !p.HasSlot():
+		e.queue(step, events.WaitConcurrency, fmt.Sprintf("the project is at its concurrency of %d", p.Settings.Autonomy.Concurrency))
+	case chosen != nil:
+		e.dispatch(p, step, chosen)
+	case !recheck && step.WaitsFor() == events.DeferredCapacity:
+		// A wait for room keeps its reason until its re-check, so that a host's
+		// restart does not push its whole backlog past parked_concurrency.
+		e.restate(step, survey, reason)
+		e.reserve(step, survey)
+	case recheck || reason != step.WaitsFor():
+		e.await(p, step, survey, projections.RuleFor(reason))
+		e.reserve(step, survey)
+	}
+}
+
+func (e *Engine) takeLocks(p *projections.Project, step *projections.Step) bool {
+	if len(step.Locks) == 0 || step.Locked {
+		return true
+	}
+	if lock, taken := p.LockInTheWay(projections.Claimant{Run: step.Run(), Step: step}); taken {
+		e.queue(step, events.WaitLock, fmt.Sprintf("lock %s is held, or older work waits for it", lock))
+		return false
+	}
+	e.emit(&events.StepLocked{About: step.Run().About(), Step: step.ID, Locks: step.Locks})
+	e.offerLocks(p, step.Locks)
+	return true
+}
+
+// queue is for waits that have nothing to do with hosts, and no time limit.
+func (e *Engine) queue(step *projections.Step, reason events.Reason, message string) {
+	if step.WaitsFor() != reason {
+		e.emit(&events.CrewWaiting{About: step.Run().About(), Step: step.ID, Wait: events.Wait{Reason: reason, Message: message}})
+	}
+}
+
+// await does what the rule says for a step that no host takes now.
+func (e *Engine) await(p *projections.Project, step *projections.Step, survey *projections.Survey, rule *projections.Rule) {
+	run, limits, why := step.Run(), p.Settings.Autonomy, e.surveys.explain(survey, e.now)
+	patience := limits.NoHostTTL()
+	if step.MaxWaitSecs > 0 {
+		patience = min(patience, events.Seconds(step.MaxWaitSecs))
+	}
+	failAt, skipAt := cmp.Or(step.WaitingSince, e.now).Add(patience), time.Time{}
+	if rule.SkipAfter > 0 {
+		if skipAt = e.now.Add(rule.SkipAfter); step.WaitsFor() == rule.Reason {
+			skipAt = step.ReasonSince.Add(rule.SkipAfter)
+		}
+	}
+	forRoom := rule.Reason == events.DeferredCapacity
+	var ending events.Ending
+	switch {
+	case rule.FailsPinned && step.RunOnFallback == events.FallbackNone:
+		ending = failure(rule.Reason, "%s", why.summary)
+	case rule.Recheck == 0 || e.reached(skipAt):
+		ending = events.Ending{Status: events.Skipped, Reason: rule.Reason, Message: why.summary}
+	case e.reached(failAt) && forRoom:
+		ending = failure(events.CapacityTimeout, "no host had room within %s: %s", patience.Round(time.Second), why.summary)
+	case e.reached(failAt):
+		ending = failure(events.NoHostTimeout, "no host took it within %s (%s): %s", patience.Round(time.Second), rule.Reason, why.summary)
+	case !forRoom && wouldPark(step) && p.Parked >= limits.ParkedConcurrency:
+		ending = failure(events.NoHostTimeout, "parked_concurrency lets only %s wait for a machine (%s): %s", words.Count(limits.ParkedConcurrency, "run"), rule.Reason, why.summary)
+	default:
+		e.emit(&events.CrewWaiting{About: run.About(), Step: step.ID, Wait: events.Wait{
+			Reason: rule.Reason, Message: why.summary, PassedOver: why.PassedOver,
+			RetryAt: e.now.Add(rule.Recheck), GiveUpAt: timing.Earliest(failAt, skipAt),
+		}})
+		if rule.Reason == events.FailedRelaunching {
+			e.relaunchOne(survey)
+		}
+		return
+	}
+	e.giveUp(step, ending, why.PassedOver)
+}
+
+// wouldPark reports whether a wait for a machine would add the step's run to those parked.
+func wouldPark(step *projections.Step) bool {
+	run := step.Run()
+	others := run.WorkingSteps()
+	if step.HoldsSlot() {
+		others--
+	}
+	return run.Limited() && !run.IsParked() && others == 0
+}
+
+func (e *Engine) giveUp(step *projections.Step, ending events.Ending, hosts events.PassedOver) {
+	e.endStep(step, &events.StepFinished{OfDispatch: step.Of(), Ending: ending, PassedOver: hosts})
+}
+
+func (e *Engine) dispatch(p *projections.Project, step *projections.Step, to *projections.Standing) {
+	placed := &events.StepDispatched{OfDispatch: step.Of()}
+	placed.Host, placed.Dispatch = to.Host.ID, events.NewDispatchID(step.Run().ID, step.ID, step.Attempt, step.Placements+1)
+	if to.Workers() > 1 {
+		placed.Workers = to.Workers()
+	}
+	if to.Offer.Board {
+		placed.ClaimBy = e.now.Add(p.Settings.Autonomy.ClaimTTL())
+	}
+	e.emit(placed)
+	e.sendDispatch(to.Host, step)
+}
+
+// expand gives the step a child on each host that has what it needs, the
+// closest to working first. With no such host it is placed like any step.
+func (e *Engine) expand(step *projections.Step, survey *projections.Survey) bool {
+	var hosts []events.HostID
+	for i, st := range survey.Standings {
+		if i < survey.Able || st.Offered && projections.RuleFor(st.Reason).Recheck > 0 {
+			hosts = append(hosts, st.Host.ID)
+		}
+	}
+	if len(hosts) == 0 {
+		return false
+	}
+	e.emit(&events.StepExpanded{About: step.Run().About(), Step: step.ID, Hosts: hosts})
+	for _, child := range step.Children()[:atATime(step)] {
+		e.consider(child)
+	}
+	return true
+}
+
+func atATime(parent *projections.Step) int {
+	all := len(parent.Children())
+	return min(all, cmp.Or(parent.EachHost.MaxParallel, all))
+}
+
+// recheckWaits applies a changed limit or clock to the waits that it bounds.
+func (e *Engine) recheckWaits(p *projections.Project) {
+	var steps []*projections.Step
+	for run := range p.Runs(projections.RunCursor{}) {
+		for _, step := range run.Steps {
+			if step.Phase == projections.Waiting {
+				steps = append(steps, step)
+			}
+		}
+	}
+	for i := len(steps) - 1; i >= 0; i-- {
+		e.place(steps[i], true)
+	}
+}

@@ -1,0 +1,78 @@
+package decide
+
+import (
+	"slices"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/trigger"
+	"github.com/belfry/belfry/internal/words"
+	"github.com/belfry/belfry/projections"
+)
+
+// bookRetry reports whether the run that is about to finish gets another attempt.
+func (e *Engine) bookRetry(s *projections.Schedule, run *projections.Run, ending events.Ending) bool {
+	policy := s.Policy
+	if ending.Status != events.Failed || !run.Cause.Automatic() || run.Attempt >= policy.MaxAttempts || s.Paused != nil ||
+		ending.Reason == events.Cancelled || ending.Reason == events.Replaced {
+		return false
+	}
+	for _, step := range run.Steps {
+		switch {
+		case step.Reason == events.SkipAlreadyStarted,
+			step.Reason == events.HostLost && !policy.RetryLost,
+			step.Reason == events.ExitCode && step.ExitCode != nil && slices.Contains(policy.NoRetryExitCodes, *step.ExitCode):
+			return false
+		}
+	}
+	e.emit(&events.RetryBooked{About: run.About(), Retry: events.Retry{
+		Request: run.Request, Attempt: run.Attempt + 1, DueAt: run.DueAt, RetryAt: e.now.Add(policy.RetryDelay(run.Attempt)),
+	}})
+	return true
+}
+
+// clearRetries drops the booked retries whose attempt is past the given one.
+func (e *Engine) clearRetries(s *projections.Schedule, reason events.Reason, pastAttempt int) {
+	for _, retry := range slices.Clone(s.Watched().Retries) {
+		if retry.Attempt > pastAttempt {
+			e.emit(&events.RetryCleared{About: aboutSchedule(s), Request: retry.Request, Reason: reason})
+		}
+	}
+}
+
+// judgeHealth follows the last attempt of a schedule's run.
+func (e *Engine) judgeHealth(s *projections.Schedule, run *projections.Run) {
+	unplaced := slices.IndexFunc(run.Steps, (*projections.Step).Unplaced)
+	switch {
+	case unplaced >= 0:
+		if step := run.Steps[unplaced]; !s.Alerted(events.AlertUnplaced) {
+			e.raise(run.About(), events.AlertUnplaced, "%s could not be placed (%s): %s", s.Name, step.Reason, step.Message)
+		}
+	case run.CountsAsFailure() && !s.Alerted(events.AlertFailure):
+		e.raise(run.About(), events.AlertFailure, "%s failed on attempt %d: %s", s.Name, run.Attempt, run.Message)
+	case run.Status == events.Succeeded && (s.Alerted(events.AlertFailure) || s.Alerted(events.AlertUnplaced) || s.Alerted(events.AlertOverdue)):
+		e.raise(run.About(), events.AlertRecovery, "%s has succeeded again", s.Name)
+	}
+	if run.Status == events.Succeeded && (run.Cause == events.CauseManual || run.Cause == events.CauseRerun) {
+		e.clearRetries(s, events.ManualSuccess, 0)
+	}
+	if limit := s.Policy.PauseAfterFailures; limit > 0 && run.CountsAsFailure() && s.Watched().Failures >= limit && s.Paused == nil {
+		e.pause(s, events.TooManyFailures, words.Count(s.Watched().Failures, "run")+" in a row failed")
+	}
+}
+
+// pause has a reason when the engine does it by itself.
+func (e *Engine) pause(s *projections.Schedule, reason events.Reason, message string) {
+	if s.Trigger.Kind != trigger.Once {
+		e.forgo(s)
+	}
+	about := aboutSchedule(s)
+	if reason == "" {
+		about.By = e.by
+	}
+	e.emit(&events.SchedulePaused{About: about, Reason: reason, Message: message})
+	e.clearRetries(s, events.WasPaused, 0)
+	if reason != "" {
+		e.raise(about, events.AlertPaused, "%s was paused: %s", s.Name, message)
+	}
+	e.promote(s)
+}

@@ -1,0 +1,190 @@
+package decide
+
+import (
+	"cmp"
+	"reflect"
+	"time"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/trigger"
+	"github.com/belfry/belfry/internal/words"
+	"github.com/belfry/belfry/projections"
+)
+
+func init() {
+	register(TriggerSchedule{})
+	register(Backfill{})
+	register(RunTarget{})
+	register(CancelRun{})
+}
+
+// TriggerSchedule runs a schedule now, paused or not, with no retries. The answer is the run's id, which is also its request id.
+type TriggerSchedule struct {
+	ScheduleRef
+	// Inputs, if given, replace the schedule's for this run.
+	Inputs events.JSON
+	// Rerun says that Inputs are those of an earlier run.
+	Rerun bool
+}
+
+func (c TriggerSchedule) decide(e *Engine) (events.RunID, error) {
+	return onSchedule(e, c.ScheduleRef, func(p *projections.Project, s *projections.Schedule) (events.RunID, error) {
+		created := &events.RunCreated{About: events.About{By: e.by}, Cause: events.CauseManual, Attempt: 1, DueAt: e.now}
+		if c.Rerun {
+			created.Cause = events.CauseRerun
+		}
+		var err error
+		if c.Inputs != "" {
+			created.Inputs, err = c.Inputs.AsInputs()
+		}
+		if err = cmp.Or(err, checkRunnable(p, s)); err != nil {
+			return "", err
+		}
+		if refusal := overlapRefusal(s, created.Cause); refusal != nil {
+			return "", events.Problemf(events.Conflict, "", "%s", refusal.Message).Try("wait for it, cancel it, or change on_overlap")
+		}
+		if created.Run = freshID[events.RunID](e); s.Policy.OnOverlap == events.OverlapReplace {
+			e.replaceRuns(s, created.Run)
+		}
+		e.createRun(s, created)
+		return created.Run, nil
+	})
+}
+
+func checkRunnable(p *projections.Project, s *projections.Schedule) error {
+	_, missing := p.Resolve(s.Target)
+	return cmp.Or(missing, schedulerRefusal(p, s.Target))
+}
+
+const (
+	// DefaultBackfillRuns and MostBackfillRuns bound one backfill.
+	DefaultBackfillRuns = 100
+	MostBackfillRuns    = 10000
+)
+
+// Backfill runs a schedule for each of its occurrences from From to To, both
+// included, each told its own due time. They go one after another unless the
+// schedule is parallel, and are not retried.
+type Backfill struct {
+	ScheduleRef
+	From, To time.Time
+	// MaxRuns refuses a range with more occurrences; zero means DefaultBackfillRuns.
+	MaxRuns int
+	// Preview answers without running anything.
+	Preview bool
+}
+
+// BackfillRun has no run in a preview.
+type BackfillRun struct {
+	DueAt time.Time    `json:"due_at"`
+	Run   events.RunID `json:"run_id,omitempty"`
+}
+
+func (c Backfill) decide(e *Engine) ([]BackfillRun, error) {
+	return onSchedule(e, c.ScheduleRef, func(p *projections.Project, s *projections.Schedule) ([]BackfillRun, error) {
+		runs, err := c.occurrences(e, s)
+		if err = cmp.Or(err, checkRunnable(p, s)); err != nil || c.Preview {
+			return runs, err
+		}
+		for i := range runs {
+			runs[i].Run = freshID[events.RunID](e)
+			e.createRun(s, &events.RunCreated{About: events.About{Run: runs[i].Run, By: e.by}, Cause: events.CauseBackfill, Attempt: 1, DueAt: runs[i].DueAt})
+		}
+		return runs, nil
+	})
+}
+
+func (c Backfill) occurrences(e *Engine, s *projections.Schedule) ([]BackfillRun, error) {
+	most := cmp.Or(c.MaxRuns, DefaultBackfillRuns)
+	calendar, err := s.Trigger.Compile()
+	switch {
+	case err != nil:
+		return nil, events.Within("trigger", err)
+	case s.Trigger.Kind == trigger.Once:
+		return nil, events.Problemf(events.Invalid, "", "a once schedule has no range of occurrences").Try("trigger it instead")
+	case c.From.Year() < 1970 || c.To.Before(c.From):
+		return nil, events.Problemf(events.Invalid, "from", "a backfill needs a from, and a to that is not before it").Try("give both, in RFC 3339")
+	case c.To.After(e.now):
+		return nil, events.Problemf(events.Invalid, "to", "%s is in the future", words.Clock(c.To)).Try("end the range at or before now; later occurrences fire by themselves")
+	case most < 1 || most > MostBackfillRuns:
+		return nil, events.Problemf(events.Invalid, "max_runs", "%d is outside 1 to %d", most, MostBackfillRuns).Try("give a value in that range")
+	}
+	spec, before := s.Spec(), c.From.Add(-1)
+	anchor := gridOf(&spec, cmp.Or(s.NextDue, s.LastDue, s.CreatedAt), before)
+	runs := []BackfillRun{}
+	for due := calendar.Next(before, anchor); !due.IsZero() && !due.After(c.To); due = calendar.Next(due, due) {
+		if len(runs) == most {
+			return nil, events.Problemf(events.Invalid, "to", "the range has more than %d occurrences", most).
+				Try("end it at %s, or raise max_runs (at most %d)", runs[most-1].DueAt.Format(time.RFC3339), MostBackfillRuns)
+		}
+		runs = append(runs, BackfillRun{DueAt: due})
+	}
+	return runs, nil
+}
+
+// RunTarget runs a script, workflow or profile by hand, or calls an endpoint.
+type RunTarget struct {
+	Project events.ProjectName
+	Target  events.Target
+	// Inputs default to an empty object.
+	Inputs events.JSON
+	// Execution fills in what the steps leave out. An endpoint takes none.
+	Execution *events.Execution
+	// Caller is the role with which an endpoint is called.
+	Caller events.Role
+	Rerun  bool
+}
+
+func (c RunTarget) decide(e *Engine) (events.RunID, error) {
+	return inProject(e, c.Project, func(p *projections.Project) (events.RunID, error) {
+		target, badTarget := c.Target.Normalize()
+		inputs, badInputs := cmp.Or(c.Inputs, events.EmptyObject).AsInputs()
+		how, badExecution := c.execution(target)
+		if err := cmp.Or(events.Within("target", badTarget), badInputs, badExecution); err != nil {
+			return "", err
+		}
+		if _, err := p.Resolve(target); err != nil {
+			return "", events.Problemf(events.NotFound, "", "%s", err)
+		}
+		cause := events.CauseManual
+		if target.Kind == events.TargetEndpoint {
+			if cause = events.CauseEndpoint; !p.Endpoint(target.Route()).Spec.Admits(c.Caller) {
+				return "", events.Problemf(events.Forbidden, "", "%s does not admit the role %s", target, c.Caller).Try("add it to the endpoint's roles, or use another token")
+			}
+		}
+		if c.Rerun {
+			cause = events.CauseRerun
+		}
+		return e.createLooseRun(e.about(p), cause, target, inputs, how), nil
+	})
+}
+
+func (c RunTarget) execution(target events.Target) (*events.Execution, error) {
+	if c.Execution == nil {
+		return nil, nil
+	}
+	how, err := c.Execution.Checked()
+	switch {
+	case reflect.ValueOf(how).IsZero():
+		return nil, err
+	case target.Kind == events.TargetEndpoint:
+		return nil, events.Problemf(events.Invalid, "target", "an endpoint runs as it was published").Try("leave out where and how to run it")
+	}
+	return &how, err
+}
+
+// CancelRun ends a live run, and answers with it as it then stands. A run that
+// has finished is not found, as the engine no longer holds it.
+type CancelRun struct {
+	Project events.ProjectName
+	Run     events.RunID
+}
+
+func (c CancelRun) decide(e *Engine) (*projections.Run, error) {
+	run := e.state.Runs[c.Run]
+	if run == nil || run.Project != c.Project {
+		return nil, NotFound("live run", c.Run)
+	}
+	e.stopRun(run, failure(events.Cancelled, "cancelled by %s", e.by))
+	return run.Copy(), nil
+}

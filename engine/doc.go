@@ -1,0 +1,10 @@
+// Package engine is the server. Its folders hold the parts:
+//
+//   - decide makes the decisions, with no clock, network or store.
+//   - node is the loop around them: leadership, commits and dispatch.
+//   - auth says who holds a token, and notify delivers alerts.
+//   - audit replays, verifies and exports the journal; explain answers why, and forecasts.
+//   - api and console are the HTTP API with its client, and the web console.
+//   - metrics and doctor report on the server's health.
+//   - server puts all of it together.
+package engine
