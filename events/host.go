@@ -37,13 +37,17 @@ type ProfileOffer struct {
 	Board bool `json:"board,omitempty"`
 	// Workers is how many slots a crew takes.
 	Workers int `json:"workers,omitempty"`
+	// Projects, if given, are the only ones that may run it.
+	Projects []ProjectName `json:"projects,omitempty"`
+	// Private says that it has an env_file or a user. On a host that serves several projects, it must name its Projects.
+	Private bool `json:"private,omitempty"`
 }
 
 // Check reports an offer that the engine will not take.
 func (o *Offer) Check() error {
 	short := func(text string) error { return checkLength("", len(text), 1024, "bytes") }
 	profile := func(p ProfileOffer) error {
-		return first(p.Name.Check(), checkRange("workers", p.Workers, 0, o.MaxWorkers))
+		return first(p.Name.Check(), checkRange("workers", p.Workers, 0, o.MaxWorkers), checkEach("projects", p.Projects, MaxOfferItems, ProjectName.Check))
 	}
 	return first(
 		checkRange("max_workers", o.MaxWorkers, 1, 1000000),

@@ -88,11 +88,6 @@ func (d *Daemon) admit(dispatch *hostproto.Dispatch, engineNow, now time.Time) {
 	switch d.store.Admit(dispatch, plan, engineNow) {
 	case ledger.Start:
 		job := &runner.Job{Dispatch: dispatch, Catalogue: catalogue, Tasks: work.Tasks, Checkout: checkout}
-		if due := dispatch.Work.DueAt; due.After(engineNow) {
-			wait := min(d.clock.Until(due, d.options.Now()), hostproto.MaxLead)
-			job.NotBefore = time.Now().Add(wait)
-			d.floodedAt = job.NotBefore
-		}
 		if dispatch.Launch != nil {
 			job.Extra = d.launcherVariables(dispatch.Launch)
 		}

@@ -2,7 +2,6 @@ package projections
 
 import (
 	"iter"
-	"sort"
 	"time"
 
 	"github.com/tidwall/btree"
@@ -54,22 +53,6 @@ func (t timers) setAt(at time.Time, order Order, owner Timed, present bool) {
 func (s *State) NextTimed() Timed {
 	first, _ := s.timers.tree.Min()
 	return first.owner
-}
-
-// TimedTogether counts what wakes at the same instant as NextTimed, itself included.
-func (s *State) TimedTogether() int {
-	tree := s.timers.tree
-	first, _ := tree.Min()
-	isLater := func(i int) bool {
-		t, found := tree.GetAt(i)
-		return !found || t.micros != first.micros
-	}
-	// The usual answer is 1, which doubling finds at once.
-	bound := 1
-	for !isLater(bound) {
-		bound *= 2
-	}
-	return sort.Search(bound, isLater)
 }
 
 // Coming yields the schedules that will wake, soonest first.

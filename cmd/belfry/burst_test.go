@@ -14,7 +14,6 @@ import (
 	"github.com/belfry/belfry/events/trigger"
 )
 
-// A slow machine may be too late to decide the burst ahead. None may start any of it early.
 func TestNothingOfABurstStartsBeforeItIsDue(t *testing.T) {
 	t.Parallel()
 	const fires = 600

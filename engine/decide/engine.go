@@ -21,10 +21,6 @@ import (
 type Config struct {
 	// DefaultZone is stored into each cron that names none. Empty means UTC.
 	DefaultZone string
-	// Replicated says that a commit goes to several servers, so that a burst needs a longer lead.
-	Replicated bool
-	// LeastBurst is the fewest fires at one instant that are decided ahead. Zero leaves that to the engine.
-	LeastBurst int
 }
 
 // Batch is what one round decided.
@@ -56,10 +52,9 @@ type Engine struct {
 	state  *projections.State
 	config Config
 
-	// now is the time of the round's decisions. It is the clock's, except just before a burst.
-	now, clock time.Time
-	burst      burst
-	batch      Batch
+	// now is the time of the round's decisions.
+	now   time.Time
+	batch Batch
 	// by is the actor of the command in hand.
 	by     events.Actor
 	idsCut int64
@@ -80,12 +75,7 @@ func New(state *projections.State, config Config) *Engine {
 // Begin opens a round.
 func (e *Engine) Begin(now time.Time) {
 	previous := e.now
-	e.clock, e.idsCut = now.UTC().Round(0), 0
-	if e.now = e.clock; e.burst.holds(e.clock) {
-		e.now = e.burst.due
-	} else if e.burst.begun {
-		e.burst = burst{}
-	}
+	e.now, e.idsCut = now.UTC().Round(0), 0
 	clear(e.spans)
 	e.surveys.forgetExplanations()
 	e.excuseSilence(previous)
@@ -101,7 +91,7 @@ func (e *Engine) End() (Batch, error) {
 	e.sweepSilentHosts()
 	for range e.timersPerRound() {
 		due := e.nextTimer()
-		if due.IsZero() || due.After(e.clock) || e.broken != nil {
+		if due.IsZero() || due.After(e.now) || e.broken != nil {
 			break
 		}
 		timed := e.state.NextTimed()
@@ -113,7 +103,6 @@ func (e *Engine) End() (Batch, error) {
 			e.broken = fmt.Errorf("a timer of a %T came due at %s and decided nothing", timed, due)
 		}
 	}
-	e.fireAhead()
 	batch := e.batch
 	batch.At, batch.Orders = e.now, e.takeOrders()
 	e.batch = Batch{}

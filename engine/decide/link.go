@@ -36,7 +36,6 @@ type links struct {
 
 type contact struct {
 	heardAt, resentAt time.Time
-	waits             bool
 	// batch is the last one taken from this boot, and answers are what it was told.
 	batch   uint64
 	answers []hostproto.CardAnswer
@@ -110,7 +109,7 @@ func (e *Engine) Hear(sender events.HostID, message *hostproto.HostMessage) {
 		delete(e.links.contacts, sender)
 	}
 	c := e.contactWith(h)
-	c.heardAt, c.waits = e.now, message.Waits
+	c.heardAt = e.now
 	arrives := newBoot || !h.Online && !h.Left
 	if arrives {
 		e.bringOnline(h, message)

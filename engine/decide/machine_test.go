@@ -26,8 +26,6 @@ type machine struct {
 	// deaf machines lose their dispatches, and refusing ones refuse them.
 	deaf     bool
 	refusing events.Refusal
-	// hasty machines would start a dispatch that came before its due time.
-	hasty bool
 
 	started []hostproto.Dispatch
 	working []hostproto.Dispatch
@@ -94,7 +92,6 @@ func (m *machine) fallsSilent() {
 
 func (m *machine) send(message hostproto.HostMessage) {
 	message.Protocol, message.Ledger, message.Boot, m.spokeAt = hostproto.Version, m.ledger, m.boot, m.w.now
-	message.Waits = !m.hasty
 	m.w.deliver(m.w.round(func(e *decide.Engine) { e.Hear(m.id, overTheWire(m.w.t, &message)) }))
 }
 

@@ -75,7 +75,7 @@ func (h *simHost) leave() {
 }
 
 func (h *simHost) say(message *hostproto.HostMessage) {
-	message.Protocol, message.Ledger, message.Boot, message.Waits = hostproto.Version, h.ledgerID, h.boot, true
+	message.Protocol, message.Ledger, message.Boot = hostproto.Version, h.ledgerID, h.boot
 	h.network = append(h.network, packet{host: h, message: overTheWire(h.tb, message)})
 }
 

@@ -71,7 +71,6 @@ type simulation struct {
 
 func newSimulation(t *testing.T, seed uint64) *simulation {
 	s := &simulation{leader: newLeader(t, instant("2027-03-14T06:30:00Z")), Rand: rand.New(rand.NewPCG(seed, 0)), starts: map[attempt]events.HostID{}}
-	s.config.LeastBurst = 1
 	s.send(s.lead(decide.Term{}))
 	s.furnish()
 	return s
@@ -105,18 +104,9 @@ func (s *simulation) takeTurn() {
 	case n < 125:
 		s.step(s.someCommand())
 	case n < 225:
-		s.runAhead()
+		s.tick(min(max(s.engine.Wake().Sub(s.now), 0), 2*time.Second))
 	default:
 		s.tick(time.Duration(s.IntN(1500)) * time.Millisecond)
-	}
-}
-
-// runAhead goes to the engine's next wake, and on through any burst that it then decides ahead.
-func (s *simulation) runAhead() {
-	wake, _ := s.engine.LookAhead(s.now)
-	s.tick(min(max(wake.Sub(s.now), 0), 2*time.Second))
-	for _, ahead := s.engine.LookAhead(s.now); ahead; _, ahead = s.engine.LookAhead(s.now) {
-		s.tick(time.Duration(s.IntN(10)) * time.Millisecond)
 	}
 }
 

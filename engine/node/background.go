@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/events/journal"
 	"github.com/belfry/belfry/internal/timing"
 )
@@ -31,8 +30,8 @@ type rush struct {
 	began, until time.Time
 }
 
-// note takes a commit of count events, which may be that far ahead of the clock.
-func (r *rush) note(count int, ahead time.Duration) {
+// note takes a commit of count events.
+func (r *rush) note(count int) {
 	if count < rushEvents {
 		return
 	}
@@ -42,8 +41,7 @@ func (r *rush) note(count int, ahead time.Duration) {
 	if now.After(r.until) {
 		r.began = now
 	}
-	// The work of a burst that was decided ahead is still to come, and takes about as long as its lead.
-	r.until = timing.Later(r.until, now.Add(2*min(max(ahead, 0), hostproto.MaxLead)+rushTail))
+	r.until = now.Add(rushTail)
 }
 
 func (r *rush) left() time.Duration {

@@ -107,11 +107,9 @@ func (t *term) await(ctx context.Context, timer *time.Timer) error {
 	if err := t.archive.awaitRoom(ctx); err != nil {
 		return err
 	}
-	wake, ahead := t.engine.LookAhead(t.Now())
-	requests, heard, leaving, wait := t.requests, t.heard, t.leaving, longestSleep
-	if paced := t.firedAt.Add(pace); ahead {
-		requests, leaving = nil, nil
-	} else if wake.After(t.firedAt) && wake.Before(paced) {
+	wake := t.engine.Wake()
+	heard, wait := t.heard, longestSleep
+	if paced := t.firedAt.Add(pace); wake.After(t.firedAt) && wake.Before(paced) {
 		wake, heard = paced, nil
 	}
 	if !wake.IsZero() {
@@ -124,7 +122,7 @@ func (t *term) await(ctx context.Context, timer *time.Timer) error {
 	}
 	timer.Reset(wait)
 	select {
-	case r := <-requests:
+	case r := <-t.requests:
 		t.commands = append(t.commands, r)
 	case m := <-heard:
 		t.messages = append(t.messages, m)
@@ -138,13 +136,13 @@ func (t *term) await(ctx context.Context, timer *time.Timer) error {
 			return errDeposed
 		}
 		t.closing = !t.fitToLead()
-	case <-leaving:
+	case <-t.leaving:
 		t.closing = true
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	for len(requests) > 0 && len(t.commands) < maxBatchInputs {
-		t.commands = append(t.commands, <-requests)
+	for len(t.requests) > 0 && len(t.commands) < maxBatchInputs {
+		t.commands = append(t.commands, <-t.requests)
 	}
 	for reports := 0; len(t.heard) > 0 && reports < maxBatchInputs; {
 		m := <-t.heard

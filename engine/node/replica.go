@@ -54,7 +54,7 @@ func (n *Node) announce(c Committed) {
 	if !n.broken {
 		n.noteTokens(c.Events)
 		n.noteLeader()
-		n.rush.note(len(c.Events), c.At.Sub(n.Now()))
+		n.rush.note(len(c.Events))
 		n.applied.raise(c.Seq)
 	}
 }

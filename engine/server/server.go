@@ -172,7 +172,7 @@ func (s *Server) startNode(ctx context.Context) (err error) {
 	s.Node, err = node.Start(ctx, node.Config{
 		Name: c.Name, Version: c.Version, Dir: s.Data, HeadStart: s.headStart, Conn: s.conn, Replicas: s.replicas(), Sole: c.mode() == standalone,
 		ExternalNATS: c.mode() == external, HostAddresses: s.hostAddresses(),
-		Engine: decide.Config{DefaultZone: cmp.Or(c.env(DefaultZoneVariable), "UTC"), Replicated: s.replicas() > 1},
+		Engine: decide.Config{DefaultZone: cmp.Or(c.env(DefaultZoneVariable), "UTC")},
 		Secret: s.creds.secret, Pin: s.Pin, Retain: c.Retain, Quota: c.Quota, Getenv: c.Getenv, Log: c.Log, Clock: c.Clock, Generation: c.Generation,
 		OnUnknownToken: func() { s.admins.refresh(s.Node) },
 	})

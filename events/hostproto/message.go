@@ -18,8 +18,6 @@ const (
 	SilenceLimit = 10 * time.Second
 	// DispatchDeadline is how long after it was placed a dispatch may still start.
 	DispatchDeadline = 10 * time.Minute
-	// MaxLead is the most by which a dispatch comes before its due time.
-	MaxLead = 500 * time.Millisecond
 	// MaxMessageBytes bounds a message or an order, leaving room under NATS's 1 MiB.
 	MaxMessageBytes = 900 << 10
 	// NoRoomExitCode (EX_TEMPFAIL) is how a board worker says that it left its card for lack of room.
@@ -45,8 +43,6 @@ type HostMessage struct {
 	Goodbye bool `json:"goodbye,omitempty"`
 	// Reconnected asks for all that is unanswered at once, as orders may have been lost.
 	Reconnected bool `json:"reconnected,omitempty"`
-	// Waits promises that a dispatch which comes before its due time does not start before it.
-	Waits bool `json:"waits,omitempty"`
 	// SentAt is the host's clock, for showing skew.
 	SentAt time.Time `json:"sent_at,omitzero"`
 }
@@ -204,8 +200,10 @@ type Work struct {
 	Schedule events.ScheduleName `json:"schedule"`
 	Step     events.StepID       `json:"step"`
 	DueAt    time.Time           `json:"due_at"`
-	Attempt  int                 `json:"attempt"`
-	Inputs   events.JSON         `json:"inputs"`
+	// DueLocal is DueAt in RFC 3339, with the offset of the schedule's zone. An older server leaves it out.
+	DueLocal string      `json:"due_local,omitempty"`
+	Attempt  int         `json:"attempt"`
+	Inputs   events.JSON `json:"inputs"`
 	// Steps is an object with the output of each earlier step that gave one.
 	Steps events.JSON `json:"steps,omitempty"`
 }

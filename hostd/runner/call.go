@@ -53,13 +53,8 @@ func (r *Runner) startCall(m *member, task *catalogue.Task) {
 	if timeout > 0 {
 		m.deadline = time.AfterFunc(timeout, func() { m.call.Abort(errTimeout) })
 	}
-	if !w.job.NotBefore.IsZero() {
-		task.Target.Expect()
-	}
-	r.onTime(w, func() {
-		r.calls.Add(1)
-		task.Target.Start(m.call)
-	})
+	r.calls.Add(1)
+	task.Target.Start(m.call)
 }
 
 // idempotencyKey is the dispatch's id without its placement.

@@ -51,8 +51,6 @@ type Job struct {
 	DirUnchecked bool
 	// Extra is more of the environment.
 	Extra map[string]string
-	// NotBefore is set for work that came ahead of its due time.
-	NotBefore time.Time
 }
 
 // Runner knows all that is running.
@@ -69,7 +67,6 @@ type Runner struct {
 	processes map[string]*member // by mark
 	calls     atomic.Int64
 	answers   *async.Mailbox[answer]
-	early     []early
 	preparing sync.WaitGroup
 }
 
@@ -170,9 +167,7 @@ func (r *Runner) Start(job *Job) {
 		return
 	}
 	w := r.track(entry, job.Catalogue.Masker)
-	if w.job = job; job.NotBefore.After(w.begun) {
-		w.begun = job.NotBefore
-	}
+	w.job = job
 	r.trace.LogAttrs(context.Background(), slog.LevelDebug, "work starts", slog.String("dispatch", string(w.id)), slog.String(string(job.Kind), string(job.Name)))
 	if job.Launch != nil {
 		w.masker = secret.NewMasker(append(slices.Clone(w.masker.Values()), job.Launch.Token))
@@ -234,7 +229,7 @@ func (r *Runner) startMembers(w *run) {
 		case m.Call:
 			r.startCall(m, task)
 		default:
-			r.onTime(w, func() { r.startProcess(m, task) })
+			r.startProcess(m, task)
 		}
 	}
 }

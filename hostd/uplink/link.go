@@ -74,7 +74,7 @@ type recall struct {
 // New returns the link of one boot of a ledger.
 func New(id events.LedgerID, boot uint64, state *ledger.State, output *spool.Spool) *Link {
 	return &Link{
-		header: hostproto.HostMessage{Protocol: hostproto.Version, Ledger: id, Boot: boot, Waits: true},
+		header: hostproto.HostMessage{Protocol: hostproto.Version, Ledger: id, Boot: boot},
 		ledger: state, spool: output, starts: map[time.Duration][]start{},
 	}
 }
