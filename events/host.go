@@ -43,6 +43,11 @@ type ProfileOffer struct {
 	Private bool `json:"private,omitempty"`
 }
 
+// Allows reports whether the project may run it, as far as the list of projects goes.
+func (p ProfileOffer) Allows(project ProjectName) bool {
+	return len(p.Projects) == 0 || slices.Contains(p.Projects, project)
+}
+
 // Check reports an offer that the engine will not take.
 func (o *Offer) Check() error {
 	short := func(text string) error { return checkLength("", len(text), 1024, "bytes") }
@@ -58,6 +63,7 @@ func (o *Offer) Check() error {
 		checkEach("profiles", o.Profiles, MaxOfferItems, profile),
 		checkEach("crews", o.Crews, MaxOfferItems, profile),
 		Within("version", short(o.Timezone+o.Version+o.Platform)),
+		CheckSize("", o, MaxEventBytes),
 	)
 }
 

@@ -12,12 +12,14 @@ const (
 	MaxStepOutputBytes = 16 << 10
 	// MaxRunOutputBytes bounds the outputs of all the steps of a run together.
 	MaxRunOutputBytes = 96 << 10
-	MaxJSONDepth      = 64
-	MaxSteps          = 1000
-	MaxTextBytes      = 2000
-	MaxCardBodyBytes  = 64 << 10
-	MaxTimeoutSecs    = 366 * daySecs
-	MaxListItems      = 100
+	// MaxEventBytes bounds a workflow or a host's offer as JSON, so that its event fits in a message.
+	MaxEventBytes    = 1_040_000
+	MaxJSONDepth     = 64
+	MaxSteps         = 1000
+	MaxTextBytes     = 2000
+	MaxCardBodyBytes = 64 << 10
+	MaxTimeoutSecs   = 366 * daySecs
+	MaxListItems     = 100
 	// MaxOfferItems bounds each list in a host's offer.
 	MaxOfferItems    = 2000
 	MaxHostSchedules = 10000
@@ -33,4 +35,10 @@ func Clip(text string) string {
 		return text
 	}
 	return strings.ToValidUTF8(text[:MaxTextBytes], "") + "…"
+}
+
+// CheckSize reports a value that takes more than most bytes as JSON.
+func CheckSize[T any](field string, value T, most int) error {
+	encoded, err := Marshal(value)
+	return first(err, checkLength(field, len(encoded), most, "bytes as JSON"))
 }

@@ -10,6 +10,7 @@ const (
 	Draining          Reason = "draining"
 	Launching         Reason = "launching"
 	RepoNotCloned     Reason = "repo_not_cloned"
+	ProfileUnassigned Reason = "profile_unassigned"
 	FailedRelaunching Reason = "failed_relaunching"
 	ProfileNotOffered Reason = "profile_not_offered"
 	StoppedByUser     Reason = "stopped_by_user"
@@ -37,6 +38,9 @@ const (
 	SkipAlreadyStarted Reason = "already_started"
 )
 
+// NeedsSkipped is why a step is skipped when work that it needs did not happen.
+const NeedsSkipped Reason = "needs_skipped"
+
 // Why work failed.
 const (
 	ExitCode        Reason = "exit_code"
@@ -55,6 +59,8 @@ const (
 	CardWasFailed   Reason = "card_failed"
 	TargetMissing   Reason = "target_missing"
 	NotAuthorized   Reason = "not_authorized"
+	// EngineFault is for a schedule or run that was set aside because deciding about it failed.
+	EngineFault Reason = "engine_fault"
 	// RunEnded is the reason of a step that its run's end overtook.
 	RunEnded Reason = "run_ended"
 )

@@ -47,6 +47,8 @@ type RunCreated struct {
 	// Request is the first attempt's run, and is left out when this is that run.
 	Request RunID `json:"request_id,omitempty"`
 	Attempt int   `json:"attempt"`
+	// RerunOf is the run that this one repeats, and whose due time it keeps.
+	RerunOf RunID `json:"rerun_of,omitempty"`
 	// Inputs are left out when they are the schedule's own.
 	Inputs  JSON      `json:"inputs,omitempty"`
 	DueAt   time.Time `json:"due_at"`

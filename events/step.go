@@ -77,6 +77,8 @@ type StepRefused struct {
 	Message string  `json:"message,omitempty"`
 	// AskAgainAt is how long the host counts as full, unless it frees a slot or changes its offer.
 	AskAgainAt time.Time `json:"ask_again_at,omitzero"`
+	// WorkOnly says that the host counts as full only for this step's profile or crew, or for scripts.
+	WorkOnly bool `json:"work_only,omitempty"`
 }
 
 // StepUnknown means that the work may or may not be going on.

@@ -94,11 +94,12 @@ const (
 
 // Step is one step of a workflow. It names exactly one of a script, a profile and a crew.
 type Step struct {
-	ID      StepID      `json:"id"`
-	Needs   []StepID    `json:"needs,omitempty" doc:"Steps that must have succeeded or been skipped first"`
-	Script  SourceName  `json:"script,omitempty"`
-	Profile ProfileName `json:"profile,omitempty"`
-	Crew    ProfileName `json:"crew,omitempty"`
+	ID       StepID      `json:"id"`
+	Needs    []StepID    `json:"needs,omitempty" doc:"Steps that must have succeeded first"`
+	Script   SourceName  `json:"script,omitempty"`
+	Profile  ProfileName `json:"profile,omitempty"`
+	Crew     ProfileName `json:"crew,omitempty"`
+	Optional bool        `json:"optional,omitempty" doc:"If no host takes it, the steps that need it still run, and the run can succeed"`
 	Execution
 }
 
@@ -148,7 +149,7 @@ func (w WorkflowSpec) Normalize() (WorkflowSpec, error) {
 	if err != nil {
 		return w, err
 	}
-	return normal, normal.checkNeeds(position)
+	return normal, first(CheckSize("steps", normal, MaxEventBytes), normal.checkNeeds(position))
 }
 
 func (w WorkflowSpec) checkNeeds(position map[StepID]int) error {

@@ -63,8 +63,7 @@ func (a applying) apply(event events.Event) error {
 		return errors.Join(a.withHost(func(h *Host) { h.changeDispatch(e.Dispatch, func(d *Dispatch) { d.Started = true }) }),
 			a.onStep(e.Step, func(s *Step) { s.start(e.StartedAt) }))
 	case *events.StepRefused:
-		a.endDispatch(&e.OfDispatch, "")
-		return errors.Join(a.withHost(func(h *Host) { h.FullUntil = e.AskAgainAt }), a.onStep(e.Step, a.unclaimed((*Step).leaveHost)))
+		return errors.Join(a.withHost(func(h *Host) { _ = a.withStep(e.Step, func(s *Step) { a.refuse(h, s, e) }) }), a.onStep(e.Step, a.unclaimed((*Step).leaveHost)))
 	case *events.StepUnknown:
 		return a.onStep(e.Step, func(s *Step) { s.Phase, s.LostAt = Unknown, e.LostAt })
 	case *events.StepFound:
@@ -178,7 +177,7 @@ func (a applying) applyToHost(event events.Event) error {
 	case *events.HostOnline:
 		return a.onHost(func(h *Host) { a.connect(h, a.at, e) })
 	case *events.HostOffered:
-		return a.onHost(func(h *Host) { h.Offer, h.FullUntil = &e.Offer, time.Time{} })
+		return a.onHost(func(h *Host) { h.Offer, h.FullUntil, h.FullFor = &e.Offer, time.Time{}, nil })
 	case *events.HostOffline:
 		return a.onHost(func(h *Host) { a.disconnect(h, e) })
 	case *events.HostDrained:

@@ -33,10 +33,11 @@ type Card struct {
 	ClosedAt time.Time   `json:"closed_at,omitzero"`
 	Message  string      `json:"message,omitempty"`
 	Output   events.JSON `json:"output,omitempty"`
-	// Run, Step and Wait are set on a step's card.
-	Run  events.RunID  `json:"run_id,omitempty"`
-	Step events.StepID `json:"step,omitempty"`
-	Wait *events.Wait  `json:"wait,omitempty"`
+	// The rest are set on a step's card. Reason says why it waits, was dropped or failed.
+	Reason events.Reason `json:"reason,omitempty"`
+	Run    events.RunID  `json:"run_id,omitempty"`
+	Step   events.StepID `json:"step,omitempty"`
+	Wait   *events.Wait  `json:"wait,omitempty"`
 }
 
 // WakeAt is when the card's lease ends.
@@ -52,7 +53,7 @@ var closedAs = map[events.Status]events.CardStatus{events.Succeeded: events.Card
 // Card returns the card that a step has opened, or nil. It works on finished runs too.
 func (r *Run) Card(step *Step) *Card {
 	kind, name := step.Work()
-	if kind == events.WorkScript || step.Expanded || step.Phase == Pending || r.Cause == events.CauseHostSchedule ||
+	if kind == events.WorkScript || step.Expanded || step.Phase == Pending || step.Reason == events.NeedsSkipped || r.Cause == events.CauseHostSchedule ||
 		step.Reason == events.RunEnded && step.WaitingSince.IsZero() && step.Dispatch == "" {
 		return nil
 	}
@@ -64,7 +65,8 @@ func (r *Run) Card(step *Step) *Card {
 	if step.ClaimBy.IsZero() && !step.StartedAt.IsZero() {
 		card.Claim = &Claim{By: step.Host.Actor(), Host: step.Host, At: step.StartedAt}
 	}
-	switch _, card.Message = step.Why(); {
+	card.Reason, card.Message = step.Why()
+	switch {
 	case step.Phase == Done:
 		card.Status, card.ClosedAt, card.Output = closedAs[step.Status], step.FinishedAt, step.Output
 	case step.Wait != nil:
@@ -143,6 +145,7 @@ func (s *State) hand(p *Project, id events.CardID, claim *Claim, message string)
 	}
 	s.letGo(previous, id)
 	if d := s.dispatchOf(claim); d != nil {
+		d.Claimed = true
 		d.Holding = append(d.Holding, HeldCard{claim.Worker.Member, p.Name, id})
 	}
 	return nil

@@ -62,7 +62,7 @@ func (p *Project) Resolve(target events.Target) (*Plan, error) {
 	name := events.SourceName(target.Name)
 	switch target.Kind {
 	case events.TargetProfile:
-		return &Plan{Steps: []events.Step{{ID: events.MainStep, Profile: events.ProfileName(target.Name)}}}, nil
+		return profilePlan(target), nil
 	case events.TargetScript:
 		return p.planOf("", []events.Step{{ID: events.MainStep, Script: name}})
 	case events.TargetWorkflow:
@@ -78,6 +78,22 @@ func (p *Project) Resolve(target events.Target) (*Plan, error) {
 		}
 	}
 	return nil, p.lacks(target)
+}
+
+// Plan is Resolve for whoever changes the state. The runs of a script or workflow share its plan.
+func (p *Project) Plan(target events.Target) (*Plan, error) {
+	if plan := p.plans[target]; plan != nil {
+		return plan, nil
+	}
+	plan, err := p.Resolve(target)
+	if err == nil && target.Kind != events.TargetEndpoint {
+		remember(&p.plans, target, plan)
+	}
+	return plan, err
+}
+
+func profilePlan(target events.Target) *Plan {
+	return &Plan{Steps: []events.Step{{ID: events.MainStep, Profile: events.ProfileName(target.Name)}}}
 }
 
 func (p *Project) lacks(target events.Target) error {

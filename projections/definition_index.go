@@ -36,10 +36,12 @@ func (p *Project) EndpointsAfter(cursor string) iter.Seq[*Endpoint] {
 
 // setScript and the two like it delete what is nil.
 func (p *Project) setScript(name events.SourceName, script *Script) {
+	p.plans = nil
 	setListed(p.Scripts, name, &p.listed.scripts, name, script)
 }
 
 func (p *Project) setWorkflow(name events.SourceName, workflow *Workflow) {
+	p.plans = nil
 	setListed(p.Workflows, name, &p.listed.workflows, name, workflow)
 }
 

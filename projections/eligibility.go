@@ -3,6 +3,7 @@ package projections
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/belfry/belfry/events"
 )
@@ -44,6 +45,11 @@ type Standing struct {
 // Workers is how many slots the work takes on this host.
 func (st *Standing) Workers() int { return max(1, st.Offer.Workers) }
 
+// HasRoom reports whether the host, which is online, can start this work now.
+func (st *Standing) HasRoom(now time.Time) bool {
+	return st.Host.HasRoom(st.Workers(), now) && (len(st.Host.FullFor) == 0 || !now.Before(st.Host.FullFor[st.Offer.Name]))
+}
+
 func (h *Host) matches(runOn events.RunOn) bool {
 	if id, pinned := runOn.Host(); pinned {
 		return id == h.ID
@@ -65,7 +71,7 @@ func (h *Host) stand(d Demand) Standing {
 		// Until a sandbox has spoken, a launch is the way to find out.
 		st.Offered = len(box.Spec.Profiles) == 0 || d.Kind == events.WorkScript || slices.Contains(box.Spec.Profiles, d.Name)
 	}
-	st.Offered = st.Offered || d.Kind == ""
+	st.Offered = st.Offered && (d.Project == "" || st.Offer.Allows(d.Project)) || d.Kind == ""
 	repo, attached := h.repos[d.Repo]
 	st.Clones = attached && !repo.CheckedOut && repo.OnDemand
 	box := cmp.Or(h.Sandbox, &noSandbox)
@@ -86,6 +92,8 @@ func (h *Host) stand(d Demand) Standing {
 		st.Reason = events.FailedRelaunching
 	case !h.Online:
 		st.Reason = events.HostIsOffline
+	case h.Unassigned(st.Offer):
+		st.Reason = events.ProfileUnassigned
 	case attached && !repo.CheckedOut && !st.Clones:
 		st.Reason = events.RepoNotCloned
 	default:

@@ -27,13 +27,14 @@ type Host struct {
 	Ledger  events.LedgerID `json:"ledger,omitempty"`
 	Boot    uint64          `json:"boot,omitempty"`
 	Drained *Pause          `json:"drained,omitempty"`
-	// FullUntil follows a refusal.
-	FullUntil  time.Time           `json:"full_until,omitzero"`
-	AlertAt    time.Time           `json:"alert_at,omitzero"`
-	Epoch      events.EpochID      `json:"epoch,omitempty"`
-	LastReport events.ReportNumber `json:"last_report,omitempty"`
-	Shed       events.Shed         `json:"shed,omitzero"`
-	ShedAt     time.Time           `json:"shed_at,omitzero"`
+	// FullUntil follows a refusal, and FullFor one that concerned a single profile or crew. Scripts have the empty name.
+	FullFor    map[events.ProfileName]time.Time `json:"full_for,omitempty"`
+	FullUntil  time.Time                        `json:"full_until,omitzero"`
+	AlertAt    time.Time                        `json:"alert_at,omitzero"`
+	Epoch      events.EpochID                   `json:"epoch,omitempty"`
+	LastReport events.ReportNumber              `json:"last_report,omitempty"`
+	Shed       events.Shed                      `json:"shed,omitzero"`
+	ShedAt     time.Time                        `json:"shed_at,omitzero"`
 
 	Work map[events.DispatchID]*Dispatch `json:"work"`
 	// Schedules include tombstones.
@@ -66,6 +67,9 @@ type Dispatch struct {
 	PlacedAt time.Time          `json:"placed_at"`
 	Started  bool               `json:"started,omitempty"`
 	Stopping bool               `json:"stopping,omitempty"`
+	// TookLastSlot says that it filled the host, and Claimed that one of its workers has had a card.
+	TookLastSlot bool `json:"took_last_slot,omitempty"`
+	Claimed      bool `json:"claimed,omitempty"`
 	// HostSchedule is set when the host fired the work itself.
 	HostSchedule events.HostScheduleID `json:"host_schedule_id,omitempty"`
 	// Holding are the cards that its workers have claimed.
@@ -94,6 +98,30 @@ func (h *Host) HomeProject() events.ProjectName {
 func (h *Host) Offered(kind events.WorkKind, name events.ProfileName) (events.ProfileOffer, bool) {
 	offer, offered := h.abilities[ability{kind: kind, name: name}]
 	return offer, offered
+}
+
+// Unassigned reports whether a profile has secrets or rights, and does not say which of the host's projects may use them.
+func (h *Host) Unassigned(offer events.ProfileOffer) bool {
+	return offer.Private && len(offer.Projects) == 0 && len(h.Projects) > 1
+}
+
+// ProjectOf holds the runs of a host schedule of this profile: the first of the host's projects that may run it.
+func (h *Host) ProjectOf(profile events.ProfileName) events.ProjectName {
+	offer, _ := h.Offered(events.WorkProfile, profile)
+	if at := slices.IndexFunc(h.Projects, offer.Allows); at >= 0 {
+		return h.Projects[at]
+	}
+	return h.HomeProject()
+}
+
+// RefusalEnded reports whether the host is to be asked again for some work that it refused.
+func (h *Host) RefusalEnded(now time.Time) bool {
+	for _, until := range h.FullFor {
+		if !until.After(now) {
+			return true
+		}
+	}
+	return !h.FullUntil.IsZero() && !h.FullUntil.After(now)
 }
 
 // HasCheckout reports whether the repository was checked out when the host last said.

@@ -108,6 +108,7 @@ func (s *State) connect(h *Host, at time.Time, e *events.HostOnline) {
 		h.indexAll(true)
 	}
 	h.Online, h.Left, h.Boot, h.Since, h.FullUntil, h.AlertAt = true, false, e.Boot, at, time.Time{}, time.Time{}
+	h.FullFor = nil
 	if box := h.Sandbox; box != nil && box.State != SandboxStopped {
 		box.State, box.Message, box.Deadline, box.CameUp = SandboxRunning, "", time.Time{}, true
 	}
@@ -123,6 +124,7 @@ func (s *State) addDispatch(h *Host, d *Dispatch) {
 	d.Order, d.Ledger = s.nextOrder(), h.Ledger
 	h.Work[d.ID] = d
 	h.indexDispatch(d, true)
+	d.TookLastSlot = h.Offer != nil && h.Used >= h.Offer.MaxWorkers
 }
 
 func (h *Host) changeDispatch(id events.DispatchID, change func(*Dispatch)) {
@@ -143,11 +145,27 @@ func (s *State) endDispatch(of *events.OfDispatch, outcome events.Outcome) {
 	h.indexDispatch(d, false)
 	delete(h.Work, d.ID)
 	if d.Ledger == h.Ledger {
-		h.FullUntil = time.Time{}
+		h.FullUntil, h.FullFor = time.Time{}, nil
 	}
 	if schedule := h.Schedules[d.HostSchedule]; schedule != nil {
 		schedule.noteOutcome(of.Run, cmp.Or(outcome, events.OutcomeError))
 	}
+}
+
+// refuse keeps the host's other refusals, or two profiles that have no room would take turns for ever.
+func (s *State) refuse(h *Host, step *Step, e *events.StepRefused) {
+	others := h.FullFor
+	s.endDispatch(&e.OfDispatch, "")
+	h.FullFor = others
+	if !e.WorkOnly {
+		h.FullUntil = e.AskAgainAt
+		return
+	}
+	if h.FullFor == nil {
+		h.FullFor = map[events.ProfileName]time.Time{}
+	}
+	_, name := step.Work()
+	h.FullFor[name] = e.AskAgainAt
 }
 
 func (s *State) saveSandbox(at time.Time, spec events.SandboxSpec) {

@@ -25,6 +25,7 @@ const (
 	NeedStepUnplaced  NeedKind = "step_unplaced"
 	NeedAlertsFailing NeedKind = "alerts_failing"
 	NeedHostSchedule  NeedKind = "host_schedule_failing"
+	NeedUnassigned    NeedKind = "profile_unassigned"
 	NeedMore          NeedKind = "more"
 )
 
@@ -120,6 +121,13 @@ func (h *Host) needs(now time.Time) (needs []Need) {
 		add(NeedHostOffline, h.Since, h.Absence(), "start `belfry host` on it, or drain or remove it if it is meant to be away")
 	case box != nil && box.State == SandboxFailed && !box.InMaintenance:
 		add(NeedSandboxFailed, h.Since, h.Absence(), fmt.Sprintf("read `belfry logs %s`, then `belfry sandbox start %s`", box.LauncherRun, h.ID))
+	}
+	if h.Offer != nil {
+		for _, profile := range h.Offer.Profiles {
+			if h.Unassigned(profile) && len(needs) < needsListed {
+				add(NeedUnassigned, h.Since, fmt.Sprintf("serves several projects, so its profile %s, which has an env_file or a user, runs for none of them", profile.Name), assignProfile)
+			}
+		}
 	}
 	if now.Sub(h.ShedAt) < needKept {
 		add(NeedOutboxShed, h.ShedAt, fmt.Sprintf("filled its outbox and has dropped %d bytes of output and %d results", h.Shed.LogBytes, h.Shed.Results),

@@ -48,6 +48,10 @@ type Project struct {
 	schedules btree.Map[events.ScheduleName, *Schedule]
 	troubled  btree.Map[events.ScheduleName, *Schedule]
 	runs      *btree.BTreeG[*Run]
+	// orphans are the live runs of deleted schedules, and reruns the live runs that repeat another.
+	orphans   map[events.ScheduleName]*Line[*Run]
+	reruns    map[events.RunID]*Line[*Run]
+	plans     map[events.Target]*Plan
 	locks     map[events.LockName]*Lock
 	openCards map[cardKey]*Line[*Card]
 }
@@ -64,6 +68,7 @@ func (s *State) createProject(at time.Time, e *events.ProjectCreated) {
 
 func (s *State) adoptProject(p *Project) {
 	p.runs = btree.NewBTreeGOptions(func(a, b *Run) bool { return a.Cursor().Compare(b.Cursor()) < 0 }, btree.Options{NoLocks: true})
+	p.orphans, p.reruns = map[events.ScheduleName]*Line[*Run]{}, map[events.RunID]*Line[*Run]{}
 	p.locks = map[events.LockName]*Lock{}
 	p.openCards = map[cardKey]*Line[*Card]{}
 	p.adoptDefinitions()
@@ -127,6 +132,9 @@ func (p *Project) Runs(before RunCursor) iter.Seq[*Run] {
 		})
 	}
 }
+
+// Reruns returns the live runs that repeat this one, oldest first.
+func (p *Project) Reruns(of events.RunID) []*Run { return p.reruns[of].Members() }
 
 // HasSlot reports whether one more run may start work.
 func (p *Project) HasSlot() bool {

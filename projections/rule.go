@@ -18,6 +18,8 @@ type Rule struct {
 	Remedy      string
 }
 
+const assignProfile = "in the host's file, add `projects: [NAME]` to the profile, naming the projects that may run it"
+
 // Rules are closest to working first.
 var Rules = []Rule{
 	{Reason: events.OnlineNoWorkers},
@@ -25,6 +27,7 @@ var Rules = []Rule{
 	{Reason: events.Draining, Recheck: 2 * time.Minute, Remedy: "wait for the maintenance or the drain to end"},
 	{Reason: events.Launching, Recheck: 3 * time.Minute, Remedy: "wait for the launch"},
 	{Reason: events.RepoNotCloned, Recheck: 5 * time.Minute, SkipAfter: 30 * time.Minute, Remedy: "check the repository out on the host, or set clone: on_demand"},
+	{Reason: events.ProfileUnassigned, Recheck: 10 * time.Minute, Remedy: assignProfile},
 	{Reason: events.FailedRelaunching, Recheck: 3 * time.Minute, Remedy: "check the sandbox and its launcher's runs"},
 	{Reason: events.ProfileNotOffered, Remedy: "add it to a host's file; for scripts, set allow_scripts"},
 	{Reason: events.StoppedByUser, Recheck: 10 * time.Minute, Remedy: "start the sandbox"},

@@ -34,6 +34,7 @@ type Run struct {
 	HostSchedule events.HostScheduleID `json:"host_schedule_id,omitempty"`
 
 	Request events.RunID  `json:"request_id"`
+	RerunOf events.RunID  `json:"rerun_of,omitempty"`
 	Attempt int           `json:"attempt"`
 	Cause   events.Cause  `json:"cause"`
 	By      events.Actor  `json:"by,omitempty"`
@@ -45,7 +46,11 @@ type Run struct {
 	// Locks are held from the start of the run to its end.
 	Locks []events.LockName `json:"locks,omitempty"`
 
-	DueAt      time.Time `json:"due_at"`
+	DueAt time.Time `json:"due_at"`
+	// JitterMs is how long after DueAt it was meant to fire.
+	JitterMs int64 `json:"jitter_ms,omitempty"`
+	// Timezone is that of its schedule's cron.
+	Timezone   string    `json:"timezone,omitempty"`
 	CreatedAt  time.Time `json:"created_at"`
 	FinishedAt time.Time `json:"finished_at,omitzero"`
 	// Ending has the status running until the run has finished.
@@ -55,16 +60,20 @@ type Run struct {
 	Stopping *events.Ending `json:"stopping,omitempty"`
 	// Blocker is the run that a skipped occurrence gave way to.
 	Blocker events.RunID `json:"blocked_by,omitempty"`
-	// Steps are the plan's, followed by the children of those that run on each host.
+	// Defaults fill in the steps of a queued run when it begins.
+	Defaults *events.Execution `json:"defaults,omitempty"`
+	// Steps are the plan's, followed by the children of those that run on each host. A queued run has none yet.
 	Steps []*Step `json:"steps,omitempty"`
 	// Commits are the journal sequences that hold the run's events.
 	Commits []uint64 `json:"commits,omitempty"`
 
 	project  *Project
 	schedule *Schedule
+	plan     *Plan // until the run begins
 	byID     map[events.StepID]*Step
 	// open counts the steps that are not done; working and parked, those that hold a slot and wait for a machine.
 	open, working, parked int
+	onHosts               int
 	outputBytes           int
 	generation            uint32
 	touched               bool
@@ -94,6 +103,17 @@ func (r *Run) Owner() *Schedule { return r.schedule }
 
 // OpenSteps counts a live run's steps that are not done.
 func (r *Run) OpenSteps() int { return r.open }
+
+// StepsOnHosts counts a live run's steps that have been given to a host and have not ended.
+func (r *Run) StepsOnHosts() int { return r.onHosts }
+
+// StepCount also counts the steps that a queued run will have.
+func (r *Run) StepCount() int {
+	if r.plan != nil {
+		return len(r.plan.Steps)
+	}
+	return len(r.Steps)
+}
 
 // OutputBytes is the size of the outputs that a live run's steps have given.
 func (r *Run) OutputBytes() int { return r.outputBytes }
@@ -148,6 +168,9 @@ func (r *Run) Standing() (Phase, events.Reason, string) {
 			phase = step.Phase
 			reason, message = step.Why()
 		}
+	}
+	if phase == Pending {
+		phase, message = Queued, "waiting for its turn to be placed"
 	}
 	if r.Stopping != nil {
 		reason, message = r.Stopping.Reason, "stopping: "+r.Stopping.Message

@@ -29,6 +29,7 @@ func (s *State) newRun(p *Project, at time.Time, about *events.About) *Run {
 
 func (r *Run) belongTo(schedule *Schedule) {
 	r.Schedule, r.ScheduleID, r.Inputs, r.schedule = schedule.Name, schedule.ID, schedule.Inputs, schedule
+	r.Timezone = schedule.Trigger.Timezone
 }
 
 func (s *State) createRun(p *Project, at time.Time, e *events.RunCreated) error {
@@ -49,9 +50,14 @@ func (s *State) createRun(p *Project, at time.Time, e *events.RunCreated) error 
 	}
 	run.Request, run.Inputs = cmp.Or(e.Request, e.Run), cmp.Or(e.Inputs, run.Inputs)
 	run.Attempt, run.Cause, run.Target, run.Version, run.DueAt, run.Queued = e.Attempt, e.Cause, e.Target, e.Version, e.DueAt, e.Queued
+	run.RerunOf, run.JitterMs = e.RerunOf, e.JitterMs
 	// A target that is gone leaves the run with no steps, and the engine fails it.
-	if plan, err := p.Resolve(e.Target); err == nil {
-		s.plan(run, plan, defaults)
+	if plan, err := p.Plan(e.Target); err == nil {
+		run.plan, run.Defaults, run.Locks = plan, defaults, RunLocks(plan, defaults)
+		s.LastOrder += Order(len(plan.Steps))
+		if run.Queued == "" {
+			run.createSteps()
+		}
 	}
 	s.adoptRun(run)
 	return nil
@@ -85,16 +91,18 @@ func FillStep(step events.Step, defaults *events.Execution) events.Step {
 	return step
 }
 
-func (s *State) plan(run *Run, plan *Plan, defaults *events.Execution) {
-	run.Locks = RunLocks(plan, defaults)
-	run.Steps = make([]*Step, len(plan.Steps))
-	for i, definition := range plan.Steps {
-		step := &Step{Step: FillStep(definition, defaults), Order: s.nextOrder(), Phase: Pending, Attempt: 1}
-		if step.script = plan.Scripts[step.Script]; step.script != nil {
+// createSteps waits until the run begins, so that a long queue costs little. The steps take the orders that follow the run's.
+func (r *Run) createSteps() {
+	r.Steps = make([]*Step, len(r.plan.Steps))
+	for i, definition := range r.plan.Steps {
+		step := &Step{Step: FillStep(definition, r.Defaults), Order: r.Order + Order(1+i), Phase: Pending, Attempt: 1}
+		step.script = r.plan.Scripts[step.Script]
+		if step.script != nil {
 			step.ScriptVersion = step.script.Version
 		}
-		run.Steps[i] = step
+		r.Steps[i] = step
 	}
+	r.plan, r.Defaults = nil, nil
 }
 
 // adoptRun makes a new or loaded run live.
@@ -134,8 +142,14 @@ func (s *State) indexRun(run *Run, present bool) {
 	if run.Queued != events.WaitOverlap {
 		run.project.indexLocks(Claimant{Run: run}, run.Queued == "", present)
 	}
+	if run.RerunOf != "" {
+		setIn(run.project.reruns, run.RerunOf, run.Order, run, present)
+	}
 	schedule := run.schedule
 	if schedule == nil {
+		if run.Schedule != "" {
+			setIn(run.project.orphans, run.Schedule, run.Order, run, present)
+		}
 		return
 	}
 	if schedule.activity == nil {
@@ -158,6 +172,10 @@ func (s *State) requeue(run *Run, reason events.Reason) {
 	s.indexRun(run, false)
 	run.Queued = reason
 	s.indexRun(run, true)
+	if reason == "" && run.plan != nil {
+		run.createSteps()
+		s.adoptSteps(run, run.Steps)
+	}
 }
 
 func (s *State) skipRun(schedule *Schedule, at time.Time, e *events.RunSkipped) {
@@ -188,10 +206,13 @@ func (s *State) finishRun(run *Run, at time.Time, ending events.Ending) {
 	p.noteUnplaced(run)
 	if schedule != nil {
 		s.changeSchedule(schedule, func(schedule *Schedule) { schedule.noteResult(run) })
+	} else if heir := p.Schedule(run.Schedule); heir != nil && heir.Watch != nil {
+		s.changeSchedule(heir, func(heir *Schedule) { heir.Watch.Blocked = false })
 	}
 }
 
 func (s *State) retire(run *Run, at time.Time, ending events.Ending) {
 	run.Ending, run.FinishedAt, run.Queued, run.Stopping = ending, at, "", nil
+	run.plan, run.Defaults = nil, nil
 	s.finished.Runs = append(s.finished.Runs, run)
 }

@@ -1,12 +1,15 @@
 package projections
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/trigger"
 	"github.com/belfry/belfry/internal/timing"
+	"github.com/belfry/belfry/internal/words"
 )
 
 // Schedule is a definition and where it stands.
@@ -95,16 +98,27 @@ func (s *Schedule) Alerted(kind events.AlertKind) bool {
 	return s.Watch != nil && slices.ContainsFunc(s.Watch.Alerts, func(a StandingAlert) bool { return a.Kind == kind })
 }
 
-// CurrentAlerts copies the standing alerts that are still true. A blocked alert
-// outlasts the run that it names, but only so that it is not raised again.
+// CurrentAlerts copies the standing alerts that are still true. A blocked alert outlasts the run
+// that it first named, so that it is not raised again, and then names the run that is in the way now.
 func (s *Schedule) CurrentAlerts() (alerts []StandingAlert) {
 	watch := s.Watched()
 	for _, alert := range watch.Alerts {
-		if alert.Kind != events.AlertBlocked || watch.Blocked {
-			alerts = append(alerts, alert)
+		if alert.Kind == events.AlertBlocked {
+			if !watch.Blocked {
+				continue
+			}
+			if run := s.Active(); run != nil {
+				alert.Message, alert.Since = HeldUpBy(run), run.CreatedAt
+			}
 		}
+		alerts = append(alerts, alert)
 	}
 	return alerts
+}
+
+// HeldUpBy says that a run keeps its schedule from firing.
+func HeldUpBy(run *Run) string {
+	return fmt.Sprintf("%s is held up by run %s, which has been going since %s", run.Schedule, run.ID, words.Clock(run.CreatedAt))
 }
 
 func (s *Schedule) clearAlerts(kinds ...events.AlertKind) {
@@ -182,6 +196,17 @@ func (s *Schedule) Going() *Line[*Run] {
 	return &s.activity.going
 }
 
+// Inherited are the live runs of deleted schedules that had this one's name. They count for overlap.
+func (s *Schedule) Inherited() *Line[*Run] {
+	if s.project == nil {
+		return nil
+	}
+	return s.project.orphans[s.Name]
+}
+
+// Active is the oldest run that a new one would overlap, or nil.
+func (s *Schedule) Active() *Run { return cmp.Or(s.Inherited().First(), s.Going().First()) }
+
 // Queued are the runs that wait for earlier ones, in the order in which they will go.
 func (s *Schedule) Queued() *Line[*Run] {
 	if s.activity == nil {
@@ -199,7 +224,7 @@ func (s *Schedule) Copy() *Schedule {
 	copied.project, copied.activity = nil, nil
 	if s.Watch != nil {
 		copied.Watch = new(*s.Watch)
-		copied.Watch.Retries, copied.Watch.Alerts = slices.Clone(s.Watch.Retries), slices.Clone(s.Watch.Alerts)
+		copied.Watch.Retries, copied.Watch.Alerts = slices.Clone(s.Watch.Retries), s.CurrentAlerts()
 	}
 	return &copied
 }

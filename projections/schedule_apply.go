@@ -93,7 +93,9 @@ func (s *State) deleteSchedule(schedule *Schedule) {
 	schedule.project.schedules.Delete(schedule.Name)
 	schedule.project.forgetUnplaced(schedule.Name, events.Target{})
 	for _, run := range schedule.Runs() {
+		s.indexRun(run, false)
 		run.schedule = nil
+		s.indexRun(run, true)
 	}
 }
 
@@ -121,7 +123,7 @@ func (s *Schedule) noteRun(at time.Time, e *events.RunCreated) {
 }
 
 func (s *Schedule) noteBlocked(blocked bool) {
-	if blocked && s.Going().Len() > 0 {
+	if blocked && s.Active() != nil {
 		s.watch().Blocked = true
 	}
 }

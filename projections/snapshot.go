@@ -20,7 +20,9 @@ type record struct {
 	Run      *Run      `json:"run,omitempty"`
 	// Script is a version that some run keeps.
 	Script *Script `json:"script,omitempty"`
-	End    bool    `json:"end,omitempty"`
+	// Plan is one that some queued run keeps.
+	Plan *Plan `json:"plan,omitempty"`
+	End  bool  `json:"end,omitempty"`
 }
 
 // Snapshot writes out a State as it stood at one commit while later commits
@@ -35,13 +37,13 @@ type Snapshot struct {
 	// pending is the next part, and given the last, whose room is used again.
 	pending, given []byte
 	schedule       scheduleRecord
-	scripts        map[events.Digest]bool
+	scripts, plans map[events.Digest]bool
 	err            error
 }
 
 // StartSnapshot must come between commits, and not while another snapshot is open.
 func (s *State) StartSnapshot() *Snapshot {
-	snap := &Snapshot{Position: s.Position, state: s, scripts: map[events.Digest]bool{}}
+	snap := &Snapshot{Position: s.Position, state: s, scripts: map[events.Digest]bool{}, plans: map[events.Digest]bool{}}
 	s.capture = snap
 	s.generation++
 	snap.write(record{Format: SnapshotFormat, State: s})
@@ -120,6 +122,10 @@ func (snap *Snapshot) keepRun(run *Run) {
 			snap.scripts[step.ScriptVersion] = true
 			snap.write(record{Script: step.script})
 		}
+	}
+	if run.plan != nil && run.Version != "" && !snap.plans[run.Version] {
+		snap.plans[run.Version] = true
+		snap.write(record{Plan: run.plan})
 	}
 	snap.write(record{Run: run})
 }

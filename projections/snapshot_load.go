@@ -15,7 +15,7 @@ import (
 
 // Load reads the parts of a snapshot, joined.
 func Load(r io.Reader) (*State, error) {
-	loading := &loader{State: New(), scripts: map[events.Digest]*Script{}}
+	loading := &loader{State: New(), scripts: map[events.Digest]*Script{}, plans: map[events.Digest]*Plan{}}
 	number := 0
 	for records, err := range async.Map(pagesOf(r), func(p page) int { return p.lines }, loading.decode) {
 		if err != nil {
@@ -74,6 +74,7 @@ func pagesOf(r io.Reader) iter.Seq2[page, error] {
 type loader struct {
 	*State
 	scripts map[events.Digest]*Script
+	plans   map[events.Digest]*Plan
 	runs    []*Run
 	// compacting guards the state's sharing from the goroutines that decode.
 	compacting sync.Mutex
@@ -119,6 +120,8 @@ func (l *loader) take(rec *record) error {
 		return with(l.Projects[rec.Run.Project], "project", rec.Run.Project, func(p *Project) { rec.Run.project = p })
 	case rec.Script != nil:
 		l.scripts[rec.Script.Version] = rec.Script
+	case rec.Plan != nil:
+		l.plans[rec.Plan.Version] = rec.Plan
 	case rec.State != nil:
 		for _, p := range l.Projects {
 			l.adoptProject(p)
@@ -141,6 +144,16 @@ func (l *loader) adoptRuns() {
 		for _, step := range run.Steps {
 			step.script = l.scripts[step.ScriptVersion]
 		}
+		if run.Defaults != nil {
+			run.plan = l.planOf(run)
+		}
 		l.adoptRun(run)
 	}
+}
+
+func (l *loader) planOf(run *Run) *Plan {
+	if run.Target.Kind == events.TargetProfile {
+		return profilePlan(run.Target)
+	}
+	return l.plans[run.Version]
 }

@@ -77,6 +77,9 @@ func (s *Step) Next() []*Step { return s.next }
 // Children returns a live expanded step's steps, one a host.
 func (s *Step) Children() []*Step { return s.children }
 
+// Position is a live child's place among its parent's Children.
+func (s *Step) Position() int { return int(s.Order - s.run.Step(s.Parent).children[0].Order) }
+
 // OpenChildren counts the Children that are not done.
 func (s *Step) OpenChildren() int { return s.openChildren }
 

@@ -13,6 +13,9 @@ func (s *State) indexStep(step *Step, present bool) {
 		return
 	}
 	run.open += by
+	if step.OnHost() {
+		run.onHosts += by
+	}
 	if step.Parent != "" {
 		run.Step(step.Parent).openChildren += by
 	}

@@ -79,7 +79,7 @@ func leastLoaded(able []Standing, now time.Time, turn uint64, barred func(*Host)
 	for _, part := range [][]Standing{able[start:], able[:start]} {
 		for i := range part {
 			st := &part[i]
-			if !st.Host.HasRoom(st.Workers(), now) || barred != nil && barred(st.Host) {
+			if !st.HasRoom(now) || barred != nil && barred(st.Host) {
 				continue
 			}
 			if best == nil || st.Host.Used*best.Host.Offer.MaxWorkers < best.Host.Used*st.Host.Offer.MaxWorkers {

@@ -64,3 +64,14 @@ func (s *State) Coming() iter.Seq[*Schedule] {
 		})
 	}
 }
+
+// NextTimedExcept is NextTimed among those that are not passed over.
+func (s *State) NextTimedExcept(passedOver func(Timed) bool) (next Timed) {
+	s.timers.tree.Scan(func(t timer) bool {
+		if !passedOver(t.owner) {
+			next = t.owner
+		}
+		return next == nil
+	})
+	return next
+}

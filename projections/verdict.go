@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/internal/timing"
 	"github.com/belfry/belfry/internal/words"
 )
 
@@ -17,11 +18,11 @@ func (st *Standing) verdict(d Demand, now time.Time) events.HostVerdict {
 	switch st.Reason {
 	case events.OnlineNoWorkers:
 		switch {
-		case !h.HasRoom(st.Workers(), now):
+		case !st.HasRoom(now):
 			v.Reason = events.DeferredCapacity
 			switch free := h.Offer.MaxWorkers - h.Used; {
 			case free >= st.Workers():
-				say(events.Full, "refused its last dispatch, and is asked again by %s", words.Clock(h.FullUntil))
+				say(events.Full, "refused its last dispatch of %s, and is asked again by %s", d.Work(), words.Clock(timing.Later(h.FullUntil, h.FullFor[st.Offer.Name])))
 			case free > 0:
 				say(events.Full, "has no room for a crew of %d: %d of %d workers are busy", st.Workers(), h.Used, h.Offer.MaxWorkers)
 			default:
@@ -37,9 +38,16 @@ func (st *Standing) verdict(d Demand, now time.Time) events.HostVerdict {
 	case events.RepoNotAttached:
 		say(events.NoRepo, "does not have the repository %s", d.Repo)
 	case events.ProfileNotOffered:
-		if say(events.NoProfile, "does not offer %s", d.Work()); d.Kind == events.WorkScript {
+		switch {
+		case d.Kind == events.WorkScript:
 			say(events.NoProfile, "does not allow scripts")
+		case st.Offer.Name != "":
+			say(events.NoProfile, "does not offer %s to project %s", d.Work(), d.Project)
+		default:
+			say(events.NoProfile, "does not offer %s", d.Work())
 		}
+	case events.ProfileUnassigned:
+		say(events.NoProfile, "serves several projects, and %s has an env_file or a user but names no projects", d.Work())
 	case events.NoMachine:
 		switch {
 		case st.Excluded && h.Online:

@@ -238,7 +238,7 @@ func (s *Session) Rerun(ctx context.Context, project events.ProjectName, id even
 		return cannot("it launched a sandbox", "start the sandbox")
 	case run.ScheduleID == "":
 		return started(submitAs(ctx, s, decide.RunTarget{
-			Project: project, Target: run.Target, Inputs: run.Inputs, Execution: run.Execution, Caller: s.token.Role, Rerun: true,
+			Project: project, Target: run.Target, Inputs: run.Inputs, Execution: run.Execution, Caller: s.token.Role, Of: &decide.Original{Run: run.ID, DueAt: run.DueAt},
 		}))
 	}
 	schedule, err := s.Schedule(ctx, project, run.Schedule)
@@ -248,5 +248,5 @@ func (s *Session) Rerun(ctx context.Context, project events.ProjectName, id even
 	if schedule.ID != run.ScheduleID {
 		return cannot("its schedule was deleted", "run its target by hand")
 	}
-	return started(submitAs(ctx, s, decide.TriggerSchedule{ScheduleRef: scheduleRef(project, run.Schedule), Inputs: run.Inputs, Rerun: true}))
+	return started(submitAs(ctx, s, decide.TriggerSchedule{ScheduleRef: scheduleRef(project, run.Schedule), Inputs: run.Inputs, Of: &decide.Original{Run: run.ID, DueAt: run.DueAt}}))
 }

@@ -77,14 +77,15 @@ func (e *Engine) claimFor(h *projections.Host, d *projections.Dispatch, request 
 }
 
 func (e *Engine) oldestCardFor(h *projections.Host, d *projections.Dispatch, profile events.ProfileName) (oldest *projections.Card) {
-	if _, offered := h.Offered(events.WorkProfile, profile); !offered || h.Drained != nil {
+	offer, offered := h.Offered(events.WorkProfile, profile)
+	if !offered || h.Drained != nil || h.Unassigned(offer) {
 		return nil
 	}
 	fits := func(wanted events.ProfileName, repo events.RepoName) bool {
 		return (wanted == "" || wanted == profile) && (repo == "" || h.HasCheckout(repo))
 	}
 	for _, project := range h.Projects {
-		if d.HostSchedule == "" && project != d.Project {
+		if d.HostSchedule == "" && project != d.Project || !offer.Allows(project) {
 			continue
 		}
 		if card := e.state.Projects[project].OldestOpenCard(fits); card != nil && (oldest == nil || card.Order < oldest.Order) {

@@ -119,3 +119,26 @@ func TestPeoplesClaimsAreAtomicAndLeased(t *testing.T) {
 	equal(t, do(w, decide.CloseCard{Project: home, Card: card, Status: events.CardDone}).Status, events.CardDone)
 	refused(w, decide.ClaimCard{Project: home, Card: card}, events.NotFound, "card")
 }
+
+func TestWorkerWithNoRoomHoldsUpOnlyItsOwnProfile(t *testing.T) {
+	w := newWorld(t)
+	ash := w.host("ash", `"max_workers":8,"profiles":[{"name":"job","board":true},{"name":"also","board":true},{"name":"plain"}]`)
+	first, second := w.start(job), w.start(`{"id":"a","profile":"also"}`)
+	ash.exits(hostproto.NoRoomExitCode)
+	ash.exits(hostproto.NoRoomExitCode)
+	w.is(first, "running waiting deferred:capacity")
+	w.is(second, "running waiting deferred:capacity")
+	w.is(w.start(`{"id":"a","profile":"plain"}`), "running running")
+}
+
+func TestWorkerThatTakesTheLastSlotAndLeavesSpendsNoAttempt(t *testing.T) {
+	w := newWorld(t)
+	ash := w.host("ash", `"max_workers":1,`+boardJob)
+	run := w.start(job)
+	for range 5 {
+		ash.exits(0)
+		w.is(run, "running waiting deferred:capacity")
+		w.pass(10 * time.Minute)
+		equal(t, ash.working[0].Work.Attempt, 1)
+	}
+}

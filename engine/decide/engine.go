@@ -60,6 +60,11 @@ type Engine struct {
 	idsCut int64
 	broken error
 
+	// waking and moving are the timer and the run in hand, and setAside the timers that are passed over.
+	waking   projections.Timed
+	moving   *projections.Run
+	setAside map[Culprit]bool
+
 	agenda  agenda
 	surveys surveys
 	spans   map[spanKey]span
@@ -69,39 +74,29 @@ type Engine struct {
 // New returns an engine that owns changes to the state.
 func New(state *projections.State, config Config) *Engine {
 	config.DefaultZone = cmp.Or(config.DefaultZone, "UTC")
-	return &Engine{state: state, config: config, spans: map[spanKey]span{}, links: newLinks()}
+	return &Engine{state: state, config: config, spans: map[spanKey]span{}, links: newLinks(), agenda: agenda{byProject: map[events.ProjectName]*projectAgenda{}}}
 }
 
 // Begin opens a round.
 func (e *Engine) Begin(now time.Time) {
 	previous := e.now
 	e.now, e.idsCut = now.UTC().Round(0), 0
+	e.agenda.round++
 	clear(e.spans)
 	e.surveys.forgetExplanations()
-	e.excuseSilence(previous)
+	e.extendHostDeadlines(previous)
 }
 
 // timersPerRound keeps a burst's first dispatches from waiting for its last decisions. It grows
 // with the fleet, because each host that a round reaches costs an order, an fsync and a report.
 func (e *Engine) timersPerRound() int { return min(500+10*len(e.state.Fleet), 10000) }
 
-// End acts on what has come due and closes the round. After an error, the
-// state is not to be trusted: discard it and read the journal again.
+// End acts on what has come due and closes the round. After an error, the state is not to be
+// trusted: discard it and read the journal again. If the error is a *TimerFault, see SetAside.
 func (e *Engine) End() (Batch, error) {
-	e.sweepSilentHosts()
-	for range e.timersPerRound() {
-		due := e.nextTimer()
-		if due.IsZero() || due.After(e.now) || e.broken != nil {
-			break
-		}
-		timed := e.state.NextTimed()
-		decided := len(e.batch.Events)
-		e.batch.Timed = true
-		e.wake(timed)
-		e.settle()
-		if len(e.batch.Events) == decided {
-			e.broken = fmt.Errorf("a timer of a %T came due at %s and decided nothing", timed, due)
-		}
+	if e.broken == nil {
+		e.sweepSilentHosts()
+		e.runTimers()
 	}
 	batch := e.batch
 	batch.At, batch.Orders = e.now, e.takeOrders()
@@ -109,12 +104,37 @@ func (e *Engine) End() (Batch, error) {
 	return batch, e.broken
 }
 
+func (e *Engine) runTimers() {
+	e.waking, e.moving = nil, nil
+	defer func() { e.blame(recover()) }()
+	e.settle()
+	decidedBefore := len(e.batch.Events)
+	for range e.timersPerRound() {
+		due := e.nextTimer()
+		if due.IsZero() || due.After(e.now) || e.broken != nil || len(e.batch.Events)-decidedBefore > 4*e.timersPerRound() {
+			return
+		}
+		decided := len(e.batch.Events)
+		e.waking, e.batch.Timed = e.nextTimed(), true
+		e.wake(e.waking)
+		e.settle()
+		if len(e.batch.Events) == decided {
+			e.broken = fmt.Errorf("it came due at %s and nothing was decided", due)
+		}
+	}
+}
+
 // Wake is when the next round is needed if nothing arrives. It can be in the
 // past, and is zero for never.
-func (e *Engine) Wake() time.Time { return timing.Earliest(e.nextTimer(), e.links.sweepAt) }
+func (e *Engine) Wake() time.Time {
+	if len(e.agenda.busy) > 0 {
+		return e.now
+	}
+	return timing.Earliest(e.nextTimer(), e.links.sweepAt)
+}
 
 func (e *Engine) nextTimer() time.Time {
-	timed := e.state.NextTimed()
+	timed := e.nextTimed()
 	if timed == nil || e.state.Hold != nil {
 		return time.Time{}
 	}

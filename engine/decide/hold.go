@@ -60,7 +60,7 @@ func (c ReleaseFiring) decide(e *Engine) (Done, error) {
 			for _, s := range slices.Collect(p.Schedules("")) {
 				e.reset(s)
 			}
-			e.unbidden(func() { e.recheckWaits(p) })
+			e.recheckWaits(p)
 		}
 	}
 	return Done{}, nil

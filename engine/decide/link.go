@@ -45,9 +45,9 @@ func newLinks() links {
 	return links{contacts: map[events.HostID]*contact{}, drafts: map[events.HostID]draft{}, awaited: map[events.HostID]bool{}}
 }
 
-// excuseSilence gives every online host its full time again when the engine is
+// extendHostDeadlines gives every online host its full time again when the engine is
 // new, was stalled, or saw its clock jump.
-func (e *Engine) excuseSilence(previousRound time.Time) {
+func (e *Engine) extendHostDeadlines(previousRound time.Time) {
 	if gap := e.now.Sub(previousRound); gap >= 0 && gap <= stalled {
 		return
 	}
@@ -202,7 +202,7 @@ func (e *Engine) keepUpWith(h *projections.Host, c *contact, arrived bool) {
 			}
 		}
 	}
-	if e.reached(h.FullUntil) {
+	if h.RefusalEnded(e.now) {
 		e.offerRoom(h)
 	}
 	if all := arrived || c.resentAt.IsZero(); all || e.now.Sub(c.resentAt).Abs() >= resendEvery {
@@ -233,8 +233,8 @@ func (e *Engine) markUnknown(h *projections.Host) {
 		case step.Run().Stopping != nil && step.Run().Stopping.Reason == events.Cancelled:
 			e.endStep(step, &events.StepFinished{OfDispatch: step.Of(), Ending: overtaken(step.Run())})
 		default:
-			patience := e.state.Projects[d.Project].Settings.Autonomy.NoHostTTL()
-			e.emit(&events.StepUnknown{OfDispatch: step.OfDispatch(), LostAt: e.now.Add(patience)})
+			longest := e.state.Projects[d.Project].Settings.Autonomy.NoHostTTL()
+			e.emit(&events.StepUnknown{OfDispatch: step.OfDispatch(), LostAt: e.now.Add(longest)})
 		}
 	}
 }

@@ -1,8 +1,12 @@
 package decide
 
 import (
+	"cmp"
+	"time"
+
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/hostproto"
+	"github.com/belfry/belfry/events/trigger"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -53,7 +57,7 @@ func (e *Engine) sendDispatch(h *projections.Host, step *projections.Step) {
 		Kind: kind, Name: name, Source: step.Source(), Repo: step.Repo, TimeoutSecs: step.TimeoutSecs,
 		Work: hostproto.Work{
 			Run: run.ID, Request: run.Request, Project: run.Project, Schedule: run.Schedule, Step: step.ID,
-			DueAt: run.DueAt, Attempt: run.Attempt + step.Attempt - 1, Inputs: run.Inputs, Steps: earlierOutputs(step),
+			DueAt: run.DueAt, DueLocal: e.dueLocal(run), Attempt: run.Attempt + step.Attempt - 1, Inputs: run.Inputs, Steps: earlierOutputs(step),
 		},
 	}
 	if box := e.launchedBy(run); box != nil {
@@ -61,6 +65,15 @@ func (e *Engine) sendDispatch(h *projections.Host, step *projections.Step) {
 	}
 	order := e.orderTo(h, dispatchBytes+min(escapedBytes*len(d.Source), events.MaxScriptBytes)+len(d.Work.Inputs)+len(d.Work.Steps))
 	order.Dispatches = append(order.Dispatches, d)
+}
+
+// dueLocal uses the zone of the run's cron, or else the default zone.
+func (e *Engine) dueLocal(run *projections.Run) string {
+	zone, err := trigger.Zone(cmp.Or(run.Timezone, e.config.DefaultZone))
+	if err != nil {
+		return ""
+	}
+	return run.DueAt.In(zone).Format(time.RFC3339Nano)
 }
 
 func (e *Engine) sendStop(h *projections.Host, id events.DispatchID) {

@@ -2,19 +2,26 @@ package decide
 
 import (
 	"fmt"
-	"time"
+	"slices"
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/internal/words"
 	"github.com/belfry/belfry/projections"
 )
 
+// backfillSteps is how many steps the runs of a parallel schedule may have between them before a backfill's next run queues.
+const backfillSteps = 5000
+
 // blocker returns the run that a run with this cause must not overlap, and what it is doing.
 func blocker(s *projections.Schedule, cause events.Cause) (events.RunID, string) {
+	going := s.Active()
 	if s.Policy.OnOverlap == events.OverlapParallel {
+		if cause == events.CauseBackfill && going != nil && s.Going().Len()*going.StepCount() >= backfillSteps {
+			return going.ID, "is still going"
+		}
 		return "", ""
 	}
-	if going := s.Going().First(); going != nil {
+	if going != nil {
 		return going.ID, "is still going"
 	}
 	retry, booked := s.NextRetry()
@@ -40,13 +47,13 @@ func overlapRefusal(s *projections.Schedule, cause events.Cause) *events.RunSkip
 // noticeBlocker tells people once that a run outlasts its schedule's period.
 func (e *Engine) noticeBlocker(s *projections.Schedule, id events.RunID) {
 	if run := e.state.Runs[id]; run != nil && run.Cause != events.CauseBackfill && !s.Alerted(events.AlertBlocked) {
-		e.raise(run.About(), events.AlertBlocked, "%s is held up by run %s, which has been going for %s", s.Name, id, e.now.Sub(run.CreatedAt).Round(time.Second))
+		e.raise(run.About(), events.AlertBlocked, "%s", projections.HeldUpBy(run))
 	}
 }
 
 // replaceRuns ends the queued runs first, so that none starts in place of the one going.
 func (e *Engine) replaceRuns(s *projections.Schedule, by events.RunID) {
-	for _, run := range append(s.Queued().Members(), s.Going().Members()...) {
+	for _, run := range slices.Concat(s.Queued().Members(), s.Going().Members(), s.Inherited().Members()) {
 		e.stopRun(run, failure(events.Replaced, "replaced by run %s", by))
 	}
 	e.clearRetries(s, events.Replaced, 0)

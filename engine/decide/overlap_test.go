@@ -1,6 +1,7 @@
 package decide_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -66,9 +67,6 @@ func TestDeleteDropsTheQueueAndLetsWorkFinish(t *testing.T) {
 	first, second := w.trigger("tick"), w.trigger("tick")
 	do(w, decide.DeleteSchedule{ScheduleRef: ref("tick")})
 	w.is(second, "failed done cancelled")
-	// A new schedule of the same name owes the old one nothing.
-	w.create("tick", "")
-	w.is(w.trigger("tick"), "running running")
 	ash.exits(0)
 	w.is(first, "succeeded done")
 }
@@ -268,4 +266,51 @@ func TestRestoreRepeatsNothingThatAHostStarted(t *testing.T) {
 	birch.reports(hostproto.Report{Reconciled: epoch})
 	do(w, decide.ReleaseFiring{})
 	w.saw("run.skipped reason=already_started due_at=12:01:00", "no step.dispatched")
+}
+
+func TestLiveRunOfADeletedScheduleCountsForItsNamesake(t *testing.T) {
+	w := newWorld(t)
+	ash := w.host("ash", "")
+	recreate := func(fields string) {
+		do(w, decide.DeleteSchedule{ScheduleRef: ref("tick")})
+		w.create("tick", fields)
+	}
+	w.create("tick", "")
+	first := w.trigger("tick")
+	recreate("")
+	w.restartAfter(time.Second)
+	refused(w, decide.TriggerSchedule{ScheduleRef: ref("tick")}, events.Conflict, string(first))
+	w.pass(time.Minute)
+	w.saw("run.skipped reason=overlap blocked_by=" + string(first))
+	w.needs(projections.NeedKind(events.AlertBlocked))
+
+	recreate(`"on_overlap":"queue"`)
+	second := w.trigger("tick")
+	w.is(second, "running queued overlap")
+	ash.exits(0)
+	w.is(second, "running running")
+
+	recreate(`"on_overlap":"replace"`)
+	third := w.trigger("tick")
+	ash.kills()
+	w.is(second, "failed done replaced")
+	w.is(third, "running running")
+}
+
+func TestBlockedNeedNamesTheRunThatIsGoingNow(t *testing.T) {
+	w := newWorld(t)
+	ash := w.host("ash", "")
+	w.create("tick", "")
+	w.pass(time.Minute)
+	for range 3 {
+		w.pass(time.Minute)
+		alerts := w.schedule("tick").Copy().CurrentAlerts()
+		if going := ash.working[0].Work.Run; len(alerts) != 1 || !strings.Contains(alerts[0].Message, string(going)) {
+			t.Fatalf("run %s is going, and the alerts are %v", going, alerts)
+		}
+		ash.exits(0)
+		w.needs()
+		w.pass(time.Minute)
+	}
+	equal(t, w.count("alert.raised kind=blocked"), 1)
 }

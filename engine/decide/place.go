@@ -15,7 +15,7 @@ import (
 // step that would only go on waiting for the same reason records nothing.
 func (e *Engine) place(step *projections.Step, recheck bool) {
 	run := step.Run()
-	if step.Phase != projections.Pending && step.Wait == nil || run.Stopping != nil {
+	if step.Phase != projections.Pending && step.Wait == nil || run.Stopping != nil || !hasTurn(step) {
 		return
 	}
 	p, line, waited := e.state.Projects[run.Project], e.state.WaitLine(step), step.WaitsFor()
@@ -30,6 +30,10 @@ func (e *Engine) seekHost(p *projections.Project, step *projections.Step, rechec
 	run := step.Run()
 	if host, started := e.state.Epoch.Recalled[run.ID][step.ID]; started {
 		e.giveUp(step, failure(events.SkipAlreadyStarted, "host %s had already started it before the journal was restored", host), events.PassedOver{})
+		return
+	}
+	if need := step.UnmetNeed(); need != nil {
+		e.giveUp(step, events.Ending{Status: events.Skipped, Reason: events.NeedsSkipped, Message: fmt.Sprintf("it needs step %s, which was skipped", need.ID)}, events.PassedOver{})
 		return
 	}
 	if !e.takeLocks(p, step) {
@@ -83,11 +87,11 @@ func (e *Engine) queue(step *projections.Step, reason events.Reason, message str
 // await does what the rule says for a step that no host takes now.
 func (e *Engine) await(p *projections.Project, step *projections.Step, survey *projections.Survey, rule *projections.Rule) {
 	run, limits, why := step.Run(), p.Settings.Autonomy, e.surveys.explain(survey, e.now)
-	patience := limits.NoHostTTL()
+	longest := limits.NoHostTTL()
 	if step.MaxWaitSecs > 0 {
-		patience = min(patience, events.Seconds(step.MaxWaitSecs))
+		longest = min(longest, events.Seconds(step.MaxWaitSecs))
 	}
-	failAt, skipAt := cmp.Or(step.WaitingSince, e.now).Add(patience), time.Time{}
+	failAt, skipAt := cmp.Or(step.WaitingSince, e.now).Add(longest), time.Time{}
 	if rule.SkipAfter > 0 {
 		if skipAt = e.now.Add(rule.SkipAfter); step.WaitsFor() == rule.Reason {
 			skipAt = step.ReasonSince.Add(rule.SkipAfter)
@@ -101,9 +105,9 @@ func (e *Engine) await(p *projections.Project, step *projections.Step, survey *p
 	case rule.Recheck == 0 || e.reached(skipAt):
 		ending = events.Ending{Status: events.Skipped, Reason: rule.Reason, Message: why.summary}
 	case e.reached(failAt) && forRoom:
-		ending = failure(events.CapacityTimeout, "no host had room within %s: %s", patience.Round(time.Second), why.summary)
+		ending = failure(events.CapacityTimeout, "no host had room within %s: %s", longest.Round(time.Second), why.summary)
 	case e.reached(failAt):
-		ending = failure(events.NoHostTimeout, "no host took it within %s (%s): %s", patience.Round(time.Second), rule.Reason, why.summary)
+		ending = failure(events.NoHostTimeout, "no host took it within %s (%s): %s", longest.Round(time.Second), rule.Reason, why.summary)
 	case !forRoom && wouldPark(step) && p.Parked >= limits.ParkedConcurrency:
 		ending = failure(events.NoHostTimeout, "parked_concurrency lets only %s wait for a machine (%s): %s", words.Count(limits.ParkedConcurrency, "run"), rule.Reason, why.summary)
 	default:
@@ -115,6 +119,9 @@ func (e *Engine) await(p *projections.Project, step *projections.Step, survey *p
 			e.relaunchOne(survey)
 		}
 		return
+	}
+	if rule.Recheck == 0 {
+		e.emit(&events.CrewWaiting{About: run.About(), Step: step.ID, Wait: events.Wait{Reason: rule.Reason, Message: why.summary, PassedOver: why.PassedOver, GiveUpAt: e.now}})
 	}
 	e.giveUp(step, ending, why.PassedOver)
 }
@@ -165,6 +172,15 @@ func (e *Engine) expand(step *projections.Step, survey *projections.Survey) bool
 	return true
 }
 
+// hasTurn is false for a child that max_parallel still holds back.
+func hasTurn(step *projections.Step) bool {
+	if step.Parent == "" {
+		return true
+	}
+	parent := step.Run().Step(step.Parent)
+	return step.Position() < atATime(parent)+len(parent.Children())-parent.OpenChildren()
+}
+
 func atATime(parent *projections.Step) int {
 	all := len(parent.Children())
 	return min(all, cmp.Or(parent.EachHost.MaxParallel, all))
@@ -172,15 +188,11 @@ func atATime(parent *projections.Step) int {
 
 // recheckWaits applies a changed limit or clock to the waits that it bounds.
 func (e *Engine) recheckWaits(p *projections.Project) {
-	var steps []*projections.Step
 	for run := range p.Runs(projections.RunCursor{}) {
 		for _, step := range run.Steps {
 			if step.Phase == projections.Waiting {
-				steps = append(steps, step)
+				e.agenda.add(task{projections.Claimant{Run: run, Step: step}, true})
 			}
 		}
-	}
-	for i := len(steps) - 1; i >= 0; i-- {
-		e.place(steps[i], true)
 	}
 }

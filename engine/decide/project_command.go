@@ -69,7 +69,7 @@ func (e *Engine) saveSettings(p *projections.Project, settings events.Settings) 
 	e.offerSlot(p)
 	e.offerLocks(p, p.LockNames())
 	if was.Autonomy.NoHostTTLHours != settings.Autonomy.NoHostTTLHours {
-		e.unbidden(func() { e.recheckWaits(p) })
+		e.recheckWaits(p)
 	}
 }
 

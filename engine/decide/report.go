@@ -46,7 +46,7 @@ func (e *Engine) takeReport(h *projections.Host, report *hostproto.Report, answe
 	case report.Ended != nil:
 		e.workEnded(h, d, *report.Ended)
 	case report.Refused != nil && !d.Started:
-		e.workRefused(h, d, *report.Refused)
+		e.workRefused(h, d, *report.Refused, report.Refused.Refusal == events.RefusedUnable)
 	case !report.Started.IsZero():
 		e.workStarted(d, report.Started)
 	}
@@ -85,7 +85,7 @@ func (e *Engine) workStarted(d *projections.Dispatch, at time.Time) {
 	}
 }
 
-func (e *Engine) workRefused(h *projections.Host, d *projections.Dispatch, refused hostproto.Refused) {
+func (e *Engine) workRefused(h *projections.Host, d *projections.Dispatch, refused hostproto.Refused, workOnly bool) {
 	step := e.state.StepOf(d.ID)
 	switch {
 	case step == nil:
@@ -94,16 +94,15 @@ func (e *Engine) workRefused(h *projections.Host, d *projections.Dispatch, refus
 		e.offerRoom(h)
 		e.endStep(step, &events.StepFinished{OfDispatch: step.OfDispatch(), Ending: overtaken(step.Run())})
 	default:
-		event := &events.StepRefused{OfDispatch: step.OfDispatch(), Refusal: events.Refusal(events.Clip(string(refused.Refusal))), Message: events.Clip(refused.Message)}
+		event := &events.StepRefused{OfDispatch: step.OfDispatch(), Refusal: events.Refusal(events.Clip(string(refused.Refusal))), Message: events.Clip(refused.Message), WorkOnly: workOnly}
 		switch {
 		case refused.Refusal == events.RefusedCap:
 			event.AskAgainAt = e.now.Add(projections.RuleFor(events.DeferredCapacity).Recheck)
 		case refused.Refusal != events.RefusedLate || !e.reached(d.PlacedAt.Add(hostproto.DispatchDeadline)):
 			event.AskAgainAt = e.now.Add(refusalPause)
-		default:
-			e.offerRoom(h)
 		}
 		e.emit(event)
+		e.offerRoom(h)
 		e.placeAgain(step)
 	}
 }
@@ -140,7 +139,10 @@ func (e *Engine) workEnded(h *projections.Host, d *projections.Dispatch, ended h
 	case stopping && (board || ended.Reason == events.Cancelled):
 		ended.Ending = overtaken(step.Run())
 	case board && ended.ExitCode != nil && *ended.ExitCode == hostproto.NoRoomExitCode:
-		e.workRefused(h, d, hostproto.Refused{Refusal: events.RefusedCap, Message: "its worker left the card for lack of room"})
+		e.workRefused(h, d, hostproto.Refused{Refusal: events.RefusedCap, Message: "its worker left the card for lack of room"}, true)
+		return
+	case board && ended.Status == events.Succeeded && !d.Claimed && (d.TookLastSlot || h.Used >= h.Offer.MaxWorkers):
+		e.workRefused(h, d, hostproto.Refused{Refusal: events.RefusedCap, Message: "its worker found the host full, and left the card"}, true)
 		return
 	case board && ended.Status == events.Succeeded:
 		// The card is still open, and the claim's deadline decides the attempt.

@@ -10,8 +10,8 @@ import (
 	"github.com/belfry/belfry/projections"
 )
 
-// crewPatience is how long a crew lets younger steps take the workers that are too few for it.
-const crewPatience = time.Minute
+// reserveAfter is how long a crew lets younger steps take the workers that are too few for it.
+const reserveAfter = time.Minute
 
 // reservations are the hosts that save up room for a waiting crew, which smaller steps would otherwise starve.
 // They are not events: a crew is looked at before younger steps whenever room frees, so any leader makes them again.
@@ -36,7 +36,7 @@ func waitsForRoom(step *projections.Step) bool {
 // work may never end, another joins it at each re-check.
 func (e *Engine) reserve(crew *projections.Step, survey *projections.Survey) {
 	waited := e.now.Sub(crew.ReasonSince)
-	if kind, _ := crew.Work(); kind != events.WorkCrew || !waitsForRoom(crew) || waited < crewPatience || e.state.WaitLine(crew).First() != crew {
+	if kind, _ := crew.Work(); kind != events.WorkCrew || !waitsForRoom(crew) || waited < reserveAfter || e.state.WaitLine(crew).First() != crew {
 		return
 	}
 	wanted := 1 + int(waited/projections.RuleFor(events.DeferredCapacity).Recheck)

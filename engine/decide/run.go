@@ -37,7 +37,7 @@ func (e *Engine) createLooseRun(about events.About, cause events.Cause, target e
 
 func (e *Engine) launchRun(created *events.RunCreated, how *events.Execution) {
 	p := e.state.Projects[created.Project]
-	plan, missing := p.Resolve(created.Target)
+	plan, missing := p.Plan(created.Target)
 	if missing == nil {
 		created.Version = plan.Version
 		if locks := projections.RunLocks(plan, how); len(locks) > 0 && created.Queued == "" {
@@ -83,7 +83,7 @@ func (e *Engine) admit(run *projections.Run) {
 
 func (e *Engine) begin(run *projections.Run) {
 	for _, step := range run.Steps {
-		if step.Ready() {
+		if step.Phase == projections.Pending && step.Ready() {
 			e.consider(step)
 		}
 	}
@@ -126,10 +126,10 @@ func overtaken(run *projections.Run) events.Ending {
 func (e *Engine) concludeIfOver(run *projections.Run) {
 	switch {
 	case run.Status != events.Running:
-	case run.OpenSteps() == 0 && !slices.ContainsFunc(run.Steps, hasFailed):
+	case run.Queued == "" && run.OpenSteps() == 0 && !slices.ContainsFunc(run.Steps, hasFailed):
 		// A stop that came too late leaves the true result.
-		e.finishRun(run, sumUp(run.Steps, func(step *projections.Step) string { return "step " + string(step.ID) }))
-	case run.Stopping != nil && !slices.ContainsFunc(run.Steps, (*projections.Step).OnHost):
+		e.finishRun(run, sumUp(run.Steps, func(step *projections.Step) string { return "step " + string(step.ID) }, (*projections.Step).Excused))
+	case run.Stopping != nil && run.StepsOnHosts() == 0:
 		e.finishRun(run, *run.Stopping)
 	}
 }
@@ -137,13 +137,24 @@ func (e *Engine) concludeIfOver(run *projections.Run) {
 func hasFailed(step *projections.Step) bool { return step.Status == events.Failed }
 
 // sumUp gives one ending for steps that are all done, and names the first that did not succeed.
-func sumUp(steps []*projections.Step, name func(*projections.Step) string) events.Ending {
-	count := map[events.Status]int{}
+// They succeed together if one did, and all that were skipped are excused.
+func sumUp(steps []*projections.Step, name func(*projections.Step) string, excused func(*projections.Step) bool) events.Ending {
+	const fine, tolerable, skipped, failed = 0, 1, 2, 3
+	count, worstRank := map[events.Status]int{}, fine
 	var worst *projections.Step
 	for _, step := range steps {
 		count[step.Status]++
-		if step.Status != events.Succeeded && (worst == nil || hasFailed(step) && !hasFailed(worst)) {
-			worst = step
+		rank := failed
+		switch {
+		case step.Status == events.Succeeded:
+			rank = fine
+		case step.Status == events.Skipped && (excused(step) || step.Reason == events.NeedsSkipped):
+			rank = tolerable // The cause of a needs_skipped ranks higher.
+		case step.Status == events.Skipped:
+			rank = skipped
+		}
+		if rank > worstRank {
+			worst, worstRank = step, rank
 		}
 	}
 	if worst == nil {
@@ -153,7 +164,7 @@ func sumUp(steps []*projections.Step, name func(*projections.Step) string) event
 	if len(steps) > 1 {
 		ending.Message = fmt.Sprintf("%d of %d %s; %s: %s", count[worst.Status], len(steps), worst.Status, name(worst), worst.Message)
 	}
-	if !hasFailed(worst) && count[events.Succeeded] > 0 {
+	if worstRank == tolerable && count[events.Succeeded] > 0 {
 		ending.Status = events.Succeeded
 	}
 	return ending
@@ -176,6 +187,8 @@ func (e *Engine) finishRun(run *projections.Run, ending events.Ending) {
 			e.judgeHealth(s, run)
 		}
 		e.promote(s)
+	case p.Schedule(run.Schedule) != nil:
+		e.promote(p.Schedule(run.Schedule))
 	case run.Cause == events.CauseAlert:
 		e.noticeRan(p, run)
 	case run.Cause == events.CauseLaunch:

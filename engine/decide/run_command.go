@@ -23,16 +23,27 @@ type TriggerSchedule struct {
 	ScheduleRef
 	// Inputs, if given, replace the schedule's for this run.
 	Inputs events.JSON
-	// Rerun says that Inputs are those of an earlier run.
-	Rerun bool
+	// Of is set when Inputs are those of an earlier run.
+	Of *Original `json:",omitempty"`
+}
+
+// Original is the run that a rerun repeats.
+type Original struct {
+	Run   events.RunID
+	DueAt time.Time
+}
+
+// repeatIn makes a new run a rerun, if there is an original.
+func (o *Original) repeatIn(created *events.RunCreated) {
+	if o != nil {
+		created.Cause, created.RerunOf, created.DueAt = events.CauseRerun, o.Run, o.DueAt
+	}
 }
 
 func (c TriggerSchedule) decide(e *Engine) (events.RunID, error) {
 	return onSchedule(e, c.ScheduleRef, func(p *projections.Project, s *projections.Schedule) (events.RunID, error) {
 		created := &events.RunCreated{About: events.About{By: e.by}, Cause: events.CauseManual, Attempt: 1, DueAt: e.now}
-		if c.Rerun {
-			created.Cause = events.CauseRerun
-		}
+		c.Of.repeatIn(created)
 		var err error
 		if c.Inputs != "" {
 			created.Inputs, err = c.Inputs.AsInputs()
@@ -52,7 +63,7 @@ func (c TriggerSchedule) decide(e *Engine) (events.RunID, error) {
 }
 
 func checkRunnable(p *projections.Project, s *projections.Schedule) error {
-	_, missing := p.Resolve(s.Target)
+	_, missing := p.Plan(s.Target)
 	return cmp.Or(missing, schedulerRefusal(p, s.Target))
 }
 
@@ -132,7 +143,7 @@ type RunTarget struct {
 	Execution *events.Execution
 	// Caller is the role with which an endpoint is called.
 	Caller events.Role
-	Rerun  bool
+	Of     *Original `json:",omitempty"`
 }
 
 func (c RunTarget) decide(e *Engine) (events.RunID, error) {
@@ -143,7 +154,7 @@ func (c RunTarget) decide(e *Engine) (events.RunID, error) {
 		if err := cmp.Or(events.Within("target", badTarget), badInputs, badExecution); err != nil {
 			return "", err
 		}
-		if _, err := p.Resolve(target); err != nil {
+		if _, err := p.Plan(target); err != nil {
 			return "", events.Problemf(events.NotFound, "", "%s", err)
 		}
 		cause := events.CauseManual
@@ -152,10 +163,11 @@ func (c RunTarget) decide(e *Engine) (events.RunID, error) {
 				return "", events.Problemf(events.Forbidden, "", "%s does not admit the role %s", target, c.Caller).Try("add it to the endpoint's roles, or use another token")
 			}
 		}
-		if c.Rerun {
-			cause = events.CauseRerun
-		}
-		return e.createLooseRun(e.about(p), cause, target, inputs, how), nil
+		created := &events.RunCreated{About: e.about(p), Cause: cause, Target: target, Attempt: 1, Inputs: inputs, DueAt: e.now, Execution: how}
+		created.Run = freshID[events.RunID](e)
+		c.Of.repeatIn(created)
+		e.launchRun(created, cmp.Or(how, new(events.Execution)))
+		return created.Run, nil
 	})
 }
 

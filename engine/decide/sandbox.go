@@ -16,8 +16,8 @@ func init() {
 	register(StopSandbox{})
 }
 
-// launchPatience is how long a sandbox has to connect once its launch is asked for.
-const launchPatience = 15 * time.Minute
+// launchTimeout is how long a sandbox has to connect once its launch is asked for.
+const launchTimeout = 15 * time.Minute
 
 // SaveSandbox creates a sandbox and launches it, or with Replace, redefines one that exists.
 type SaveSandbox struct {
@@ -91,7 +91,7 @@ func (e *Engine) launch(h *projections.Host) {
 	e.cancelLaunch(h)
 	spec := h.Sandbox.Spec
 	launching := &events.SandboxLaunching{
-		About: e.aboutHost(h.ID), Launch: freshID[events.LaunchID](e), LauncherRun: freshID[events.RunID](e), Deadline: e.now.Add(launchPatience),
+		About: e.aboutHost(h.ID), Launch: freshID[events.LaunchID](e), LauncherRun: freshID[events.RunID](e), Deadline: e.now.Add(launchTimeout),
 	}
 	e.emit(launching)
 	inputs, _ := events.Marshal(events.LaunchInputs{Sandbox: h.ID, Launch: launching.Launch, Projects: spec.Projects, Repos: spec.Repos, Inputs: spec.Inputs}) // checked at save
@@ -157,7 +157,7 @@ func (e *Engine) mayRelaunch(box *projections.Sandbox) bool {
 
 func (e *Engine) wakeSandbox(h *projections.Host) {
 	if e.reached(h.Sandbox.Deadline) {
-		e.failSandbox(h, "it did not connect within "+launchPatience.String()+" of its launch")
+		e.failSandbox(h, "it did not connect within "+launchTimeout.String()+" of its launch")
 		e.cancelLaunch(h)
 		return
 	}

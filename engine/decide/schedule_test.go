@@ -22,7 +22,7 @@ func TestIntervalFiresOnItsGrid(t *testing.T) {
 	work := ash.started[0].Work
 	equal(t, work, hostproto.Work{
 		Run: work.Run, Request: work.Run, Project: home, Schedule: "tick", Step: "main",
-		DueAt: instant("2027-01-04T12:01:00Z"), Attempt: 1, Inputs: `{"a":12345678901234567890,"b":1}`,
+		DueLocal: "2027-01-04T12:01:00Z", DueAt: instant("2027-01-04T12:01:00Z"), Attempt: 1, Inputs: `{"a":12345678901234567890,"b":1}`,
 	})
 }
 

@@ -102,7 +102,12 @@ func (h *simHost) work() {
 			h.fleeting = append(h.fleeting, hostproto.Report{Dispatch: d.ID, Card: &hostproto.CardRequest{Action: action, Profile: d.Name}})
 		}
 		if h.IntN(8) == 0 {
-			h.end(d.ID, pick(h.simulation, exited(0), exited(0), gave(`{"n":1}`), exited(0), exited(1), exited(2)))
+			ended := pick(h.simulation, exited(0), exited(0), gave(`{"n":1}`), exited(0), exited(1), exited(2), exited(hostproto.NoRoomExitCode))
+			if leftCard := *ended.ExitCode == 0 || *ended.ExitCode == hostproto.NoRoomExitCode; d.Name == "agent" && leftCard {
+				// A board worker that leaves its card for lack of room has not begun the attempt.
+				delete(h.starts, attempt{d.Work.Run, d.Work.Step, d.Work.Attempt})
+			}
+			h.end(d.ID, ended)
 		}
 	}
 	if h.inFlight == nil && (h.batch == 0 || len(h.ledger.Outbox())+len(h.fleeting) > 0) {

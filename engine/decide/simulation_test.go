@@ -80,7 +80,7 @@ func (s *simulation) explainFailure(seed uint64) {
 	if !s.tb.Failed() {
 		return
 	}
-	s.tb.Logf("reproduce: go test ./engine -run TestSimulation -seed=%d", seed)
+	s.tb.Logf("reproduce: go test ./engine/decide -run TestSimulation -seed=%d", seed)
 	for i := 0; *onlySeed != 0 && i < len(s.journal); i++ {
 		for _, line := range s.journal[i].lines {
 			fmt.Fprintf(os.Stderr, "%d %s %s\n", i+1, s.journal[i].at.Format(time.TimeOnly), line)
@@ -187,12 +187,12 @@ func (s *simulation) checkLimits() {
 	}
 	for key, line := range s.state.WaitLines() {
 		// A host that refused is asked again at its next heartbeat, not at the instant.
-		if host, _ := s.state.Survey(key.Demand).ChooseExcept(s.now, 0, s.mayBeReserved(line.First())); host != nil && host.Host.FullUntil.IsZero() {
+		if host, _ := s.state.Survey(key.Demand).ChooseExcept(s.now, 0, s.mayBeReserved(line.First())); host != nil && host.Host.FullUntil.IsZero() && len(host.Host.FullFor) == 0 {
 			s.tb.Fatalf("run %s waits as %s though %s can take it", line.First().Run().ID, key.Reason, host.Host.ID)
 		}
 	}
 	for _, run := range s.state.Runs {
-		if phase, _, _ := run.Standing(); phase == projections.Pending {
+		if phase, reason, _ := run.Standing(); phase == projections.Queued && reason == "" {
 			s.tb.Fatalf("run %s is live and nothing is happening to it", run.ID)
 		}
 	}

@@ -24,7 +24,7 @@ func (s *simulation) furnish() {
 	for i, id := range []events.HostID{"ash", "birch", "cedar", simSandbox} {
 		h := &simHost{simulation: s, id: id, offer: events.Offer{
 			MaxWorkers: 2 + i, AllowScripts: i != 1, Labels: map[string]string{"zone": pick(s, "eu", "us")},
-			Profiles: []events.ProfileOffer{{Name: "job"}, {Name: "agent", Board: true}, {Name: "launch"}},
+			Profiles: []events.ProfileOffer{{Name: "job", Private: true}, {Name: "agent", Board: true}, {Name: "launch"}},
 			Crews:    []events.ProfileOffer{{Name: "pair", Workers: 2}},
 			Repos:    []events.RepoOffer{{Name: "acme/api", CheckedOut: i%2 == 0, OnDemand: i == 3}},
 		}}
@@ -126,7 +126,7 @@ func (s *simulation) someDraft(name string) events.ScheduleDraft {
 func (s *simulation) someWorkflow() decide.SaveWorkflow {
 	steps := make([]string, 1+s.IntN(4))
 	for i := range steps {
-		steps[i] = fmt.Sprintf(`{"id":"s%d",%s%s`, i, pick(s, `"profile":"job"`, `"profile":"agent"`, `"crew":"pair"`, `"script":"sim/script"`), s.someExecution())
+		steps[i] = fmt.Sprintf(`{"id":"s%d",%s%s`, i, pick(s, `"profile":"job"`, `"profile":"agent"`, `"crew":"pair"`, `"script":"sim/script"`), s.someExecution()+s.sometimes(`"optional":true`))
 		if i > 0 && !s.oneIn(3) {
 			steps[i] += fmt.Sprintf(`,"needs":["s%d"]`, s.IntN(i))
 		}

@@ -117,7 +117,7 @@ func runFailure(step *projections.Step) events.Ending {
 func (e *Engine) childEnded(parent *projections.Step) {
 	children := parent.Children()
 	if parent.OpenChildren() == 0 {
-		ending := sumUp(children, func(child *projections.Step) string { return string(child.RunOn) })
+		ending := sumUp(children, func(child *projections.Step) string { return string(child.RunOn) }, func(*projections.Step) bool { return false })
 		e.endStep(parent, &events.StepFinished{OfDispatch: parent.Of(), Ending: ending})
 	} else if next := atATime(parent) + len(children) - parent.OpenChildren() - 1; next < len(children) {
 		e.consider(children[next])
@@ -129,20 +129,20 @@ func earlierOutputs(step *projections.Step) events.JSON {
 	if step.Run().OutputBytes() == 0 {
 		return ""
 	}
-	givers := step.Givers()
-	slices.SortFunc(givers, func(a, b *projections.Step) int { return cmp.Compare(a.ID, b.ID) })
+	upstream := step.Upstream()
+	slices.SortFunc(upstream, func(a, b *projections.Step) int { return cmp.Compare(a.ID, b.ID) })
 	// Each output was checked when it came. An encoder would check them all again for every step.
 	size := len("{}")
-	for _, giver := range givers {
-		size += len(`"":,`) + len(giver.ID) + len(giver.Output)
+	for _, earlier := range upstream {
+		size += len(`"":,`) + len(earlier.ID) + len(earlier.Output)
 	}
 	object := append(make([]byte, 0, size), '{')
-	for i, giver := range givers {
+	for i, earlier := range upstream {
 		if i > 0 {
 			object = append(object, ',')
 		}
-		object, _ = jsontext.AppendQuote(object, giver.ID) // An id is valid text.
-		object = append(append(object, ':'), giver.Output...)
+		object, _ = jsontext.AppendQuote(object, earlier.ID) // An id is valid text.
+		object = append(append(object, ':'), earlier.Output...)
 	}
 	return events.JSON(append(object, '}'))
 }

@@ -46,6 +46,7 @@ func (e *Engine) Lead() {
 	if e.state.Projects[events.DefaultProject] == nil {
 		e.emit(&events.ProjectCreated{About: events.About{Project: events.DefaultProject}, ID: freshID[events.ProjectID](e)})
 	}
+	e.resumeAgenda()
 	outage := e.now.Sub(e.state.Leader.LastAlive)
 	for _, h := range e.state.Fleet {
 		if !h.Online {
