@@ -43,7 +43,6 @@ Keep the head that it prints somewhere else. With --head, a later check proves t
 				return err
 			}
 			defer export.Close()
-			tuneForReplay(q.ctx)
 			if auditor, err = audit.FromStream(export); err != nil {
 				return err
 			}

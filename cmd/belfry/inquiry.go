@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belfry/belfry/cmd/belfry/internal/display"
-	"github.com/belfry/belfry/cmd/belfry/internal/tuning"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/engine/audit"
 	"github.com/belfry/belfry/events"
@@ -92,7 +91,6 @@ func inquiryCommand(cmd *cobra.Command, run func(q *inquiry, args []string) erro
 		if err != nil {
 			return err
 		}
-		tuneForReplay(cmd.Context())
 		project := cmp.Or(cmd.Flag("project").Value.String(), os.Getenv("BELFRY_PROJECT"), string(events.DefaultProject))
 		err = ask(&session{Printer: printerOf(cmd), ctx: cmd.Context(), cmd: cmd, project: events.ProjectName(project)}, file)
 		if cmd.Context().Err() != nil {
@@ -102,9 +100,6 @@ func inquiryCommand(cmd *cobra.Command, run func(q *inquiry, args []string) erro
 	}
 	return cmd
 }
-
-// tuneForReplay is for a command that reads a whole journal. That allocates as fast as a server does, with as little live.
-func tuneForReplay(ctx context.Context) { go tuning.Keep(ctx, tuning.Server) }
 
 func openJournalFile(cmd *cobra.Command, path string) (*audit.Auditor, error) {
 	switch {

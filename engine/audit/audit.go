@@ -1,6 +1,5 @@
-// Package audit turns the journal into answers: why something did or did not
-// run, how things stood at any time, what will fire, and whether the record can
-// be trusted. It only reads, and works alike on a server and on a file.
+// Package audit reads the journal itself: it replays, verifies, searches and exports it.
+// It only reads, and works alike on a server and on a file.
 package audit
 
 import (
@@ -23,7 +22,7 @@ type Auditor struct {
 	// progress hears how far a read of the journal has come.
 	progress func(wire.Progress)
 	*server
-	*archive
+	*file
 }
 
 // server is what an Auditor has when the journal is live.
@@ -141,16 +140,4 @@ func (a *Auditor) Rebuild(ctx context.Context) (wire.Rebuilt, error) {
 			a.report(h.Head().Seq, total)
 		}
 	}
-}
-
-func noProject(name events.ProjectName) error {
-	return events.Problemf(events.NotFound, "", "there is no project %.100q", name).Try("check it against the list of projects")
-}
-
-// listLimit is how many items a list may have.
-func listLimit(asked int) int {
-	if asked <= 0 {
-		return wire.MaxPage
-	}
-	return asked
 }

@@ -34,8 +34,6 @@ func BenchmarkJournal(b *testing.B) {
 	try(fsutil.Replace(path, must(w.Export(w.ctx, everything, wire.ExportQuery{}))))
 	file := must(Open(path))
 	defer file.Close()
-	// Servers and commands leave the collector this much room.
-	defer runtime.KeepAlive(make([]byte, 128<<20))
 
 	reads := func(name string, a *Auditor, read func(*Auditor)) {
 		b.Run(name, func(b *testing.B) {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/engine/explain"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/projections"
 )
@@ -115,7 +116,7 @@ func (a *Auditor) Diff(ctx context.Context, project events.ProjectName, q wire.D
 		return diff, err
 	}
 	if !exists {
-		return diff, noProject(project)
+		return diff, explain.NoProject(project)
 	}
 	old, next := sides[0], sides[1]
 	changed := slices.DeleteFunc(slices.AppendSeq(slices.Collect(maps.Keys(old)), maps.Keys(next)), func(t thing) bool { return string(old[t]) == string(next[t]) })
@@ -124,7 +125,7 @@ func (a *Auditor) Diff(ctx context.Context, project events.ProjectName, q wire.D
 	})
 	changed = slices.Compact(changed)
 	diff = wire.Diff{From: moments[0], To: moments[1], Changes: []wire.Difference{}, Total: len(changed)}
-	for _, t := range changed[:min(len(changed), listLimit(q.Limit))] {
+	for _, t := range changed[:min(len(changed), explain.ListLimit(q.Limit))] {
 		difference := wire.Difference{Kind: t.kind, Name: t.name, Change: "changed"}
 		switch {
 		case old[t] == nil:

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"iter"
 	"math"
@@ -13,6 +12,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/engine/explain"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
 	"github.com/belfry/belfry/projections/history"
@@ -132,7 +132,7 @@ const (
 // Events returns a page of the events that the caller may see, newest first.
 func (a *Auditor) Events(ctx context.Context, access Access, q wire.EventQuery) (page wire.Page[events.Entry], err error) {
 	limit := min(cmp.Or(max(q.Limit, 0), wire.DefaultEventsPage), wire.MaxPage)
-	before, err := parsePlace(q.Cursor)
+	before, err := explain.ParseCursor(q.Cursor)
 	if err != nil {
 		return page, err
 	}
@@ -163,7 +163,7 @@ func (a *Auditor) Events(ctx context.Context, access Access, q wire.EventQuery) 
 			left.last, width = known[next-1], 1
 		}
 		if lines >= linesPerPage {
-			page.Next = formatPlace(events.Entry{Commit: left.last, Index: math.MaxInt32})
+			page.Next = explain.Cursor(events.Entry{Commit: left.last, Index: math.MaxInt32})
 			return page, nil
 		}
 		window := left
@@ -184,7 +184,7 @@ func (a *Auditor) Events(ctx context.Context, access Access, q wire.EventQuery) 
 		}
 	}
 	if len(page.Items) > limit {
-		page.Items, page.Next = page.Items[:limit], formatPlace(page.Items[limit-1])
+		page.Items, page.Next = page.Items[:limit], explain.Cursor(page.Items[limit-1])
 	}
 	return page, nil
 }
@@ -227,19 +227,6 @@ func (a *Auditor) newestIn(ctx context.Context, s stretch, f *filter, before eve
 	}
 	err = sift()
 	return newest, lines, err
-}
-
-func formatPlace(e events.Entry) string { return fmt.Sprintf("%d.%d", e.Commit, e.Index) }
-
-// parsePlace reads a cursor. With none, the place is past the journal's end.
-func parsePlace(cursor string) (place events.Entry, err error) {
-	if cursor == "" {
-		return events.Entry{Commit: math.MaxInt64}, nil
-	}
-	if _, err := fmt.Sscanf(cursor, "%d.%d", &place.Commit, &place.Index); err != nil || formatPlace(place) != cursor || place.Commit > math.MaxInt64 {
-		return place, events.Problemf(events.Invalid, "cursor", "%.60q is not a cursor of this list", cursor).Try("pass the one that came with the last page, or none")
-	}
-	return place, nil
 }
 
 // Follow checks the query, and returns what writes matching events as a server commits them, one a line.

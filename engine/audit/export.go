@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/engine/explain"
 	"github.com/belfry/belfry/events"
 )
 
@@ -78,7 +79,7 @@ func writeCSV(w io.Writer, entries iter.Seq2[events.Entry, error]) error {
 		about := entry.Event.Concerns()
 		failed = rows.Write([]string{
 			strconv.FormatUint(entry.Commit, 10), entry.At.UTC().Format(time.RFC3339Nano), string(events.TypeOf(entry.Event)),
-			cell(about.Project), cell(about.Schedule), cell(about.Run), cell(about.Host), cell(about.By), cell(Sentence(entry.Event)), cell(string(line)),
+			cell(about.Project), cell(about.Schedule), cell(about.Run), cell(about.Host), cell(about.By), cell(explain.Sentence(entry.Event)), cell(string(line)),
 		})
 	}
 	rows.Flush()

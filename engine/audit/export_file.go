@@ -223,5 +223,5 @@ func FromStream(r io.Reader) (*Auditor, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Auditor{journal: &forward{Source: source}, archive: &archive{end: source.Head, closer: source}}, nil
+	return &Auditor{journal: &forward{Source: source}, file: &file{end: source.Head, closer: source}}, nil
 }

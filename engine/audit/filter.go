@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/engine/explain"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
 	"github.com/belfry/belfry/internal/userfile"
@@ -32,7 +33,7 @@ func (a *Auditor) newFilter(ctx context.Context, access Access, wanted wire.Even
 		return nil, events.Problemf(events.Invalid, "until", "is before since").Try("swap them")
 	}
 	if !access.Everything && f.Project != "" && f.Project != access.Project {
-		return nil, noProject(f.Project)
+		return nil, explain.NoProject(f.Project)
 	}
 	for _, text := range []string{string(f.Run), string(f.Schedule), string(f.Actor), string(f.Host), string(f.Project)} {
 		if quoted, _ := events.Marshal(text); text != "" { // Text always encodes.
@@ -49,7 +50,7 @@ func (a *Auditor) newFilter(ctx context.Context, access Access, wanted wire.Even
 func (f *filter) readHosts(ctx context.Context, view history.View) error {
 	return view.Read(ctx, func(s *projections.State) error {
 		if f.Project != "" && s.Projects[f.Project] == nil {
-			return noProject(f.Project)
+			return explain.NoProject(f.Project)
 		}
 		for _, h := range s.Fleet {
 			f.hosts[h.ID] = h.Serves(f.access.Project)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/engine/explain"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
 	"github.com/belfry/belfry/internal/words"
@@ -167,17 +168,17 @@ func portray(s *projections.State, project events.ProjectName, q wire.ReplayQuer
 	if p == nil {
 		return then
 	}
-	limit, surveyed := listLimit(q.Limit), map[projections.Demand]bool{}
+	limit, surveyed := explain.ListLimit(q.Limit), map[projections.Demand]bool{}
 	survey := func(d projections.Demand) {
 		if !surveyed[d] && len(surveyed) < limit {
-			surveyed[d], then.Eligibility = true, append(then.Eligibility, placementOf(s.Survey(d), cmp.Or(q.At, s.Position.At)))
+			surveyed[d], then.Eligibility = true, append(then.Eligibility, explain.Placement(s.Survey(d), cmp.Or(q.At, s.Position.At)))
 		}
 	}
 	then.Paused = p.Paused
 	for schedule := range schedulesOf(p, q.Prefix) {
 		if then.SchedulesTotal++; then.SchedulesTotal <= limit {
 			then.Schedules = append(then.Schedules, wire.ScheduleOf(p.ID, schedule))
-			demands, _ := demandsOf(p, schedule.Target, &schedule.Policy.Execution) // A target that was gone asked nothing of hosts.
+			demands, _ := explain.Demands(p, schedule.Target, &schedule.Policy.Execution) // A target that was gone asked nothing of hosts.
 			for _, demand := range demands {
 				survey(demand)
 			}

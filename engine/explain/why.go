@@ -1,4 +1,4 @@
-package audit
+package explain
 
 import (
 	"context"
@@ -14,8 +14,8 @@ import (
 
 // Why explains a schedule's occurrence, a host schedule's tick or a run. It reads indexes
 // and the few commits that they point to, so its time does not grow with the journal.
-func (a *Auditor) Why(ctx context.Context, project events.ProjectName, q wire.WhyQuery) (wire.Story, error) {
-	t, err := a.newTeller(ctx, project)
+func (x Explainer) Why(ctx context.Context, project events.ProjectName, q wire.WhyQuery) (wire.Story, error) {
+	t, err := x.newTeller(ctx, project)
 	if err != nil {
 		return wire.Story{}, err
 	}
@@ -52,15 +52,11 @@ type teller struct {
 	err     error
 }
 
-func (a *Auditor) newTeller(ctx context.Context, project events.ProjectName) (*teller, error) {
-	view, err := a.views(ctx)
-	if err != nil {
-		return nil, err
-	}
-	t := &teller{ctx: ctx, view: view, project: project, story: wire.Story{Lines: []wire.StoryLine{}}}
+func (x Explainer) newTeller(ctx context.Context, project events.ProjectName) (*teller, error) {
+	t := &teller{ctx: ctx, view: x.view, project: project, story: wire.Story{Lines: []wire.StoryLine{}}}
 	t.look(func(s *projections.State, _ *projections.Project) {
 		// A commit's time can be ahead of this server's clock.
-		if t.now = a.now().UTC(); s.Position.At.After(t.now) {
+		if t.now = x.now().UTC(); s.Position.At.After(t.now) {
 			t.now = s.Position.At
 		}
 	})
@@ -81,7 +77,7 @@ func (t *teller) look(read func(*projections.State, *projections.Project)) {
 		if p := s.Projects[t.project]; p != nil {
 			read(s, p)
 		} else {
-			t.fail(noProject(t.project))
+			t.fail(NoProject(t.project))
 		}
 	}))
 }

@@ -1,4 +1,4 @@
-package audit
+package explain
 
 import (
 	"context"
@@ -11,19 +11,19 @@ import (
 
 // ScheduleHistory returns a page of a schedule's edits, newest first, with those of the target that
 // it had at the time. It covers every schedule that has had the name, deleted ones too.
-func (a *Auditor) ScheduleHistory(ctx context.Context, project events.ProjectName, name events.ScheduleName, paging wire.Paging) (page wire.Page[wire.Edit], err error) {
-	before, err := parsePlace(paging.Cursor)
+func (x Explainer) ScheduleHistory(ctx context.Context, project events.ProjectName, name events.ScheduleName, paging wire.Paging) (page wire.Page[wire.Edit], err error) {
+	before, err := ParseCursor(paging.Cursor)
 	if err != nil {
 		return page, err
 	}
-	t, err := a.newTeller(ctx, project)
+	t, err := x.newTeller(ctx, project)
 	if err != nil {
 		return page, err
 	}
 	if t.definitionAt(name, endOfJournal) == nil && t.err == nil {
 		return page, events.Problemf(events.NotFound, "", "project %s has never had a schedule %.100q", project, name).Try("check it against the list of schedules")
 	}
-	limit := min(listLimit(paging.Limit), wire.MaxPage)
+	limit := min(ListLimit(paging.Limit), wire.MaxPage)
 	// earlier returns a subject's newest entries before a place, after a commit.
 	earlier := func(subject history.Subject, types []events.Type, after uint64, before events.Entry, most int) []events.Entry {
 		entries := t.trail(history.TrailQuery{Subject: subject, Types: types, After: after, Before: before.Commit, Limit: most})
@@ -41,7 +41,7 @@ func (a *Auditor) ScheduleHistory(ctx context.Context, project events.ProjectNam
 		entries, before = append(entries, edit), edit
 	}
 	if len(entries) > limit {
-		entries, page.Next = entries[:limit], formatPlace(entries[limit-1])
+		entries, page.Next = entries[:limit], Cursor(entries[limit-1])
 	}
 	page.Items = make([]wire.Edit, len(entries))
 	for i, entry := range entries {

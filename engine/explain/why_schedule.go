@@ -1,4 +1,4 @@
-package audit
+package explain
 
 import (
 	"cmp"
@@ -284,7 +284,7 @@ func (t *teller) tellStanding(name events.ScheduleName) {
 		for _, alert := range s.CurrentAlerts() {
 			t.atPresent("An alert has stood since %s (%s): %s", words.Clock(alert.Since), alert.Kind, alert.Message)
 		}
-		demands, missing := demandsOf(p, s.Target, &s.Policy.Execution)
+		demands, missing := Demands(p, s.Target, &s.Policy.Execution)
 		if missing != nil {
 			t.atPresent("Its next run would fail: %v", missing)
 		}

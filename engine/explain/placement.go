@@ -1,4 +1,4 @@
-package audit
+package explain
 
 import (
 	"slices"
@@ -9,8 +9,8 @@ import (
 	"github.com/belfry/belfry/projections"
 )
 
-// demandsOf lists what a run of the target would ask of hosts, each kind of work once.
-func demandsOf(p *projections.Project, target events.Target, defaults *events.Execution) ([]projections.Demand, error) {
+// Demands lists what a run of the target would ask of hosts, each kind of work once.
+func Demands(p *projections.Project, target events.Target, defaults *events.Execution) ([]projections.Demand, error) {
 	plan, err := p.Resolve(target)
 	if err != nil {
 		return nil, err
@@ -41,6 +41,7 @@ func describeWork(d projections.Demand) string {
 	return work
 }
 
-func placementOf(survey *projections.Survey, now time.Time) wire.Placement {
+// Placement says which hosts could take the surveyed work.
+func Placement(survey *projections.Survey, now time.Time) wire.Placement {
 	return wire.Placement{Work: describeWork(survey.Demand), Able: survey.Able, PassedOver: survey.Explain(now, events.MaxListedHosts)}
 }

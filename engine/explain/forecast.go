@@ -1,4 +1,4 @@
-package audit
+package explain
 
 import (
 	"cmp"
@@ -66,11 +66,11 @@ type poolHost struct {
 
 // Forecast works through a project's coming fires. It takes each run to last as long as its
 // schedule's latest ones did, and to keep one slot of a host that suits its first step.
-func (a *Auditor) Forecast(ctx context.Context, project events.ProjectName, q wire.ForecastQuery) (wire.Forecast, error) {
+func (x Explainer) Forecast(ctx context.Context, project events.ProjectName, q wire.ForecastQuery) (wire.Forecast, error) {
 	if q.Secs < 0 || q.Secs > int(longestForecast.Seconds()) {
 		return wire.Forecast{}, events.Problemf(events.Invalid, "for_secs", "%d is outside 1 to %.0f", q.Secs, longestForecast.Seconds()).Try("look at most 366 days ahead")
 	}
-	t, err := a.newTeller(ctx, project)
+	t, err := x.newTeller(ctx, project)
 	if err != nil {
 		return wire.Forecast{}, err
 	}
@@ -101,7 +101,7 @@ func (a *Auditor) Forecast(ctx context.Context, project events.ProjectName, q wi
 			s.Skipped++
 		}
 		if s.Fires++; strings.HasPrefix(s.Name, q.Prefix) {
-			if f.Total++; f.Total <= listLimit(q.Limit) {
+			if f.Total++; f.Total <= ListLimit(q.Limit) {
 				f.Fires = append(f.Fires, fire)
 			}
 		}
@@ -115,7 +115,7 @@ func (a *Auditor) Forecast(ctx context.Context, project events.ProjectName, q wi
 		}
 	}
 	for _, s := range all {
-		if s.Fires > 0 && strings.HasPrefix(s.Name, q.Prefix) && len(f.Schedules) < listLimit(q.Limit) {
+		if s.Fires > 0 && strings.HasPrefix(s.Name, q.Prefix) && len(f.Schedules) < ListLimit(q.Limit) {
 			s.Placements = []wire.Placement{}
 			for _, p := range s.pools {
 				s.Placements = append(s.Placements, p.Placement)
@@ -236,7 +236,7 @@ func (f *forecaster) poolFor(state *projections.State, demand projections.Demand
 		return p
 	}
 	survey := state.Survey(demand)
-	p := &pool{Placement: placementOf(survey, f.From)}
+	p := &pool{Placement: Placement(survey, f.From)}
 	for _, st := range survey.Standings[:survey.Able] {
 		p.hosts = append(p.hosts, poolHost{f.capacity(limit{"max_workers", string(st.Host.ID)}, st.Host.Offer.MaxWorkers), st.Workers()})
 	}

@@ -9,13 +9,14 @@ import (
 	"os"
 	"time"
 
+	"github.com/belfry/belfry/engine/explain"
 	"github.com/belfry/belfry/events/journal"
 	"github.com/belfry/belfry/projections"
 	"github.com/belfry/belfry/projections/history"
 )
 
-// archive is what an Auditor has when the journal is a file.
-type archive struct {
+// file is what an Auditor has when the journal is a file.
+type file struct {
 	end    journal.Head
 	closer io.Closer
 	// scratch holds the views that are made from the file when a question first needs them.
@@ -30,9 +31,9 @@ func Open(path string) (*Auditor, error) {
 		return nil, fmt.Errorf("%s is not a file; give one that `belfry audit export` or `belfry backup` wrote", path)
 	}
 	var source journal.Source
-	file := new(archive)
+	f := new(file)
 	if backup, err := journal.OpenBackup(path); err == nil {
-		source, file.end, file.closer = backup, backup.Head, backup
+		source, f.end, f.closer = backup, backup.Head, backup
 	} else if !errors.Is(err, journal.ErrNotBackup) {
 		return nil, err
 	} else {
@@ -40,14 +41,14 @@ func Open(path string) (*Auditor, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", path, err)
 		}
-		source, file.end, file.closer = export, export.Head, export
+		source, f.end, f.closer = export, export.Head, export
 	}
-	return &Auditor{journal: &forward{Source: source}, now: func() time.Time { return file.endsAt }, archive: file}, nil
+	return &Auditor{journal: &forward{Source: source}, now: func() time.Time { return f.endsAt }, file: f}, nil
 }
 
 // Close releases a file, and the views made from it.
 func (a *Auditor) Close() (err error) {
-	if a.archive == nil {
+	if a.file == nil {
 		return nil
 	}
 	if a.made.History != nil {
@@ -55,6 +56,12 @@ func (a *Auditor) Close() (err error) {
 	}
 	a.journal.(*forward).rewind()
 	return errors.Join(err, a.closer.Close(), os.RemoveAll(a.scratch))
+}
+
+// Explainer explains the journal as it ends. A file is indexed for that, once.
+func (a *Auditor) Explainer(ctx context.Context) (explain.Explainer, error) {
+	view, err := a.views(ctx)
+	return explain.New(view, a.now), err
 }
 
 // views returns the state and the history at the journal's end.
