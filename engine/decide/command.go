@@ -1,9 +1,6 @@
 package decide
 
 import (
-	"fmt"
-	"reflect"
-
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/projections"
 )
@@ -28,44 +25,8 @@ func Do[R any](e *Engine, by events.Actor, command Command[R]) (R, error) {
 	return answer, err
 }
 
-// Forwarded is a command on its way to the leader.
-type Forwarded struct {
-	Name string `json:"name"`
-	Body []byte `json:"body"`
-}
-
-// Forward encodes a command, which must be a struct and not a pointer to one.
-func Forward[R any](command Command[R]) (Forwarded, error) {
-	body, err := events.Marshal(command)
-	return Forwarded{reflect.TypeOf(command).Name(), body}, err
-}
-
-// DoForwarded is Do for a forwarded command. The answer is its R, encoded.
-func (e *Engine) DoForwarded(by events.Actor, command Forwarded) ([]byte, error) {
-	do := forwardable[command.Name]
-	if do == nil {
-		return nil, events.Problemf(events.Conflict, "", "the leader runs an older release, which has no %s", command.Name).
-			Try("finish upgrading the servers")
-	}
-	return do(e, by, command.Body)
-}
-
-var forwardable = map[string]func(*Engine, events.Actor, []byte) ([]byte, error){}
-
-// register lets followers forward commands of this type. Each file of commands calls it from init.
-func register[R any, C Command[R]](C) {
-	forwardable[reflect.TypeFor[C]().Name()] = func(e *Engine, by events.Actor, body []byte) ([]byte, error) {
-		var command C
-		if err := events.Unmarshal(body, &command); err != nil {
-			return nil, fmt.Errorf("forwarded %T: %w", command, err)
-		}
-		answer, err := Do(e, by, command)
-		if err != nil {
-			return nil, err
-		}
-		return events.Marshal(answer)
-	}
-}
+// register does nothing; see forwardable.
+func register[R any, C Command[R]](C) {}
 
 // NotFound is the refusal for a name that names nothing.
 func NotFound[Name ~string](kind string, name Name) *events.Problem {

@@ -1,0 +1,116 @@
+package decide
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+
+	"github.com/go-json-experiment/json"
+	jsonv1 "github.com/go-json-experiment/json/v1"
+
+	"github.com/belfry/belfry/events"
+)
+
+// forwardable holds every command under the name that it has between servers. Releases
+// that run side by side depend on these names and on the commands' field names, so only add to them.
+var forwardable = map[string]commandType{
+	"AddCard":            typeOf(AddCard{}),
+	"AnswerNotice":       typeOf(AnswerNotice{}),
+	"Backfill":           typeOf(Backfill{}),
+	"CancelRun":          typeOf(CancelRun{}),
+	"ClaimCard":          typeOf(ClaimCard{}),
+	"CloseCard":          typeOf(CloseCard{}),
+	"ConfigureProject":   typeOf(ConfigureProject{}),
+	"CreateProject":      typeOf(CreateProject{}),
+	"CreateSchedule":     typeOf(CreateSchedule{}),
+	"CreateToken":        typeOf(CreateToken{}),
+	"DeleteDefinition":   typeOf(DeleteDefinition{}),
+	"DeleteHostSchedule": typeOf(DeleteHostSchedule{}),
+	"DeleteSchedule":     typeOf(DeleteSchedule{}),
+	"DrainHost":          typeOf(DrainHost{}),
+	"HoldFiring":         typeOf(HoldFiring{}),
+	"JoinHost":           typeOf(JoinHost{}),
+	"PauseProject":       typeOf(PauseProject{}),
+	"PauseSchedule":      typeOf(PauseSchedule{}),
+	"PublishEndpoint":    typeOf(PublishEndpoint{}),
+	"Push":               typeOf(Push{}),
+	"ReleaseFiring":      typeOf(ReleaseFiring{}),
+	"RemoveHost":         typeOf(RemoveHost{}),
+	"ReplaceSchedule":    typeOf(ReplaceSchedule{}),
+	"ResumeSchedule":     typeOf(ResumeSchedule{}),
+	"RevokeToken":        typeOf(RevokeToken{}),
+	"RunHostSchedule":    typeOf(RunHostSchedule{}),
+	"RunTarget":          typeOf(RunTarget{}),
+	"SaveEndpoint":       typeOf(SaveEndpoint{}),
+	"SaveHostSchedule":   typeOf(SaveHostSchedule{}),
+	"SaveSandbox":        typeOf(SaveSandbox{}),
+	"SaveScript":         typeOf(SaveScript{}),
+	"SaveWorkflow":       typeOf(SaveWorkflow{}),
+	"SignOut":            typeOf(SignOut{}),
+	"StartSandbox":       typeOf(StartSandbox{}),
+	"StopSandbox":        typeOf(StopSandbox{}),
+	"TriggerSchedule":    typeOf(TriggerSchedule{}),
+}
+
+type commandType struct {
+	reflect.Type
+	do func(e *Engine, by events.Actor, command Forwarded) ([]byte, error)
+}
+
+var commandNames = func() map[reflect.Type]string {
+	names := map[reflect.Type]string{}
+	for name, command := range forwardable {
+		names[command.Type] = name
+	}
+	return names
+}()
+
+// wireFormat refuses unknown fields and leaves out unset ones, so an older leader refuses just the commands that use a newer field.
+var wireFormat = json.JoinOptions(jsonv1.DefaultOptionsV1(), json.OmitZeroStructFields(true), json.RejectUnknownMembers(true))
+
+// Forwarded is a command on its way to the leader.
+type Forwarded struct {
+	Name string `json:"name"`
+	Body []byte `json:"body"`
+}
+
+// Forward encodes a command, which must be a struct and not a pointer to one.
+func Forward[R any](command Command[R]) (Forwarded, error) {
+	name := commandNames[reflect.TypeOf(command)]
+	if name == "" {
+		return Forwarded{}, fmt.Errorf("%T is not in the table of commands that can be forwarded", command)
+	}
+	body, err := json.Marshal(command, wireFormat)
+	return Forwarded{name, body}, err
+}
+
+// DoForwarded is Do for a forwarded command. The answer is its R, encoded.
+func (e *Engine) DoForwarded(by events.Actor, command Forwarded) ([]byte, error) {
+	known, found := forwardable[command.Name]
+	if !found {
+		return nil, leaderLacks(command.Name)
+	}
+	return known.do(e, by, command)
+}
+
+func leaderLacks(what string) error {
+	return events.Problemf(events.Conflict, "", "the leader runs an older release, which has no %s", what).Try("finish upgrading the servers")
+}
+
+func typeOf[R any, C Command[R]](C) commandType {
+	return commandType{reflect.TypeFor[C](), func(e *Engine, by events.Actor, forwarded Forwarded) ([]byte, error) {
+		var command C
+		err := json.Unmarshal(forwarded.Body, &command, wireFormat, jsonv1.ReportErrorsWithLegacySemantics(false))
+		if unknown, ok := errors.AsType[*json.SemanticError](err); ok && errors.Is(err, json.ErrUnknownName) {
+			return nil, leaderLacks(unknown.JSONPointer.LastToken() + " in " + forwarded.Name)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("forwarded %s: %w", forwarded.Name, err)
+		}
+		answer, err := Do(e, by, command)
+		if err != nil {
+			return nil, err
+		}
+		return events.Marshal(answer)
+	}}
+}
