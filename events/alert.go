@@ -19,7 +19,7 @@ const (
 	AlertPaused      AlertKind = "paused"
 )
 
-// AlertKinds lists every kind, in the order in which a notice gives them.
+// AlertKinds lists every kind.
 var AlertKinds = []AlertKind{AlertFailure, AlertPaused, AlertUnplaced, AlertOverdue, AlertBlocked, AlertHostOffline, AlertRecovery}
 
 // WebhookName stands for an address, which may hold a secret and so lives in the server's environment.
@@ -49,6 +49,11 @@ type AlertSink struct {
 // Wants reports whether alerts of this kind go to the sink.
 func (s AlertSink) Wants(kind AlertKind) bool { return len(s.On) == 0 || slices.Contains(s.On, kind) }
 
+// SameReceiver reports whether both sinks name one webhook or one profile, whatever kinds they want.
+func (s AlertSink) SameReceiver(other AlertSink) bool {
+	return s.Profile == other.Profile && s.Webhook == other.Webhook
+}
+
 func (s AlertSink) check() error {
 	if (s.Profile == "") == (s.Webhook == "") {
 		return Problemf(Invalid, "", "an alert goes to either a profile or a webhook").Try("give one of them")
@@ -66,7 +71,7 @@ type AlertRaised struct {
 	GroupAt time.Time `json:"group_at,omitzero"`
 }
 
-// AlertGroup counts the alerts of one kind and quotes the first few.
+// AlertGroup counts the alerts of one kind and quotes the latest few.
 type AlertGroup struct {
 	Kind     AlertKind `json:"kind"`
 	Count    int       `json:"count"`

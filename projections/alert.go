@@ -1,6 +1,7 @@
 package projections
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -16,15 +17,27 @@ const (
 
 // Alerts are a project's alerts on their way out.
 type Alerts struct {
-	Raised  []events.AlertGroup `json:"raised,omitempty"`
-	GroupAt time.Time           `json:"group_at,omitzero"`
+	// Raised counts what awaits the next notice, the kind that was raised last at the end.
+	// It has examples only if it was loaded from a snapshot that has no Quoted.
+	Raised []events.AlertGroup `json:"raised,omitempty"`
+	// Quoted has the latest few of each kind, in the order in which they were raised.
+	Quoted  []QuotedAlert `json:"quoted,omitempty"`
+	GroupAt time.Time     `json:"group_at,omitzero"`
 	// Streak counts the groupings that have followed each other closely, the last at GroupedAt.
 	Streak    int              `json:"streak,omitempty"`
 	GroupedAt time.Time        `json:"grouped_at,omitzero"`
 	Notices   []*PendingNotice `json:"notices,omitempty"`
-	// Trouble is why the latest delivery failed, until one succeeds.
+	// Trouble is why the latest delivery failed, until one succeeds and no other is failing.
 	Trouble   string    `json:"trouble,omitempty"`
 	TroubleAt time.Time `json:"trouble_at,omitzero"`
+}
+
+// QuotedAlert is one that the next notice spells out.
+type QuotedAlert struct {
+	Kind events.AlertKind `json:"kind"`
+	// Subject identifies the schedule or host that it is about.
+	Subject string `json:"subject"`
+	Message string `json:"message"`
 }
 
 // PendingNotice is one that has not been delivered.
@@ -34,15 +47,27 @@ type PendingNotice struct {
 	// NextAt is zero while Run delivers it.
 	NextAt time.Time    `json:"next_at,omitzero"`
 	Run    events.RunID `json:"run_id,omitempty"`
+	// Error is why the latest attempt failed. It is empty while that has no answer.
+	Error string `json:"error,omitempty"`
 }
 
 // WakeAt is when the project's alerts are next grouped or sent.
 func (p *Project) WakeAt() time.Time {
 	at := p.Alerts.GroupAt
-	for _, notice := range p.Alerts.Notices {
+	for _, notice := range p.Alerts.Heads() {
 		at = timing.Earliest(at, notice.NextAt)
 	}
 	return at
+}
+
+// Heads has the oldest pending notice of each receiver. The others wait behind it, so that they arrive in order.
+func (a *Alerts) Heads() (heads []*PendingNotice) {
+	for _, notice := range a.Notices {
+		if !slices.ContainsFunc(heads, func(head *PendingNotice) bool { return head.Sink.SameReceiver(notice.Sink) }) {
+			heads = append(heads, notice)
+		}
+	}
+	return heads
 }
 
 // Notice returns the pending notice with this id, or nil.
@@ -80,22 +105,39 @@ func (s *State) raise(p *Project, at time.Time, e *events.AlertRaised) {
 }
 
 func (a *Alerts) add(e *events.AlertRaised) {
-	i := slices.IndexFunc(a.Raised, func(g events.AlertGroup) bool { return g.Kind == e.Kind })
-	if i < 0 {
-		i, a.Raised = len(a.Raised), append(a.Raised, events.AlertGroup{Kind: e.Kind})
+	group := events.AlertGroup{Kind: e.Kind}
+	if i := slices.IndexFunc(a.Raised, func(g events.AlertGroup) bool { return g.Kind == e.Kind }); i >= 0 {
+		group = a.Raised[i]
+		a.Raised = slices.Delete(a.Raised, i, i+1)
 	}
-	group := &a.Raised[i]
-	if group.Count++; len(group.Examples) < examplesKept {
-		group.Examples = append(group.Examples, e.Message)
+	group.Count++
+	a.Raised, a.GroupAt = append(a.Raised, group), e.GroupAt
+	a.quote(QuotedAlert{e.Kind, cmp.Or(string(e.Schedule), "host "+string(e.Host)), e.Message})
+}
+
+// quote makes room by dropping the oldest quote of the kind, with all earlier ones about the same subject.
+// So the last quote about a subject is always the latest alert about it.
+func (a *Alerts) quote(alert QuotedAlert) {
+	var ofKind []int
+	for i, quoted := range a.Quoted {
+		if quoted.Kind == alert.Kind {
+			ofKind = append(ofKind, i)
+		}
 	}
-	a.GroupAt = e.GroupAt
+	if len(ofKind) == examplesKept {
+		oldest := ofKind[0]
+		subject := a.Quoted[oldest].Subject
+		earlier := slices.DeleteFunc(a.Quoted[:oldest], func(q QuotedAlert) bool { return q.Subject == subject })
+		a.Quoted = append(earlier, a.Quoted[oldest+1:]...)
+	}
+	a.Quoted = append(a.Quoted, alert)
 }
 
 func (a *Alerts) group(at time.Time, notices []events.Notice) {
 	if at.Sub(a.GroupedAt) > alertsQuiet {
 		a.Streak = 0
 	}
-	a.Raised, a.GroupAt, a.GroupedAt, a.Streak = nil, time.Time{}, at, a.Streak+1
+	a.Raised, a.Quoted, a.GroupAt, a.GroupedAt, a.Streak = nil, nil, time.Time{}, at, a.Streak+1
 	for _, notice := range notices {
 		a.Notices = append(a.Notices, &PendingNotice{Notice: notice, NextAt: at})
 	}
@@ -103,7 +145,7 @@ func (a *Alerts) group(at time.Time, notices []events.Notice) {
 
 func (a *Alerts) attempt(e *events.NoticeAttempted) {
 	if notice := a.Notice(e.Notice); notice != nil {
-		notice.Attempts, notice.NextAt, notice.Run = e.Attempt, e.RetryAt, e.Run
+		notice.Attempts, notice.NextAt, notice.Run, notice.Error = e.Attempt, e.RetryAt, e.Run, ""
 	}
 }
 
@@ -112,6 +154,9 @@ func (a *Alerts) answer(at time.Time, e *events.NoticeAnswered) {
 	if e.RetryAt.IsZero() {
 		a.Notices = slices.DeleteFunc(a.Notices, func(n *PendingNotice) bool { return n.ID == e.Notice })
 	} else if notice := a.Notice(e.Notice); notice != nil {
-		notice.NextAt, notice.Run = e.RetryAt, ""
+		notice.NextAt, notice.Run, notice.Error = e.RetryAt, "", e.Error
+	}
+	for _, notice := range a.Notices {
+		a.Trouble = cmp.Or(a.Trouble, notice.Error)
 	}
 }

@@ -15,16 +15,22 @@ import (
 func init() { register(AnswerNotice{}) }
 
 const (
-	// alertsGather lets a burst become one notice.
-	alertsGather = 2 * time.Second
+	// groupDelay lets a burst become one notice.
+	groupDelay = 2 * time.Second
 	// Both the gap between a project's notices and the wait before a delivery
 	// is retried double from shortestGap to longestGap.
 	shortestGap = 5 * time.Second
 	longestGap  = 10 * time.Minute
 	// noticeAttempts spreads a delivery over about an hour.
 	noticeAttempts = 12
-	// postPatience outlasts a post, so that it is repeated only when its sender died.
-	postPatience = time.Minute
+	// postTimeout outlasts a post, so that it is repeated only when its sender died.
+	postTimeout = time.Minute
+	// noticeRunTimeoutSecs keeps a profile that hangs from holding up later notices for ever.
+	noticeRunTimeoutSecs = 3600
+	// MaxRetryAfter bounds the wait that a receiver can ask for.
+	MaxRetryAfter = 24 * time.Hour
+	// maxQueuedNotices bounds what is kept for one receiver: eight hours of alerts that never let up.
+	maxQueuedNotices = 50
 	// exampleBytes keeps a full notice within the limit on inputs.
 	exampleBytes = 300
 )
@@ -39,30 +45,51 @@ func (e *Engine) raise(about events.About, kind events.AlertKind, format string,
 	}
 	raised := &events.AlertRaised{About: about, Kind: kind, Message: message}
 	if slices.ContainsFunc(p.Settings.Alerts, func(sink events.AlertSink) bool { return sink.Wants(kind) }) {
-		// GroupedAt is bounded by now, in case the clock has gone back.
-		rested := timing.Earliest(p.Alerts.GroupedAt, e.now).Add(gap(p.Alerts.Streak))
-		if raised.GroupAt = p.Alerts.GroupAt; raised.GroupAt.IsZero() {
-			if raised.GroupAt = e.now.Add(alertsGather); p.Alerts.Streak > 0 {
-				raised.GroupAt = timing.Later(raised.GroupAt, rested)
-			}
-		}
+		raised.GroupAt = e.groupAt(&p.Alerts)
 	}
 	e.emit(raised)
 }
 
+// groupAt is when an alert that is raised now goes into a notice.
+func (e *Engine) groupAt(alerts *projections.Alerts) time.Time {
+	switch {
+	case !alerts.GroupAt.IsZero():
+		return alerts.GroupAt
+	case alerts.Streak == 0:
+		return e.now.Add(groupDelay)
+	}
+	// GroupedAt is bounded by now, in case the clock has gone back.
+	return timing.Later(e.now.Add(groupDelay), timing.Earliest(alerts.GroupedAt, e.now).Add(gap(alerts.Streak)))
+}
+
 func (e *Engine) wakeAlerts(p *projections.Project) {
 	if e.reached(p.Alerts.GroupAt) {
-		grouped := &events.AlertsGrouped{About: events.About{Project: p.Name}}
-		for _, sink := range p.Settings.Alerts {
-			if body := compose(p, sink); len(body.Alerts) > 0 {
-				grouped.Notices = append(grouped.Notices, events.Notice{ID: freshID[events.NoticeID](e), Sink: sink, Body: body})
-			}
-		}
-		e.emit(grouped)
+		e.groupAlerts(p)
 	}
-	for _, notice := range slices.Clone(p.Alerts.Notices) {
+	for _, notice := range p.Alerts.Heads() {
 		if e.reached(notice.NextAt) {
 			e.deliver(p, notice)
+		}
+	}
+}
+
+// groupAlerts makes one notice for each receiver, however many sinks name it.
+func (e *Engine) groupAlerts(p *projections.Project) {
+	grouped := &events.AlertsGrouped{About: events.About{Project: p.Name}}
+	for i, sink := range p.Settings.Alerts {
+		if slices.ContainsFunc(p.Settings.Alerts[:i], sink.SameReceiver) {
+			continue
+		}
+		if body := compose(p, sink); len(body.Alerts) > 0 {
+			grouped.Notices = append(grouped.Notices, events.Notice{ID: freshID[events.NoticeID](e), Sink: sink, Body: body})
+		}
+	}
+	e.emit(grouped)
+	for _, added := range grouped.Notices {
+		queue := slices.DeleteFunc(slices.Clone(p.Alerts.Notices), func(n *projections.PendingNotice) bool { return !n.Sink.SameReceiver(added.Sink) })
+		if len(queue) > maxQueuedNotices {
+			// The first may be on its way.
+			e.answerNotice(p, queue[1], fmt.Sprintf("a notice was dropped, as %d were waiting for its sink", maxQueuedNotices), time.Time{})
 		}
 	}
 }
@@ -72,22 +99,38 @@ var slackText = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
 
 func compose(p *projections.Project, sink events.AlertSink) events.NoticeBody {
 	body := events.NoticeBody{Project: p.Name}
-	var lines []string
-	for _, kind := range events.AlertKinds {
-		at := slices.IndexFunc(p.Alerts.Raised, func(g events.AlertGroup) bool { return g.Kind == kind })
-		if at < 0 || !sink.Wants(kind) {
+	var text strings.Builder
+	line := func(kind events.AlertKind, message string) {
+		fmt.Fprintf(&text, "[%s] %s: %s\n", p.Name, kind, message)
+	}
+	wanted := func(kind events.AlertKind) bool {
+		return slices.ContainsFunc(p.Settings.Alerts, func(s events.AlertSink) bool { return s.SameReceiver(sink) && s.Wants(kind) })
+	}
+	for _, group := range p.Alerts.Raised {
+		if !wanted(group.Kind) {
 			continue
 		}
-		group := p.Alerts.Raised[at]
-		body.Alerts = append(body.Alerts, group)
 		for _, example := range group.Examples {
-			lines = append(lines, fmt.Sprintf("[%s] %s: %s", p.Name, kind, example))
+			line(group.Kind, example)
 		}
-		if more := group.Count - len(group.Examples); more > 0 {
-			lines = append(lines, fmt.Sprintf("[%s] %s: and %d more", p.Name, kind, more))
+		group.Examples = append([]string{}, group.Examples...)
+		for _, quoted := range p.Alerts.Quoted {
+			if quoted.Kind == group.Kind {
+				group.Examples = append(group.Examples, quoted.Message)
+			}
+		}
+		if earlier := group.Count - len(group.Examples); earlier > 0 {
+			line(group.Kind, fmt.Sprintf("%d earlier, not shown", earlier))
+		}
+		body.Alerts = append(body.Alerts, group)
+	}
+	for _, quoted := range p.Alerts.Quoted {
+		if wanted(quoted.Kind) {
+			line(quoted.Kind, quoted.Message)
 		}
 	}
-	if body.Text = strings.Join(lines, "\n"); sink.Webhook != "" {
+	body.Text = strings.TrimSuffix(text.String(), "\n")
+	if sink.Webhook != "" {
 		body.Text = slackText.Replace(body.Text)
 	}
 	return body
@@ -95,12 +138,16 @@ func compose(p *projections.Project, sink events.AlertSink) events.NoticeBody {
 
 func (e *Engine) deliver(p *projections.Project, notice *projections.PendingNotice) {
 	attempted := &events.NoticeAttempted{About: events.About{Project: p.Name}, Notice: notice.ID, Attempt: notice.Attempts + 1}
-	if notice.Attempts >= noticeAttempts {
-		e.answerNotice(p, notice, "the last attempt got no answer", true)
+	if !slices.ContainsFunc(p.Settings.Alerts, notice.Sink.SameReceiver) {
+		e.answerNotice(p, notice, "a notice was dropped, as its sink was removed", time.Time{})
+		return
+	}
+	if notice.Attempts >= noticeAttempts && notice.Error == "" {
+		e.answerNotice(p, notice, "the last attempt got no answer", time.Time{})
 		return
 	}
 	if notice.Sink.Webhook != "" {
-		attempted.RetryAt = e.now.Add(postPatience)
+		attempted.RetryAt = e.now.Add(postTimeout)
 		e.emit(attempted)
 		e.batch.Posts = append(e.batch.Posts, Post{p.Name, notice.Notice})
 		return
@@ -108,28 +155,36 @@ func (e *Engine) deliver(p *projections.Project, notice *projections.PendingNoti
 	attempted.Run = freshID[events.RunID](e)
 	e.emit(attempted)
 	inputs, _ := events.Marshal(notice.Body) // strings and numbers always encode
-	e.createLooseRun(attempted.About, events.CauseAlert, events.Target{Kind: events.TargetProfile, Name: string(notice.Sink.Profile)}, events.JSON(inputs), nil)
+	e.createLooseRun(attempted.About, events.CauseAlert, events.Target{Kind: events.TargetProfile, Name: string(notice.Sink.Profile)}, events.JSON(inputs),
+		&events.Execution{TimeoutSecs: noticeRunTimeoutSecs})
 }
 
 func (e *Engine) noticeRan(p *projections.Project, run *projections.Run) {
-	for _, notice := range p.Alerts.Notices {
-		if notice.Run == run.ID {
-			problem := ""
-			if run.Status != events.Succeeded {
-				problem = fmt.Sprintf("%s %s: %s", run.Target, run.Status, cmp.Or(run.Message, string(run.Reason)))
-			}
-			e.answerNotice(p, notice, problem, run.Reason == events.Cancelled)
-			return
+	i := slices.IndexFunc(p.Alerts.Notices, func(n *projections.PendingNotice) bool { return n.Run == run.ID })
+	if i < 0 {
+		return
+	}
+	notice, problem, retryAt := p.Alerts.Notices[i], "", time.Time{}
+	if run.Status != events.Succeeded {
+		problem = fmt.Sprintf("%s %s: %s", run.Target, run.Status, cmp.Or(run.Message, string(run.Reason)))
+		if run.Reason != events.Cancelled {
+			retryAt = e.noticeRetryAt(notice, 0)
 		}
 	}
+	e.answerNotice(p, notice, problem, retryAt)
 }
 
-func (e *Engine) answerNotice(p *projections.Project, notice *projections.PendingNotice, problem string, final bool) {
-	answered := &events.NoticeAnswered{About: events.About{Project: p.Name}, Notice: notice.ID, Error: events.Clip(problem)}
-	if problem != "" && !final && notice.Attempts < noticeAttempts {
-		answered.RetryAt = e.now.Add(gap(notice.Attempts))
+// noticeRetryAt is zero once the attempts are used up, unless the receiver has asked for another after a wait.
+func (e *Engine) noticeRetryAt(notice *projections.PendingNotice, retryAfter time.Duration) time.Time {
+	if notice.Attempts >= noticeAttempts && retryAfter <= 0 {
+		return time.Time{}
 	}
-	e.emit(answered)
+	return e.now.Add(max(gap(notice.Attempts), min(retryAfter, MaxRetryAfter)))
+}
+
+// answerNotice settles the notice if retryAt is zero.
+func (e *Engine) answerNotice(p *projections.Project, notice *projections.PendingNotice, problem string, retryAt time.Time) {
+	e.emit(&events.NoticeAnswered{About: events.About{Project: p.Name}, Notice: notice.ID, Error: events.Clip(problem), RetryAt: retryAt})
 }
 
 // AnswerNotice says how a Post went. Error is empty if it was delivered, and must not hold the address.
@@ -137,12 +192,18 @@ type AnswerNotice struct {
 	Project events.ProjectName
 	Notice  events.NoticeID
 	Error   string
+	// RetryAfter is the wait that a refusal asked for.
+	RetryAfter time.Duration `json:",omitzero"`
 }
 
 func (c AnswerNotice) decide(e *Engine) (Done, error) {
 	return inProject(e, c.Project, func(p *projections.Project) (Done, error) {
-		if notice := p.Alerts.Notice(c.Notice); notice != nil {
-			e.answerNotice(p, notice, c.Error, false)
+		switch notice := p.Alerts.Notice(c.Notice); {
+		case notice == nil:
+		case c.Error == "":
+			e.answerNotice(p, notice, "", time.Time{})
+		default:
+			e.answerNotice(p, notice, c.Error, e.noticeRetryAt(notice, c.RetryAfter))
 		}
 		return Done{}, nil
 	})

@@ -2,6 +2,7 @@ package decide_test
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"testing"
 	"time"
@@ -36,6 +37,114 @@ func TestFailureIsToldOnceAndThenRecovery(t *testing.T) {
 	equal(t, w.answerPosts(""), []string{"[default] recovery: tick has succeeded again"})
 }
 
+func TestRecoveryWaitsForTheFailureThatASinkRefused(t *testing.T) {
+	w := newWorld(t)
+	ash := w.quick(1)
+	w.configure(`{"alerts":[{"webhook":"ops","on":["failure"]},{"webhook":"ops","on":["recovery"]},{"webhook":"chat"}]}`)
+	w.create("tick", `"max_attempts":1`)
+	received := map[events.WebhookName][]events.AlertKind{}
+	var attempts []int
+	for second := range 900 {
+		w.pass(time.Second)
+		posts := w.posts
+		w.posts = nil
+		for _, post := range posts {
+			ash.result = exited(0)
+			answer := decide.AnswerNotice{Project: home, Notice: post.ID}
+			if post.Sink.Webhook == "ops" {
+				attempts = append(attempts, second)
+			}
+			if post.Sink.Webhook == "ops" && len(attempts) <= 2 {
+				answer.Error, answer.RetryAfter = "answered 429", 200*time.Second
+			} else {
+				received[post.Sink.Webhook] = append(received[post.Sink.Webhook], post.Body.Alerts[0].Kind)
+			}
+			do(w, answer)
+		}
+		switch second {
+		case 200:
+			// The other sink is not held up, and its success does not hide the trouble.
+			equal(t, len(received["chat"]), 2)
+			w.needs(projections.NeedAlertsFailing)
+		case 300:
+			w.restartAfter(0)
+		}
+	}
+	equal(t, received["ops"], []events.AlertKind{events.AlertFailure, events.AlertRecovery})
+	equal(t, []int{attempts[1] - attempts[0], attempts[2] - attempts[1]}, []int{200, 200})
+	w.needs()
+}
+
+func TestProfileGetsOneNoticeAtATimeInOrder(t *testing.T) {
+	w := newWorld(t)
+	ash := w.quick(1)
+	pager := w.host("pager", `"profiles":[{"name":"page"}]`)
+	w.configure(`{"alerts":[{"profile":"page"}]}`)
+	w.create("tick", `"max_attempts":1`)
+	w.pass(70 * time.Second)
+	ash.result = exited(0)
+	w.pass(2 * time.Minute)
+	equal(t, len(pager.started), 1)
+	equal(t, pager.started[0].TimeoutSecs, 3600)
+	for _, code := range []int{1, 0, 0} {
+		pager.exits(code)
+		w.pass(time.Minute)
+	}
+	var kinds []events.AlertKind
+	for _, started := range pager.started {
+		kinds = append(kinds, parse[events.NoticeBody](string(started.Work.Inputs)).Alerts[0].Kind)
+	}
+	equal(t, kinds, []events.AlertKind{events.AlertFailure, events.AlertFailure, events.AlertRecovery})
+}
+
+// Whatever is quoted, a notice's last line about a schedule is the latest alert about it.
+func TestNoticeEndsWithTheLatestAlertOfEachSchedule(t *testing.T) {
+	w, random := newWorld(t), rand.New(rand.NewPCG(1, 0))
+	ash := w.quick(0)
+	w.configure(toWebhook)
+	for i := range 12 {
+		w.create(fmt.Sprint("s", i), fmt.Sprintf(`"trigger":{"kind":"interval","every_secs":%d}`, 10+10*(i%4)))
+		w.pass(37 * time.Millisecond)
+	}
+	for notices := 0; notices < 7; {
+		ash.result = exited(random.IntN(2))
+		w.pass(min(w.engine.Wake().Sub(w.now), time.Second))
+		for _, text := range w.answerPosts("") {
+			notices++
+			lastSaid := map[string]string{}
+			for line := range strings.Lines(text) {
+				words := strings.Fields(line)
+				lastSaid[words[2]] = words[1]
+			}
+			for name, said := range lastSaid {
+				if s := w.schedule(name); s != nil && s.Alerted(events.AlertFailure) != (said == "failure:") {
+					t.Fatalf("the notice is wrong about %s:\n%s", name, text)
+				}
+			}
+		}
+	}
+}
+
+func TestNoticesForASinkAreBoundedAndGoWithIt(t *testing.T) {
+	w := newWorld(t)
+	ash := w.quick(0)
+	w.configure(toWebhook)
+	w.create("flaps", `"trigger":{"kind":"interval","every_secs":600}`)
+	w.pass(5 * time.Second)
+	for i := range 60 {
+		ash.result = exited(1 - i%2)
+		w.pass(10 * time.Minute)
+		if i == 0 {
+			do(w, decide.AnswerNotice{Project: home, Notice: w.posts[0].ID, Error: "answered 429", RetryAfter: 1000 * time.Hour})
+		}
+	}
+	equal(t, len(w.state.Projects[home].Alerts.Notices), 50)
+	w.configure(`{"alerts":[]}`)
+	w.pass(decide.MaxRetryAfter)
+	equal(t, len(w.state.Projects[home].Alerts.Notices), 0)
+	equal(t, len(w.posts), 1)
+}
+
 func TestBurstOfFailuresIsAHandfulOfNotices(t *testing.T) {
 	w := newWorld(t)
 	w.host("ash", `"max_workers":10000`).result = exited(1)
@@ -50,8 +159,9 @@ func TestBurstOfFailuresIsAHandfulOfNotices(t *testing.T) {
 	})
 	w.pass(time.Hour + 50*time.Second)
 	told := 0
-	for _, post := range w.posts {
-		told += post.Body.Alerts[0].Count
+	for i := 0; i < len(w.posts); i++ {
+		told += w.posts[i].Body.Alerts[0].Count
+		do(w, decide.AnswerNotice{Project: home, Notice: w.posts[i].ID})
 	}
 	if len(w.posts) > 5 || told != burst {
 		t.Fatalf("%d notices told of %d failures", len(w.posts), told)
