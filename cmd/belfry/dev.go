@@ -13,7 +13,6 @@ import (
 
 	"github.com/belfry/belfry/cmd/belfry/internal/display"
 	"github.com/belfry/belfry/cmd/belfry/internal/remote"
-	"github.com/belfry/belfry/cmd/belfry/internal/tuning"
 	"github.com/belfry/belfry/engine/server"
 	"github.com/belfry/belfry/hostd"
 	"github.com/belfry/belfry/hostd/config"
@@ -44,7 +43,7 @@ and it keeps its data between starts. Other belfry commands on this machine find
 	return cmd
 }
 
-// orAnyPort gives way to whatever has a default port already, such as another NATS.
+// orAnyPort picks a free port if the default one is taken, as by another NATS.
 func orAnyPort(address string) string {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
@@ -54,8 +53,8 @@ func orAnyPort(address string) string {
 	return address
 }
 
-// hostPatience lets the server be reached, and asked why, when it will not have its host.
-const hostPatience = 30 * time.Second
+// hostTimeout bounds the wait for the local host, so that a server which refuses it can still be asked why.
+const hostTimeout = 30 * time.Second
 
 func runDev(ctx context.Context, p *display.Printer, settings server.Config, hostFile string) (err error) {
 	s, err := server.Start(ctx, settings)
@@ -93,7 +92,7 @@ func runDev(ctx context.Context, p *display.Printer, settings server.Config, hos
 	if !s.Node.Status().Disk.Full() {
 		select {
 		case <-host.Ready():
-		case <-time.After(hostPatience):
+		case <-time.After(hostTimeout):
 			settings.Log.Warn("the local host is not online, so nothing runs on it yet")
 		case <-running.Done():
 			return s.Stop()
@@ -101,7 +100,6 @@ func runDev(ctx context.Context, p *display.Printer, settings server.Config, hos
 			return s.Stop()
 		}
 	}
-	go tuning.Keep(ctx, tuning.Server)
 	// Without a home directory, commands can still be given BELFRY_URL.
 	devFile, _ := remote.DevFile()
 	s.Announce(devFile)
@@ -109,7 +107,7 @@ func runDev(ctx context.Context, p *display.Printer, settings server.Config, hos
 	return s.Wait(running)
 }
 
-// untilDone keeps the host from complaining of a server that was stopped along with it.
+// untilDone drops the host's log once the server has stopped, as it would only report the lost connection.
 type untilDone struct {
 	slog.Handler
 	done <-chan struct{}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -64,7 +65,14 @@ func newRootCommand() *cobra.Command {
 
 func main() { os.Exit(run()) }
 
+// minThreads keeps a fire from queueing behind background work for Go's 10 ms time slices:
+// the kernel, unlike Go's scheduler, prefers a thread that has just woken.
+const minThreads = 4
+
 func run() int {
+	if os.Getenv("GOMAXPROCS") == "" && runtime.GOMAXPROCS(0) < minThreads {
+		runtime.GOMAXPROCS(minThreads)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	// A second signal ends a shutdown that is taking too long.
