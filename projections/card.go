@@ -8,16 +8,6 @@ import (
 	"github.com/belfry/belfry/events"
 )
 
-// Claim is who holds a card: a token's name, or a worker on a host.
-type Claim struct {
-	By     events.Actor  `json:"by"`
-	Host   events.HostID `json:"host,omitempty"`
-	Worker events.Worker `json:"worker,omitzero"`
-	At     time.Time     `json:"at"`
-	// LeaseUntil is zero for a worker whose host is online.
-	LeaseUntil time.Time `json:"lease_until,omitzero"`
-}
-
 // Card is a unit of work on the board.
 type Card struct {
 	ID      events.CardID      `json:"id"`

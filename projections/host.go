@@ -156,9 +156,6 @@ func (s *State) StepOf(id events.DispatchID) *Step {
 	return nil
 }
 
-// SandboxState is where a sandbox's launch stands.
-type SandboxState string
-
 const (
 	SandboxLaunching SandboxState = "launching"
 	SandboxRunning   SandboxState = "running"

@@ -11,10 +11,6 @@ import (
 	"github.com/belfry/belfry/internal/words"
 )
 
-// NeedKind sorts the things that a person must act on. A step that waits or
-// was not placed, and a standing alert, use their reason or kind as well.
-type NeedKind string
-
 const (
 	NeedFiringHeld    NeedKind = "firing_held"
 	NeedClockBehind   NeedKind = "clock_behind"
@@ -28,16 +24,6 @@ const (
 	NeedUnassigned    NeedKind = "profile_unassigned"
 	NeedMore          NeedKind = "more"
 )
-
-// Need is something that a person must act on.
-type Need struct {
-	Kind NeedKind `json:"kind"`
-	events.About
-	Reason  events.Reason `json:"reason,omitempty"`
-	Message string        `json:"message"`
-	Remedy  string        `json:"remedy"`
-	Since   time.Time     `json:"since,omitzero"`
-}
 
 // Unplaced is the latest run of a schedule, or of a target run by hand, with a step that no host took.
 type Unplaced struct {

@@ -10,14 +10,6 @@ import (
 	"github.com/belfry/belfry/events"
 )
 
-// Pause says who paused something, or else why the engine did.
-type Pause struct {
-	By      events.Actor  `json:"by,omitempty"`
-	At      time.Time     `json:"at"`
-	Reason  events.Reason `json:"reason,omitempty"`
-	Message string        `json:"message,omitempty"`
-}
-
 // Project is a namespace and all that is live in it.
 type Project struct {
 	ID        events.ProjectID                `json:"id"`

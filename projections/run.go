@@ -8,18 +8,14 @@ import (
 	"github.com/belfry/belfry/events"
 )
 
-// Phase says more than a status.
-type Phase string
-
 const (
-	// Pending is a step that has not been considered yet; no run has this phase.
-	Pending    Phase = "pending"
-	Queued     Phase = "queued"
-	Waiting    Phase = "waiting"
-	Dispatched Phase = "dispatched"
-	Running    Phase = "running"
-	Unknown    Phase = "unknown"
-	Done       Phase = "done"
+	Pending    = events.PhasePending
+	Queued     = events.PhaseQueued
+	Waiting    = events.PhaseWaiting
+	Dispatched = events.PhaseDispatched
+	Running    = events.PhaseRunning
+	Unknown    = events.PhaseUnknown
+	Done       = events.PhaseDone
 )
 
 // Run is one attempt at a target.

@@ -68,13 +68,6 @@ type Watch struct {
 	DayEnds       time.Time `json:"day_ends_at,omitzero"`
 }
 
-// StandingAlert is an alert that nothing has cleared yet.
-type StandingAlert struct {
-	Kind    events.AlertKind `json:"kind"`
-	Message string           `json:"message"`
-	Since   time.Time        `json:"since"`
-}
-
 // activity is a schedule's live runs, and is nil when it has none.
 type activity struct{ going, queued Line[*Run] }
 

@@ -11,31 +11,24 @@ import (
 	"github.com/belfry/belfry/events"
 )
 
-// Position is the last commit that a State holds.
-type Position struct {
-	Seq  uint64    `json:"seq"`
-	Hash string    `json:"hash"`
-	At   time.Time `json:"at"`
-}
+// The API answers with these too.
+type (
+	Phase         = events.Phase
+	Try           = events.Try
+	Pause         = events.Pause
+	StandingAlert = events.StandingAlert
+	Claim         = events.Claim
+	SandboxState  = events.SandboxState
+	NeedKind      = events.NeedKind
+	Need          = events.Need
+	Position      = events.Position
+	Leader        = events.Leader
+	Hold          = events.Hold
+	Token         = events.Token
+)
 
 // Order numbers everything in the order of its creation, so that all queues agree on what is oldest.
 type Order uint64
-
-// Leader is the node whose decisions the journal last took.
-type Leader struct {
-	Node  events.NodeName `json:"node"`
-	Since time.Time       `json:"since"`
-	// LastAlive is when the leader before it was last known to run.
-	LastAlive time.Time `json:"last_alive,omitzero"`
-	Resigned  bool      `json:"resigned,omitempty"`
-}
-
-// Hold is why nothing fires.
-type Hold struct {
-	Reason events.HoldReason `json:"reason"`
-	Detail string            `json:"detail,omitempty"`
-	Since  time.Time         `json:"since"`
-}
 
 // Epoch is the latest restore.
 type Epoch struct {
@@ -44,17 +37,6 @@ type Epoch struct {
 	OpenedAt time.Time      `json:"opened_at"`
 	// Recalled is the work that hosts started and the restored journal lacks.
 	Recalled map[events.RunID]map[events.StepID]events.HostID `json:"recalled,omitempty"`
-}
-
-// Token is a credential. With no project it is a server admin's, or a host's.
-type Token struct {
-	ID        events.TokenID     `json:"id"`
-	Name      events.Actor       `json:"name"`
-	Role      events.Role        `json:"role"`
-	Project   events.ProjectName `json:"project,omitempty"`
-	Host      events.HostID      `json:"host,omitempty"`
-	CreatedAt time.Time          `json:"created_at"`
-	CreatedBy events.Actor       `json:"created_by,omitempty"`
 }
 
 // Finished is what has left memory. Nothing changes it afterwards.

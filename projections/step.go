@@ -40,15 +40,6 @@ type Step struct {
 	links
 }
 
-// Try is one attempt of a step. Its status is empty until it has ended.
-type Try struct {
-	Host         events.HostID     `json:"host,omitempty"`
-	Dispatch     events.DispatchID `json:"dispatch_id,omitempty"`
-	DispatchedAt time.Time         `json:"dispatched_at,omitzero"`
-	events.Ending
-	events.Result
-}
-
 // links join the steps of a live run.
 type links struct {
 	run    *Run

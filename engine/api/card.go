@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"reflect"
 
+	"github.com/belfry/belfry/engine/api/view"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/events"
@@ -62,7 +63,7 @@ func (s *Session) Cards(ctx context.Context, project events.ProjectName, query w
 		selection.Statuses = []events.CardStatus{query.Status}
 	}
 	cards, next, err := s.node.View().Cards(ctx, selection)
-	return mapPage(wire.Page[*projections.Card]{Items: cards, Next: next}, wire.CardOf), err
+	return mapPage(wire.Page[*projections.Card]{Items: cards, Next: next}, view.Card), err
 }
 
 // Card reads one card.
@@ -70,12 +71,12 @@ func (s *Session) Card(ctx context.Context, project events.ProjectName, id event
 	if _, err := s.projectID(ctx, project); err != nil {
 		return wire.Card{}, err
 	}
-	return viewed(wire.CardOf)(s.node.View().Card(ctx, project, id))
+	return viewed(view.Card)(s.node.View().Card(ctx, project, id))
 }
 
 // AddCard puts a card on the board.
 func (s *Session) AddCard(ctx context.Context, project events.ProjectName, spec events.CardSpec) (wire.Card, error) {
-	return viewed(wire.CardOf)(submit(ctx, s, project, events.RoleMember, decide.AddCard{Project: project, Spec: spec}))
+	return viewed(view.Card)(submit(ctx, s, project, events.RoleMember, decide.AddCard{Project: project, Spec: spec}))
 }
 
 // ClaimCard returns nil when no open card fits.
@@ -86,12 +87,12 @@ func (s *Session) ClaimCard(ctx context.Context, project events.ProjectName, cla
 	if card == nil {
 		return nil, err
 	}
-	return new(wire.CardOf(card)), err
+	return new(view.Card(card)), err
 }
 
 // CloseCard marks a card done, failed or dropped.
 func (s *Session) CloseCard(ctx context.Context, project events.ProjectName, id events.CardID, status events.CardStatus, result wire.CardResult) (wire.Card, error) {
-	return viewed(wire.CardOf)(submit(ctx, s, project, events.RoleMember, decide.CloseCard{
+	return viewed(view.Card)(submit(ctx, s, project, events.RoleMember, decide.CloseCard{
 		Project: project, Card: id, Status: status, Message: result.Message, Output: result.Output,
 	}))
 }

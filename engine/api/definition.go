@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 
+	"github.com/belfry/belfry/engine/api/view"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/events"
@@ -60,15 +61,11 @@ func precondition(c wire.SavePrecondition) decide.Precondition {
 	return decide.Precondition{IfUpdatedAt: c.UpdatedAt, IfAbsent: c.Absent}
 }
 
-func scriptOf(s *projections.Script) wire.Script {
-	return wire.Script{Name: s.Name, Source: s.Source, Bytes: len(s.Source), Version: s.Version, UpdatedAt: s.UpdatedAt, UpdatedBy: s.UpdatedBy}
-}
-
 // Scripts lists a project's scripts by name, without their text.
 func (s *Session) Scripts(ctx context.Context, project events.ProjectName, paging wire.Paging) (wire.Page[wire.Script], error) {
 	page, err := lookInto(ctx, s, project, func(p *projections.Project) (wire.Page[wire.Script], error) {
 		name := func(s *projections.Script) events.SourceName { return s.Name }
-		return mapPage(pageInOrder(p.ScriptsAfter(events.SourceName(paging.Cursor)), paging, name), scriptOf), nil
+		return mapPage(pageInOrder(p.ScriptsAfter(events.SourceName(paging.Cursor)), paging, name), view.Script), nil
 	})
 	for i := range page.Items {
 		page.Items[i].Source = ""
@@ -79,13 +76,13 @@ func (s *Session) Scripts(ctx context.Context, project events.ProjectName, pagin
 // Script reads one script's draft.
 func (s *Session) Script(ctx context.Context, project events.ProjectName, name events.SourceName) (wire.Script, error) {
 	return lookInto(ctx, s, project, func(p *projections.Project) (wire.Script, error) {
-		return viewed(scriptOf)(existing(p.Scripts[name], "script", name))
+		return viewed(view.Script)(existing(p.Scripts[name], "script", name))
 	})
 }
 
 // SaveScript creates or replaces a script's draft.
 func (s *Session) SaveScript(ctx context.Context, project events.ProjectName, name events.SourceName, source string, condition wire.SavePrecondition) (wire.Script, error) {
-	return viewed(scriptOf)(submit(ctx, s, project, events.RoleEditor, decide.SaveScript{Project: project, Name: name, Source: source, Precondition: precondition(condition)}))
+	return viewed(view.Script)(submit(ctx, s, project, events.RoleEditor, decide.SaveScript{Project: project, Name: name, Source: source, Precondition: precondition(condition)}))
 }
 
 func workflowOf(w *projections.Workflow) wire.Workflow {

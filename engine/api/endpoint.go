@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"strings"
 
+	"github.com/belfry/belfry/engine/api/view"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/events"
@@ -101,11 +102,11 @@ func (c *call) callInputs() (inputs events.JSON, wait wire.RunWait, err error) {
 
 // endpointOf leaves the published plan out.
 func endpointOf(e *projections.Endpoint, draft events.Digest) wire.Endpoint {
-	view := wire.Endpoint{EndpointSpec: e.Spec, UpdatedAt: e.UpdatedAt, UpdatedBy: e.UpdatedBy, DraftVersion: draft}
+	shown := wire.Endpoint{EndpointSpec: e.Spec, UpdatedAt: e.UpdatedAt, UpdatedBy: e.UpdatedBy, DraftVersion: draft}
 	if published := e.Published; published != nil {
-		view.Published = &wire.Publication{Target: published.Target, Version: published.Plan.Version, At: published.At, By: published.By}
+		shown.Published = &wire.Publication{Target: published.Target, Version: published.Plan.Version, At: published.At, By: published.By}
 	}
-	return view
+	return shown
 }
 
 func draftVersion(p *projections.Project, e *projections.Endpoint) events.Digest {
@@ -141,11 +142,11 @@ func (s *Session) Endpoint(ctx context.Context, project events.ProjectName, rout
 			return wire.Endpoint{}, err
 		}
 		return viewed(func(e *projections.Endpoint) wire.Endpoint {
-			view := endpointOf(e, draftVersion(p, e))
+			shown := endpointOf(e, draftVersion(p, e))
 			if e.Published != nil {
-				view.Published.Plan = e.Published.Plan
+				shown.Published.Plan = view.Plan(e.Published.Plan)
 			}
-			return view
+			return shown
 		})(existing(p.Endpoint(route), "endpoint", route.String()))
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/belfry/belfry/engine/api/view"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/events"
@@ -85,7 +86,7 @@ func (s *Session) Runs(ctx context.Context, project events.ProjectName, query wi
 		return wire.Page[wire.Run]{}, err
 	}
 	runs, more, err := s.node.View().Runs(ctx, selection)
-	page := mapPage(wire.Page[*projections.Run]{Items: runs}, wire.RunRowOf)
+	page := mapPage(wire.Page[*projections.Run]{Items: runs}, view.RunRow)
 	if more {
 		page.Next = history.FormatCursor(runs[len(runs)-1].Cursor())
 	}
@@ -151,7 +152,7 @@ func (s *Session) findRun(ctx context.Context, project events.ProjectName, role 
 
 // Run reads one run, by its id or a start of it that no other has.
 func (s *Session) Run(ctx context.Context, project events.ProjectName, id events.RunID) (wire.Run, error) {
-	return viewed(wire.RunOf)(s.findRun(ctx, project, events.RoleViewer, id))
+	return viewed(view.Run)(s.findRun(ctx, project, events.RoleViewer, id))
 }
 
 // A waiting request pauses between looks, so as not to take the state's lock at every commit of a busy server.
@@ -219,7 +220,7 @@ func (s *Session) CancelRun(ctx context.Context, project events.ProjectName, id 
 	if wire.Is(err, events.NotFound) {
 		err = events.Problemf(events.Conflict, "", "run %s has already finished", run.ID).Try("read it to see how it ended")
 	}
-	return viewed(wire.RunOf)(cancelled, err)
+	return viewed(view.Run)(cancelled, err)
 }
 
 // Rerun starts a run with this one's inputs and the target as it is now.

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/belfry/belfry/engine/api/view"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/events"
@@ -77,7 +78,7 @@ func (s *Session) Schedules(ctx context.Context, project events.ProjectName, que
 				break
 			}
 			if (query.Enabled == nil || *query.Enabled == schedule.Enabled()) && mentions(schedule, search) {
-				page.Items = append(page.Items, wire.ScheduleOf(p.ID, schedule))
+				page.Items = append(page.Items, view.Schedule(p.ID, schedule))
 			}
 			after, searched = schedule.Name, searched+1
 		}
@@ -102,7 +103,7 @@ func mentions(s *projections.Schedule, lowercase string) bool {
 func (s *Session) Schedule(ctx context.Context, project events.ProjectName, name events.ScheduleName) (wire.Schedule, error) {
 	return lookInto(ctx, s, project, func(p *projections.Project) (wire.Schedule, error) {
 		if schedule := p.Schedule(name); schedule != nil {
-			return wire.ScheduleOf(p.ID, schedule), nil
+			return view.Schedule(p.ID, schedule), nil
 		}
 		return wire.Schedule{}, decide.NotFound("schedule", name)
 	})
@@ -117,7 +118,7 @@ func (s *Session) changeSchedule(ctx context.Context, project events.ProjectName
 	if err != nil {
 		return wire.Schedule{}, err
 	}
-	return wire.ScheduleOf(id, schedule), nil
+	return view.Schedule(id, schedule), nil
 }
 
 func scheduleRef(project events.ProjectName, name events.ScheduleName) decide.ScheduleRef {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/belfry/belfry/engine/api/view"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/engine/explain"
 	"github.com/belfry/belfry/events"
@@ -177,7 +178,7 @@ func portray(s *projections.State, project events.ProjectName, q wire.ReplayQuer
 	then.Paused = p.Paused
 	for schedule := range schedulesOf(p, q.Prefix) {
 		if then.SchedulesTotal++; then.SchedulesTotal <= limit {
-			then.Schedules = append(then.Schedules, wire.ScheduleOf(p.ID, schedule))
+			then.Schedules = append(then.Schedules, view.Schedule(p.ID, schedule))
 			demands, _ := explain.Demands(p, schedule.Target, &schedule.Policy.Execution) // A target that was gone asked nothing of hosts.
 			for _, demand := range demands {
 				survey(demand)
@@ -189,7 +190,7 @@ func portray(s *projections.State, project events.ProjectName, q wire.ReplayQuer
 			continue
 		}
 		if then.RunsTotal++; then.RunsTotal <= limit {
-			then.Runs = append(then.Runs, wire.RunRowOf(run))
+			then.Runs = append(then.Runs, view.RunRow(run))
 			for _, step := range run.Steps {
 				if step.Wait != nil {
 					survey(step.Demand())

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/belfry/belfry/engine/api/view"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/internal/userfile"
@@ -57,7 +58,7 @@ func (v *visit) unpublished(endpoint wire.Endpoint) (changes []change, err error
 	if failed := v.console.Node.Read(v.ctx, func(s *projections.State) { draft, err = s.Projects[v.project].Resolve(endpoint.Target) }); failed != nil || err != nil {
 		return nil, cmp.Or(failed, err)
 	}
-	old, next := textsOf(endpoint.Published.Plan), textsOf(draft)
+	old, next := textsOf(endpoint.Published.Plan), textsOf(view.Plan(draft))
 	all := maps.Clone(old)
 	maps.Copy(all, next)
 	for _, name := range slices.Sorted(maps.Keys(all)) {
@@ -68,7 +69,7 @@ func (v *visit) unpublished(endpoint wire.Endpoint) (changes []change, err error
 	return changes, nil
 }
 
-func textsOf(plan *projections.Plan) map[string]string {
+func textsOf(plan *wire.Plan) map[string]string {
 	steps, _ := userfile.Encode(events.WorkflowSpec{Steps: plan.Steps}) // Strings and numbers always encode.
 	texts := map[string]string{"Steps": string(steps)}
 	for name, script := range plan.Scripts {

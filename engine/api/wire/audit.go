@@ -3,10 +3,7 @@ package wire
 import (
 	"time"
 
-	"github.com/belfry/belfry/engine/audit/check"
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/journal"
-	"github.com/belfry/belfry/projections"
 )
 
 // WhyQuery names what to explain.
@@ -55,15 +52,15 @@ type ReplayQuery struct {
 // Replay is a project as it stood at one commit.
 type Replay struct {
 	Moment
-	Leader         projections.Leader `json:"leader"`
-	Hold           *projections.Hold  `json:"hold,omitempty"`
-	Paused         *projections.Pause `json:"paused,omitempty" doc:"Set if the whole project was paused"`
-	Schedules      []Schedule         `json:"schedules"`
-	SchedulesTotal int                `json:"schedules_total"`
-	Hosts          []PastHost         `json:"hosts"`
-	Runs           []Run              `json:"runs" doc:"Those that were active, newest first"`
-	RunsTotal      int                `json:"runs_total"`
-	Eligibility    []Placement        `json:"eligibility" doc:"For each kind of work that the listed schedules and runs have"`
+	Leader         events.Leader `json:"leader"`
+	Hold           *events.Hold  `json:"hold,omitempty"`
+	Paused         *events.Pause `json:"paused,omitempty" doc:"Set if the whole project was paused"`
+	Schedules      []Schedule    `json:"schedules"`
+	SchedulesTotal int           `json:"schedules_total"`
+	Hosts          []PastHost    `json:"hosts"`
+	Runs           []Run         `json:"runs" doc:"Those that were active, newest first"`
+	RunsTotal      int           `json:"runs_total"`
+	Eligibility    []Placement   `json:"eligibility" doc:"For each kind of work that the listed schedules and runs have"`
 }
 
 // PastHost is a host as it stood.
@@ -162,21 +159,6 @@ type ExportQuery struct {
 // Whole reports whether the export is the journal itself, which can be verified.
 func (q ExportQuery) Whole() bool { return q.EventFilter == EventFilter{} && q.Format != CSV }
 
-// VerifyQuery asks for a check of the whole journal.
-type VerifyQuery struct {
-	Head string `query:"head,omitempty" doc:"A head recorded earlier, as HASH or SEQ:HASH, which the journal must still hold"`
-}
-
-// Verification is what a check of the journal found.
-type Verification struct {
-	OK   bool         `json:"ok"`
-	Head journal.Head `json:"head" doc:"The last commit that could be trusted"`
-	At   time.Time    `json:"at,omitzero" doc:"The time of that commit"`
-	Base uint64       `json:"base,omitempty" doc:"For a trimmed journal, the commit of the snapshot whose word is taken for all before it"`
-	Held uint64       `json:"earlier_head,omitempty" doc:"The commit that has the head that was given"`
-	check.Findings
-}
-
 // ForecastQuery asks what will fire from now on.
 type ForecastQuery struct {
 	Secs   int    `query:"for_secs,omitempty" doc:"How far to look; default a day, at most 366"`
@@ -221,7 +203,7 @@ type ForecastWarning struct {
 
 // Rebuilt answers a rebuild of one server's views.
 type Rebuilt struct {
-	Head journal.Head `json:"head"`
+	Head events.Head `json:"head"`
 }
 
 // Progressing is a line of an answer that reports progress first. Exactly one field is set.

@@ -4,24 +4,23 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/projections"
 )
 
 // Need is something that a person must act on.
-type Need = projections.Need
+type Need = events.Need
 
 // Cluster is how the servers stand, as the one that answered sees it.
 type Cluster struct {
-	Node        events.NodeName      `json:"node" doc:"The server that answered"`
-	Version     string               `json:"version"`
-	Now         time.Time            `json:"now"`
-	Ready       bool                 `json:"ready" doc:"Whether a write would succeed"`
-	Trouble     string               `json:"trouble,omitempty" doc:"Why it is not ready"`
-	Leader      projections.Leader   `json:"leader"`
-	Journal     projections.Position `json:"journal" doc:"The last commit that it holds"`
-	Hold        *projections.Hold    `json:"hold,omitempty"`
-	DefaultZone string               `json:"default_timezone"`
-	Members     []Member             `json:"members,omitempty"`
+	Node        events.NodeName `json:"node" doc:"The server that answered"`
+	Version     string          `json:"version"`
+	Now         time.Time       `json:"now"`
+	Ready       bool            `json:"ready" doc:"Whether a write would succeed"`
+	Trouble     string          `json:"trouble,omitempty" doc:"Why it is not ready"`
+	Leader      events.Leader   `json:"leader"`
+	Journal     events.Position `json:"journal" doc:"The last commit that it holds"`
+	Hold        *events.Hold    `json:"hold,omitempty"`
+	DefaultZone string          `json:"default_timezone"`
+	Members     []Member        `json:"members,omitempty"`
 }
 
 // Member is one server of a cluster.
@@ -36,10 +35,10 @@ type Member struct {
 
 // Firing says whether firing is held, and what a release would set off.
 type Firing struct {
-	Held    bool              `json:"held"`
-	Hold    *projections.Hold `json:"hold,omitempty"`
-	Overdue int               `json:"overdue" doc:"How many schedules are past their time"`
-	CatchUp []CatchUp         `json:"catch_up" doc:"The first 1000 of them, longest overdue first"`
+	Held    bool         `json:"held"`
+	Hold    *events.Hold `json:"hold,omitempty"`
+	Overdue int          `json:"overdue" doc:"How many schedules are past their time"`
+	CatchUp []CatchUp    `json:"catch_up" doc:"The first 1000 of them, longest overdue first"`
 	// Unreconciled hosts may have started work that a restored journal lacks.
 	Unreconciled []events.HostID `json:"unreconciled_hosts,omitempty" doc:"Hosts that have not yet said what they did since the backup"`
 }

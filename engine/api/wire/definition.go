@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/projections"
 )
 
 // ScriptSource is the text of a script's draft.
@@ -59,7 +58,14 @@ type Publication struct {
 	At      time.Time     `json:"at"`
 	By      events.Actor  `json:"by,omitempty"`
 	// Plan is given only when one endpoint is asked for.
-	Plan *projections.Plan `json:"plan,omitempty" doc:"The frozen steps and scripts; left out of a list"`
+	Plan *Plan `json:"plan,omitempty" doc:"The frozen steps and scripts; left out of a list"`
+}
+
+// Plan is the steps and scripts that a target stands for at one moment.
+type Plan struct {
+	Version events.Digest                `json:"version" doc:"Empty for a profile, whose content only its host knows"`
+	Steps   []events.Step                `json:"steps"`
+	Scripts map[events.SourceName]Script `json:"scripts,omitempty"`
 }
 
 // RouteQuery names an endpoint in a query string.
@@ -78,25 +84,17 @@ type EndpointRemoval struct {
 type Card struct {
 	ID events.CardID `json:"id"`
 	events.CardSpec
-	Status    events.CardStatus  `json:"status" enum:"open,waiting,claimed,done,failed,dropped"`
-	CreatedAt time.Time          `json:"created_at"`
-	CreatedBy events.Actor       `json:"created_by,omitempty"`
-	Claim     *projections.Claim `json:"claim,omitempty"`
-	ClosedAt  time.Time          `json:"closed_at,omitzero"`
-	Reason    events.Reason      `json:"reason,omitempty" doc:"Why it waits"`
-	Message   string             `json:"message,omitempty"`
-	Output    events.JSON        `json:"output,omitempty"`
-	Run       events.RunID       `json:"run_id,omitempty" doc:"Set on a card that a step opened"`
-	Step      events.StepID      `json:"step,omitempty"`
-	Wait      *events.Wait       `json:"wait,omitempty"`
-}
-
-// CardOf copies a card.
-func CardOf(c *projections.Card) Card {
-	return Card{
-		ID: c.ID, CardSpec: c.CardSpec, Status: c.Status, CreatedAt: c.CreatedAt, CreatedBy: c.CreatedBy, Claim: c.Claim,
-		ClosedAt: c.ClosedAt, Reason: OrZero(c.Wait).Reason, Message: c.Message, Output: c.Output, Run: c.Run, Step: c.Step, Wait: c.Wait,
-	}
+	Status    events.CardStatus `json:"status" enum:"open,waiting,claimed,done,failed,dropped"`
+	CreatedAt time.Time         `json:"created_at"`
+	CreatedBy events.Actor      `json:"created_by,omitempty"`
+	Claim     *events.Claim     `json:"claim,omitempty"`
+	ClosedAt  time.Time         `json:"closed_at,omitzero"`
+	Reason    events.Reason     `json:"reason,omitempty" doc:"Why it waits"`
+	Message   string            `json:"message,omitempty"`
+	Output    events.JSON       `json:"output,omitempty"`
+	Run       events.RunID      `json:"run_id,omitempty" doc:"Set on a card that a step opened"`
+	Step      events.StepID     `json:"step,omitempty"`
+	Wait      *events.Wait      `json:"wait,omitempty"`
 }
 
 // CardQuery selects cards, which are listed newest first.

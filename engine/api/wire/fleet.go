@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/projections"
 )
 
 // NewHost asks for a host's join token.
@@ -45,26 +44,26 @@ type Host struct {
 	Projects []events.ProjectName `json:"projects"`
 	// Offer is the host's last word on what it can do. Its own Projects is always nil.
 	events.Offer
-	Used      int                `json:"workers" doc:"Busy workers, of max_workers"`
-	Drained   *projections.Pause `json:"drained,omitempty"`
-	Schedules int                `json:"schedules"`
-	Unheard   int                `json:"unheard_edits,omitempty" doc:"Edits of its schedules that it has not heard of"`
-	Sandbox   *Sandbox           `json:"sandbox,omitempty"`
-	Editable  bool               `json:"editable" doc:"Whether the caller may change its schedules, drain it and drive its sandbox"`
+	Used      int           `json:"workers" doc:"Busy workers, of max_workers"`
+	Drained   *events.Pause `json:"drained,omitempty"`
+	Schedules int           `json:"schedules"`
+	Unheard   int           `json:"unheard_edits,omitempty" doc:"Edits of its schedules that it has not heard of"`
+	Sandbox   *Sandbox      `json:"sandbox,omitempty"`
+	Editable  bool          `json:"editable" doc:"Whether the caller may change its schedules, drain it and drive its sandbox"`
 }
 
 // Sandbox is a host that the engine launches.
 type Sandbox struct {
 	events.SandboxSpec
-	Version          events.Digest            `json:"version,omitempty" doc:"Changes with the definition; left out for a token that does not see all of that"`
-	State            projections.SandboxState `json:"state" enum:"launching,running,failed,stopped"`
-	Online           bool                     `json:"online"`
-	Message          string                   `json:"message,omitempty" doc:"Why it failed"`
-	StoppedBy        events.Actor             `json:"stopped_by,omitempty"`
-	LauncherRun      events.RunID             `json:"launcher_run_id,omitempty"`
-	Relaunches       []time.Time              `json:"relaunches,omitempty" doc:"The latest launches that the engine asked for by itself"`
-	InMaintenance    bool                     `json:"in_maintenance,omitempty"`
-	MaintenanceUntil time.Time                `json:"maintenance_until,omitzero" doc:"When in_maintenance next changes"`
+	Version          events.Digest       `json:"version,omitempty" doc:"Changes with the definition; left out for a token that does not see all of that"`
+	State            events.SandboxState `json:"state" enum:"launching,running,failed,stopped"`
+	Online           bool                `json:"online"`
+	Message          string              `json:"message,omitempty" doc:"Why it failed"`
+	StoppedBy        events.Actor        `json:"stopped_by,omitempty"`
+	LauncherRun      events.RunID        `json:"launcher_run_id,omitempty"`
+	Relaunches       []time.Time         `json:"relaunches,omitempty" doc:"The latest launches that the engine asked for by itself"`
+	InMaintenance    bool                `json:"in_maintenance,omitempty"`
+	MaintenanceUntil time.Time           `json:"maintenance_until,omitzero" doc:"When in_maintenance next changes"`
 }
 
 // SandboxPrecondition keeps a replacement from overwriting an edit that its sender has not seen.

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/projections"
 )
 
 // NewProject asks for a project.
@@ -17,7 +16,7 @@ type Project struct {
 	ID        events.ProjectID   `json:"id"`
 	Name      events.ProjectName `json:"name"`
 	CreatedAt time.Time          `json:"created_at"`
-	Paused    *projections.Pause `json:"paused,omitempty"`
+	Paused    *events.Pause      `json:"paused,omitempty"`
 	Schedules int                `json:"schedules"`
 	LiveRuns  int                `json:"live_runs"`
 	Working   int                `json:"working" doc:"Runs that count against autonomy.concurrency"`
@@ -36,7 +35,7 @@ type NewToken struct {
 }
 
 // Token is a credential without its secret.
-type Token = projections.Token
+type Token = events.Token
 
 // IssuedToken is the only time that a token's secret is shown.
 type IssuedToken struct {

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/projections"
 )
 
 // Run is one attempt at a target.
@@ -20,7 +19,7 @@ type Run struct {
 	FinishedAt   *time.Time         `json:"finished_at"`
 	ErrorMessage *string            `json:"error_message" doc:"Why it failed or was skipped"`
 
-	Phase        projections.Phase     `json:"phase" enum:"queued,waiting,dispatched,running,unknown,done"`
+	Phase        events.Phase          `json:"phase" enum:"queued,waiting,dispatched,running,unknown,done"`
 	Reason       events.Reason         `json:"reason,omitempty"`
 	Message      string                `json:"message,omitempty" doc:"The reason as a sentence"`
 	Project      events.ProjectName    `json:"project"`
@@ -41,75 +40,18 @@ type Run struct {
 // Step is one step of a run.
 type Step struct {
 	events.Step
-	Phase   projections.Phase `json:"phase" enum:"pending,queued,waiting,dispatched,running,unknown,done"`
-	Attempt int               `json:"attempt"`
+	Phase   events.Phase `json:"phase" enum:"pending,queued,waiting,dispatched,running,unknown,done"`
+	Attempt int          `json:"attempt"`
 	// Try has the status running from the step's first wait or dispatch to its end, and while it waits, the wait's reason.
-	projections.Try
-	Earlier       []projections.Try `json:"earlier,omitempty" doc:"The attempts that failed before this one"`
-	ScriptVersion events.Digest     `json:"script_version,omitempty"`
-	Expanded      bool              `json:"expanded,omitempty" doc:"It only gathers the steps that name it as parent, one a host"`
-	Parent        events.StepID     `json:"parent,omitempty"`
-	WaitingSince  time.Time         `json:"waiting_since,omitzero"`
-	RetryAt       time.Time         `json:"retry_at,omitzero" doc:"The next check; it starts sooner if a host can take it"`
-	GiveUpAt      time.Time         `json:"give_up_at,omitzero"`
+	events.Try
+	Earlier       []events.Try  `json:"earlier,omitempty" doc:"The attempts that failed before this one"`
+	ScriptVersion events.Digest `json:"script_version,omitempty"`
+	Expanded      bool          `json:"expanded,omitempty" doc:"It only gathers the steps that name it as parent, one a host"`
+	Parent        events.StepID `json:"parent,omitempty"`
+	WaitingSince  time.Time     `json:"waiting_since,omitzero"`
+	RetryAt       time.Time     `json:"retry_at,omitzero" doc:"The next check; it starts sooner if a host can take it"`
+	GiveUpAt      time.Time     `json:"give_up_at,omitzero"`
 	events.PassedOver
-}
-
-// mostStepsListed keeps a page of long workflows small.
-const mostStepsListed = 20
-
-// RunOf copies a live or finished run, with all of its steps.
-func RunOf(r *projections.Run) Run { return runWithin(r, len(r.Steps)) }
-
-// RunRowOf is RunOf for a list.
-func RunRowOf(r *projections.Run) Run { return runWithin(r, mostStepsListed) }
-
-func runWithin(r *projections.Run, mostSteps int) Run {
-	view := Run{
-		ID: r.ID, ScheduleID: OrNull(r.ScheduleID), Request: r.Request, Target: r.Target, Inputs: r.Inputs, Status: r.Status,
-		Attempt: r.Attempt, StartedAt: r.CreatedAt, FinishedAt: TimeOrNull(r.FinishedAt),
-		Project: r.Project, Schedule: r.Schedule, Host: r.Host, HostSchedule: r.HostSchedule, Cause: r.Cause, By: r.By,
-		DueAt: r.DueAt, Version: r.Version, Locks: r.Locks, Blocker: r.Blocker, StepCount: len(r.Steps),
-	}
-	view.Phase, view.Reason, view.Message = r.Standing()
-	if r.Status == events.Failed || r.Status == events.Skipped {
-		view.ErrorMessage = new(r.Message)
-		if r.Message == "" {
-			*view.ErrorMessage = string(r.Reason)
-		}
-	}
-	spread := false
-	for _, step := range r.Steps {
-		if step.Host != "" {
-			spread = spread || view.Host != "" && view.Host != step.Host
-			view.Host = step.Host
-		}
-		if step.Unplaced() {
-			view.Unplaced++
-		}
-		if len(r.Steps) <= mostSteps {
-			view.Steps = append(view.Steps, stepOf(step))
-		}
-	}
-	if spread {
-		view.Host = ""
-	}
-	return view
-}
-
-func stepOf(s *projections.Step) Step {
-	view := Step{
-		Step: s.Step, Phase: s.Phase, Attempt: s.Attempt, Try: s.Try, Earlier: s.Earlier, ScriptVersion: s.ScriptVersion,
-		Expanded: s.Expanded, Parent: s.Parent, WaitingSince: s.WaitingSince, PassedOver: s.PassedOver,
-	}
-	view.Reason, view.Message = s.Why()
-	if s.Phase != projections.Done && s.Phase != projections.Pending {
-		view.Status = events.Running
-	}
-	if s.Wait != nil {
-		view.RetryAt, view.GiveUpAt, view.PassedOver = s.Wait.RetryAt, s.Wait.GiveUpAt, s.Wait.PassedOver
-	}
-	return view
 }
 
 // RunQuery selects runs, which are listed newest first.
@@ -117,7 +59,7 @@ type RunQuery struct {
 	Paging
 	Before       string                `query:"before,omitempty" doc:"Only runs that started before this RFC 3339 instant, or before the run with this id"`
 	Status       events.Status         `query:"status,omitempty" enum:"running,succeeded,failed,skipped"`
-	Phase        projections.Phase     `query:"phase,omitempty" enum:"queued,waiting,dispatched,running,unknown,done"`
+	Phase        events.Phase          `query:"phase,omitempty" enum:"queued,waiting,dispatched,running,unknown,done"`
 	Schedule     events.ScheduleName   `query:"schedule,omitempty"`
 	Host         events.HostID         `query:"host,omitempty" doc:"The host that keeps host_schedule_id"`
 	HostSchedule events.HostScheduleID `query:"host_schedule_id,omitempty"`

@@ -5,7 +5,6 @@ import (
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/trigger"
-	"github.com/belfry/belfry/projections"
 )
 
 // Schedule is a definition and where it stands.
@@ -30,33 +29,14 @@ type Schedule struct {
 	UpdatedAt        time.Time           `json:"updated_at"`
 	events.Options
 
-	UpdatedBy     events.Actor                `json:"updated_by,omitempty"`
-	Paused        *projections.Pause          `json:"paused,omitempty"`
-	NextFireAt    time.Time                   `json:"next_fire_at,omitzero" doc:"The next occurrence with its jitter, if the schedule has any"`
-	LastSuccessAt time.Time                   `json:"last_success_at,omitzero"`
-	Recent        []events.Status             `json:"recent,omitempty" doc:"The latest results, oldest first"`
-	Alerts        []projections.StandingAlert `json:"alerts,omitempty"`
-	ActiveRuns    int                         `json:"active_runs,omitempty" doc:"Left out of the answer to a change, as is queued_runs"`
-	QueuedRuns    int                         `json:"queued_runs,omitempty"`
-}
-
-// ScheduleOf copies a schedule out of the state.
-func ScheduleOf(project events.ProjectID, s *projections.Schedule) Schedule {
-	due, retryAttempt := s.Next()
-	view := Schedule{
-		ID: s.ID, ProjectID: project, Name: s.Name, Enabled: s.Enabled(), Trigger: s.Trigger, Target: s.Target, Inputs: s.Inputs,
-		NextDueAt: TimeOrNull(due), LastFiredAt: TimeOrNull(s.LastFiredAt), LastRun: OrNull(s.LastRun),
-		OnOverlap: s.Policy.OnOverlap, QueueCap: OrNull(s.Policy.QueueCap), MaxAttempts: s.Policy.MaxAttempts,
-		RetryBackoffSecs: s.Policy.RetryBackoffSecs, CatchUp: s.Policy.CatchUp, RetryAttempt: retryAttempt,
-		CreatedAt: s.CreatedAt, UpdatedAt: s.UpdatedAt, Options: s.Policy.Options,
-		UpdatedBy: s.UpdatedBy, Paused: s.Paused, LastSuccessAt: s.LastSuccessAt, Recent: s.RecentStatuses(),
-		ActiveRuns: s.Going().Len(), QueuedRuns: s.Queued().Len(),
-	}
-	view.Alerts = s.CurrentAlerts()
-	if s.Policy.JitterSecs > 0 {
-		view.NextFireAt = s.FireAt()
-	}
-	return view
+	UpdatedBy     events.Actor           `json:"updated_by,omitempty"`
+	Paused        *events.Pause          `json:"paused,omitempty"`
+	NextFireAt    time.Time              `json:"next_fire_at,omitzero" doc:"The next occurrence with its jitter, if the schedule has any"`
+	LastSuccessAt time.Time              `json:"last_success_at,omitzero"`
+	Recent        []events.Status        `json:"recent,omitempty" doc:"The latest results, oldest first"`
+	Alerts        []events.StandingAlert `json:"alerts,omitempty"`
+	ActiveRuns    int                    `json:"active_runs,omitempty" doc:"Left out of the answer to a change, as is queued_runs"`
+	QueuedRuns    int                    `json:"queued_runs,omitempty"`
 }
 
 // Draft is what to send to save the schedule unchanged. A once that has fired still says enabled.

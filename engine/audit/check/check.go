@@ -5,19 +5,16 @@
 package check
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/trigger"
 )
-
-// Rule is a promise that a journal can break.
-type Rule string
 
 const (
 	// Chain is that each commit is whole and follows from the one before. Whoever reads the commits checks it.
@@ -36,51 +33,13 @@ const (
 	Coherent Rule = "coherent"
 )
 
-// Violation is one broken promise.
-type Violation struct {
-	Commit uint64    `json:"commit"`
-	At     time.Time `json:"at,omitzero"`
-	Rule   Rule      `json:"rule" enum:"chain,never_twice,accounted_for,only_when_due,overlap,eligible_host,coherent"`
-	events.About
-	Message string `json:"message"`
-}
-
-func (v Violation) Error() string {
-	subject := ""
-	if v.Schedule != "" {
-		subject = fmt.Sprintf("%s/%s: ", v.Project, v.Schedule)
-	}
-	return fmt.Sprintf("commit %d breaks %s: %s%s", v.Commit, v.Rule, subject, v.Message)
-}
-
-// ZoneChange is recorded due times that today's zone data does not give, and other rules for the zone would.
-type ZoneChange struct {
-	Zone string `json:"zone"`
-	// Commit and Message are of the first.
-	Commit  uint64 `json:"commit"`
-	Message string `json:"message"`
-	Count   int    `json:"count"`
-}
-
-// Findings are all that a Checker has to say.
-type Findings struct {
-	// Violations are the first hundred, in the journal's order, and More counts the rest.
-	Violations  []Violation  `json:"violations"`
-	More        int          `json:"more_violations,omitempty"`
-	ZoneChanges []ZoneChange `json:"zone_changes,omitempty"`
-	// Occurrences and Dispatches count what was checked.
-	Occurrences int `json:"occurrences"`
-	Dispatches  int `json:"dispatches"`
-}
-
-// Err joins the violations, and is nil if there are none.
-func (f Findings) Err() error {
-	errs := make([]error, len(f.Violations))
-	for i, v := range f.Violations {
-		errs[i] = v
-	}
-	return errors.Join(errs...)
-}
+// The API answers with these.
+type (
+	Rule       = wire.Rule
+	Violation  = wire.Violation
+	ZoneChange = wire.ZoneChange
+	Findings   = wire.Findings
+)
 
 const mostViolations = 100
 
