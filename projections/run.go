@@ -67,12 +67,15 @@ type Run struct {
 	schedule *Schedule
 	plan     *Plan // until the run begins
 	byID     map[events.StepID]*Step
-	// open counts the steps that are not done; working and parked, those that hold a slot and wait for a machine.
-	open, working, parked int
-	onHosts               int
-	outputBytes           int
-	generation            uint32
-	touched               bool
+	counts
+	generation uint32
+	touched    bool
+}
+
+// counts sum up a live run's steps: those that are not done, are on a host, hold a slot and wait for a machine.
+type counts struct {
+	open, onHosts, working, parked int
+	outputBytes                    int
 }
 
 // RunCursor is a run's place in a list.

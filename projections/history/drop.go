@@ -25,7 +25,7 @@ func (h *History) DropBefore(ctx context.Context, cutoff time.Time) error {
 		if len(keys.owner) > 0 {
 			w.delete(keys.owner)
 		}
-		for _, prefix := range []key{runOutputKey(run.ID), in(tableTrail).text(string(ofRun(run.ID)))} {
+		for _, prefix := range []key{runOutputKey(run.ID), rerunsKey(run.ID), in(tableTrail).text(string(ofRun(run.ID)))} {
 			w.note(scan(w.db, prefix, func(k key, _ []byte) (bool, error) { w.delete(k); return true, nil }))
 		}
 	}

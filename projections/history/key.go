@@ -20,6 +20,7 @@ const (
 	tableRun       = 'r' // project, class, place → run
 	tableRunID     = 'i' // id → the rest of its tableRun key
 	tableOwner     = 's' // schedule or host schedule, class, place → project
+	tableRerun     = 'u' // original run, place → id of its rerun
 	tableCard      = 'c' // project, class, place → card
 	tableCardID    = 'k' // id → the rest of its tableCard key
 	tableTrail     = 't' // subject, event type, commit, line → time and event

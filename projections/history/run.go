@@ -68,6 +68,9 @@ func (w *writes) addRuns(runs []*projections.Run) {
 		keys.of(run)
 		setRecord(w, keys.record, run)
 		w.set(keys.id, keys.record[1:])
+		if run.RerunOf != "" {
+			w.set(rerunsKey(run.RerunOf).place(run.Cursor()), []byte(run.ID))
+		}
 		if len(keys.owner) > 0 {
 			w.set(keys.owner, keys.record[1:1+len(run.Project)])
 		}
@@ -125,7 +128,7 @@ func (h *History) finishedRuns(ctx context.Context, q RunQuery) (runs []*project
 			case q.Project == "" || string(value) == string(q.Project):
 				run, err = load[projections.Run](db, in(tableRun).text(string(value)).with(k[len(prefix):]...))
 			}
-			if run != nil {
+			if run != nil && q.isBefore(run) {
 				runs = append(runs, run)
 			}
 			return len(runs) <= q.Limit, err

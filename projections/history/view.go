@@ -110,7 +110,7 @@ type RunQuery struct {
 	HostSchedule events.HostScheduleID
 	Status       events.Status
 	Phase        projections.Phase
-	// Before is the cursor of the last run of the previous page. With no Order, it is a time.
+	// Before is the cursor of the last run of the previous page. With no Order, it is a time before which the runs started.
 	Before projections.RunCursor
 	Limit  int
 }
@@ -166,11 +166,15 @@ func (q RunQuery) matches(run *projections.Run) bool {
 	case q.Schedule != "" && run.ScheduleID != q.Schedule,
 		q.HostSchedule != "" && (run.HostSchedule != q.HostSchedule || run.Host != q.Host),
 		q.Project != "" && run.Project != q.Project,
-		!q.Before.CreatedAt.IsZero() && run.Cursor().Compare(q.Before) >= 0:
+		!q.isBefore(run):
 		return false
 	case q.Phase == "":
 		return true
 	}
 	phase, _, _ := run.Standing()
 	return phase == q.Phase
+}
+
+func (q RunQuery) isBefore(run *projections.Run) bool {
+	return q.Before.CreatedAt.IsZero() || run.Cursor().Compare(q.Before) < 0 && (q.Before.Order != 0 || run.StartedAt().Before(q.Before.CreatedAt))
 }

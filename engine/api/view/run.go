@@ -18,9 +18,9 @@ func RunRow(r *projections.Run) wire.Run { return runWithin(r, mostStepsListed) 
 func runWithin(r *projections.Run, mostSteps int) wire.Run {
 	shown := wire.Run{
 		ID: r.ID, ScheduleID: wire.OrNull(r.ScheduleID), Request: r.Request, Target: r.Target, Inputs: r.Inputs, Status: r.Status,
-		Attempt: r.Attempt, StartedAt: r.CreatedAt, FinishedAt: wire.TimeOrNull(r.FinishedAt),
+		Attempt: r.Attempt, CreatedAt: r.CreatedAt, StartedAt: r.StartedAt(), FinishedAt: wire.TimeOrNull(r.EndedAt()), RerunOf: r.RerunOf,
 		Project: r.Project, Schedule: r.Schedule, Host: r.Host, HostSchedule: r.HostSchedule, Cause: r.Cause, By: r.By,
-		DueAt: r.DueAt, Version: r.Version, Locks: r.Locks, Blocker: r.Blocker, StepCount: len(r.Steps),
+		DueAt: r.DueAt, Version: r.Version, Locks: r.Locks, Blocker: r.Blocker, StepCount: r.StepCount(),
 	}
 	shown.Phase, shown.Reason, shown.Message = r.Standing()
 	if r.Status == events.Failed || r.Status == events.Skipped {
@@ -28,6 +28,9 @@ func runWithin(r *projections.Run, mostSteps int) wire.Run {
 		if r.Message == "" {
 			*shown.ErrorMessage = string(r.Reason)
 		}
+	}
+	if late, known := r.Lateness(); known {
+		view.LateMs = new(late.Milliseconds())
 	}
 	spread := false
 	for _, step := range r.Steps {

@@ -15,7 +15,7 @@ type Run struct {
 	Inputs       events.JSON        `json:"inputs"`
 	Status       events.Status      `json:"status" enum:"running,succeeded,failed,skipped"`
 	Attempt      int                `json:"attempt"`
-	StartedAt    time.Time          `json:"started_at" doc:"When the run was created; each step says when its work began"`
+	StartedAt    time.Time          `json:"started_at" doc:"When its first process or call began. While none has, created_at"`
 	FinishedAt   *time.Time         `json:"finished_at"`
 	ErrorMessage *string            `json:"error_message" doc:"Why it failed or was skipped"`
 
@@ -28,6 +28,10 @@ type Run struct {
 	HostSchedule events.HostScheduleID `json:"host_schedule_id,omitempty"`
 	Cause        events.Cause          `json:"cause"`
 	By           events.Actor          `json:"by,omitempty"`
+	CreatedAt    time.Time             `json:"created_at" doc:"When the run was recorded; lists are in this order"`
+	LateMs       *int64                `json:"late_ms,omitempty" doc:"For an occurrence whose work began: how long after its due time and jitter"`
+	RerunOf      events.RunID          `json:"rerun_of,omitempty" doc:"The run that this one repeats"`
+	Reruns       []events.RunID        `json:"reruns,omitempty" doc:"The latest 100 runs that repeat this one; left out in a list"`
 	DueAt        time.Time             `json:"due_at"`
 	Version      events.Digest         `json:"version,omitempty" doc:"Of the scripts and steps that it runs"`
 	Locks        []events.LockName     `json:"locks,omitempty"`
