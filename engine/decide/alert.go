@@ -12,8 +12,6 @@ import (
 	"github.com/belfry/belfry/projections"
 )
 
-func init() { register(AnswerNotice{}) }
-
 const (
 	// groupDelay lets a burst become one notice.
 	groupDelay = 2 * time.Second

@@ -7,12 +7,6 @@ import (
 	"github.com/belfry/belfry/projections"
 )
 
-func init() {
-	register(AddCard{})
-	register(ClaimCard{})
-	register(CloseCard{})
-}
-
 // AddCard puts a card on a project's board.
 type AddCard struct {
 	Project events.ProjectName

@@ -25,9 +25,6 @@ func Do[R any](e *Engine, by events.Actor, command Command[R]) (R, error) {
 	return answer, err
 }
 
-// register does nothing; see forwardable.
-func register[R any, C Command[R]](C) {}
-
 // NotFound is the refusal for a name that names nothing.
 func NotFound[Name ~string](kind string, name Name) *events.Problem {
 	return events.Problemf(events.NotFound, "", "there is no %s %.100q", kind, name).Try("check it against the list of %ss", kind)

@@ -10,14 +10,6 @@ import (
 	"github.com/belfry/belfry/projections"
 )
 
-func init() {
-	register(SaveScript{})
-	register(SaveWorkflow{})
-	register(SaveEndpoint{})
-	register(PublishEndpoint{})
-	register(DeleteDefinition{})
-}
-
 // SaveScript creates or replaces a script's draft.
 type SaveScript struct {
 	Project events.ProjectName

@@ -10,11 +10,6 @@ import (
 	"github.com/belfry/belfry/projections"
 )
 
-func init() {
-	register(HoldFiring{})
-	register(ReleaseFiring{})
-}
-
 // HoldFiring is an admin's brake. A node that saw its clock leap uses it too, before anything else in the round.
 type HoldFiring struct {
 	Detail string

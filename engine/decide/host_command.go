@@ -10,12 +10,6 @@ import (
 	"github.com/belfry/belfry/projections"
 )
 
-func init() {
-	register(JoinHost{})
-	register(RemoveHost{})
-	register(DrainHost{})
-}
-
 func (e *Engine) aboutHost(id events.HostID) events.About { return events.About{Host: id, By: e.by} }
 
 func onHost[R any](e *Engine, id events.HostID, decide func(*projections.Host) (R, error)) (none R, err error) {

@@ -12,12 +12,6 @@ import (
 	"github.com/belfry/belfry/projections"
 )
 
-func init() {
-	register(SaveHostSchedule{})
-	register(DeleteHostSchedule{})
-	register(RunHostSchedule{})
-}
-
 // HostScheduleRef names a host schedule.
 type HostScheduleRef struct {
 	Host events.HostID

@@ -9,12 +9,6 @@ import (
 	"github.com/belfry/belfry/projections"
 )
 
-func init() {
-	register(CreateProject{})
-	register(ConfigureProject{})
-	register(PauseProject{})
-}
-
 // CreateProject refuses a name that is taken.
 type CreateProject struct{ Name events.ProjectName }
 

@@ -8,8 +8,6 @@ import (
 	"github.com/belfry/belfry/projections"
 )
 
-func init() { register(Push{}) }
-
 // Push makes all of its changes in one commit, or refuses with the first that cannot be made.
 type Push struct {
 	Project events.ProjectName

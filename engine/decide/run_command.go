@@ -11,13 +11,6 @@ import (
 	"github.com/belfry/belfry/projections"
 )
 
-func init() {
-	register(TriggerSchedule{})
-	register(Backfill{})
-	register(RunTarget{})
-	register(CancelRun{})
-}
-
 // TriggerSchedule runs a schedule now, paused or not, with no retries. The answer is the run's id, which is also its request id.
 type TriggerSchedule struct {
 	ScheduleRef

@@ -10,12 +10,6 @@ import (
 	"github.com/belfry/belfry/projections"
 )
 
-func init() {
-	register(SaveSandbox{})
-	register(StartSandbox{})
-	register(StopSandbox{})
-}
-
 // launchTimeout is how long a sandbox has to connect once its launch is asked for.
 const launchTimeout = 15 * time.Minute
 

@@ -9,14 +9,6 @@ import (
 	"github.com/belfry/belfry/projections"
 )
 
-func init() {
-	register(CreateSchedule{})
-	register(ReplaceSchedule{})
-	register(DeleteSchedule{})
-	register(PauseSchedule{})
-	register(ResumeSchedule{})
-}
-
 // ScheduleRef names a schedule.
 type ScheduleRef struct {
 	Project events.ProjectName

@@ -9,12 +9,6 @@ import (
 	"github.com/belfry/belfry/projections"
 )
 
-func init() {
-	register(CreateToken{})
-	register(RevokeToken{})
-	register(SignOut{})
-}
-
 // CreateToken records the hash of a token that the caller made. With no project it is a server admin's.
 type CreateToken struct {
 	Project events.ProjectName

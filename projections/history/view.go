@@ -6,6 +6,7 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/projections"
@@ -110,9 +111,11 @@ type RunQuery struct {
 	HostSchedule events.HostScheduleID
 	Status       events.Status
 	Phase        projections.Phase
-	// Before is the cursor of the last run of the previous page. With no Order, it is a time before which the runs started.
+	// Before is the cursor of the last run of the previous page. With no Order, it is a time.
 	Before projections.RunCursor
-	Limit  int
+	// StartedBefore also leaves out the runs that were created before it and started later.
+	StartedBefore time.Time
+	Limit         int
 }
 
 // Runs returns a page of runs, newest first, and whether more follow.
@@ -176,5 +179,5 @@ func (q RunQuery) matches(run *projections.Run) bool {
 }
 
 func (q RunQuery) isBefore(run *projections.Run) bool {
-	return q.Before.CreatedAt.IsZero() || run.Cursor().Compare(q.Before) < 0 && (q.Before.Order != 0 || run.StartedAt().Before(q.Before.CreatedAt))
+	return (q.Before.CreatedAt.IsZero() || run.Cursor().Compare(q.Before) < 0) && (q.StartedBefore.IsZero() || run.StartedAt().Before(q.StartedBefore))
 }

@@ -30,7 +30,7 @@ func runWithin(r *projections.Run, mostSteps int) wire.Run {
 		}
 	}
 	if late, known := r.Lateness(); known {
-		view.LateMs = new(late.Milliseconds())
+		shown.LateMs = new(late.Milliseconds())
 	}
 	spread := false
 	for _, step := range r.Steps {
