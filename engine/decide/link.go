@@ -36,6 +36,8 @@ type links struct {
 
 type contact struct {
 	heardAt, resentAt time.Time
+	// accepted are the dispatches that need not be sent again, though they have not started.
+	accepted map[events.DispatchID]bool
 	// batch is the last one taken from this boot, and answers are what it was told.
 	batch   uint64
 	answers []hostproto.CardAnswer
@@ -65,7 +67,7 @@ func (e *Engine) extendHostDeadlines(previousRound time.Time) {
 func (e *Engine) contactWith(h *projections.Host) *contact {
 	c := e.links.contacts[h.ID]
 	if c == nil {
-		c = &contact{heardAt: e.now}
+		c = &contact{heardAt: e.now, accepted: map[events.DispatchID]bool{}}
 		e.links.contacts[h.ID] = c
 	}
 	return c

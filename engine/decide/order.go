@@ -2,6 +2,7 @@ package decide
 
 import (
 	"cmp"
+	"maps"
 	"time"
 
 	"github.com/belfry/belfry/events"
@@ -32,7 +33,8 @@ func (e *Engine) orderTo(h *projections.Host, bytes int) *hostproto.HostOrder {
 	}
 	if !drafting {
 		open = draft{at: len(e.batch.Orders)}
-		e.addOrder(h.ID, h.Ledger, h.Boot).Home = h.HomeProject()
+		order := e.addOrder(h.ID, h.Ledger, h.Boot)
+		order.Home, order.Shared = h.HomeProject(), len(h.Projects) > 1
 	}
 	open.bytes += bytes
 	e.links.drafts[h.ID] = open
@@ -103,10 +105,12 @@ func (e *Engine) sendAnswer(h *projections.Host, answer hostproto.CardAnswer) {
 // resend repeats what the host has not answered. Unless all is asked for, it
 // leaves out the dispatches whose answer may just be on its way.
 func (e *Engine) resend(h *projections.Host, all bool) {
+	accepted := e.contactWith(h).accepted
+	maps.DeleteFunc(accepted, func(id events.DispatchID, _ bool) bool { return h.Work[id] == nil })
 	for d := range h.Unanswered.After(0) {
 		if d.Stopping {
 			e.sendStop(h, d.ID)
-		} else if step := e.state.StepOf(d.ID); step != nil && (all || e.now.Sub(d.PlacedAt).Abs() >= resendEvery) {
+		} else if step := e.state.StepOf(d.ID); step != nil && !accepted[d.ID] && (all || e.now.Sub(d.PlacedAt).Abs() >= resendEvery) {
 			e.sendDispatch(h, step)
 		}
 	}

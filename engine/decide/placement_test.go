@@ -439,3 +439,14 @@ func TestACrewReservesOneMoreHostAtEachRecheckAndFreesThemAll(t *testing.T) {
 	w.cancel(crew)
 	equal(t, []int{len(ash.working), len(elm.working)}, []int{2, 2})
 }
+
+func TestAcceptedDispatchIsNeitherStartedNorSentAgain(t *testing.T) {
+	w := newWorld(t)
+	ash := w.host("ash", "")
+	ash.deaf = true
+	run := w.start(job)
+	ash.reports(hostproto.Report{Dispatch: w.run(run).Steps[0].Dispatch, Accepted: true})
+	ash.deaf = false
+	w.pass(time.Minute)
+	w.is(run, "running dispatched")
+}

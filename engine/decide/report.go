@@ -47,6 +47,8 @@ func (e *Engine) takeReport(h *projections.Host, report *hostproto.Report, answe
 		e.workEnded(h, d, *report.Ended)
 	case report.Refused != nil && !d.Started:
 		e.workRefused(h, d, *report.Refused, report.Refused.Refusal == events.RefusedUnable)
+	case report.Accepted:
+		e.contactWith(h).accepted[d.ID] = true
 	case !report.Started.IsZero():
 		e.workStarted(d, report.Started)
 	}

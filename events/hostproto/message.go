@@ -65,6 +65,9 @@ type Report struct {
 	// Recalled marks Started or Ended as replayed from the ledger for a Recall.
 	Recalled bool `json:"recalled,omitempty"`
 
+	// Accepted answers the repeat of a dispatch that the ledger has, and whose work has not begun, as during a clone.
+	Accepted bool `json:"accepted,omitempty"`
+
 	Started time.Time  `json:"started,omitzero"`
 	Refused *Refused   `json:"refused,omitempty"`
 	Ended   *WorkEnded `json:"ended,omitempty"`
@@ -157,6 +160,8 @@ type HostOrder struct {
 	Ack uint64    `json:"ack,omitempty"`
 	// Home is the project of the runs that the host fires itself.
 	Home events.ProjectName `json:"home,omitempty"`
+	// Shared says that the host serves several projects, which its token does not tell it.
+	Shared bool `json:"shared,omitempty"`
 	// Introduce asks for the offer. The batch in flight was not taken: send it again with one.
 	Introduce bool `json:"introduce,omitempty"`
 	// Rejected says why the engine will not have this daemon now. It keeps trying.
