@@ -8,6 +8,7 @@ import (
 
 	"github.com/belfry/belfry/cmd/belfry/internal/display"
 	"github.com/belfry/belfry/engine/doctor"
+	"github.com/belfry/belfry/engine/storage"
 )
 
 func init() { addCommand(groupAdmin, doctorCommand) }
@@ -21,7 +22,7 @@ func doctorCommand() *cobra.Command {
 		Args:  argsAsInUse,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if data != "" {
-				disk, err := doctor.MeasureDisk(data, 0)
+				disk, err := storage.MeasureDisk(data, 0)
 				if err != nil {
 					return err
 				}

@@ -14,7 +14,6 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/belfry/belfry/cmd/belfry/internal/tuning"
 	"github.com/belfry/belfry/cmd/belfry/internal/when"
 	"github.com/belfry/belfry/engine/doctor"
 	"github.com/belfry/belfry/engine/server"
@@ -93,7 +92,6 @@ Variables:
 			if err != nil {
 				return unlessInterrupted(cmd.Context(), err)
 			}
-			go tuning.Keep(cmd.Context(), tuning.Server)
 			p := printerOf(cmd)
 			p.Line("Belfry server %s is running.", s.Node.Status().Name)
 			t := p.Table()

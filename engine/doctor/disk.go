@@ -22,7 +22,10 @@ func (s Size) String() string { return humanize.IBytes(uint64(s)) }
 
 // Full reports that only the reserve is left. Writes stop here and not at the last byte,
 // because NATS gives up on a store whose write failed, and trimming needs room too.
-func (d Disk) Full() bool { return d.Free < min(d.Total/16, 128<<20) }
+func (d Disk) Full() bool { return d.Free < d.Reserve() }
+
+// Reserve is the room that is never used.
+func (d Disk) Reserve() Size { return min(d.Total/16, 128<<20) }
 
 // Low reports that someone should act before the disk is Full.
 func (d Disk) Low() bool { return d.Free < min(d.Total/5, 4<<30) }

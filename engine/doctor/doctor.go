@@ -21,6 +21,8 @@ const (
 	Zones    Topic = "zone data"
 	Fsync    Topic = "fsync"
 	Space    Topic = "disk"
+	Journal  Topic = "journal"
+	Shed     Topic = "shed"
 	Versions Topic = "versions"
 )
 

@@ -76,7 +76,7 @@ func TestWhatEarlierReleasesStoredStillOpens(t *testing.T) {
 	}
 	for _, release := range releases {
 		data, restored := unpack(t, filepath.Join(release, "data.zip")), servertest.Config(t, nil)
-		snapshot := must(journal.OpenSnapshotFile(journal.Shelf(filepath.Join(data.Dir, node.SnapshotDir)).Paths()[0]))
+		snapshot := must(journal.OpenSnapshotFile(journal.SnapshotDir(filepath.Join(data.Dir, node.SnapshotDir)).Paths()[0]))
 		if !sound(must(projections.Load(snapshot))) {
 			t.Errorf("%s: the snapshot has lost something", release)
 		}

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/belfry/belfry/engine/doctor"
 	"github.com/belfry/belfry/engine/node"
+	"github.com/belfry/belfry/engine/storage"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/internal/broker"
@@ -121,7 +121,7 @@ func (s *Server) reviveStore(ctx context.Context) {
 		if wait = time.Second; !s.embedded.Failed() {
 			continue
 		}
-		if disk, err := doctor.MeasureDisk(s.Data, 0); err != nil || disk.Full() {
+		if disk, err := storage.MeasureDisk(s.Data, 0); err != nil || disk.Full() {
 			continue
 		}
 		s.config.Log.Warn("restarting NATS, which stopped using its store after a failed write")

@@ -39,7 +39,7 @@ type Manifest struct {
 }
 
 // WriteBackup copies the journal and output as they stand, checking the hash chain on the way.
-func WriteBackup(ctx context.Context, w io.Writer, j *Journal, output *Output) error {
+func WriteBackup(ctx context.Context, w io.Writer, j Source, output *Output) error {
 	archive := zip.NewWriter(w)
 	archive.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) { return flate.NewWriter(w, flate.BestSpeed) })
 	manifest := Manifest{Format: BackupFormat, ID: rand.Text(), First: 1}

@@ -40,9 +40,14 @@ type Feed struct {
 	message nats.Msg // held back, in case it is the one to ask an acknowledgement for
 }
 
+// FeedBulk is the feed's stream, which exists once a leader has opened the feed.
+func (j *Journal) FeedBulk() Bulk {
+	return Bulk{stream: stream{j.stream.js, FeedStream, j.stream.replicas}, prefix: "belfry.events"}
+}
+
 // OpenFeed finds or creates the feed on subjects. The subject of each event comes from subject.
 func (j *Journal) OpenFeed(ctx context.Context, subjects string, subject func(line []byte) string) (*Feed, error) {
-	f := &Feed{journal: j, stream: stream{j.stream.js, FeedStream, j.stream.replicas}, subject: subject}
+	f := &Feed{journal: j, stream: j.FeedBulk().stream, subject: subject}
 	f.message.Header = nats.Header{jetstream.ExpectedLastSeqHeader: {""}}
 	return f, f.stream.ensure(ctx, jetstream.StreamConfig{
 		Description: "Belfry's public feed: each committed event, for a week",
@@ -182,5 +187,5 @@ func (f *Feed) settle(ctx context.Context) error {
 
 // DropBefore drops the events published before a time.
 func (f *Feed) DropBefore(ctx context.Context, cutoff time.Time) error {
-	return f.stream.dropBefore(ctx, cutoff)
+	return f.journal.FeedBulk().DropBefore(ctx, cutoff)
 }

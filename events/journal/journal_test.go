@@ -258,8 +258,8 @@ func TestOutputExpiresAndNeverReusesASequence(t *testing.T) {
 	}
 }
 
-func TestTheShelfKeepsTheTwoNewestSnapshots(t *testing.T) {
-	shelf := Shelf(filepath.Join(t.TempDir(), "snapshots"))
+func TestTheSnapshotDirKeepsTheTwoNewestSnapshots(t *testing.T) {
+	shelf := SnapshotDir(filepath.Join(t.TempDir(), "snapshots"))
 	for _, seq := range []uint64{9, 10, 100} {
 		check(shelf.Save(Head{Seq: seq}, noon, func(io.Writer) error { return nil }))
 	}

@@ -21,6 +21,8 @@ const (
 	// OutputFormat is the version of a stored Record.
 	OutputFormat = 1
 
+	outputPrefix = "belfry.output.project"
+	// outputSubject has the output that the first release stored.
 	outputSubject       = "belfry.output.append"
 	outputStoredSubject = "belfry.output.stored"
 	outputMaxAge        = 30 * 24 * time.Hour
@@ -30,19 +32,21 @@ const (
 // ErrExpired means that output was dropped for its age, or for room.
 var ErrExpired = errors.New("the output is no longer kept")
 
-// Record is the output that came in one message from a host. A host may
-// send a chunk twice, or one for work that is not its own: readers check.
+// Record is one project's part of the output that came in one message from a host. A host
+// may send a chunk twice, or one for work that is not its own: readers check.
 type Record struct {
-	Seq    uint64
-	Host   events.HostID
-	Chunks []hostproto.LogChunk
+	Seq     uint64
+	Host    events.HostID
+	Project events.ProjectName // empty if it is not known
+	Chunks  []hostproto.LogChunk
 }
 
 // A stored Record is this as a line of JSON, then the bytes of each chunk.
 type recordHeader struct {
-	Format int           `json:"output"`
-	Host   events.HostID `json:"host"`
-	Chunks []chunkHeader `json:"chunks"`
+	Format  int                `json:"output"`
+	Host    events.HostID      `json:"host"`
+	Project events.ProjectName `json:"project,omitempty"`
+	Chunks  []chunkHeader      `json:"chunks"`
 }
 
 type chunkHeader struct {
@@ -52,7 +56,7 @@ type chunkHeader struct {
 }
 
 func (r Record) encode() ([]byte, error) {
-	header := recordHeader{Format: OutputFormat, Host: r.Host}
+	header := recordHeader{Format: OutputFormat, Host: r.Host, Project: r.Project}
 	parts := make([][]byte, 2, 2+len(r.Chunks))
 	for _, chunk := range r.Chunks {
 		header.Chunks = append(header.Chunks, chunkHeader{chunk.Dispatch, chunk.Offset, len(chunk.Data)})
@@ -73,7 +77,7 @@ func decodeRecord(m stored) (Record, error) {
 	if err != nil {
 		return Record{}, fmt.Errorf("output record %d is unreadable: %w", m.seq, err)
 	}
-	r := Record{Seq: m.seq, Host: header.Host}
+	r := Record{Seq: m.seq, Host: header.Host, Project: header.Project}
 	for _, chunk := range header.Chunks {
 		if chunk.Size < 0 || chunk.Size > len(data) {
 			return Record{}, fmt.Errorf("output record %d is cut short", m.seq)
@@ -85,15 +89,15 @@ func decodeRecord(m stored) (Record, error) {
 }
 
 // Output is the stream of what work printed.
-type Output struct{ stream stream }
+type Output struct{ Bulk }
 
 // OpenOutput finds or creates the output stream.
 func (j *Journal) OpenOutput(ctx context.Context) (*Output, error) {
-	o := &Output{stream{j.stream.js, OutputStream, j.stream.replicas}}
+	o := &Output{Bulk{stream{j.stream.js, OutputStream, j.stream.replicas}, outputPrefix, outputSubject}}
 	return o, o.stream.ensure(ctx, jetstream.StreamConfig{
 		Description: "What Belfry's runs printed, for thirty days",
-		Subjects:    []string{outputSubject},
-		RePublish:   &jetstream.RePublish{Source: outputSubject, Destination: outputStoredSubject, HeadersOnly: true},
+		Subjects:    []string{outputSubject, outputPrefix + ".*.*"},
+		RePublish:   &jetstream.RePublish{Source: outputPrefix + ".*.*", Destination: outputStoredSubject, HeadersOnly: true},
 		PersistMode: withoutFsync(j.stream.replicas),
 		MaxAge:      outputMaxAge,
 		MaxBytes:    outputMaxBytes,
@@ -106,8 +110,9 @@ func (o *Output) Append(ctx context.Context, r Record) (seq uint64, err error) {
 	if err != nil {
 		return 0, err
 	}
+	data = pack(data)
 	err = persist(ctx, func(ctx context.Context) error {
-		ack, err := o.stream.js.Publish(ctx, outputSubject, pack(data), jetstream.WithRetryAttempts(0))
+		ack, err := o.stream.js.Publish(ctx, o.subject(r.Project, len(data)), data, jetstream.WithRetryAttempts(0))
 		if err == nil {
 			seq = ack.Sequence
 		}
@@ -151,11 +156,6 @@ func (o *Output) Get(ctx context.Context, seq uint64) (Record, error) {
 // Watch calls stored with the sequence of each new record, at most once.
 func (o *Output) Watch(stored func(seq uint64)) (stop func(), err error) {
 	return o.stream.watch(outputStoredSubject, func(seq uint64, _ []byte) { stored(seq) })
-}
-
-// DropBefore drops the records stored before a time.
-func (o *Output) DropBefore(ctx context.Context, cutoff time.Time) error {
-	return o.stream.dropBefore(ctx, cutoff)
 }
 
 // Resume makes the stream go on after seq, if a power cut took records that a view had already seen.

@@ -77,7 +77,7 @@ func (j *Journal) fill(ctx context.Context, backup *Backup, last uint64) error {
 		return err
 	}
 	last = max(last, backup.First-1)
-	if err := j.stream.load(ctx, appendSubject, backup.Messages(ctx, last), last, last); err != nil {
+	if err := j.stream.load(ctx, func([]byte, int) string { return appendSubject }, backup.Messages(ctx, last), last, last); err != nil {
 		return err
 	}
 	output, err := j.OpenOutput(ctx)
@@ -87,12 +87,16 @@ func (j *Journal) fill(ctx context.Context, backup *Backup, last uint64) error {
 	if err != nil {
 		return err
 	}
-	return output.stream.load(ctx, outputSubject, backup.output(), 0, last)
+	subject := func(data []byte, size int) string {
+		record, _ := decodeRecord(stored{data: data}) // One that cannot be read has no project.
+		return output.subject(record.Project, size)
+	}
+	return output.stream.load(ctx, subject, backup.output(), 0, last)
 }
 
 // load stores messages, which follow sequence seq, in a stream that has them up to sequence have.
 // It waits for one acknowledgement a window: that message's fence vouches for those before it.
-func (s stream) load(ctx context.Context, subject string, messages Messages, seq, have uint64) error {
+func (s stream) load(ctx context.Context, subject func(data []byte, storedSize int) string, messages Messages, seq, have uint64) error {
 	const windowMessages, windowBytes = 1000, 4 << 20
 	var window []*nats.Msg
 	size := 0
@@ -118,11 +122,13 @@ func (s stream) load(ctx context.Context, subject string, messages Messages, seq
 		if err != nil {
 			return err
 		}
-		if seq++; seq <= have {
+		seq++
+		if seq <= have {
 			continue
 		}
 		fence := nats.Header{jetstream.ExpectedLastSeqHeader: {strconv.FormatUint(seq-1, 10)}}
-		window, size = append(window, &nats.Msg{Subject: subject, Header: fence, Data: pack(data)}), size+len(data)
+		packed := pack(data)
+		window, size = append(window, &nats.Msg{Subject: subject(data, len(packed)), Header: fence, Data: packed}), size+len(data)
 		if len(window) == windowMessages || size >= windowBytes {
 			if err := flush(); err != nil {
 				return err

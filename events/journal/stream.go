@@ -24,16 +24,25 @@ type stream struct {
 type stored struct {
 	seq  uint64
 	data []byte
+	size int // as stored
 }
 
-// info asks the stream's leader for its state.
-func (s stream) info(ctx context.Context) (info *jetstream.StreamInfo, err error) {
-	err = persist(ctx, func(ctx context.Context) error {
+// manage makes a request about the stream, until it is answered.
+func (s stream) manage(ctx context.Context, request func(context.Context, jetstream.Stream) error) error {
+	return persist(ctx, func(ctx context.Context) error {
 		handle, err := s.js.Stream(ctx, s.name)
 		if err != nil {
 			return err
 		}
-		if info = handle.CachedInfo(); !hasQuorum(info) {
+		return request(ctx, handle)
+	})
+}
+
+// info asks the stream's leader for its state.
+func (s stream) info(ctx context.Context) (info *jetstream.StreamInfo, err error) {
+	err = s.manage(ctx, func(_ context.Context, handle jetstream.Stream) error {
+		info = handle.CachedInfo()
+		if !hasQuorum(info) {
 			return errNotCurrent
 		}
 		return nil
@@ -117,7 +126,7 @@ func (s stream) get(ctx context.Context, start string, limit int) (batch []store
 			if err != nil {
 				return fmt.Errorf("read %s: %w", s.name, err)
 			}
-			batch = append(batch, stored{at, unpack(reply.Data)})
+			batch = append(batch, stored{at, unpack(reply.Data), len(reply.Data)})
 		}
 		return nil
 	})
@@ -193,41 +202,27 @@ func (s stream) watch(subject string, stored func(seq uint64, data []byte)) (sto
 }
 
 // purge drops the messages before seq. Past the end, it makes seq the next to be stored.
-func (s stream) purge(ctx context.Context, seq uint64) error {
+func (s stream) purge(ctx context.Context, seq uint64, options ...jetstream.StreamPurgeOpt) error {
 	if seq <= 1 {
 		return nil // JetStream takes 0 to mean everything.
 	}
-	return persist(ctx, func(ctx context.Context) error {
-		handle, err := s.js.Stream(ctx, s.name)
-		if err != nil {
-			return err
-		}
-		return handle.Purge(ctx, jetstream.WithPurgeSequence(seq))
+	return s.manage(ctx, func(ctx context.Context, handle jetstream.Stream) error {
+		return handle.Purge(ctx, append(options, jetstream.WithPurgeSequence(seq))...)
 	})
 }
 
-func (s stream) dropBefore(ctx context.Context, cutoff time.Time) error {
-	batch, err := s.get(ctx, fmt.Sprintf(`"start_time":%q`, cutoff.UTC().Format(time.RFC3339Nano)), 1)
-	if err != nil {
-		return err
-	}
-	if len(batch) > 0 {
-		return s.purge(ctx, batch[0].seq)
-	}
-	info, err := s.info(ctx)
-	if err != nil || info.State.Msgs == 0 || info.State.LastTime.After(cutoff) {
-		return err
-	}
-	return s.purge(ctx, info.State.LastSeq+1)
-}
-
-// ensure creates the stream unless it exists. An existing one keeps its settings, which an operator may have tuned.
+// ensure creates the stream unless it exists. An existing one keeps its settings, which an
+// operator may have tuned, unless an earlier release created it with fewer subjects.
 func (s stream) ensure(ctx context.Context, config jetstream.StreamConfig) error {
 	config.Name, config.Replicas, config.Storage, config.AllowDirect = s.name, s.replicas, jetstream.FileStorage, true
 	err := persist(ctx, func(ctx context.Context) error {
-		_, err := s.js.Stream(ctx, s.name)
+		handle, err := s.js.Stream(ctx, s.name)
 		if errors.Is(err, jetstream.ErrStreamNotFound) {
 			_, err = s.js.CreateStream(ctx, config)
+		} else if err == nil && len(handle.CachedInfo().Config.Subjects) < len(config.Subjects) {
+			kept := handle.CachedInfo().Config
+			kept.Subjects, kept.RePublish = config.Subjects, config.RePublish
+			_, err = s.js.UpdateStream(ctx, kept)
 		}
 		return err
 	})

@@ -14,6 +14,9 @@ import (
 // named by its commit and the latest counts, so a slow trim cannot undo a later one.
 const baseBucket = "BELFRY_BASE"
 
+// BaseStream is the name of the stream that holds the base snapshot.
+const BaseStream = "OBJ_" + baseBucket
+
 func baseName(head Head) string { return fmt.Sprintf("%020d", head.Seq) }
 
 // bases lists the stored base snapshots, oldest first.

@@ -94,6 +94,8 @@ func (e *Embedded) options() (options *server.Options, err error) {
 		DisableJetStreamBanner: true,
 		StoreDir:               e.config.Dir,
 		SyncAlways:             !e.config.Bulk,
+		// The room of shed messages comes back only when NATS compacts their blocks, which it does at this interval.
+		SyncInterval: 3 * time.Second,
 		// NATS would fix its limit at start from the space then free. Belfry watches the disk itself.
 		JetStreamMaxStore: math.MaxInt64 / 4,
 	}

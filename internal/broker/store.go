@@ -16,6 +16,12 @@ func streamsDir(store string) string {
 	return filepath.Join(store, server.JetStreamStoreDir, server.DEFAULT_GLOBAL_ACCOUNT, "streams")
 }
 
+// StreamDir is where a store keeps a stream.
+func StreamDir(store, stream string) string { return filepath.Join(streamsDir(store), stream) }
+
+// BlocksDir is where the directory of a stream or a Raft log has its blocks.
+func BlocksDir(dir string) string { return filepath.Join(dir, "msgs") }
+
 // CopyStreams copies the wanted streams of a stopped server into a new store, as single
 // replicas and without the state of Raft, so a cluster member's copy opens as a standalone server's.
 func CopyStreams(to, from string, wanted func(stream string) bool) error {

@@ -13,17 +13,17 @@ import (
 	"github.com/belfry/belfry/internal/fsutil"
 )
 
-// Shelf is the directory in which a server keeps its latest snapshots.
-type Shelf string
+// SnapshotDir is the directory in which a server keeps its latest snapshots.
+type SnapshotDir string
 
 const (
 	snapshotSuffix = ".snapshot"
 	// The one before the newest is kept in case the newest is damaged.
-	shelfKeeps = 2
+	snapshotsKept = 2
 )
 
 // Save writes a snapshot and drops the oldest.
-func (s Shelf) Save(head Head, at time.Time, fill func(io.Writer) error) error {
+func (s SnapshotDir) Save(head Head, at time.Time, fill func(io.Writer) error) error {
 	if err := os.MkdirAll(string(s), 0o700); err != nil {
 		return err
 	}
@@ -33,7 +33,7 @@ func (s Shelf) Save(head Head, at time.Time, fill func(io.Writer) error) error {
 	}
 	entries, err := os.ReadDir(string(s))
 	kept := s.Paths()
-	kept = kept[:min(len(kept), shelfKeeps)]
+	kept = kept[:min(len(kept), snapshotsKept)]
 	for _, entry := range entries {
 		// This also clears what a crash left half written.
 		if path := filepath.Join(string(s), entry.Name()); !slices.Contains(kept, path) {
@@ -44,7 +44,7 @@ func (s Shelf) Save(head Head, at time.Time, fill func(io.Writer) error) error {
 }
 
 // Paths lists the snapshots, newest first.
-func (s Shelf) Paths() (paths []string) {
+func (s SnapshotDir) Paths() (paths []string) {
 	entries, _ := os.ReadDir(string(s)) // Without snapshots, the journal is read from its start.
 	for _, entry := range slices.Backward(entries) {
 		if strings.HasSuffix(entry.Name(), snapshotSuffix) {
@@ -54,7 +54,7 @@ func (s Shelf) Paths() (paths []string) {
 	return paths
 }
 
-// OpenSnapshotFile opens one of a Shelf's Paths.
+// OpenSnapshotFile opens one of a SnapshotDir's Paths.
 func OpenSnapshotFile(path string) (*Snapshot, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -62,3 +62,6 @@ func OpenSnapshotFile(path string) (*Snapshot, error) {
 	}
 	return OpenSnapshot(file)
 }
+
+// Shelf is the former name of SnapshotDir.
+type Shelf = SnapshotDir

@@ -1,0 +1,133 @@
+package journal
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math/bits"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/belfry/belfry/events"
+)
+
+// Bulk is a stream that the journal does not depend on, so that a project's oldest messages can be shed for room.
+//
+// Its subjects are PREFIX.PROJECT.LAST. Where LAST is a number it is the message's rounded size, so
+// that JetStream's count of each subject tells what a project takes, without a message being read.
+type Bulk struct {
+	stream stream
+	prefix string
+	// unsorted, if set, is the one subject on which an earlier release stored every project's messages.
+	unsorted string
+}
+
+// Usage is what a Bulk stream holds.
+type Usage struct {
+	Bytes int64
+	// Limit is where JetStream itself drops the oldest messages, whatever their project. It is not positive if there is none.
+	Limit int64
+	// Projects are estimates of each project's bytes. Messages of no known project are under
+	// events.FleetToken, and unsorted ones under the empty name.
+	Projects map[events.ProjectName]int64
+}
+
+// recordOverhead is what JetStream's store adds to a message and its subject.
+const recordOverhead = 30
+
+// subject is where to store size bytes for a project.
+func (b Bulk) subject(project events.ProjectName, size int) string {
+	project = cmp.Or(project, events.FleetToken)
+	size += len(b.prefix) + len(project) + recordOverhead
+	// Four significant bits are within 7%, and keep the subjects few.
+	step := 1 << max(bits.Len(uint(size))-4, 0)
+	return fmt.Sprintf("%s.%s.%d", b.prefix, project, (size+step/2)/step*step)
+}
+
+// Name is that of the stream.
+func (b Bulk) Name() string { return b.stream.name }
+
+// Size is Usage without the projects, which costs less.
+func (b Bulk) Size(ctx context.Context) (Usage, error) {
+	info, err := b.stream.info(ctx)
+	if err != nil {
+		return Usage{}, err
+	}
+	return Usage{Bytes: int64(info.State.Bytes), Limit: info.Config.MaxBytes}, nil
+}
+
+// Usage measures the stream by project.
+func (b Bulk) Usage(ctx context.Context) (Usage, error) {
+	var info *jetstream.StreamInfo
+	if err := b.stream.manage(ctx, func(ctx context.Context, handle jetstream.Stream) (err error) {
+		info, err = handle.Info(ctx, jetstream.WithSubjectFilter(">"))
+		return err
+	}); err != nil {
+		return Usage{}, err
+	}
+	usage := Usage{int64(info.State.Bytes), info.Config.MaxBytes, map[events.ProjectName]int64{}}
+	unsized := map[events.ProjectName]uint64{}
+	restBytes, restCount := usage.Bytes, uint64(0)
+	for subject, count := range info.State.Subjects {
+		var project, last string
+		if subject != b.unsorted {
+			project, last, _ = strings.Cut(strings.TrimPrefix(subject, b.prefix+"."), ".")
+		}
+		if size, err := strconv.ParseInt(last, 10, 64); err == nil {
+			usage.Projects[events.ProjectName(project)] += size * int64(count)
+			restBytes -= size * int64(count)
+		} else {
+			unsized[events.ProjectName(project)] += count
+			restCount += count
+		}
+	}
+	// Messages whose subjects give no size share the remaining bytes equally.
+	for project, count := range unsized {
+		usage.Projects[project] += int64(float64(max(restBytes, 0)) * float64(count) / float64(restCount))
+	}
+	return usage, nil
+}
+
+// Shed drops a project's oldest messages, until size bytes or one batch of them are gone. It returns the bytes dropped.
+// The stream's last message stays, since readers wait a long time for a missing end.
+func (b Bulk) Shed(ctx context.Context, project events.ProjectName, size int64) (shed int64, err error) {
+	filter := b.unsorted
+	if project != "" {
+		filter = b.prefix + "." + string(project) + ".>"
+	}
+	info, err := b.stream.info(ctx)
+	if err != nil {
+		return 0, err
+	}
+	oldest, err := b.stream.get(ctx, fmt.Sprintf(`"seq":1,"next_by_subj":%q`, filter), readBatchMessages)
+	var through uint64
+	for _, m := range oldest {
+		if shed >= size || m.seq >= info.State.LastSeq {
+			break
+		}
+		shed, through = shed+int64(m.size+len(filter)+recordOverhead), m.seq
+	}
+	if err != nil || through == 0 {
+		return 0, err
+	}
+	return shed, b.stream.purge(ctx, through+1, jetstream.WithPurgeSubject(filter))
+}
+
+// DropBefore drops the messages stored before a time.
+func (b Bulk) DropBefore(ctx context.Context, cutoff time.Time) error {
+	batch, err := b.stream.get(ctx, fmt.Sprintf(`"start_time":%q`, cutoff.UTC().Format(time.RFC3339Nano)), 1)
+	if err != nil {
+		return err
+	}
+	if len(batch) > 0 {
+		return b.stream.purge(ctx, batch[0].seq)
+	}
+	info, err := b.stream.info(ctx)
+	if err != nil || info.State.Msgs == 0 || info.State.LastTime.After(cutoff) {
+		return err
+	}
+	return b.stream.purge(ctx, info.State.LastSeq+1)
+}
