@@ -12,7 +12,6 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/belfry/belfry/cmd/belfry/internal/tuning"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/hostd"
 	"github.com/belfry/belfry/hostd/catalogue"
@@ -67,7 +66,6 @@ func runHostDaemon(cmd *cobra.Command, options hostd.Options) error {
 		}
 	}()
 	options.Log.Info("host "+string(daemon.ID())+" has started", "server", options.Connection.PublicServers(), "config", options.ConfigPath, "data", options.Dir)
-	go tuning.Keep(cmd.Context(), tuning.Host)
 	return daemon.Run(cmd.Context())
 }
 

@@ -1,15 +1,17 @@
 // Package call makes a profile's HTTP calls and NATS requests. Nothing is ever sent a second time.
 package call
 
-import "sync"
+import (
+	"sync"
+	"time"
+)
 
 // MaxReply bounds what is read of an answer.
 const MaxReply = 1 << 20
 
 // Target is where a profile's calls go.
 type Target interface {
-	// Expect says that a call is about to come. Neither it nor Start blocks.
-	Expect()
+	// Start does not block.
 	Start(*Call)
 	// Retire lets go of connections once the calls in progress are over.
 	Retire()
@@ -19,16 +21,20 @@ type Target interface {
 type Call struct {
 	Key  string // the same for one attempt of one step, on any host
 	Body []byte
+	// Sent, if set, is called at most once, from any goroutine, when the request goes out. It must not block.
+	Sent func(time.Time)
 	// Done is called once, from any goroutine.
 	Done func(Result)
 
 	mu        sync.Mutex
 	over      bool
+	sentAt    time.Time
 	interrupt func()
 }
 
 // Result is how a call went. An answer that reports a failure has both a Reply and an Err.
 type Result struct {
+	SentAt     time.Time // zero if the request never went out
 	HTTPStatus int
 	Reply      []byte
 	Cut        bool // the answer was longer than MaxReply
@@ -50,10 +56,25 @@ func (c *Call) begin(interrupt func()) bool {
 	return !c.over
 }
 
+// markSent notes that the request goes out now, unless the call is over. It reports whether it did.
+func (c *Call) markSent() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.over {
+		return false
+	}
+	c.sentAt = time.Now().UTC()
+	if c.Sent != nil {
+		c.Sent(c.sentAt)
+	}
+	return true
+}
+
 // finish returns nil if the call was over already or never begun.
 func (c *Call) finish(result Result) (interrupt func()) {
 	c.mu.Lock()
 	wasOver := c.over
+	result.SentAt = c.sentAt
 	interrupt, c.interrupt, c.over = c.interrupt, nil, true
 	c.mu.Unlock()
 	if wasOver {

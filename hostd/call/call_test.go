@@ -5,7 +5,6 @@ import (
 	"crypto/x509"
 	"errors"
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"strconv"
@@ -70,26 +69,6 @@ func plainOrSecure(t *testing.T, secure bool, handler http.HandlerFunc) (url str
 	return s.URL, &tls.Config{RootCAs: roots}
 }
 
-func TestConnectionsAreReusedUntilTheReceiverClosesThem(t *testing.T) {
-	t.Parallel()
-	s := receiver(t, func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.RemoteAddr) })
-	target := aim(t, "POST", s.URL, nil)
-	const calls = 100
-	connections := map[string]bool{}
-	for i := range calls {
-		result := complete(t, target, "{}")
-		if connections[string(result.Reply)] = true; result.Err != nil {
-			t.Fatal(result.Err)
-		}
-		if i%20 == 0 {
-			s.CloseClientConnections()
-		}
-	}
-	if len(connections) > calls/2 {
-		t.Errorf("%d calls took %d connections", calls, len(connections))
-	}
-}
-
 func TestHTTPAnswers(t *testing.T) {
 	t.Parallel()
 	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -142,11 +121,13 @@ func TestReceiverThatReadsAndHangsUpIsCalledOnce(t *testing.T) {
 	for i, method := range []string{"POST", "POST", "GET", "GET"} {
 		var arrived atomic.Int32
 		url, trust := plainOrSecure(t, i%2 == 1, func(_ http.ResponseWriter, r *http.Request) {
-			if _, _ = io.ReadAll(r.Body); arrived.Add(1) == 2 {
+			_, _ = io.ReadAll(r.Body)
+			if arrived.Add(1) == 2 {
 				panic(http.ErrAbortHandler)
 			}
 		})
 		target := aim(t, method, url, trust)
+		call.AssumeKeepAlive(target)
 		if first, second := complete(t, target, "{}"), complete(t, target, "{}"); first.Err != nil || second.Err == nil || arrived.Load() != 2 {
 			t.Errorf("%s: %v, then %v, in %d arrivals", method, first.Err, second.Err, arrived.Load())
 		}
@@ -182,14 +163,15 @@ func TestAbortHangsUp(t *testing.T) {
 	}).URL, nil), "{}")
 	await(t, arrived)
 	cause := errors.New("enough")
-	if c.Abort(cause); !errors.Is(await(t, result).Err, cause) {
+	c.Abort(cause)
+	if !errors.Is(await(t, result).Err, cause) {
 		t.Error("the cause is lost")
 	}
 	await(t, hungUp)
 }
 
 func broker(t testing.TB) (*server.Server, *nats.Conn) {
-	s, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, NoLog: true})
+	s, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, NoLog: true, JetStream: true, StoreDir: t.TempDir()})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -213,8 +195,7 @@ func respond(t testing.TB, conn *nats.Conn, handler nats.MsgHandler) {
 func TestNATS(t *testing.T) {
 	t.Parallel()
 	s, conn := broker(t)
-	target := call.NATS(s.ClientURL(), "work", "", nil)
-	defer target.Retire()
+	target := aimNATS(t, s, "work")
 	if err := complete(t, target, "{}").Err; err == nil || !strings.Contains(err.Error(), "no responders") {
 		t.Errorf("with nobody there: %v", err)
 	}
@@ -225,6 +206,10 @@ func TestNATS(t *testing.T) {
 			close(unanswered)
 		case "error":
 			_ = m.RespondMsg(&nats.Msg{Header: nats.Header{"Nats-Service-Error": {"no such image"}}})
+		case "code":
+			_ = m.RespondMsg(&nats.Msg{Header: nats.Header{"Nats-Service-Error-Code": {"429"}}})
+		case "status":
+			_ = m.RespondMsg(&nats.Msg{Header: nats.Header{"Status": {"408"}}})
 		default:
 			_ = m.Respond(m.Data)
 		}
@@ -232,34 +217,128 @@ func TestNATS(t *testing.T) {
 	if got := complete(t, target, "echo"); got.Err != nil || string(got.Reply) != "echo" {
 		t.Errorf("got %+v", got)
 	}
-	if err := complete(t, target, "error").Err; err == nil || !strings.Contains(err.Error(), "no such image") {
-		t.Errorf("a service's error gives %v", err)
+	for request, want := range map[string]string{"error": "no such image", "code": "429", "status": "408"} {
+		if err := complete(t, target, request).Err; err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s gives %v", request, err)
+		}
+	}
+	if err := complete(t, target, `{"error":{"code":3}}`).Err; err != nil {
+		t.Errorf("a responder's own field gives %v", err)
 	}
 	_, result := begin(target, "silence")
 	await(t, unanswered)
-	if s.Shutdown(); await(t, result).Err == nil {
+	s.Shutdown()
+	if await(t, result).Err == nil {
 		t.Error("a request whose connection ended succeeded")
 	}
 }
 
-func TestAnExpectedRequestFindsItsConnectionMade(t *testing.T) {
+func aimNATS(t testing.TB, s *server.Server, subject string) call.Target {
+	target, err := call.NATS(s.ClientURL(), subject, "", nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(target.Retire)
+	return target
+}
+
+func TestAJetStreamRefusalFails(t *testing.T) {
 	t.Parallel()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	s, conn := broker(t)
+	js, err := conn.JetStream(nats.MaxWait(time.Minute))
+	if err == nil {
+		_, err = js.AddStream(&nats.StreamConfig{Name: "JOBS", Subjects: []string{"jobs"}, MaxMsgs: 1, Discard: nats.DiscardNew, Storage: nats.MemoryStorage})
+	}
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer listener.Close()
-	target := call.NATS("nats://"+listener.Addr().String(), "work", "", nil)
-	defer target.Retire()
-	target.Expect()
-	conn, err := listener.Accept()
-	if err != nil {
-		t.Fatal(err)
+	target := aimNATS(t, s, "jobs")
+	if got := complete(t, target, "{}"); got.Err != nil || got.SentAt.IsZero() {
+		t.Errorf("with room: %+v", got)
 	}
-	conn.Close()
-	listener.Close()
-	if err := complete(t, target, "{}").Err; err == nil || !strings.Contains(err.Error(), "cannot reach NATS") {
-		t.Errorf("after a connection that failed, the request gives %v", err)
+	if err := complete(t, target, "{}").Err; err == nil || !strings.Contains(err.Error(), "maximum messages exceeded") {
+		t.Errorf("a full stream gives %v", err)
+	}
+	if err := complete(t, aimNATS(t, s, "$JS.API.STREAM.PURGE.NONE"), "{}").Err; err == nil || !strings.Contains(err.Error(), "stream not found") {
+		t.Errorf("a refused API request gives %v", err)
+	}
+}
+
+// The receiver answers as HTTP/1.1 with no Connection header, and closes a moment later, as uWSGI's --http-socket does.
+func TestAReceiverThatClosesEachConnectionGetsEveryCallOnce(t *testing.T) {
+	t.Parallel()
+	var arrived atomic.Int32
+	target := aim(t, "POST", receiver(t, func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.ReadAll(r.Body)
+		arrived.Add(1)
+		conn, _, _ := w.(http.Hijacker).Hijack()
+		_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok")
+		time.Sleep(time.Millisecond)
+		conn.Close()
+	}).URL, nil)
+	const calls = 200
+	var results []<-chan call.Result
+	for range calls {
+		_, result := begin(target, "{}")
+		results = append(results, result)
+	}
+	for _, result := range results {
+		if err := await(t, result).Err; err != nil {
+			t.Fatal(err)
+		}
+	}
+	if arrived.Load() != calls {
+		t.Errorf("%d calls arrived", arrived.Load())
+	}
+}
+
+func TestConnectionsAreReusedOnceOneHasStayedOpen(t *testing.T) {
+	t.Parallel()
+	target := aim(t, "POST", receiver(t, func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.RemoteAddr) }).URL, nil)
+	previous := ""
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
+		from := string(complete(t, target, "{}").Reply)
+		if from != "" && from == previous {
+			return
+		}
+		previous = from
+	}
+	t.Error("no connection was used twice")
+}
+
+func TestACallStartsWhenItGoesOut(t *testing.T) {
+	t.Parallel()
+	s := httptest.NewUnstartedServer(http.NotFoundHandler())
+	var accepted atomic.Pointer[time.Time]
+	s.TLS = &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
+		accepted.Store(new(time.Now()))
+		return nil, nil
+	}}
+	s.StartTLS()
+	defer s.Close()
+	if got := complete(t, aim(t, "POST", s.URL, s.Client().Transport.(*http.Transport).TLSClientConfig), "{}"); got.SentAt.Before(*accepted.Load()) {
+		t.Errorf("it started at %v, before the handshake", got.SentAt)
+	}
+	if got := complete(t, aim(t, "POST", s.URL, nil), "{}"); got.Err == nil || !got.SentAt.IsZero() {
+		t.Errorf("a call to an untrusted receiver gives %+v", got)
+	}
+}
+
+func TestBadAddressesAndHeadersAreRefused(t *testing.T) {
+	for _, address := range []string{"example/tick", "ftp://example", "http://:80", "http://example:99999", "http://exa mple/", "http://example/?a=b c"} {
+		if _, err := call.HTTP("POST", address, nil, nil); err == nil {
+			t.Errorf("%q is accepted", address)
+		}
+	}
+	for name, value := range map[string]string{"X Team": "a", "X-Team:": "a", "": "a", "X-Team": "hunter2\n"} {
+		if _, err := call.HTTP("POST", "http://example", map[string]string{name: value}, nil); err == nil || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%q: %q gives %v", name, value, err)
+		}
+	}
+	for servers, valid := range map[string]bool{"a:4222, tls://b": true, "http://a": false, "nats://a:x": false} {
+		if _, err := call.NATS(servers, "work", "", nil); (err == nil) != valid {
+			t.Errorf("%q gives %v", servers, err)
+		}
 	}
 }
 
@@ -270,7 +349,8 @@ func burst(b *testing.B, target call.Target) {
 	b.ResetTimer()
 	for i := range b.N {
 		all.Add(1)
-		if target.Start(&call.Call{Key: "key", Body: body, Done: func(call.Result) { all.Done() }}); i%10000 == 9999 {
+		target.Start(&call.Call{Key: "key", Body: body, Done: func(call.Result) { all.Done() }})
+		if i%10000 == 9999 {
 			all.Wait()
 		}
 	}
@@ -284,7 +364,6 @@ func BenchmarkHTTPBurst(b *testing.B) {
 func BenchmarkNATSBurst(b *testing.B) {
 	s, conn := broker(b)
 	respond(b, conn, func(m *nats.Msg) { _ = m.Respond(nil) })
-	target := call.NATS(s.ClientURL(), "work", "", nil)
-	defer target.Retire()
+	target := aimNATS(b, s, "work")
 	burst(b, target)
 }

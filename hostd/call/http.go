@@ -8,103 +8,127 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
-	"time"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"unicode"
+
+	"github.com/belfry/belfry/events"
 )
 
-const (
-	dialTimeout = 30 * time.Second
-	// idleTimeout is under that of common servers. A call that crosses a server's hang-up cannot be sent again.
-	idleTimeout = 1500 * time.Millisecond
-	maxIdle     = 1024
-	keyHeader   = "Idempotency-Key"
-)
-
-// carrier takes a call to the receiver, unless it is over already.
-type carrier interface {
-	carry(*Call)
-	CloseIdleConnections()
-}
+const keyHeader = "Idempotency-Key"
 
 type httpTarget struct {
-	carrier carrier
-	lanes   lanes
+	template *http.Request
+	pool     *pool
+	lanes    lanes
 }
 
-// HTTP returns a target that takes any 2xx as success and follows no redirect.
+// HTTP returns a target that takes any 2xx as success and follows no redirect. Its errors quote no value, which may be secret.
 func HTTP(method, address string, headers map[string]string, trust *tls.Config) (Target, error) {
-	target, err := url.Parse(address)
-	if err != nil || target.Scheme != "http" && target.Scheme != "https" || target.Host == "" {
-		return nil, errors.New("is not an HTTP address; write it like http://127.0.0.1:9000/tick")
+	target, err := parseURL(address, "http", "https")
+	if err != nil {
+		return nil, err
 	}
 	template := &http.Request{Method: method, URL: target, Header: http.Header{"Content-Type": {"application/json"}, "User-Agent": {"belfry"}}}
 	if password, _ := target.User.Password(); target.User != nil {
 		template.SetBasicAuth(target.User.Username(), password)
 	}
-	for name, value := range headers {
-		template.Header.Set(name, value)
+	for _, name := range slices.Sorted(maps.Keys(headers)) {
+		if err := checkHeader(name, headers[name]); err != nil {
+			return nil, err
+		}
+		template.Header.Set(name, headers[name])
 	}
 	template.Host = template.Header.Get("Host")
-	template.Header.Del(keyHeader)
+	template.Close = strings.EqualFold(template.Header.Get("Connection"), "close")
 
-	t := new(httpTarget)
-	if proxy, _ := http.ProxyFromEnvironment(template); proxy != nil || target.Scheme == "https" {
-		t.carrier = newTransport(template, trust)
-	} else if t.carrier, err = newDirect(template); err != nil {
-		return nil, err
-	}
-	t.lanes.run = t.carrier.carry
+	t := &httpTarget{template: template, pool: newPool(target, trust)}
+	t.lanes.run = t.send
 	return t, nil
 }
 
-// Expect dials nothing: a receiver that serves one connection at a time would stall on a silent one.
-func (t *httpTarget) Expect() {}
+func parseURL(address string, schemes ...string) (*url.URL, error) {
+	parsed, err := url.Parse(address)
+	if err != nil || !slices.Contains(schemes, parsed.Scheme) || parsed.Hostname() == "" {
+		return nil, events.Problemf(events.Invalid, "url", "is not a valid address").Try("write it like %s://HOST:PORT", schemes[0])
+	}
+	if port, err := strconv.ParseUint(parsed.Port(), 10, 16); parsed.Port() != "" && (err != nil || port == 0) {
+		return nil, events.Problemf(events.Invalid, "url", "has a port outside 1 to 65535")
+	}
+	if strings.Contains(parsed.RawQuery, " ") {
+		return nil, events.Problemf(events.Invalid, "url", "has a space in its query").Try("write it as %%20")
+	}
+	return parsed, nil
+}
+
+// headerName is a token of RFC 9110.
+var headerName = regexp.MustCompile("^[\\w!#$%&'*+.^`|~-]+$")
+
+func checkHeader(name, value string) error {
+	field := "headers." + name
+	switch {
+	case !headerName.MatchString(name):
+		return events.Problemf(events.Invalid, field, "%q is not a header's name", name).Try("use letters, digits and -, with no space or colon")
+	case strings.ContainsFunc(value, func(r rune) bool { return r != '\t' && unicode.IsControl(r) }):
+		return events.Problemf(events.Invalid, field, "holds a line break or another control character").Try("remove it")
+	}
+	return nil
+}
 
 func (t *httpTarget) Start(c *Call) { t.lanes.start(c) }
-func (t *httpTarget) Retire()       { t.carrier.CloseIdleConnections() }
+func (t *httpTarget) Retire()       { t.pool.closeIdle(0) }
 
-// transport carries the calls that need TLS or a proxy.
-type transport struct {
-	*http.Transport
-	template *http.Request
-}
-
-func newTransport(template *http.Request, trust *tls.Config) transport {
-	return transport{&http.Transport{
-		Proxy:               http.ProxyFromEnvironment,
-		DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
-		TLSClientConfig:     trust,
-		TLSHandshakeTimeout: dialTimeout,
-		DisableCompression:  true,
-		MaxIdleConnsPerHost: maxIdle,
-		IdleConnTimeout:     idleTimeout,
-		// A request with no body cannot be kept from being repeated on a reused connection.
-		DisableKeepAlives: template.Method == http.MethodGet,
-	}, template}
-}
-
-func (t transport) carry(c *Call) {
+func (t *httpTarget) send(c *Call) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	if !c.begin(cancel) {
 		return
 	}
+	var written atomic.Bool
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() {
+		written.Store(true)
+		c.markSent()
+	}})
+	for {
+		conn, err := t.pool.get(ctx)
+		if err != nil {
+			c.finish(unanswered(err))
+			return
+		}
+		response, err := conn.RoundTrip(t.request(ctx, c))
+		if err == nil {
+			result := readAnswer(response)
+			response.Body.Close()
+			t.pool.put(conn)
+			c.finish(result)
+			return
+		}
+		conn.Close()
+		if conn.reused && ctx.Err() == nil {
+			if !written.Load() {
+				continue // The connection closed before any of the request left.
+			}
+			t.pool.suspendReuse()
+		}
+		c.finish(unanswered(err))
+		return
+	}
+}
+
+func (t *httpTarget) request(ctx context.Context, c *Call) *http.Request {
 	request := t.template.WithContext(ctx)
 	request.Header = maps.Clone(request.Header)
 	request.Header[keyHeader] = []string{c.Key}
 	if request.Method != http.MethodGet {
-		// With no GetBody, the transport cannot quietly send it again when a reused connection breaks.
 		request.Body, request.ContentLength = io.NopCloser(bytes.NewReader(c.Body)), int64(len(c.Body))
 	}
-	response, err := t.RoundTrip(request)
-	if err != nil {
-		c.finish(unanswered(err))
-		return
-	}
-	defer response.Body.Close()
-	c.finish(readAnswer(response))
+	return request
 }
 
 func unanswered(cause error) Result {

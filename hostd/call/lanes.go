@@ -11,8 +11,8 @@ const (
 	widenEvery = 5 * time.Millisecond
 	// dialCost is about the processor time of one new connection, both ends together. Lanes open no faster than that.
 	dialCost = 100 * time.Microsecond
-	// Waits are counted in looks, not time, so that a pause of this process is not taken for a slow receiver.
-	silentLooks, slowLooks = 4, 50
+	// A wait is measured in scans of the queue, not in time, so that a pause of this process is not taken for a slow receiver.
+	idleScans, slowScans = 4, 50
 )
 
 // lanes runs calls side by side, each lane on a connection of its own.
@@ -22,15 +22,15 @@ const (
 type lanes struct {
 	run func(*Call)
 
-	mu       sync.Mutex
-	waiting  []*Call
-	open     int
-	watching bool
-	looks    int
-	silence  int // looks since a call finished
-	finished int // in this stretch of slowLooks
-	// quickest is the receiver's own speed. An average would count the queueing that more lanes make worse.
-	quickest time.Duration
+	mu          sync.Mutex
+	waiting     []*Call
+	open        int
+	scanning    bool
+	scans       int
+	sinceFinish int // scans since a call finished
+	finished    int // in this stretch of slowScans
+	// fastest is the receiver's own speed. An average would count the queueing that more lanes make worse.
+	fastest time.Duration
 }
 
 func (l *lanes) start(c *Call) {
@@ -39,8 +39,8 @@ func (l *lanes) start(c *Call) {
 	l.waiting = append(l.waiting, c)
 	if l.open < firstLanes {
 		l.add(1)
-	} else if !l.watching {
-		l.watching, l.looks, l.silence, l.finished, l.quickest = true, 0, 0, 0, 0
+	} else if !l.scanning {
+		l.scanning, l.scans, l.sinceFinish, l.finished, l.fastest = true, 0, 0, 0, 0
 		time.AfterFunc(widenEvery, l.widen)
 	}
 }
@@ -48,17 +48,20 @@ func (l *lanes) start(c *Call) {
 func (l *lanes) widen() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.looks, l.silence = l.looks+1, l.silence+1; l.silence > silentLooks || l.quickest > time.Duration(l.open)*dialCost {
+	l.scans++
+	l.sinceFinish++
+	if l.sinceFinish > idleScans || l.fastest > time.Duration(l.open)*dialCost {
 		l.add(int(widenEvery / dialCost))
 	}
 	// A few quick calls among many slow ones defeat both of those signs.
-	if l.looks%slowLooks == 0 {
+	if l.scans%slowScans == 0 {
 		if l.finished < l.open {
 			l.add(l.open)
 		}
 		l.finished = 0
 	}
-	if l.watching = len(l.waiting) > 0; l.watching {
+	l.scanning = len(l.waiting) > 0
+	if l.scanning {
 		time.AfterFunc(widenEvery, l.widen)
 	}
 }
@@ -80,7 +83,7 @@ func (l *lanes) add(count int) {
 func (l *lanes) next(took time.Duration) *Call {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.finished, l.silence, l.quickest = l.finished+1, 0, min(cmp.Or(l.quickest, took), took)
+	l.finished, l.sinceFinish, l.fastest = l.finished+1, 0, min(cmp.Or(l.fastest, took), took)
 	if len(l.waiting) == 0 {
 		l.open, l.waiting = l.open-1, nil
 		return nil

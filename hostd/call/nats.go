@@ -1,13 +1,15 @@
 package call
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/tls"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"sync"
-	"time"
 
 	"github.com/nats-io/nats.go"
 )
@@ -16,12 +18,11 @@ type natsTarget struct {
 	url, subject string
 	options      []nats.Option
 
-	mu         sync.Mutex
-	waiting    []*Call
-	sending    bool
-	session    *session
-	retired    bool
-	expectedAt time.Time
+	mu      sync.Mutex
+	waiting []*Call
+	sending bool
+	session *session
+	retired bool
 }
 
 // session is one connection. It does not reconnect, as a request buffered through an outage could arrive after its
@@ -33,36 +34,31 @@ type session struct {
 	pending map[uint64]*Call // guarded by the target's lock
 }
 
-// NATS returns a target that takes any reply as success, unless it has a service's error header.
-func NATS(url, subject, credentials string, trust *tls.Config) Target {
-	t := &natsTarget{url: url, subject: subject, options: []nats.Option{nats.Name("belfry host"), nats.NoReconnect(), nats.Timeout(dialTimeout)}}
+// NATS returns a target that takes any reply as success, unless it reports an error in one of NATS's own ways.
+func NATS(servers, subject, credentials string, trust *tls.Config) (Target, error) {
+	for server := range strings.SplitSeq(servers, ",") {
+		server = strings.TrimSpace(server)
+		if !strings.Contains(server, "://") {
+			server = "nats://" + server
+		}
+		if _, err := parseURL(server, "nats", "tls", "ws", "wss"); err != nil {
+			return nil, err
+		}
+	}
+	t := &natsTarget{url: servers, subject: subject, options: []nats.Option{nats.Name("belfry host"), nats.NoReconnect(), nats.Timeout(dialTimeout)}}
 	if credentials != "" {
 		t.options = append(t.options, nats.UserCredentials(credentials))
 	}
 	if trust != nil {
 		t.options = append(t.options, nats.Secure(trust))
 	}
-	return t
+	return t, nil
 }
 
 func (t *natsTarget) Start(c *Call) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.waiting = append(t.waiting, c)
-	t.startSending()
-}
-
-// Expect connects, unless that was tried just now. Only a call can fail, so an error is left for it to meet.
-func (t *natsTarget) Expect() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if time.Since(t.expectedAt) > time.Second {
-		t.expectedAt = time.Now()
-		t.startSending()
-	}
-}
-
-func (t *natsTarget) startSending() {
 	if !t.sending {
 		t.sending = true
 		go t.sendWaiting()
@@ -85,14 +81,13 @@ func (t *natsTarget) closeIfUnused() {
 
 // sendWaiting publishes without waiting for replies, so any number of requests need one goroutine.
 func (t *natsTarget) sendWaiting() {
-	for first := true; ; first = false {
+	for {
 		t.mu.Lock()
 		calls, s := t.waiting, t.session
-		goOn := first || len(calls) > 0
-		t.waiting, t.sending = nil, goOn
+		t.waiting, t.sending = nil, len(calls) > 0
 		t.closeIfUnused()
 		t.mu.Unlock()
-		if !goOn {
+		if len(calls) == 0 {
 			return
 		}
 		var err error
@@ -125,7 +120,7 @@ func (t *natsTarget) connect() (*session, error) {
 	replies, err := s.conn.Subscribe(s.inbox+"*", func(reply *nats.Msg) {
 		number, _ := strconv.ParseUint(reply.Subject[len(s.inbox):], 10, 64)
 		if c := t.take(s, number); c != nil {
-			c.finish(t.resultOf(reply))
+			c.finish(Result{Reply: reply.Data, Cut: len(reply.Data) > MaxReply, Err: t.errorIn(reply)})
 		}
 	})
 	if err == nil {
@@ -147,7 +142,7 @@ func (t *natsTarget) send(s *session, c *Call) {
 	number := s.last
 	s.pending[number] = c
 	t.mu.Unlock()
-	if !c.begin(func() { t.take(s, number) }) {
+	if !c.begin(func() { t.take(s, number) }) || !c.markSent() {
 		t.take(s, number)
 	} else if err := s.conn.PublishRequest(t.subject, s.inbox+strconv.FormatUint(number, 10), c.Body); err != nil {
 		c.Abort(err)
@@ -173,12 +168,33 @@ func (t *natsTarget) failAll(s *session, cause error) {
 	}
 }
 
-func (t *natsTarget) resultOf(reply *nats.Msg) Result {
-	result := Result{Reply: reply.Data, Cut: len(reply.Data) > MaxReply}
-	if failure := reply.Header.Get("Nats-Service-Error"); failure != "" {
-		result.Err = errors.New("the service answered with an error: " + failure)
-	} else if len(reply.Data) == 0 && reply.Header.Get("Status") == "503" {
-		result.Err = fmt.Errorf("no responders: nothing is subscribed to %s", t.subject)
+// errorIn knows the errors of the NATS server, of JetStream and of NATS services.
+func (t *natsTarget) errorIn(reply *nats.Msg) error {
+	status, _ := strconv.Atoi(reply.Header.Get("Status"))
+	failure := strings.TrimSpace(reply.Header.Get("Nats-Service-Error-Code") + " " + reply.Header.Get("Nats-Service-Error"))
+	switch {
+	case failure != "":
+		return errors.New("the service answered with an error: " + failure)
+	case status == 503 && len(reply.Data) == 0:
+		return fmt.Errorf("no responders: nothing is subscribed to %s", t.subject)
+	case status >= 400:
+		return errors.New(strings.TrimSpace(fmt.Sprintf("answered %d %s", status, reply.Header.Get("Description"))))
 	}
-	return result
+	return jetStreamError(reply.Data)
+}
+
+// jetStreamError reads the refusal of a publish or of an API request. Another responder's "error" field is its own business.
+func jetStreamError(body []byte) error {
+	var reply struct {
+		Stream *string        `json:"stream"`
+		Type   string         `json:"type"`
+		Error  *nats.APIError `json:"error"`
+	}
+	if !bytes.Contains(body, []byte(`"error"`)) || json.Unmarshal(body, &reply) != nil || reply.Error == nil || reply.Error.Code == 0 {
+		return nil
+	}
+	if reply.Error.ErrorCode == 0 && reply.Stream == nil && !strings.HasPrefix(reply.Type, "io.nats.") {
+		return nil
+	}
+	return fmt.Errorf("JetStream refused it: %s (%d)", reply.Error.Description, cmp.Or(int(reply.Error.ErrorCode), reply.Error.Code))
 }

@@ -124,20 +124,18 @@ func (t *Task) aimHTTP() error {
 	if err = cmp.Or(err, unreadable); err != nil {
 		return err
 	}
-	if t.Target, err = call.HTTP(cmp.Or(t.HTTP.Method, http.MethodPost), address, headers, authority); err != nil {
-		return events.Problemf(events.Invalid, "url", "%v", err)
-	}
-	return nil
+	t.Target, err = call.HTTP(cmp.Or(t.HTTP.Method, http.MethodPost), address, headers, authority)
+	return err
 }
 
 func (t *Task) aimNATS() error {
 	address, unset := t.expand("url", t.NATS.URL)
 	authority, unreadable := authorityIn(t.NATS.CAFile)
-	if err := cmp.Or(unset, unreadable); err != nil {
-		return err
+	err := cmp.Or(unset, unreadable)
+	if err == nil {
+		t.Target, err = call.NATS(address, t.NATS.Subject, t.NATS.Credentials, authority)
 	}
-	t.Target = call.NATS(address, t.NATS.Subject, t.NATS.Credentials, authority)
-	return nil
+	return err
 }
 
 func authorityIn(caFile string) (*tls.Config, error) {
