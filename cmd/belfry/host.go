@@ -17,7 +17,6 @@ import (
 	"github.com/belfry/belfry/hostd/catalogue"
 	"github.com/belfry/belfry/hostd/config"
 	"github.com/belfry/belfry/hostd/control"
-	"github.com/belfry/belfry/hostd/sandbox"
 	"github.com/belfry/belfry/internal/words"
 )
 
@@ -46,8 +45,8 @@ func addHostDaemonFlags(cmd *cobra.Command, options *hostd.Options) {
 // completeConnection prefers flags to the environment, and that to what joining saved.
 func completeConnection(options *hostd.Options) (err error) {
 	options.Connection, err = hostd.Joined(options.Dir, hostd.Connection{
-		Servers: cmp.Or(options.Connection.Servers, os.Getenv(sandbox.ServerVariable)),
-		Token:   os.Getenv(sandbox.TokenVariable), CAFile: os.Getenv(sandbox.CAVariable), Credentials: os.Getenv(sandbox.CredentialsVariable),
+		Servers: cmp.Or(options.Connection.Servers, os.Getenv(control.ServerVariable)),
+		Token:   os.Getenv(control.TokenVariable), CAFile: os.Getenv(control.CAVariable), Credentials: os.Getenv(control.CredentialsVariable),
 	})
 	options.Connection.Servers = cmp.Or(options.Connection.Servers, "nats://"+defaultNATS)
 	return err
@@ -218,7 +217,7 @@ func stopHostDaemonCommand() *cobra.Command {
 }
 
 func launchSandboxHostCommand() *cobra.Command {
-	var launcher sandbox.Launcher
+	var launcher control.Launcher
 	cmd := &cobra.Command{
 		Use:   "launch TEMPLATE",
 		Short: "The built-in sandbox launcher, for use as a profile's command",

@@ -16,7 +16,6 @@ import (
 	"github.com/belfry/belfry/hostd/config"
 	"github.com/belfry/belfry/hostd/ledger"
 	"github.com/belfry/belfry/hostd/process"
-	"github.com/belfry/belfry/hostd/repo"
 	"github.com/belfry/belfry/hostd/secret"
 	"github.com/belfry/belfry/internal/fsutil"
 )
@@ -107,7 +106,7 @@ func New(file *config.File, earlier *Catalogue) *Catalogue {
 
 // CheckedOut does not wait for a file system that hangs: a checkout there is of no use.
 func CheckedOut(path string) bool {
-	there, _ := fsutil.Promptly(path, func() bool { return repo.CheckedOut(path) })
+	there, _ := fsutil.Promptly(path, func() bool { return isWorkTree(path) })
 	return there
 }
 

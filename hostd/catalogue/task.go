@@ -18,7 +18,6 @@ import (
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/hostd/call"
 	"github.com/belfry/belfry/hostd/config"
-	"github.com/belfry/belfry/hostd/repo"
 	"github.com/belfry/belfry/hostd/secret"
 	"github.com/belfry/belfry/internal/trust"
 	"github.com/belfry/belfry/internal/userfile"
@@ -30,7 +29,7 @@ type Task struct {
 	config.Profile
 	// Fault is why it cannot start.
 	Fault   error
-	Account repo.Account
+	Account Account
 	// Variables are all of its environment but what tells it about the run.
 	Variables map[string]string
 	Target    call.Target // of a call
@@ -68,16 +67,16 @@ func (t *Task) resolve(secrets envFile, earlier *Work) error {
 		return nil
 	}
 	if t.HTTP != nil {
-		return events.Within("http", t.aimHTTP())
+		return events.Within("http", t.httpTarget())
 	}
-	return events.Within("nats", t.aimNATS())
+	return events.Within("nats", t.natsTarget())
 }
 
 func (t *Task) findUser() error {
 	if t.User == "" {
 		// A service manager may have set no HOME.
 		if own, err := user.Current(); err == nil && t.Variables["HOME"] == "" {
-			t.become(own)
+			t.setUser(own)
 		}
 		t.Account.Home = t.Variables["HOME"]
 		return nil
@@ -89,7 +88,7 @@ func (t *Task) findUser() error {
 	if err != nil {
 		return fmt.Errorf("there is no user %q on this machine; create it", t.User)
 	}
-	t.become(account)
+	t.setUser(account)
 	id := func(text string) uint32 {
 		number, _ := strconv.ParseUint(text, 10, 32)
 		return uint32(number)
@@ -108,12 +107,12 @@ func (t *Task) findUser() error {
 	return nil
 }
 
-func (t *Task) become(account *user.User) {
+func (t *Task) setUser(account *user.User) {
 	t.Account.Home = account.HomeDir
 	t.Variables["HOME"], t.Variables["USER"], t.Variables["LOGNAME"] = account.HomeDir, account.Username, account.Username
 }
 
-func (t *Task) aimHTTP() error {
+func (t *Task) httpTarget() error {
 	address, err := t.expand("url", t.HTTP.URL)
 	headers := map[string]string{}
 	for name, value := range t.HTTP.Headers {
@@ -128,7 +127,7 @@ func (t *Task) aimHTTP() error {
 	return err
 }
 
-func (t *Task) aimNATS() error {
+func (t *Task) natsTarget() error {
 	address, unset := t.expand("url", t.NATS.URL)
 	authority, unreadable := authorityIn(t.NATS.CAFile)
 	err := cmp.Or(unset, unreadable)

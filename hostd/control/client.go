@@ -96,8 +96,8 @@ func (c Client) one(ctx context.Context, request Request) (Schedule, error) {
 	return reply.Schedules[0], err
 }
 
-// daemonPatience is how long a worker waits for a daemon that is restarting.
-const daemonPatience = 10 * time.Minute
+// restartTimeout is how long a worker waits for a daemon that is restarting.
+const restartTimeout = 10 * time.Minute
 
 // Board is a worker's way to the board.
 type Board struct{ socket string }
@@ -131,12 +131,12 @@ func (b Board) Fail(ctx context.Context, card events.CardID, message string) err
 
 func (b Board) ask(ctx context.Context, request hostproto.CardRequest) (*hostproto.ClaimedCard, error) {
 	mayHaveArrived := false
-	for deadline := time.Now().Add(daemonPatience); ; time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(restartTimeout); ; time.Sleep(100 * time.Millisecond) {
 		reply, err := ask(ctx, b.socket, Request{Card: &request})
 		_, gone := os.Stat(b.socket) // The socket is deleted when the run ends.
 		switch {
 		case errors.Is(err, errNoAnswer):
-			mayHaveArrived, deadline = true, time.Now().Add(daemonPatience)
+			mayHaveArrived, deadline = true, time.Now().Add(restartTimeout)
 		case errors.Is(err, ErrNoDaemon) && gone != nil:
 			return nil, errors.New("this worker's run is over, so it cannot use the board; exit")
 		case errors.Is(err, ErrNoDaemon) && time.Now().Before(deadline) && ctx.Err() == nil:

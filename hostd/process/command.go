@@ -16,8 +16,8 @@ import (
 const (
 	// drainTime is how long output is awaited after the exit, from something like a tee that the command left behind.
 	drainTime = time.Second
-	// A command that keeps writing crumbs is read at intervals, so that each does not become an event.
-	crumbSize, crumbsBeforePause, crumbPause = 4 << 10, 16, 10 * time.Millisecond
+	// A command that keeps making small writes is read at intervals, so that each does not become an event.
+	smallWrite, smallWritesBeforePause, readPause = 4 << 10, 16, 10 * time.Millisecond
 )
 
 // command is one Spec's life inside the keeper.
@@ -95,17 +95,18 @@ var readBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
 func (c *command) copyOutput(pipe *os.File) error {
 	buffer := readBuffers.Get().(*[32 << 10]byte)
 	defer readBuffers.Put(buffer)
-	for crumbs := 0; ; {
+	for small := 0; ; {
 		n, err := pipe.Read(buffer[:])
 		if err != nil {
 			return err
 		}
 		shown := c.capture.Next(buffer[:n])
 		c.report(shown)
-		if n >= crumbSize || len(shown) == 0 {
-			crumbs = 0
-		} else if crumbs++; crumbs > crumbsBeforePause {
-			time.Sleep(crumbPause)
+		small++
+		if n >= smallWrite || len(shown) == 0 {
+			small = 0
+		} else if small > smallWritesBeforePause {
+			time.Sleep(readPause)
 		}
 	}
 }

@@ -85,11 +85,11 @@ func keep(dir string) error {
 	// Handled, not ignored: commands would inherit an ignored signal.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
 	go k.accept(listener)
-	k.stayWhileNeeded(shutdown, listener)
+	k.runUntilIdle(shutdown, listener)
 	return nil
 }
 
-func (k *keeper) stayWhileNeeded(shutdown <-chan os.Signal, listener net.Listener) {
+func (k *keeper) runUntilIdle(shutdown <-chan os.Signal, listener net.Listener) {
 	ending := false
 	for recheck := time.After(time.Minute); ; {
 		select {
@@ -101,19 +101,20 @@ func (k *keeper) stayWhileNeeded(shutdown <-chan os.Signal, listener net.Listene
 		case <-recheck:
 		}
 		k.mu.Lock()
-		alone := k.toSend == nil
-		if ending && !alone {
+		detached := k.toSend == nil
+		if ending && !detached {
 			k.daemon.Close()
 		}
-		if recheck = nil; alone || ending {
+		recheck = nil
+		if detached || ending {
 			recheck = time.After(orphanCheck)
-			abandoned := alone && directoryDeleted()
+			abandoned := detached && directoryDeleted()
 			ending = ending || abandoned
 			if k.unsaved && !abandoned {
 				k.save()
 			}
 		}
-		if alone && (ending && k.interruptAll() == 0 || k.busy == 0 && !k.unsaved) {
+		if detached && (ending && k.interruptAll() == 0 || k.busy == 0 && !k.unsaved) {
 			return // Still locked, so that nothing new is taken on.
 		}
 		k.mu.Unlock()
@@ -129,7 +130,7 @@ func directoryDeleted() bool {
 func (k *keeper) interruptAll() (running int) {
 	for _, j := range k.jobs {
 		if !j.ended() {
-			j.askToStop(Interrupted)
+			j.requestStop(Interrupted)
 			running++
 		}
 	}
@@ -138,21 +139,21 @@ func (k *keeper) interruptAll() (running int) {
 
 func (j *job) ended() bool { return len(j.unstored) > 0 && j.unstored[len(j.unstored)-1].Exit != nil }
 
-func (j *job) askToStop(cause Cause) {
+func (j *job) requestStop(cause Cause) {
 	select {
 	case j.stop <- cause:
 	default:
 	}
 }
 
-func (k *keeper) poke() {
+func (k *keeper) notify() {
 	select {
 	case k.changed <- struct{}{}:
 	default:
 	}
 }
 
-// accept serves one daemon at a time, so all that a dead daemon asked for is known before the next is greeted.
+// accept serves one daemon at a time, so all that a dead daemon asked for is known before the next is served.
 func (k *keeper) accept(listener net.Listener) {
 	for {
 		conn, err := listener.Accept()
@@ -172,7 +173,7 @@ func (k *keeper) serve(conn net.Conn) {
 	toSend := async.NewMailbox[Event]()
 	defer toSend.Close()
 	k.mu.Lock()
-	greeting := hello{Version: protocolVersion, Known: slices.Collect(maps.Keys(k.jobs))}
+	first := hello{Version: protocolVersion, Known: slices.Collect(maps.Keys(k.jobs))}
 	for _, j := range k.jobs {
 		toSend.Put(j.unstored...)
 	}
@@ -180,7 +181,7 @@ func (k *keeper) serve(conn net.Conn) {
 	k.mu.Unlock()
 	go func() {
 		out := gob.NewEncoder(conn)
-		if out.Encode(greeting) == nil {
+		if out.Encode(first) == nil {
 			sendAll(out, toSend)
 		}
 	}()
@@ -192,11 +193,11 @@ func (k *keeper) serve(conn net.Conn) {
 		if err != nil {
 			k.toSend, k.unsaved = nil, true
 			k.mu.Unlock()
-			k.poke()
+			k.notify()
 			return
 		}
 		for _, r := range requests {
-			k.obey(r)
+			k.handle(r)
 		}
 		k.mu.Unlock()
 	}
@@ -214,7 +215,7 @@ func sendAll[T any](out *gob.Encoder, box *async.Mailbox[T]) {
 	}
 }
 
-func (k *keeper) obey(r request) {
+func (k *keeper) handle(r request) {
 	j, known := k.jobs[r.ID]
 	switch {
 	case r.Verb == verbStart && !known:
@@ -227,7 +228,7 @@ func (k *keeper) obey(r request) {
 		go k.run(j, r.Spec, NewCapture(k.masker, r.Spec.MaxOutput))
 	case !known:
 	case r.Verb == verbStop:
-		j.askToStop(Stopped)
+		j.requestStop(Stopped)
 	case r.Verb == verbStored:
 		j.unstored = slices.DeleteFunc(j.unstored, func(e Event) bool { return e.Output != nil && e.Offset < r.Offset })
 	case r.Verb == verbForget && j.ended():
@@ -246,14 +247,15 @@ func (k *keeper) run(j *job, spec *Spec, capture *Capture) {
 		}
 		if e.Exit != nil {
 			k.unsaved = true
-			k.poke()
+			k.notify()
 		}
 	}}
 	c.run(k.children)
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.busy--; k.toSend == nil {
-		k.poke()
+	k.busy--
+	if k.toSend == nil {
+		k.notify()
 	}
 }
 
@@ -277,7 +279,8 @@ func (k *keeper) save() {
 	} else {
 		err = fsutil.Replace(path, func(f io.Writer) error { return gob.NewEncoder(f).Encode(state) })
 	}
-	if k.unsaved = err != nil; k.unsaved {
+	k.unsaved = err != nil
+	if k.unsaved {
 		log.Printf("save results: %v", err)
 	}
 }

@@ -14,7 +14,7 @@ import (
 // protocolVersion covers the messages below and the keeper's saved file. An upgraded daemon meets the old keeper.
 const protocolVersion = 1
 
-// MarkVariable holds Spec.ID in a command's environment. It gives away descendants that left the session.
+// MarkVariable holds Spec.ID in a command's environment. It identifies descendants that left the session.
 const MarkVariable = "BELFRY_WORK_ID"
 
 // Spec says how to run one command.
@@ -33,7 +33,7 @@ type Spec struct {
 	CgroupDir string // where MaxMemory may be enforced; empty to look for a delegated one
 }
 
-// Event is one piece of news about a command. Exactly one of PID, Output and Exit is set.
+// Event is one fact about a command. Exactly one of PID, Output and Exit is set.
 type Event struct {
 	ID     string
 	At     time.Time

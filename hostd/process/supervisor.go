@@ -22,9 +22,9 @@ const (
 	idleTime = 90 * time.Second
 	// leftoverGrace is between TERM and KILL for a command whose keeper is gone.
 	leftoverGrace = 5 * time.Second
-	// hangUpTime keeps a keeper that is stuck from holding up the daemon's exit.
-	hangUpTime = 2 * time.Second
-	retryPause = 20 * time.Millisecond
+	// closeTimeout keeps a keeper that is stuck from holding up the daemon's exit.
+	closeTimeout = 2 * time.Second
+	retryPause   = 20 * time.Millisecond
 )
 
 // Supervisor is the daemon's side of the keeper. Its methods do not block.
@@ -46,7 +46,7 @@ type Supervisor struct {
 
 type tracked struct {
 	pid      int
-	handed   bool // a keeper may have started it
+	sent     bool // a keeper may have started it
 	stopping bool
 	ended    bool
 }
@@ -58,7 +58,7 @@ func Supervise(dir string, earlier map[string]int, notify func([]Event)) *Superv
 	defer s.mu.Unlock()
 	s.idle = time.AfterFunc(idleTime, s.detachIfIdle)
 	for id, pid := range earlier {
-		s.tracked[id] = &tracked{pid: pid, handed: true}
+		s.tracked[id] = &tracked{pid: pid, sent: true}
 	}
 	if len(earlier) > 0 {
 		s.attach()
@@ -70,7 +70,7 @@ func Supervise(dir string, earlier map[string]int, notify func([]Event)) *Superv
 func (s *Supervisor) Start(spec *Spec) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.tracked[spec.ID] = &tracked{handed: s.toSend != nil}
+	s.tracked[spec.ID] = &tracked{sent: s.toSend != nil}
 	start := request{Verb: verbStart, ID: spec.ID, Spec: spec}
 	if s.toSend != nil {
 		s.toSend.Put(start)
@@ -86,7 +86,7 @@ func (s *Supervisor) Stop(id string) {
 	defer s.mu.Unlock()
 	if t := s.tracked[id]; t != nil {
 		t.stopping = true
-		s.tell(request{Verb: verbStop, ID: id})
+		s.send(request{Verb: verbStop, ID: id})
 	}
 }
 
@@ -94,7 +94,7 @@ func (s *Supervisor) Stop(id string) {
 func (s *Supervisor) Stored(id string, offset int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.tell(request{Verb: verbStored, ID: id, Offset: offset})
+	s.send(request{Verb: verbStored, ID: id, Offset: offset})
 }
 
 // Forget says that the command's exit is safe.
@@ -102,7 +102,7 @@ func (s *Supervisor) Forget(id string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.tracked, id)
-	s.tell(request{Verb: verbForget, ID: id})
+	s.send(request{Verb: verbForget, ID: id})
 	if len(s.tracked) == 0 {
 		s.idle.Reset(idleTime)
 	}
@@ -126,8 +126,8 @@ func (s *Supervisor) Close() {
 	}
 }
 
-// tell drops the request if no keeper is attached: greet makes up for it.
-func (s *Supervisor) tell(r request) {
+// send drops the request if no keeper is attached: reconcile makes up for it.
+func (s *Supervisor) send(r request) {
 	if s.toSend != nil {
 		s.toSend.Put(r)
 	}
@@ -156,7 +156,7 @@ func (s *Supervisor) attach() {
 	s.attached = true
 	s.done.Go(func() {
 		for {
-			err := s.converse()
+			err := s.session()
 			s.mu.Lock()
 			s.detach()
 			if err != nil {
@@ -194,8 +194,8 @@ func (s *Supervisor) notifyExit(id string, exit Exit) {
 	s.notify([]Event{{ID: id, At: time.Now().UTC(), Exit: &exit}})
 }
 
-// converse lasts for one connection. It returns no error for a keeper that went away: another can be started.
-func (s *Supervisor) converse() error {
+// session lasts for one connection. It returns no error for a keeper that went away: another can be started.
+func (s *Supervisor) session() error {
 	fresh, err := startKeeperUnlessRunning(s.dir)
 	if err != nil {
 		return err
@@ -216,7 +216,7 @@ func (s *Supervisor) converse() error {
 	case greeting.Version > protocolVersion:
 		return fmt.Errorf("the running one speaks version %d, and this Belfry up to %d; upgrade", greeting.Version, protocolVersion)
 	}
-	s.greet(greeting, conn)
+	s.reconcile(greeting, conn)
 	for {
 		var batch []Event
 		if in.Decode(&batch) != nil {
@@ -234,7 +234,7 @@ func (s *Supervisor) note(e Event) bool {
 	t := s.tracked[e.ID]
 	if t == nil {
 		if e.Exit != nil {
-			s.tell(request{Verb: verbForget, ID: e.ID})
+			s.send(request{Verb: verbForget, ID: e.ID})
 		}
 		return false
 	}
@@ -242,15 +242,15 @@ func (s *Supervisor) note(e Event) bool {
 	return true
 }
 
-// greet squares what the keeper knows with what is tracked here. A start is never sent twice.
-func (s *Supervisor) greet(greeting hello, conn *net.UnixConn) {
+// reconcile compares what the keeper knows with what is tracked here. A start is never sent twice.
+func (s *Supervisor) reconcile(greeting hello, conn *net.UnixConn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	toSend := async.NewMailbox[request]()
 	s.done.Go(func() {
 		sendAll(gob.NewEncoder(conn), toSend)
 		_ = conn.CloseWrite()
-		_ = conn.SetReadDeadline(time.Now().Add(hangUpTime))
+		_ = conn.SetReadDeadline(time.Now().Add(closeTimeout))
 	})
 	s.toSend = toSend
 	toSend.Put(s.unsent...)
@@ -260,20 +260,20 @@ func (s *Supervisor) greet(greeting hello, conn *net.UnixConn) {
 		known[id] = true
 	}
 	for id, t := range s.tracked {
-		if t.handed && !t.ended && !known[id] {
+		if t.sent && !t.ended && !known[id] {
 			t.ended = true
-			go s.giveUp(id, t.pid)
+			go s.endOrphan(id, t.pid)
 		} else if t.stopping {
 			toSend.Put(request{Verb: verbStop, ID: id})
 		}
-		t.handed = true
+		t.sent = true
 	}
 	if s.closed {
 		s.detach()
 	}
 }
 
-func (s *Supervisor) giveUp(id string, pid int) {
+func (s *Supervisor) endOrphan(id string, pid int) {
 	endLeftovers(id, pid, leftoverGrace)
 	s.notifyExit(id, Exit{Cause: Interrupted, Code: -1})
 }

@@ -13,13 +13,13 @@ import (
 	"github.com/belfry/belfry/internal/fsutil"
 )
 
-// claimPatience is how long a claim waits for a server. Closing a card waits for as long as it takes.
-const claimPatience = time.Minute
+// claimTimeout is how long a claim waits for a server. Closing a card waits for as long as it takes.
+const claimTimeout = time.Minute
 
 // board is one worker's socket.
 type board struct {
 	listener net.Listener
-	hangUp   context.CancelFunc
+	cancel   context.CancelFunc
 }
 
 func (r *Runner) openBoard(m *member) error {
@@ -28,8 +28,8 @@ func (r *Runner) openBoard(m *member) error {
 	if err != nil {
 		return err
 	}
-	open, hangUp := context.WithCancel(context.Background())
-	m.board = &board{listener, hangUp}
+	open, cancel := context.WithCancel(context.Background())
+	m.board = &board{listener, cancel}
 	go control.Serve(listener, func(ctx context.Context, request control.Request) (control.Reply, error) {
 		if request.Card == nil {
 			return control.Reply{}, events.Problemf(events.Forbidden, "", "a worker's socket is for cards only")
@@ -45,11 +45,11 @@ func (r *Runner) openBoard(m *member) error {
 func (b *board) close() {
 	if b != nil {
 		b.listener.Close()
-		b.hangUp()
+		b.cancel()
 	}
 }
 
-// relay passes a request to the engine under the worker's true name, and waits for the answer.
+// relay passes a request to the engine with the worker's own identity, and waits for the answer.
 func (r *Runner) relay(ctx context.Context, m *member, request hostproto.CardRequest) (control.Reply, error) {
 	w := m.run
 	request.Member, request.Profile = m.index, m.Profile
@@ -69,7 +69,7 @@ func (r *Runner) relay(ctx context.Context, m *member, request hostproto.CardReq
 
 	var tooLong <-chan time.Time
 	if request.Action == hostproto.ActionClaim {
-		tooLong = time.After(claimPatience)
+		tooLong = time.After(claimTimeout)
 	}
 	select {
 	case answer := <-answers:
@@ -80,7 +80,7 @@ func (r *Runner) relay(ctx context.Context, m *member, request hostproto.CardReq
 	case <-ctx.Done():
 		err = ctx.Err()
 	case <-tooLong:
-		err = events.Problemf(events.Conflict, "", "the board is on the server, which has not answered for %s", claimPatience).Try("exit; the next worker will try again")
+		err = events.Problemf(events.Conflict, "", "the board is on the server, which has not answered for %s", claimTimeout).Try("exit; the next worker will try again")
 	}
 	r.daemon.Post(func() { r.link.Withdraw(ask) })
 	return control.Reply{}, err

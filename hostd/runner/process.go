@@ -122,34 +122,34 @@ func environment(job *Job, task *catalogue.Task, index int, files scratch, dir s
 	work := &job.Work
 	variables := maps.Clone(task.Variables)
 	maps.Copy(variables, job.Extra)
-	tell := func(name, value string) {
+	set := func(name, value string) {
 		if value != "" {
 			variables[name] = value
 		}
 	}
-	tell("PWD", dir)
-	tell("BELFRY_RUN_ID", string(work.Run))
-	tell("BELFRY_REQUEST_ID", string(work.Request))
-	tell("BELFRY_PROJECT", string(work.Project))
+	set("PWD", dir)
+	set("BELFRY_RUN_ID", string(work.Run))
+	set("BELFRY_REQUEST_ID", string(work.Request))
+	set("BELFRY_PROJECT", string(work.Project))
 	variables["BELFRY_SCHEDULE"] = string(work.Schedule)
-	tell("BELFRY_STEP", string(work.Step))
-	tell("BELFRY_DUE_AT", work.DueAt.UTC().Format(time.RFC3339Nano))
-	tell("BELFRY_ATTEMPT", strconv.Itoa(work.Attempt))
-	tell("BELFRY_INPUTS", string(cmp.Or(work.Inputs, events.EmptyObject)))
-	tell("BELFRY_STEPS", string(cmp.Or(work.Steps, events.EmptyObject)))
-	tell("BELFRY_OUTPUT", files.output())
-	tell("BELFRY_HOST", string(job.Catalogue.ID))
-	tell("BELFRY_PROFILE", string(task.Name))
+	set("BELFRY_STEP", string(work.Step))
+	set("BELFRY_DUE_AT", work.DueAt.UTC().Format(time.RFC3339Nano))
+	set("BELFRY_ATTEMPT", strconv.Itoa(work.Attempt))
+	set("BELFRY_INPUTS", string(cmp.Or(work.Inputs, events.EmptyObject)))
+	set("BELFRY_STEPS", string(cmp.Or(work.Steps, events.EmptyObject)))
+	set("BELFRY_OUTPUT", files.output())
+	set("BELFRY_HOST", string(job.Catalogue.ID))
+	set("BELFRY_PROFILE", string(task.Name))
 	if job.Kind == events.WorkCrew {
-		tell("BELFRY_CREW", string(job.Name))
-		tell("BELFRY_MEMBER", strconv.Itoa(index+1))
+		set("BELFRY_CREW", string(job.Name))
+		set("BELFRY_MEMBER", strconv.Itoa(index+1))
 	}
 	if job.Checkout != nil {
-		tell("BELFRY_REPO", string(job.Checkout.Name))
-		tell("BELFRY_REPO_PATH", job.Checkout.Path)
+		set("BELFRY_REPO", string(job.Checkout.Name))
+		set("BELFRY_REPO_PATH", job.Checkout.Path)
 	}
 	if task.Board {
-		tell(control.WorkerVariable, files.socket())
+		set(control.WorkerVariable, files.socket())
 	}
 	environment := make([]string, 0, len(variables))
 	for name, value := range variables {
@@ -158,9 +158,9 @@ func environment(job *Job, task *catalogue.Task, index int, files scratch, dir s
 	return environment
 }
 
-// hear takes the keeper's events, which repeat after a restart.
-func (r *Runner) hear(news []process.Event) {
-	for _, event := range news {
+// handleEvents takes the keeper's events, which repeat after a restart.
+func (r *Runner) handleEvents(batch []process.Event) {
+	for _, event := range batch {
 		m := r.processes[event.ID]
 		if m == nil || m.ended != nil {
 			continue

@@ -21,7 +21,6 @@ import (
 	"github.com/belfry/belfry/hostd/config"
 	"github.com/belfry/belfry/hostd/ledger"
 	"github.com/belfry/belfry/hostd/process"
-	"github.com/belfry/belfry/hostd/repo"
 	"github.com/belfry/belfry/hostd/secret"
 	"github.com/belfry/belfry/hostd/uplink"
 	"github.com/belfry/belfry/internal/async"
@@ -130,7 +129,7 @@ func New(dir string, daemon Daemon, state *ledger.State, link *uplink.Link, mask
 	}
 	r.sweepScratch()
 	r.supervisor = process.Supervise(keeperDir, adopted, func(news []process.Event) {
-		daemon.Post(func() { r.hear(news) })
+		daemon.Post(func() { r.handleEvents(news) })
 	})
 	return r, nil
 }
@@ -190,7 +189,7 @@ func (r *Runner) Start(job *Job) {
 	case checkout != nil && checkout.Clone == config.CloneOnDemand && !catalogue.CheckedOut(checkout.Path):
 		r.log(&w.members[0], fmt.Appendf(nil, "[belfry: cloning %s]\n", checkout.Name))
 		r.prepareAndStart(w, func(ctx context.Context) error {
-			return repo.Ensure(ctx, checkout.URL, checkout.Path, job.Tasks[0].Account)
+			return catalogue.Clone(ctx, checkout.URL, checkout.Path, job.Tasks[0].Account)
 		})
 	default:
 		r.startMembers(w)

@@ -7,7 +7,7 @@ import (
 )
 
 // A call to a file system that hangs, such as a network mount whose server is gone, cannot be interrupted, so it is left behind.
-// One mount often holds many paths, so once a look is stuck the others get less time.
+// One mount often holds many paths, so once a probe is stuck the others get less time.
 const probeTimeout, shortProbeTimeout = time.Second, 50 * time.Millisecond
 
 var (
@@ -15,9 +15,9 @@ var (
 	stuck = map[string]bool{}
 )
 
-// Promptly returns what look finds out about path, unless that takes too long. Until such a look has returned, the
-// path is not looked at again, so a hung mount costs one wait and one thread.
-func Promptly[T any](path string, look func() T) (found T, answered bool) {
+// Promptly returns what probe finds out about path, unless that takes too long. Until such a probe has returned, the
+// path is not probed again, so a hung mount costs one wait and one thread.
+func Promptly[T any](path string, probe func() T) (found T, answered bool) {
 	mutex.Lock()
 	hangs, wait := stuck[path], probeTimeout
 	if len(stuck) > 0 {
@@ -27,7 +27,7 @@ func Promptly[T any](path string, look func() T) (found T, answered bool) {
 	if hangs {
 		return found, false
 	}
-	answer := begin(look)
+	answer := begin(probe)
 	select {
 	case found = <-answer:
 		return found, true

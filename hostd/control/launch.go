@@ -1,6 +1,4 @@
-// Package sandbox is the built-in launcher. It starts a host in a directory of its own, on this machine and as this
-// user: a place apart, not a security boundary.
-package sandbox
+package control
 
 import (
 	"cmp"
@@ -19,9 +17,8 @@ import (
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/hostproto"
+	"github.com/belfry/belfry/hostd/catalogue"
 	"github.com/belfry/belfry/hostd/config"
-	"github.com/belfry/belfry/hostd/control"
-	"github.com/belfry/belfry/hostd/repo"
 	"github.com/belfry/belfry/internal/fsutil"
 	"github.com/belfry/belfry/internal/userfile"
 )
@@ -35,12 +32,12 @@ const (
 )
 
 const (
-	stopPatience    = 15 * time.Second
-	connectPatience = 2 * time.Minute
+	stopTimeout    = 15 * time.Second
+	connectTimeout = 2 * time.Minute
 )
 
-// Variables is what any launcher is told, beside its inputs.
-func Variables(launch *hostproto.Launch, token, servers, caFile string) map[string]string {
+// LauncherVariables is what any launcher is told, beside its inputs.
+func LauncherVariables(launch *hostproto.Launch, token, servers, caFile string) map[string]string {
 	variables := map[string]string{"BELFRY_SANDBOX": string(launch.Sandbox), "BELFRY_LAUNCH_ID": string(launch.ID), TokenVariable: token, ServerVariable: servers}
 	if caFile != "" {
 		variables[CAVariable] = caFile
@@ -48,7 +45,8 @@ func Variables(launch *hostproto.Launch, token, servers, caFile string) map[stri
 	return variables
 }
 
-// Launcher starts sandboxes below Root, each with a copy of the host file Template.
+// Launcher starts sandboxes below Root, each with a copy of the host file Template. They run on this machine and as
+// this user, so they are no security boundary.
 type Launcher struct {
 	Root, Template string
 	// Program is the belfry binary.
@@ -79,9 +77,9 @@ func (l Launcher) Launch(ctx context.Context) error {
 		return err
 	}
 	for _, attached := range host.Repos {
-		if attached.Clone != config.CloneOnDemand && !repo.CheckedOut(attached.Path) {
+		if attached.Clone != config.CloneOnDemand && !catalogue.CheckedOut(attached.Path) {
 			fmt.Fprintf(l.Progress, "Cloning %s\n", attached.Name)
-			if err := repo.Ensure(ctx, attached.URL, attached.Path, repo.Account{}); err != nil {
+			if err := catalogue.Clone(ctx, attached.URL, attached.Path, catalogue.Account{}); err != nil {
 				return fmt.Errorf("repository %s: %w", attached.Name, err)
 			}
 		}
@@ -114,14 +112,14 @@ func (l Launcher) hostFor(inputs events.LaunchInputs, dir string) (config.Host, 
 
 // stopEarlier kills a host that has hung. Either way the new one adopts its work.
 func stopEarlier(ctx context.Context, data string) error {
-	polite, cancel := context.WithTimeout(ctx, stopPatience)
+	stopping, cancel := context.WithTimeout(ctx, stopTimeout)
 	defer cancel()
-	if control.Host(data).Stop(polite, control.Stop{}) == nil {
+	if Host(data).Stop(stopping, Stop{}) == nil {
 		return nil
 	}
-	firm, cancel := context.WithTimeout(ctx, stopPatience)
+	killing, cancel := context.WithTimeout(ctx, stopTimeout)
 	defer cancel()
-	if err := control.Host(data).Kill(firm); err != nil {
+	if err := Host(data).Kill(killing); err != nil {
 		return fmt.Errorf("the sandbox's earlier host, in %s, does not stop: %w", data, err)
 	}
 	return nil
@@ -145,19 +143,19 @@ func (l Launcher) start(ctx context.Context, dir string) error {
 	if err := host.Start(); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, connectPatience)
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	go func() {
 		_ = host.Wait()
 		cancel()
 	}()
 	for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
-		if status, err := control.Host(data).Status(ctx); err == nil && status.Connected {
+		if status, err := Host(data).Status(ctx); err == nil && status.Connected {
 			fmt.Fprintf(l.Progress, "Sandbox %s is connected: process %d, in %s\n", status.Host, status.PID, dir)
 			return nil
 		}
 	}
 	_ = host.Process.Signal(syscall.SIGTERM)
-	said, _ := os.ReadFile(logPath)
-	return fmt.Errorf("the sandbox's host did not connect. It said:\n%s", said)
+	output, _ := os.ReadFile(logPath)
+	return fmt.Errorf("the sandbox's host did not connect. It said:\n%s", output)
 }

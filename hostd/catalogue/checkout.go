@@ -1,5 +1,4 @@
-// Package repo finds and makes git checkouts.
-package repo
+package catalogue
 
 import (
 	"bytes"
@@ -16,8 +15,8 @@ import (
 	"time"
 )
 
-// CheckedOut reports whether path is the top of a work tree.
-func CheckedOut(path string) bool {
+// isWorkTree reports whether path is the top of a work tree.
+func isWorkTree(path string) bool {
 	git, err := os.Stat(filepath.Join(path, ".git"))
 	if err == nil && git.IsDir() { // A linked work tree has a file there.
 		_, err = os.Stat(filepath.Join(path, ".git", "HEAD"))
@@ -33,8 +32,8 @@ type Account struct {
 
 var cloning sync.Map // path → chan struct{} with room for one
 
-// Ensure clones url to path unless a checkout is there. The checkout appears whole or not at all.
-func Ensure(ctx context.Context, url, path string, as Account) error {
+// Clone clones url to path unless a checkout is there. The checkout appears whole or not at all.
+func Clone(ctx context.Context, url, path string, as Account) error {
 	turn, _ := cloning.LoadOrStore(path, make(chan struct{}, 1))
 	select {
 	case turn.(chan struct{}) <- struct{}{}:
@@ -42,7 +41,7 @@ func Ensure(ctx context.Context, url, path string, as Account) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	if CheckedOut(path) {
+	if isWorkTree(path) {
 		return nil
 	}
 	if present, _ := os.ReadDir(path); len(present) > 0 {
