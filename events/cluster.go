@@ -11,6 +11,8 @@ type LeaderElected struct {
 	Node NodeName `json:"node"`
 	// Version is the release of Belfry that decides from here on.
 	Version string `json:"version,omitempty"`
+	// Rules numbers the promises that the leader keeps, so that an audit holds no older journal to a later one.
+	Rules int `json:"rules,omitempty"`
 	// LastAlive is the latest time at which an earlier leader is known to have run.
 	LastAlive time.Time `json:"last_alive,omitzero"`
 }

@@ -55,6 +55,8 @@ type RunCreated struct {
 	NextDue time.Time `json:"next_due_at,omitzero"`
 	// JitterMs is how long after DueAt the occurrence was meant to fire.
 	JitterMs int64 `json:"jitter_ms,omitempty"`
+	// ZoneRules says by which rules for its cron's zone the leader computes due times.
+	ZoneRules Digest `json:"zone_rules,omitempty"`
 	// DayEnds is when the day that counts toward max_runs_per_day is over.
 	DayEnds time.Time `json:"day_ends_at,omitzero"`
 	// Execution is given for a run that has no schedule to take it from.
@@ -70,6 +72,8 @@ type RunSkipped struct {
 	NextDue time.Time `json:"next_due_at,omitzero"`
 	Reason  Reason    `json:"reason"`
 	Message string    `json:"message"`
+	// ZoneRules says by which rules for its cron's zone the leader computes due times.
+	ZoneRules Digest `json:"zone_rules,omitempty"`
 	// Blocker is the run that was still going, or that awaits its retry.
 	Blocker RunID `json:"blocked_by,omitempty"`
 }

@@ -82,6 +82,7 @@ type Leader struct {
 	Since time.Time `json:"since"`
 	// LastAlive is when the leader before it was last known to run.
 	LastAlive time.Time `json:"last_alive,omitzero"`
+	Rules     int       `json:"rules,omitempty"`
 	Resigned  bool      `json:"resigned,omitempty"`
 }
 

@@ -228,7 +228,7 @@ func (a applying) applyToHost(event events.Event) error {
 func (a applying) applyToCluster(event events.Event) error {
 	switch e := event.(type) {
 	case *events.LeaderElected:
-		a.Leader = Leader{Node: e.Node, Since: a.at, LastAlive: e.LastAlive}
+		a.Leader = Leader{Node: e.Node, Rules: e.Rules, Since: a.at, LastAlive: e.LastAlive}
 	case *events.LeaderResigned:
 		a.Leader.Resigned = true
 	case *events.EpochOpened:

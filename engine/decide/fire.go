@@ -104,7 +104,7 @@ func (e *Engine) fire(s *projections.Schedule) {
 	about := aboutSchedule(s)
 	about.Run = events.OccurrenceID(s.ID, s.Armed, due.last)
 	if skip := e.reasonToSkip(s, about.Run, due.last, e.now.Sub(due.last)-jitter); skip != nil {
-		skip.About, skip.DueAt, skip.NextDue = about, due.last, due.next
+		skip.About, skip.DueAt, skip.NextDue, skip.ZoneRules = about, due.last, due.next, events.ZoneRules(s.Trigger.Timezone)
 		e.emit(skip)
 		e.noticeBlocker(s, skip.Blocker)
 		return
@@ -114,7 +114,7 @@ func (e *Engine) fire(s *projections.Schedule) {
 	}
 	e.createRun(s, &events.RunCreated{
 		About: about, Cause: events.CauseSchedule, Attempt: 1, DueAt: due.last, NextDue: due.next,
-		JitterMs: jitter.Milliseconds(), DayEnds: e.dayEnds(s),
+		JitterMs: jitter.Milliseconds(), DayEnds: e.dayEnds(s), ZoneRules: events.ZoneRules(s.Trigger.Timezone),
 	})
 }
 

@@ -28,11 +28,14 @@ const (
 	hostsAwaited = hostproto.HeartbeatEvery + time.Second
 )
 
+// rules rises when the engine makes a promise that the audit can check. Skips propagate from 1 on.
+const rules = 1
+
 // Claim returns the events of a bid to lead, and applies nothing: a node that
 // loses the bid keeps its state. The winner applies them as it would any commit.
 func Claim(state *projections.State, term Term, now time.Time) []events.Event {
 	last := state.Position
-	claim := []events.Event{&events.LeaderElected{Node: term.Node, Version: term.Version, LastAlive: timing.Later(last.At, term.LastAlive).UTC()}}
+	claim := []events.Event{&events.LeaderElected{Node: term.Node, Version: term.Version, Rules: rules, LastAlive: timing.Later(last.At, term.LastAlive).UTC()}}
 	if term.Restored {
 		claim = append(claim,
 			&events.EpochOpened{Epoch: events.DeriveID[events.EpochID](last.Hash, now.UnixNano()), BackupAt: last.At},
