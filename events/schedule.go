@@ -8,6 +8,8 @@ type Arming struct {
 	NextDue time.Time `json:"next_due_at,omitzero"`
 	// Armed counts how often the schedule was given a new calendar. It is part of each run's id.
 	Armed int `json:"armed"`
+	// Resumed marks a once that was resumed after its instant. It fires however late it is.
+	Resumed bool `json:"resumed,omitempty"`
 }
 
 // ScheduleCreated carries the whole definition.
@@ -34,6 +36,16 @@ type SchedulePaused struct {
 	Reason  Reason `json:"reason,omitempty"`
 	Message string `json:"message,omitempty"`
 }
+
+// PauseSource says what switched a schedule off. It is empty in a snapshot written before it was kept.
+type PauseSource string
+
+const (
+	// PausedByDefinition is enabled: false, which a later definition undoes.
+	PausedByDefinition PauseSource = "definition"
+	// PausedByEvent is a SchedulePaused, which outlives a push.
+	PausedByEvent PauseSource = "pause"
+)
 
 // ScheduleResumed arms the schedule from now; a once is armed for its old instant.
 type ScheduleResumed struct {

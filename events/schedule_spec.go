@@ -43,21 +43,21 @@ type ScheduleDraft struct {
 	Options
 }
 
-// Options are the parts of a schedule that are off when left out.
+// Options are the parts of a schedule that are off when left out. See ScheduleOption for the tags.
 type Options struct {
 	Description string `json:"description,omitempty"`
 	Execution
-	RetryLost               bool      `json:"retry_lost,omitempty" doc:"Retry a run whose host was lost, though its work may still be going"`
+	RetryLost               bool      `json:"retry_lost,omitempty" flag:"retry-lost" label:"Retry lost runs" section:"retries" doc:"Retry a run whose host was lost, though its work may still be going"`
 	RetryBackoff            Backoff   `json:"retry_backoff,omitempty" enum:"fixed,exponential" doc:"fixed (default), or exponential: the delay doubles with each attempt, up to a day"`
 	NoRetryExitCodes        []int     `json:"no_retry_exit_codes,omitempty" doc:"Exit codes that are not retried"`
-	PauseAfterFailures      int       `json:"pause_after_failures,omitempty" doc:"Pause after this many occurrences in a row have failed"`
-	MaxRunsPerDay           int       `json:"max_runs_per_day,omitempty" doc:"Skip occurrences past this many in a calendar day of the cron's zone, or of UTC"`
-	ExpectSuccessWithinSecs int       `json:"expect_success_within_secs,omitempty" doc:"Alert when no run has succeeded for this long"`
-	JitterSecs              int       `json:"jitter_secs,omitempty" doc:"Delay each fire by the same amount, which is less than this"`
+	PauseAfterFailures      int       `json:"pause_after_failures,omitempty" minimum:"0" maximum:"100000" flag:"pause-after-failures" label:"Pause after failures" section:"brakes" doc:"Pause after this many occurrences in a row have failed"`
+	MaxRunsPerDay           int       `json:"max_runs_per_day,omitempty" minimum:"0" maximum:"100000" flag:"max-runs-per-day" label:"Most runs a day" section:"brakes" doc:"Skip occurrences past this many in a calendar day of the cron's zone, or of UTC"`
+	ExpectSuccessWithinSecs int       `json:"expect_success_within_secs,omitempty" minimum:"0" maximum:"316224000" flag:"expect-success-within" label:"Expect success within" section:"brakes" doc:"Alert when no run has succeeded for this long"`
+	JitterSecs              int       `json:"jitter_secs,omitempty" minimum:"0" maximum:"86400" flag:"jitter" label:"Jitter" section:"calendar" doc:"Delay each fire by the same amount, which is less than this"`
 	Blackouts               []Window  `json:"blackouts,omitempty" doc:"Occurrences due in these windows are skipped"`
 	StartAt                 time.Time `json:"start_at,omitzero" doc:"Nothing is due before this"`
 	EndAt                   time.Time `json:"end_at,omitzero" doc:"Nothing is due after this"`
-	CatchUpWindowSecs       int       `json:"catch_up_window_secs,omitempty" doc:"Skip an occurrence that is later than this"`
+	CatchUpWindowSecs       int       `json:"catch_up_window_secs,omitempty" minimum:"0" maximum:"31622400" flag:"catch-up-window" label:"Catch up only within" section:"calendar" doc:"Skip an occurrence that is later than this"`
 }
 
 // Policy is how a schedule treats its runs. Schedules with equal policies share one.
@@ -114,7 +114,7 @@ func (d ScheduleDraft) Spec(defaultZone string, now time.Time) (ScheduleSpec, er
 		badCap,
 		checkRange("max_attempts", spec.MaxAttempts, 1, 10),
 		checkRange("retry_backoff_secs", spec.RetryBackoffSecs, 1, daySecs),
-		badOptions, spec.checkCombination(),
+		badOptions, spec.checkCombination(), spec.checkSize(),
 	)
 }
 
@@ -126,6 +126,14 @@ func (s *ScheduleSpec) checkCombination() error {
 		return Problemf(Invalid, "end_at", "is before start_at").Try("swap them")
 	}
 	return nil
+}
+
+// checkSize keeps the schedule's event within a message. Without hundreds of blackouts it cannot come near the limit.
+func (s *ScheduleSpec) checkSize() error {
+	if len(s.Blackouts) <= MaxListItems {
+		return nil
+	}
+	return CheckSize("blackouts", s, MaxEventBytes)
 }
 
 func (o Options) normalize(zone string) (Options, error) {
@@ -142,11 +150,7 @@ func (o Options) normalize(zone string) (Options, error) {
 	return o, first(badExecution, badBlackout, badCode, badBackoff,
 		CheckInstant("start_at", o.StartAt), CheckInstant("end_at", o.EndAt),
 		checkLength("description", len(o.Description), MaxTextBytes, "bytes"),
-		checkRange("pause_after_failures", o.PauseAfterFailures, 0, 100000),
-		checkRange("max_runs_per_day", o.MaxRunsPerDay, 0, 100000),
-		checkRange("expect_success_within_secs", o.ExpectSuccessWithinSecs, 0, 10*366*daySecs),
-		checkRange("jitter_secs", o.JitterSecs, 0, daySecs),
-		checkRange("catch_up_window_secs", o.CatchUpWindowSecs, 0, 366*daySecs),
+		o.checkRanges(),
 	)
 }
 
@@ -166,6 +170,18 @@ func (s ScheduleSpec) Draft() ScheduleDraft {
 		d.QueueCap = &s.QueueCap
 	}
 	return d
+}
+
+// CheckDialects refuses a cron that other schedulers would read differently, unless old, which may be nil, already has it.
+func (d *ScheduleDraft) CheckDialects(old *ScheduleDraft) error {
+	if old == nil {
+		old = new(ScheduleDraft)
+	}
+	var badTrigger error
+	if d.Trigger.Cron != old.Trigger.Cron {
+		badTrigger = trigger.CheckDialect(d.Trigger.Cron)
+	}
+	return first(Within("trigger", badTrigger), CheckWindowDialects("blackouts", d.Blackouts, old.Blackouts))
 }
 
 // Equal reports whether saving one over the other would change nothing.

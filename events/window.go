@@ -2,7 +2,6 @@ package events
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/belfry/belfry/events/trigger"
@@ -18,9 +17,25 @@ type Window struct {
 	To           time.Time `json:"to,omitzero" doc:"The first instant after the range"`
 }
 
+const maxWindows = 1000
+
+// CheckWindowDialects refuses a cron that other schedulers would read differently, unless one of the old windows has it.
+func CheckWindowDialects(field string, windows, old []Window) error {
+	stored := map[string]bool{"": true}
+	for _, w := range old {
+		stored[w.Cron] = true
+	}
+	return checkEach(field, windows, maxWindows, func(w Window) error {
+		if stored[w.Cron] {
+			return nil
+		}
+		return trigger.CheckDialect(w.Cron)
+	})
+}
+
 func normalizeWindows(field string, windows []Window, zone string) ([]Window, error) {
 	var normal []Window
-	err := checkEach(field, windows, 10*MaxListItems, func(w Window) (err error) {
+	err := checkEach(field, windows, maxWindows, func(w Window) (err error) {
 		w, err = w.normalize(zone)
 		normal = append(normal, w)
 		return err
@@ -84,12 +99,40 @@ func (w Window) firstMatch(cron string, after time.Time) time.Time {
 
 // Contains reports whether t is in the window.
 func (w Window) Contains(t time.Time) bool {
+	if !w.mayContain(t) {
+		return false
+	}
 	opens, _ := w.Next(t)
 	return !opens.IsZero() && !opens.After(t)
+}
+
+// mayContain rules out most windows at a small part of the cost of Next.
+func (w Window) mayContain(t time.Time) bool {
+	switch {
+	case w.Cron != "":
+		return trigger.MayMatch(w.Cron, w.Timezone, t.Add(-Seconds(w.DurationSecs)), t)
+	case w.Date != "":
+		day, _ := time.Parse(time.DateOnly, w.Date)
+		return t.Sub(day).Abs() < 2*Seconds(daySecs)
+	}
+	return true
+}
+
+// Blackout returns the stretch of the first blackout that holds one of the instants. Both results are zero if none does.
+func (o *Options) Blackout(instants ...time.Time) (opens, closes time.Time) {
+	for i := range o.Blackouts {
+		for _, at := range instants {
+			if o.Blackouts[i].Contains(at) {
+				return o.Blackouts[i].Next(at)
+			}
+		}
+	}
+	return opens, closes
 }
 
 // BlackedOut says whether any of the instants falls in a blackout. An occurrence is
 // skipped if either its due time or the time at which it would fire does.
 func (o *Options) BlackedOut(instants ...time.Time) bool {
-	return slices.ContainsFunc(o.Blackouts, func(w Window) bool { return slices.ContainsFunc(instants, w.Contains) })
+	opens, _ := o.Blackout(instants...)
+	return !opens.IsZero()
 }

@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/belfry/belfry/events"
@@ -29,10 +30,20 @@ func onSchedule[R any](e *Engine, ref ScheduleRef, decide func(*projections.Proj
 
 func (e *Engine) checkDraft(p *projections.Project, draft events.ScheduleDraft) (events.ScheduleSpec, error) {
 	spec, err := draft.Spec(e.config.DefaultZone, e.now)
-	if err == nil && spec.Target.Kind != events.TargetProfile {
-		_, err = p.Resolve(spec.Target)
+	if err != nil {
+		return spec, err
 	}
-	return spec, err
+	_, missing := p.Resolve(spec.Target)
+	return spec, cmp.Or(checkDialects(p.Schedule(spec.Name), &spec), missing)
+}
+
+// checkDialects lets a stored schedule, which may be nil, keep the crons that it has.
+func checkDialects(stored *projections.Schedule, spec *events.ScheduleSpec) error {
+	var old *events.ScheduleDraft
+	if stored != nil {
+		old = new(stored.Spec().Draft())
+	}
+	return new(spec.Draft()).CheckDialects(old)
 }
 
 // CreateSchedule refuses a name that is taken.
@@ -104,7 +115,8 @@ func (e *Engine) saveSchedule(p *projections.Project, spec events.ScheduleSpec) 
 		e.emit(&events.ScheduleCreated{About: about, ID: freshID[events.ScheduleID](e), Spec: spec, Arming: arming})
 		return p.Schedule(spec.Name)
 	}
-	if e.catchUpWith(s); Unchanged(s, spec) {
+	e.catchUpWith(s)
+	if Unchanged(s, spec) {
 		return s
 	}
 	spec = keepSpent(s, spec)
@@ -119,7 +131,7 @@ func (e *Engine) saveSchedule(p *projections.Project, spec events.ScheduleSpec) 
 		anchor = time.Time{}
 	}
 	if retriggered {
-		arming.Armed++
+		arming = events.Arming{Armed: s.Armed + 1}
 	}
 	if retriggered || rearms && !s.Spent {
 		arming.NextDue = firstDue(&spec, timing.Later(e.now, s.LastDue), gridOf(&spec, anchor, e.now))
@@ -182,15 +194,22 @@ type ResumeSchedule struct{ ScheduleRef }
 
 func (c ResumeSchedule) decide(e *Engine) (*projections.Schedule, error) {
 	return onSchedule(e, c.ScheduleRef, func(_ *projections.Project, s *projections.Schedule) (*projections.Schedule, error) {
-		if s.Enabled() {
-			return s.Copy(), nil
+		if s.Paused != nil || s.Spent {
+			e.resume(s)
 		}
-		spec, about := s.Spec(), aboutSchedule(s)
-		arming := events.Arming{NextDue: firstDue(&spec, timing.Later(e.now, s.LastDue), time.Time{}), Armed: s.Armed}
-		if about.By = e.by; s.Spent {
-			arming.Armed++
-		}
-		e.emit(&events.ScheduleResumed{About: about, Arming: arming})
 		return s.Copy(), nil
 	})
+}
+
+func (e *Engine) resume(s *projections.Schedule) {
+	spec, about := s.Spec(), aboutSchedule(s)
+	about.By = e.by
+	arming := events.Arming{NextDue: firstDue(&spec, timing.Later(e.now, s.LastDue), time.Time{}), Armed: s.Armed}
+	arming.Resumed = s.Trigger.Kind == trigger.Once && e.reached(arming.NextDue)
+	if s.Spent {
+		arming.Armed++
+	}
+	// The new occurrence takes the place of a booked retry, which would otherwise count as an overlap.
+	e.clearRetries(s, events.Replaced, 0)
+	e.emit(&events.ScheduleResumed{About: about, Arming: arming})
 }

@@ -115,10 +115,25 @@ func parseCron(text string) (cronFields, error) {
 			*into, problem = units[i].parse(words[i])
 		}
 	}
-	if problem != nil {
-		return cronFields{}, &Error{"cron", fmt.Sprintf("%q: %s", text, problem.Rule), problem.Remedy}
+	if problem == nil {
+		return c, nil
 	}
-	return c, nil
+	// A cron that starts with seconds fails in whichever field has shifted, which would not name the cause.
+	if given := strings.Fields(text); len(given) == 6 && isCron(given[1:]) {
+		problem = refuseSixFields(given)
+	} else if len(given) == 7 && isCron(given[1:6]) {
+		problem.Remedy = fmt.Sprintf("if it starts with seconds and ends with the year, as in Quartz, write %q, with any weekdays as names", strings.Join(given[1:6], " "))
+	}
+	return cronFields{}, problem.about(text)
+}
+
+func isCron(words []string) bool {
+	_, err := parseCron(strings.Join(words, " "))
+	return err == nil
+}
+
+func (e *Error) about(cron string) error {
+	return &Error{"cron", fmt.Sprintf("%q: %s", cron, e.Rule), e.Remedy}
 }
 
 func refuse(remedy, rule string, args ...any) *Error {

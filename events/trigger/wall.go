@@ -3,7 +3,6 @@ package trigger
 import (
 	"math/bits"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -96,36 +95,23 @@ func (p *dayPattern) from(date time.Time) time.Time {
 	return match
 }
 
-const maxSharedDays = 4096
-
-var dayPatterns struct {
-	sync.Mutex
-	byText map[[4]string]*dayPattern
-}
+var dayPatterns = cache[[4]string, *dayPattern]{limit: 4096}
 
 // sharedDays gives crons with equal date fields one pattern, which holds a few kilobytes.
 func sharedDays(c cronFields) (*dayPattern, error) {
-	key := [4]string{c.day.text, c.month.text, c.weekday.text, c.year.text}
-	dayPatterns.Lock()
-	defer dayPatterns.Unlock()
-	if shared := dayPatterns.byText[key]; shared != nil {
-		return shared, nil
-	}
-	pairs := [][2]string{{c.day.plain(), c.weekday.plain()}}
-	if c.needsBothDays() {
-		pairs = [][2]string{{c.day.plain(), "*"}, {"*", c.weekday.plain()}}
-	}
-	pattern := &dayPattern{}
-	for _, pair := range pairs {
-		expression, err := cronexpr.Parse(strings.Join([]string{"0 0", pair[0], c.month.plain(), pair[1], c.year.plain()}, " "))
-		if err != nil {
-			return nil, &Error{"cron", err.Error(), cronForm}
+	return dayPatterns.get([4]string{c.day.text, c.month.text, c.weekday.text, c.year.text}, func() (*dayPattern, error) {
+		pairs := [][2]string{{c.day.plain(), c.weekday.plain()}}
+		if c.needsBothDays() {
+			pairs = [][2]string{{c.day.plain(), "*"}, {"*", c.weekday.plain()}}
 		}
-		pattern.all = append(pattern.all, expression)
-	}
-	if dayPatterns.byText == nil || len(dayPatterns.byText) == maxSharedDays {
-		dayPatterns.byText = map[[4]string]*dayPattern{}
-	}
-	dayPatterns.byText[key] = pattern
-	return pattern, nil
+		pattern := &dayPattern{}
+		for _, pair := range pairs {
+			expression, err := cronexpr.Parse(strings.Join([]string{"0 0", pair[0], c.month.plain(), pair[1], c.year.plain()}, " "))
+			if err != nil {
+				return nil, &Error{"cron", err.Error(), cronForm}
+			}
+			pattern.all = append(pattern.all, expression)
+		}
+		return pattern, nil
+	})
 }
