@@ -16,21 +16,27 @@ groups:
         labels: {severity: page}
         annotations: {summary: "Firing is held. Run belfry firing to see why."}
       - alert: BelfryFiresLate
-        expr: max by (project) (histogram_quantile(0.99, rate(belfry_fire_lateness_seconds_bucket[10m]))) > 5
-        for: 15m
-        annotations: {summary: "Schedules of {{ $labels.project }} fire over 5 s late."}
+        expr: max by (project) (histogram_quantile(0.99, rate(belfry_fire_lateness_seconds_bucket[15m]))) > 5
+        for: 5m
+        annotations: {summary: "Schedules of {{ $labels.project }} start over 5 s late."}
+      # increase() would not see what a server counts before its first scrape, as after an outage.
       - alert: BelfryOccurrencesMissed
-        expr: max by (project) (increase(belfry_occurrences_missed_total[15m])) > 0
+        expr: time() - max by (project) (max_over_time(belfry_last_missed_timestamp_seconds[15m])) < 15 * 60
         annotations: {summary: "Schedules of {{ $labels.project }} missed occurrences."}
       - alert: BelfryRunsFail
-        expr: max by (project) (increase(belfry_runs_finished_total{status="failed"}[15m])) > 0
+        expr: time() - max by (project) (max_over_time(belfry_last_failure_timestamp_seconds[15m])) < 15 * 60
         annotations: {summary: "Runs of {{ $labels.project }} failed. Run belfry runs --status failed."}
       - alert: BelfrySuccessOverdue
         expr: max by (project, schedule) (belfry_schedule_overdue) == 1
         labels: {severity: page}
         annotations: {summary: "{{ $labels.schedule }} has not succeeded in time. Run belfry why {{ $labels.schedule }}."}
+      # Also covers what has no failed run or series of its own, such as work that is skipped for want of a host.
+      - alert: BelfrySchedulesTroubled
+        expr: max by (project) (belfry_schedules_troubled) > 0
+        for: 30m
+        annotations: {summary: "Schedules of {{ $labels.project }} have standing alerts. Run belfry status."}
       - alert: BelfryStepsWaitForAMachine
-        expr: max by (project, reason) (belfry_steps_waiting{reason=~"host_offline|stopped_by_user|failed_relaunching|repo_not_cloned"}) > 0
+        expr: max by (project, reason) (belfry_steps_waiting{reason=~"host_offline|stopped_by_user|failed_relaunching|repo_not_cloned|profile_unassigned|draining|launching"}) > 0
         for: 30m
         annotations: {summary: "Steps of {{ $labels.project }} wait as {{ $labels.reason }}. Run belfry status."}
       - alert: BelfryHostOffline

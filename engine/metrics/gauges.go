@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/internal/timing"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -64,13 +65,13 @@ func (m *Metrics) health(ctx context.Context) *gauges {
 	return g
 }
 
-// statePatience keeps a stalled commit from failing a scrape, which then goes without the state's gauges.
-const statePatience = 3 * time.Second
+// stateTimeout keeps a stalled commit from failing a scrape, which then goes without the state's gauges.
+const stateTimeout = 3 * time.Second
 
-func (m *Metrics) standing(ctx context.Context, audience Audience) *gauges {
+func (m *Metrics) stateGauges(ctx context.Context, audience Audience) *gauges {
 	g := new(gauges)
 	g.add("belfry_build_info", "Always 1.", 1, "version", m.version)
-	ctx, cancel := context.WithTimeout(ctx, statePatience)
+	ctx, cancel := context.WithTimeout(ctx, stateTimeout)
 	defer cancel()
 	var names []events.ProjectName
 	_ = m.node.ReadLocal(ctx, func(state *projections.State) {
@@ -82,7 +83,7 @@ func (m *Metrics) standing(ctx context.Context, audience Audience) *gauges {
 	const projectsAtATime = 20
 	for some := range slices.Chunk(names, projectsAtATime) {
 		for _, name := range some {
-			if m.recall(ctx, name) != nil {
+			if m.load(ctx, name) != nil {
 				return g
 			}
 		}
@@ -97,12 +98,12 @@ func (m *Metrics) standing(ctx context.Context, audience Audience) *gauges {
 	return g
 }
 
-// recall reads a project's schedules once, a few at a time so that no fire waits for it.
-func (m *Metrics) recall(ctx context.Context, name events.ProjectName) error {
+// load reads a project's schedules once, a few at a time so that no fire waits for it.
+func (m *Metrics) load(ctx context.Context, name events.ProjectName) error {
 	const atATime = 2000
 	m.work.mu.Lock()
 	counted := m.work.of(name)
-	done := counted.recalled
+	done := counted.loaded
 	m.work.mu.Unlock()
 	for after := events.ScheduleName(""); !done; {
 		err := m.node.ReadLocal(ctx, func(state *projections.State) {
@@ -110,13 +111,14 @@ func (m *Metrics) recall(ctx context.Context, name events.ProjectName) error {
 			defer m.work.mu.Unlock()
 			seen := 0
 			for schedule := range state.Projects[name].Schedules(after) {
-				counted.noteSuccess(schedule.LastSuccessAt)
+				counted.lastSuccess = timing.Later(counted.lastSuccess, schedule.LastSuccessAt)
 				counted.watch(schedule.Name, schedule.Policy.ExpectSuccessWithinSecs > 0)
-				if after, seen = schedule.Name, seen+1; seen == atATime {
+				after, seen = schedule.Name, seen+1
+				if seen == atATime {
 					return
 				}
 			}
-			done, counted.recalled = true, true
+			done, counted.loaded = true, true
 		})
 		if err != nil {
 			return err
@@ -129,6 +131,10 @@ func (g *gauges) addProject(p *projections.Project, counted *project) {
 	name := string(p.Name)
 	g.add("belfry_last_success_timestamp_seconds", "When a run of any of the project's schedules last succeeded; 0 for never.",
 		unixOrZero(counted.lastSuccess), projectLabel, name)
+	g.add("belfry_last_failure_timestamp_seconds", "When a run was last recorded as failed; 0 if none was since this server started.",
+		unixOrZero(counted.lastFailure), projectLabel, name)
+	g.add("belfry_last_missed_timestamp_seconds", "When occurrences were last recorded as missed; 0 if none were since this server started.",
+		unixOrZero(counted.lastMissed), projectLabel, name)
 	g.add("belfry_schedules", "Schedules.", float64(p.ScheduleCount()), projectLabel, name)
 	g.add("belfry_schedules_troubled", "Schedules with a standing alert.", float64(p.TroubledCount()), projectLabel, name)
 	g.add("belfry_project_paused", "Whether the project is paused.", oneIf(p.Paused != nil), projectLabel, name)

@@ -62,7 +62,7 @@ func (m *Metrics) gather(ctx context.Context, audience Audience) ([]*dto.MetricF
 	registry.MustRegister(m.commits, m.health(ctx))
 	if audience != (Audience{}) {
 		// First, since it gives each project its counters.
-		registry.MustRegister(m.standing(ctx, audience))
+		registry.MustRegister(m.stateGauges(ctx, audience))
 		registry.MustRegister(m.work.collectors()...)
 	}
 	if audience.ServerAdmin {

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
@@ -41,7 +42,8 @@ func start(t *testing.T) (*servertest.Server, *client.Client) {
 func scrape(t *testing.T, server *servertest.Server, token string, lines ...string) string {
 	t.Helper()
 	request := must(http.NewRequestWithContext(t.Context(), http.MethodGet, server.URL+"/metrics", nil))
-	if request.Close = true; token != "" {
+	request.Close = true
+	if token != "" {
 		request.Header.Set("Authorization", "Bearer "+token)
 	}
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
@@ -76,12 +78,15 @@ func TestMetricsCountWhatHappensAndAreDocumented(t *testing.T) {
 		`belfry_runs_finished_total{project="default",status="failed"} 1`,
 		`belfry_runs_unsuccessful_total{project="default",reason="no_host",status="failed"} 1`,
 		`belfry_runs_unsuccessful_total{project="default",reason="no_machine",status="skipped"} 1`,
-		`belfry_fire_lateness_seconds_bucket{project="default",le="300"} 0`,
-		`belfry_fire_lateness_seconds_bucket{project="default",le="3600"} 2`,
+		`belfry_fire_lateness_seconds_count{project="default"} 0`, // No work started.
+		`belfry_last_success_timestamp_seconds{project="default"} 0`,
 		`belfry_schedule_last_success_timestamp_seconds{project="default",schedule="skips"} 0`,
 		`belfry_schedule_overdue{project="default",schedule="skips"} 1`,
 		`belfry_alerts_raised_total{kind="overdue",project="default"} 1`,
 	)
+	if strings.Contains(text, `belfry_last_failure_timestamp_seconds{project="default"} 0`) {
+		t.Error("the failure has no time")
+	}
 	for _, problem := range must(promlint.New(strings.NewReader(text)).Lint()) {
 		t.Errorf("%s: %s", problem.Metric, problem.Text)
 	}
@@ -104,6 +109,39 @@ func TestMetricsCountWhatHappensAndAreDocumented(t *testing.T) {
 	}
 }
 
+func TestAlertRules(t *testing.T) {
+	t.Parallel()
+	if _, err := exec.LookPath("promtool"); err != nil {
+		t.Skip("promtool is not installed; .ci/run installs it")
+	}
+	if output, err := exec.Command("promtool", "test", "rules", "testdata/rules_test.yaml").CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	cases := string(must(os.ReadFile("testdata/rules_test.yaml")))
+	for _, rule := range regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(string(must(os.ReadFile("../../docs/prometheus-rules.yaml"))), -1) {
+		if !strings.Contains(cases, `alertname="`+rule[1]+`"`) {
+			t.Errorf("no case makes %s fire", rule[1])
+		}
+	}
+}
+
+// The first round after an outage records what was missed, before anything can scrape.
+func TestFirstScrapeAfterAnOutageHasWhatWasMissed(t *testing.T) {
+	server, api := start(t)
+	draft := dueNow("tick", events.Options{})
+	draft.Trigger = trigger.Trigger{Kind: trigger.Interval, EverySecs: 600}
+	must(api.CreateSchedule(t.Context(), "default", draft))
+	if err := server.Stop(); err != nil {
+		t.Fatal(err)
+	}
+	server.Config.HTTP, server.Config.NATS, server.Config.Clock = "127.0.0.1:0", "127.0.0.1:0", laterClock{by: 65 * time.Minute}
+	server = servertest.StartWith(t, server.Config)
+	text := scrape(t, server, server.Token, `belfry_occurrences_missed_total{project="default"} 5`)
+	if strings.Contains(text, `belfry_last_missed_timestamp_seconds{project="default"} 0`) {
+		t.Error("what was missed has no time")
+	}
+}
+
 func TestEachTokenSeesItsOwn(t *testing.T) {
 	server, api := start(t)
 	must(api.CreateProject(t.Context(), "hidden"))
@@ -123,7 +161,7 @@ func TestEachTokenSeesItsOwn(t *testing.T) {
 
 func TestSeriesAreBoundedAndSurviveARestart(t *testing.T) {
 	server, api := start(t)
-	const count = metrics.MostWatched + 20
+	const count = metrics.MaxWatched + 20
 	var creates errgroup.Group
 	creates.SetLimit(16)
 	for i := range count {
@@ -137,7 +175,7 @@ func TestSeriesAreBoundedAndSurviveARestart(t *testing.T) {
 	}
 	check := func(server *servertest.Server, lines ...string) {
 		t.Helper()
-		if text := scrape(t, server, server.Token, lines...); strings.Count(text, `schedule="`) != 2*metrics.MostWatched {
+		if text := scrape(t, server, server.Token, lines...); strings.Count(text, `schedule="`) != 2*metrics.MaxWatched {
 			t.Errorf("%d series name a schedule", strings.Count(text, `schedule="`))
 		}
 	}
@@ -148,3 +186,11 @@ func TestSeriesAreBoundedAndSurviveARestart(t *testing.T) {
 	server.Config.HTTP, server.Config.NATS = "127.0.0.1:0", "127.0.0.1:0"
 	check(servertest.StartWith(t, server.Config))
 }
+
+// laterClock runs ahead of the system's.
+type laterClock struct{ by time.Duration }
+
+var testsBegan = time.Now()
+
+func (c laterClock) Now() time.Time        { return time.Now().Add(c.by).UTC() }
+func (c laterClock) Uptime() time.Duration { return time.Since(testsBegan) }

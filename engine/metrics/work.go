@@ -10,11 +10,12 @@ import (
 
 	"github.com/belfry/belfry/engine/node"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/internal/timing"
 	"github.com/belfry/belfry/projections"
 )
 
-// MostWatched bounds the schedules of a project that have series of their own.
-const MostWatched = 500
+// MaxWatched bounds the schedules of a project that have series of their own.
+const MaxWatched = 500
 
 // work counts what happens in projects.
 type work struct {
@@ -31,11 +32,12 @@ type project struct {
 	lateness, duration prometheus.Observer
 	finished           map[events.Status]prometheus.Counter
 	missed             prometheus.Counter
-	lastSuccess        time.Time
+	// A counter's rise before a server's first scrape is invisible to Prometheus, so alert rules use these.
+	lastSuccess, lastFailure, lastMissed time.Time
 	// watched are the schedules that expect a success.
 	watched map[events.ScheduleName]bool
-	// recalled says that what happened before this process started has been read from the state.
-	recalled bool
+	// loaded says that what happened before this process started has been read from the state.
+	loaded bool
 }
 
 func newWork() *work {
@@ -46,9 +48,9 @@ func newWork() *work {
 		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, append([]string{projectLabel}, labels...))
 	}
 	return &work{
-		lateness: histogram("belfry_fire_lateness_seconds", "From when an occurrence was meant to fire until the engine fired it.",
+		lateness: histogram("belfry_fire_lateness_seconds", "From when an occurrence was meant to fire until its work started.",
 			.001, .005, .025, .1, .25, 1, 5, 30, 300, 3600),
-		duration: histogram("belfry_run_duration_seconds", "From the creation of a run to its end, waits included. Skipped runs are left out.",
+		duration: histogram("belfry_run_duration_seconds", "From the start of a run's work to its end. Skipped runs are left out.",
 			.1, 1, 10, 60, 300, 1800, 3600, 4*3600, 24*3600),
 		finished:     counter("belfry_runs_finished_total", "Runs that have finished.", "status"),
 		unsuccessful: counter("belfry_runs_unsuccessful_total", "Runs that failed or were skipped, by reason.", "status", "reason"),
@@ -76,6 +78,9 @@ func (w *work) of(name events.ProjectName) *project {
 	for _, status := range []events.Status{events.Succeeded, events.Failed, events.Skipped} {
 		p.finished[status] = w.finished.WithLabelValues(label, string(status))
 	}
+	for _, kind := range events.AlertKinds {
+		w.raised.WithLabelValues(label, string(kind))
+	}
 	w.projects[events.ProjectName(label)] = p
 	return p
 }
@@ -85,15 +90,10 @@ func (w *work) count(commit node.Committed) {
 	defer w.mu.Unlock()
 	for _, event := range commit.Events {
 		switch e := event.(type) {
-		case *events.RunCreated:
-			if e.Cause == events.CauseSchedule {
-				late := commit.At.Sub(e.DueAt) - time.Duration(e.JitterMs)*time.Millisecond
-				w.of(e.Project).lateness.Observe(max(late, 0).Seconds())
-			}
 		case *events.ScheduleMissed:
-			w.of(e.Project).missed.Add(float64(max(e.Count, 0)))
+			w.of(e.Project).countMissed(commit.At, e.Count)
 		case *events.HostScheduleMissed:
-			w.of(e.Project).missed.Add(float64(max(e.Count, 0)))
+			w.of(e.Project).countMissed(commit.At, e.Count)
 		case *events.AlertRaised:
 			w.raised.WithLabelValues(w.of(e.Project).name, string(e.Kind)).Inc()
 		case *events.ScheduleCreated:
@@ -114,26 +114,31 @@ func (w *work) countRun(run *projections.Run) {
 	if finished := p.finished[run.Status]; finished != nil {
 		finished.Inc()
 	}
+	if late, known := run.Lateness(); known {
+		p.lateness.Observe(late.Seconds())
+	}
 	if run.Status != events.Skipped {
-		p.duration.Observe(max(run.FinishedAt.Sub(run.CreatedAt), 0).Seconds())
+		p.duration.Observe(max(run.EndedAt().Sub(run.StartedAt()), 0).Seconds())
+	}
+	if run.Status == events.Failed {
+		p.lastFailure = run.FinishedAt
 	}
 	if run.Status != events.Succeeded {
 		w.unsuccessful.WithLabelValues(p.name, string(run.Status), reasonLabel(run.Reason)).Inc()
 	} else if run.ScheduleID != "" {
-		p.noteSuccess(run.FinishedAt)
+		p.lastSuccess = timing.Later(p.lastSuccess, run.FinishedAt)
 	}
 }
 
-func (p *project) noteSuccess(at time.Time) {
-	if at.After(p.lastSuccess) {
-		p.lastSuccess = at
-	}
+func (p *project) countMissed(at time.Time, count int) {
+	p.missed.Add(float64(max(count, 0)))
+	p.lastMissed = at
 }
 
 func (p *project) watch(name events.ScheduleName, watched bool) {
 	if !watched {
 		delete(p.watched, name)
-	} else if len(p.watched) < MostWatched {
+	} else if len(p.watched) < MaxWatched {
 		p.watched[events.ScheduleName(strings.Clone(string(name)))] = true
 	}
 }
@@ -142,7 +147,7 @@ var labelledReasons = []events.Reason{
 	events.SkipOverlap, events.SkipQueueFull, events.SkipLate, events.SkipBlackout, events.SkipDailyLimit, events.SkipProjectPaused, events.SkipAlreadyStarted,
 	events.ExitCode, events.Signalled, events.CallFailed, events.StartFailed, events.BadOutput, events.Timeout, events.Cancelled, events.Replaced,
 	events.Interrupted, events.HostLost, events.NoHostTimeout, events.CapacityTimeout, events.CardUnclaimed, events.CardWasFailed,
-	events.TargetMissing, events.NotAuthorized,
+	events.TargetMissing, events.NotAuthorized, events.NeedsSkipped, events.EngineFault,
 }
 
 // reasonLabel keeps out the names of steps, and whatever a host may have sent.
