@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"os"
 	"runtime"
 	"strconv"
@@ -31,12 +32,15 @@ fsync on, and removes them afterwards. It exits with status 1 if a fire is misse
   belfry bench burst --call nats --repeat 5
   belfry bench burst --nodes 3
   belfry bench burst --hosts 1000
+  belfry bench neighbour
   belfry bench recurring -n 10000 --for 1m`
 	return parentCommand(cmd,
 		burst("burst", "Fire many schedules at one instant"),
 		workloadCommand("lone", "Fire one schedule a second on an idle server", bench.Lone, bench.Options{Schedules: 15}),
 		workloadCommand("creates", "Create schedules from concurrent clients", bench.Creates, bench.Options{Schedules: 10_000}),
 		workloadCommand("recurring", "Fire each schedule every 10s, evenly spread", bench.Recurring, bench.Options{Schedules: 100_000, For: 10 * time.Minute}),
+		workloadCommand("neighbour", "Call every route at its limits, while another project fires ten times a second", bench.Neighbour,
+			bench.Options{Percent: 100, Hosts: 1, ServerFlags: []string{"--max-disk", "300MiB"}}),
 		workloadCommand("idle", "Start a server, and leave it alone", bench.Idle, bench.Options{For: 20 * time.Second}),
 		workloadCommand("scale", "Hold many schedules: memory, fires during a snapshot, pages and restart", bench.Scale, bench.Options{Schedules: 1_000_000, For: 2 * time.Minute}))
 }
@@ -51,18 +55,26 @@ func workloadCommand(use, short string, workload bench.Workload, options bench.O
 	if options.For > 0 {
 		flags.Var(when.DurationFlag(&options.For), "for", "how long to keep it up")
 	}
-	flags.StringVar((*string)(&options.Call), "call", string(bench.HTTP), "the `kind` of profile that a fire starts: http, nats or process")
+	options.Call = bench.HTTP
+	if options.Percent > 0 {
+		flags.IntVar(&options.Percent, "percent", options.Percent, "how near to its limits each call goes, from 1 to 100")
+	} else {
+		flags.StringVar((*string)(&options.Call), "call", string(options.Call), "the `kind` of profile that a fire starts: http, nats or process")
+		completeFlag(cmd, "call", completeWords("http", "nats", "process"))
+	}
 	flags.IntVar(&options.Clients, "clients", 16, "how many clients create schedules at once")
 	flags.IntVar(&options.Nodes, "nodes", 1, "how many servers: 1, 3 or 5")
-	flags.IntVar(&options.Hosts, "hosts", 0, "how many separate hosts (default: the one inside belfry dev)")
+	flags.IntVar(&options.Hosts, "hosts", options.Hosts, "how many separate hosts; with 0, the one inside belfry dev")
 	flags.Var(when.DurationFlag(&options.Lead), "lead", "time from the first create to the first fire (default: what suffices)")
 	flags.StringVar(&options.Dir, "dir", "", "the `directory` whose disk is measured (default: the system's temporary one)")
 	times := flags.Int("repeat", 1, "run it this many times, and give medians")
 	addJSONFlag(cmd)
-	completeFlag(cmd, "call", completeWords("http", "nats", "process"))
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if flags.Changed("schedules") && options.Schedules < 1 || flags.Changed("for") && options.For < time.Second {
 			return errors.New("there would be nothing to measure; give at least 1 schedule and 1s")
+		}
+		if flags.Changed("percent") && (options.Percent < 1 || options.Percent > 100) {
+			return errors.New("--percent must be from 1 to 100")
 		}
 		p := printerOf(cmd)
 		options.Printer = p
@@ -74,10 +86,7 @@ func workloadCommand(use, short string, workload bench.Workload, options bench.O
 		if err != nil {
 			return err
 		}
-		if err := p.Result(report, func() { printReport(p, report) }); err != nil || !report.Faulty() {
-			return err
-		}
-		return errors.New("some fires were missed or repeated")
+		return cmp.Or(p.Result(report, func() { printReport(p, report) }), report.Fault())
 	}
 	return cmd
 }
@@ -94,6 +103,15 @@ func printReport(p *display.Printer, report bench.Report) {
 		} else {
 			table.Row(figure.Name, median)
 		}
+	}
+	table.Print()
+	if len(report.Calls) == 0 {
+		return
+	}
+	p.Heading("The calls with the longest silences:")
+	table = p.Table("SILENCE", "TOOK", "PSS", "STATUS", "CALL")
+	for _, c := range report.Calls[:5] {
+		table.Row(fmt.Sprint(c.SilenceMs, " ms"), fmt.Sprint(c.TookMs, " ms"), fmt.Sprint(c.PSSMiB, " MiB"), strconv.Itoa(c.Status), c.Call)
 	}
 	table.Print()
 }

@@ -34,8 +34,12 @@ type Options struct {
 	// Lead is the time from the first create to the first fire. If it is zero, one that suffices is found.
 	Lead time.Duration
 	// For is how long a steady workload lasts.
-	For     time.Duration
-	Printer *display.Printer
+	For time.Duration
+	// Percent scales the neighbour's calls; at 100 they are at their limits.
+	Percent int
+	// ServerFlags are for a lone server that has separate hosts.
+	ServerFlags []string
+	Printer     *display.Printer
 }
 
 // Figure is one measurement. Its name ends with its unit.
@@ -84,10 +88,19 @@ type Report struct {
 	// Median has each figure's median, but the sum of those that count faults.
 	Median Figures   `json:"median"`
 	Runs   []Figures `json:"runs"`
+	// Calls are the neighbour's in the run that had the longest silence, the worst first.
+	Calls []CallCost `json:"calls,omitempty"`
+
+	failedCalls error
 }
 
-// Faulty reports whether any fire was missed or repeated.
-func (r Report) Faulty() bool { return r.Median.Get(missed)+r.Median.Get(duplicated) > 0 }
+// Fault is an error if a fire was missed or repeated, or if a call failed and so measured nothing.
+func (r Report) Fault() error {
+	if r.Median.Get(missed)+r.Median.Get(duplicated) > 0 {
+		return errors.New("some fires were missed or repeated")
+	}
+	return r.failedCalls
+}
 
 // Run measures a workload several times, each on new processes and data.
 func Run(ctx context.Context, workload Workload, options Options, times int) (report Report, err error) {
@@ -99,7 +112,7 @@ func Run(ctx context.Context, workload Workload, options Options, times int) (re
 		options.Lead = time.Second + time.Duration(options.Schedules)*300*time.Microsecond
 	}
 	for len(report.Runs) < times {
-		figures, err := once(ctx, workload, options)
+		r, err := once(ctx, workload, options)
 		if errors.Is(err, errLeadTooShort) && choosesLead {
 			options.Lead *= 2
 			continue
@@ -107,7 +120,10 @@ func Run(ctx context.Context, workload Workload, options Options, times int) (re
 		if err != nil {
 			return report, err
 		}
-		report.Runs = append(report.Runs, figures)
+		report.Runs, report.failedCalls = append(report.Runs, r.figures), errors.Join(report.failedCalls, r.failedCalls)
+		if report.Calls == nil || r.calls[0].SilenceMs > report.Calls[0].SilenceMs {
+			report.Calls = r.calls
+		}
 	}
 	for _, figure := range report.Runs[0] {
 		values, sum := make([]float64, times), 0.0
@@ -115,7 +131,8 @@ func Run(ctx context.Context, workload Workload, options Options, times int) (re
 			values[i] = run.Get(figure.Name)
 			sum += values[i]
 		}
-		if slices.Sort(values); figure.Name == missed || figure.Name == duplicated {
+		slices.Sort(values)
+		if figure.Name == missed || figure.Name == duplicated {
 			report.Median.add(figure.Name, sum)
 		} else {
 			report.Median.add(figure.Name, rank(values, 0.5))
@@ -136,14 +153,14 @@ func (o Options) check(times int) error {
 	return nil
 }
 
-func once(ctx context.Context, workload Workload, options Options) (Figures, error) {
+func once(ctx context.Context, workload Workload, options Options) (*rig, error) {
 	r := &rig{Options: options}
 	defer r.close()
 	err := r.open(ctx)
 	if err == nil {
 		err = workload(ctx, r)
 	}
-	return r.figures, err
+	return r, err
 }
 
 // rank is the nearest-rank percentile of sorted values.

@@ -72,7 +72,8 @@ func Creates(ctx context.Context, r *rig) error {
 	return err
 }
 
-// Burst makes every schedule due at one instant. A fire counts when its call arrives, or its process has ended.
+// Burst makes every schedule due at one instant. A fire is late until its call arrives or its process starts,
+// and the rate is over the time until the last call has arrived or the last process has ended.
 func Burst(ctx context.Context, r *rig) error {
 	due := r.firstDue()
 	rate, err := r.create(ctx, r.Schedules, due, func(i int) events.ScheduleDraft { return draft(i, trigger.Trigger{Kind: trigger.Once, At: due}) })
@@ -95,8 +96,8 @@ func Burst(ctx context.Context, r *rig) error {
 	r.figures.add("creates_per_s", rate)
 	if after.known {
 		r.figures.add("server_cpu_s", after.cpuSecs-before.cpuSecs)
-		r.figures.add("server_memory_mib", after.mebibytes)
 	}
+	r.figures.addMemory("server_", after)
 	if r.Call == Process {
 		return r.compareWithBareLoop(ctx, fires)
 	}
@@ -130,7 +131,7 @@ func (r *rig) awaitFires(ctx context.Context, expected int, lastDue time.Time) (
 		bar.Set(r.receiver.arrived(), expected)
 		if count >= expected || time.Since(changedAt) > silence || r.Call == Process && time.Since(lastDue) > 200*time.Millisecond {
 			p, err := r.api.Project(ctx, project)
-			if err != nil || p.LiveRuns == 0 || time.Since(changedAt) > 5*patience {
+			if err != nil || p.LiveRuns == 0 || time.Since(changedAt) > 5*waitTimeout {
 				return time.Now(), err
 			}
 		}
@@ -140,7 +141,8 @@ func (r *rig) awaitFires(ctx context.Context, expected int, lastDue time.Time) (
 	}
 }
 
-// sumUp waits a moment for repeats. A process makes no call, so its end is read from its run.
+// sumUp waits a moment for repeats. A process makes no call, so its start and end are read from its run.
+// It returns the longest time from a due time to an arrival or an end.
 func (r *rig) sumUp(ctx context.Context, expected int) (last time.Duration, err error) {
 	if err := sleep(ctx, time.Second); err != nil {
 		return 0, err
@@ -153,11 +155,13 @@ func (r *rig) sumUp(ctx context.Context, expected int) (last time.Duration, err 
 				return 0, err
 			}
 			if run.Status == events.Succeeded && run.Steps[0].LogBytes > 0 {
-				r.receiver.record(run.Schedule, run.DueAt, run.Steps[0].FinishedAt)
+				r.receiver.record(run.Schedule, run.DueAt, run.Steps[0].StartedAt)
+				last = max(last, run.Steps[0].FinishedAt.Sub(run.DueAt))
 			}
 		}
 	}
-	return r.receiver.sumUp(&r.figures, expected)
+	latest, err := r.receiver.sumUp(&r.figures, expected)
+	return max(last, latest), err
 }
 
 // compareWithBareLoop starts the same command and reads its output, with no scheduler, and takes the best of a few loops.

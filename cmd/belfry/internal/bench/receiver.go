@@ -28,6 +28,8 @@ type receiver struct {
 	// lastDue has, by each schedule's number, the latest occurrence that arrived.
 	lastDue  map[int]time.Time
 	lateness []time.Duration
+	// arrivals are in Unix nanoseconds, which gives the collector nothing to scan.
+	arrivals []int64
 	repeats  int
 }
 
@@ -66,7 +68,8 @@ func (r *receiver) listenNATS() error {
 	if err != nil {
 		return err
 	}
-	if broker.Start(); !broker.ReadyForConnections(patience) {
+	broker.Start()
+	if !broker.ReadyForConnections(waitTimeout) {
 		return errors.New("the receiver's NATS server did not start")
 	}
 	conn, err := nats.Connect("", nats.InProcessServer(broker))
@@ -101,12 +104,28 @@ func (r *receiver) record(schedule events.ScheduleName, due, arrived time.Time) 
 		return
 	}
 	r.lastDue[number], r.lateness = due, append(r.lateness, arrived.Sub(due))
+	r.arrivals = append(r.arrivals, arrived.UnixNano())
 }
 
 func (r *receiver) arrived() int {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return len(r.lateness)
+}
+
+func (r *receiver) repeated() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.repeats
+}
+
+func (r *receiver) arrivalTimes() (times []time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, at := range r.arrivals {
+		times = append(times, time.Unix(0, at))
+	}
+	return times
 }
 
 // sumUp adds the lateness and the faults to the figures, and returns the greatest lateness.

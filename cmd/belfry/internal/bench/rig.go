@@ -26,8 +26,8 @@ import (
 const (
 	project = events.DefaultProject
 	profile = "fire"
-	// patience bounds each wait for something that should take moments.
-	patience = 2 * time.Minute
+	// waitTimeout bounds each wait for something that should take moments.
+	waitTimeout = 2 * time.Minute
 )
 
 // rig is servers, hosts and a receiver for their calls, all on loopback in one temporary directory.
@@ -40,7 +40,10 @@ type rig struct {
 	// readyIn is how long the servers took to start.
 	readyIn time.Duration
 	figures Figures
-	closers []func()
+	// calls and failedCalls are the neighbour's.
+	calls       []CallCost
+	failedCalls error
+	closers     []func()
 }
 
 func (r *rig) close() {
@@ -60,9 +63,9 @@ func (r *rig) open(ctx context.Context) error {
 	}
 	r.site = launch.NewSite(r.Binary, dir)
 	r.site.Env = append(r.site.Env, "BELFRY_ADMIN_TOKEN="+events.NewTokenSecret(), "BELFRY_CLUSTER_SECRET="+rand.Text()+rand.Text())
-	for _, tuning := range []string{"GOGC", "GOMAXPROCS", "GOMEMLIMIT", "GODEBUG"} {
-		if value, set := os.LookupEnv(tuning); set {
-			r.site.Env = append(r.site.Env, tuning+"="+value)
+	for _, variable := range []string{"GOGC", "GOMAXPROCS", "GOMEMLIMIT", "GODEBUG"} {
+		if value, set := os.LookupEnv(variable); set {
+			r.site.Env = append(r.site.Env, variable+"="+value)
 		}
 	}
 	if r.receiver, err = listen(r.Call); err != nil {
@@ -72,7 +75,7 @@ func (r *rig) open(ctx context.Context) error {
 	if r.Nodes > 1 {
 		r.Hosts = max(r.Hosts, 1)
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience+time.Duration(r.Hosts)*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout+time.Duration(r.Hosts)*time.Second)
 	defer cancel()
 	if err := r.startServers(ctx); err != nil {
 		return err
@@ -102,7 +105,7 @@ func (r *rig) startServers(ctx context.Context) error {
 			r.servers = append(r.servers, r.site.NewServer(name, "server", "--name", name, "--cluster", address, "--peers", strings.Join(peers, ",")))
 		}
 	case r.Hosts > 0:
-		r.servers = append(r.servers, r.site.NewServer("server", "server"))
+		r.servers = append(r.servers, r.site.NewServer("server", "server", r.ServerFlags...))
 	default:
 		file := filepath.Join(r.site.Dir, "host.yaml")
 		if err := os.WriteFile(file, []byte(r.hostFile("bench")), 0o600); err != nil {
@@ -183,9 +186,11 @@ func (r *rig) openHost(ctx context.Context, id events.HostID, server *launch.Ser
 
 // usage is what the first server's process has used. It is known only where there is a /proc.
 type usage struct {
-	known     bool
-	mebibytes float64
-	cpuSecs   float64
+	known bool
+	at    time.Time
+	// PSS divides each shared page among the processes that map it, and private leaves such pages out.
+	pssMiB, privateMiB float64
+	cpuSecs            float64
 }
 
 func (r *rig) usage() usage {
@@ -193,12 +198,17 @@ func (r *rig) usage() usage {
 	if err != nil {
 		return usage{}
 	}
-	stat, err := process.Stat()
-	return usage{err == nil, float64(stat.ResidentMemory()) / (1 << 20), stat.CPUTime()}
+	stat, statErr := process.Stat()
+	memory, err := process.ProcSMapsRollup()
+	return usage{
+		known: err == nil && statErr == nil, at: time.Now(), cpuSecs: stat.CPUTime(),
+		pssMiB: float64(memory.Pss) / (1 << 20), privateMiB: float64(memory.PrivateClean+memory.PrivateDirty) / (1 << 20),
+	}
 }
 
-func (r *rig) addMemory(name string) {
-	if u := r.usage(); u.known {
-		r.figures.add(name, u.mebibytes)
+func (f *Figures) addMemory(prefix string, u usage) {
+	if u.known {
+		f.add(prefix+"pss_mib", u.pssMiB)
+		f.add(prefix+"private_mib", u.privateMiB)
 	}
 }

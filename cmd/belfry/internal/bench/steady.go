@@ -33,7 +33,7 @@ func Idle(ctx context.Context, r *rig) error {
 		return err
 	}
 	if after := r.usage(); after.known {
-		r.figures.add("memory_mib", after.mebibytes)
+		r.figures.addMemory("", after)
 		r.figures.add("cpu_percent_of_a_core", 100*(after.cpuSecs-before.cpuSecs)/time.Since(began).Seconds())
 	}
 	return nil
@@ -79,7 +79,7 @@ func (r *rig) recur(ctx context.Context, n int) error {
 
 // watched is what the server was seen to do, each second of a steady workload.
 type watched struct {
-	mebibytes           []float64
+	pssMiB              []float64
 	feedLag, historyLag float64
 	snapshots           int
 }
@@ -91,7 +91,7 @@ func (r *rig) watch(ctx context.Context, from, until time.Time) (w watched, err 
 	for snapshot := r.latestSnapshot(); err == nil && time.Now().Before(until); err = cmp.Or(err, sleep(ctx, time.Second)) {
 		bar.Set(int(time.Since(from).Seconds()), int(r.For.Seconds()))
 		if u := r.usage(); u.known {
-			w.mebibytes = append(w.mebibytes, u.mebibytes)
+			w.pssMiB = append(w.pssMiB, u.pssMiB)
 		}
 		if latest := r.latestSnapshot(); latest != snapshot {
 			snapshot, w.snapshots = latest, w.snapshots+1
@@ -104,9 +104,9 @@ func (r *rig) watch(ctx context.Context, from, until time.Time) (w watched, err 
 }
 
 func (w watched) sumUp(figures *Figures) {
-	if quarter := len(w.mebibytes) / 4; quarter > 0 {
-		figures.add("memory_2nd_quarter_mib", slices.Max(w.mebibytes[quarter:2*quarter]))
-		figures.add("memory_4th_quarter_mib", slices.Max(w.mebibytes[3*quarter:]))
+	if quarter := len(w.pssMiB) / 4; quarter > 0 {
+		figures.add("pss_2nd_quarter_mib", slices.Max(w.pssMiB[quarter:2*quarter]))
+		figures.add("pss_4th_quarter_mib", slices.Max(w.pssMiB[3*quarter:]))
 	}
 	figures.add("feed_lag_max_commits", w.feedLag)
 	figures.add("history_lag_max_commits", w.historyLag)
@@ -159,8 +159,8 @@ func Scale(ctx context.Context, r *rig) error {
 	}
 	r.figures.add("creates_per_s", rate)
 	if full := r.usage(); full.known {
-		r.figures.add("memory_mib", full.mebibytes)
-		r.figures.add("resident_bytes_per_schedule", (full.mebibytes-empty.mebibytes)*(1<<20)/float64(r.Schedules))
+		r.figures.addMemory("", full)
+		r.figures.add("private_bytes_per_schedule", (full.privateMiB-empty.privateMiB)*(1<<20)/float64(r.Schedules))
 	}
 	r.Lead = time.Second + time.Duration(3*float64(probes)/rate*float64(time.Second))
 	if err := r.recur(ctx, probes); err != nil {
@@ -175,7 +175,7 @@ func Scale(ctx context.Context, r *rig) error {
 		return err
 	}
 	r.figures.addMillis("restart_after_kill_ms", time.Since(began))
-	r.addMemory("memory_after_restart_mib")
+	r.figures.addMemory("after_restart_", r.usage())
 	return nil
 }
 
