@@ -97,6 +97,8 @@ type HostOffline struct {
 	// Clean says that the daemon said goodbye.
 	Clean    bool      `json:"clean,omitempty"`
 	LastSeen time.Time `json:"last_seen"`
+	// Fault is the host's word on why it can take no work, such as a full disk.
+	Fault string `json:"fault,omitempty"`
 	// CardsReturnAt ends the leases of its workers, unless the host is back by then.
 	CardsReturnAt time.Time `json:"cards_return_at"`
 	// AlertAt is when the absence becomes worth telling.

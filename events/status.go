@@ -29,10 +29,11 @@ type Try struct {
 
 // Pause says who paused something, or else why the engine did.
 type Pause struct {
-	By      Actor     `json:"by,omitempty"`
-	At      time.Time `json:"at"`
-	Reason  Reason    `json:"reason,omitempty"`
-	Message string    `json:"message,omitempty"`
+	By      Actor       `json:"by,omitempty"`
+	At      time.Time   `json:"at"`
+	Reason  Reason      `json:"reason,omitempty"`
+	Message string      `json:"message,omitempty"`
+	Source  PauseSource `json:"source,omitempty" enum:"definition,pause" doc:"For a schedule: definition if it was saved with enabled false, or pause if a person or the engine paused it"`
 }
 
 // StandingAlert is an alert that nothing has cleared yet.

@@ -96,7 +96,9 @@ func (a applying) apply(event events.Event) error {
 	case *events.ScheduleDeleted:
 		return a.withSchedule(a.deleteSchedule)
 	case *events.SchedulePaused:
-		return a.onSchedule(func(s *Schedule) { s.Paused, s.UpdatedAt = &Pause{e.By, a.at, e.Reason, e.Message}, a.at })
+		return a.onSchedule(func(s *Schedule) {
+			s.Paused, s.UpdatedAt = &Pause{By: e.By, At: a.at, Reason: e.Reason, Message: e.Message, Source: events.PausedByEvent}, a.at
+		})
 	case *events.ScheduleResumed:
 		return a.onSchedule(func(s *Schedule) { s.resume(a.at); s.arm(e.Arming); s.UpdatedAt = a.at })
 	case *events.ScheduleReset:

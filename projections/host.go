@@ -27,6 +27,8 @@ type Host struct {
 	Ledger  events.LedgerID `json:"ledger,omitempty"`
 	Boot    uint64          `json:"boot,omitempty"`
 	Drained *Pause          `json:"drained,omitempty"`
+	// Fault is the reason that the host gave for going offline.
+	Fault string `json:"fault,omitempty"`
 	// FullUntil follows a refusal, and FullFor one that concerned a single profile or crew. Scripts have the empty name.
 	FullFor    map[events.ProfileName]time.Time `json:"full_for,omitempty"`
 	FullUntil  time.Time                        `json:"full_until,omitzero"`

@@ -108,7 +108,7 @@ func (s *State) connect(h *Host, at time.Time, e *events.HostOnline) {
 		h.indexAll(true)
 	}
 	h.Online, h.Left, h.Boot, h.Since, h.FullUntil, h.AlertAt = true, false, e.Boot, at, time.Time{}, time.Time{}
-	h.FullFor = nil
+	h.FullFor, h.Fault = nil, ""
 	if box := h.Sandbox; box != nil && box.State != SandboxStopped {
 		box.State, box.Message, box.Deadline, box.CameUp = SandboxRunning, "", time.Time{}, true
 	}
@@ -116,7 +116,7 @@ func (s *State) connect(h *Host, at time.Time, e *events.HostOnline) {
 }
 
 func (s *State) disconnect(h *Host, e *events.HostOffline) {
-	h.Online, h.Left, h.Since, h.AlertAt = false, e.Clean, e.LastSeen, e.AlertAt
+	h.Online, h.Left, h.Since, h.AlertAt, h.Fault = false, e.Clean, e.LastSeen, e.AlertAt, e.Fault
 	s.leaseCards(h, h.Ledger, e.CardsReturnAt)
 }
 

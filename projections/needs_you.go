@@ -103,6 +103,8 @@ func (h *Host) needs(now time.Time) (needs []Need) {
 		needs = append(needs, Need{Kind: kind, About: events.About{Host: h.ID}, Since: since, Message: string(h.ID) + " " + message, Remedy: remedy})
 	}
 	switch box := h.Sandbox; {
+	case box == nil && h.Fault != "":
+		add(NeedHostOffline, h.Since, h.Absence(), "put that right on the machine, and start `belfry host` if it has ended")
 	case box == nil && !h.Online && h.Offer != nil && h.Drained == nil:
 		add(NeedHostOffline, h.Since, h.Absence(), "start `belfry host` on it, or drain or remove it if it is meant to be away")
 	case box != nil && box.State == SandboxFailed && !box.InMaintenance:

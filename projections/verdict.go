@@ -82,6 +82,8 @@ func (h *Host) Absence() string {
 		return "is down: " + box.Message
 	case h.Offer == nil:
 		return "has never connected"
+	case h.Fault != "":
+		return "has been offline since " + words.Clock(h.Since) + ": " + h.Fault
 	case !h.Online:
 		return "has been offline since " + words.Clock(h.Since)
 	}

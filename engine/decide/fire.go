@@ -122,6 +122,9 @@ func (e *Engine) reasonToSkip(s *projections.Schedule, run events.RunID, due tim
 	skip := func(reason events.Reason, format string, args ...any) *events.RunSkipped {
 		return &events.RunSkipped{Reason: reason, Message: fmt.Sprintf(format, args...)}
 	}
+	if s.Resumed { // a once, which then fires however late
+		late = 0
+	}
 	policy, watch := s.Policy, s.Watched()
 	switch paused, window := e.state.Projects[s.Project].Paused, events.Seconds(policy.CatchUpWindowSecs); {
 	case e.state.Epoch.Recalled[run] != nil:
@@ -135,14 +138,9 @@ func (e *Engine) reasonToSkip(s *projections.Schedule, run events.RunID, due tim
 	case policy.MaxRunsPerDay > 0 && watch.RunsToday >= policy.MaxRunsPerDay && e.now.Before(watch.DayEnds):
 		return skip(events.SkipDailyLimit, "it has had its %s for the day that ends at %s", words.Count(policy.MaxRunsPerDay, "run"), words.Clock(watch.DayEnds))
 	}
-	for _, window := range policy.Blackouts {
-		// A late or jittered fire must not slip into a blackout either.
-		for _, at := range []time.Time{due, e.now} {
-			if window.Contains(at) {
-				opens, closes := window.Next(at)
-				return skip(events.SkipBlackout, "it fell in the blackout from %s to %s", words.Clock(opens), words.Clock(closes))
-			}
-		}
+	// A late or jittered fire must not slip into a blackout either.
+	if opens, closes := policy.Blackout(due, e.now); !opens.IsZero() {
+		return skip(events.SkipBlackout, "it fell in the blackout from %s to %s", words.Clock(opens), words.Clock(closes))
 	}
 	return overlapRefusal(s, events.CauseSchedule)
 }

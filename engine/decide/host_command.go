@@ -107,6 +107,10 @@ func (c RemoveHost) decide(e *Engine) (Done, error) {
 		for _, d := range h.Dispatches() {
 			e.returnCards(d, allMembers, "its worker's host was removed")
 		}
+		if h.Ledger != "" {
+			order := e.addOrder(h.ID, h.Ledger, h.Boot)
+			order.Removed, order.Rejected = true, "this host was removed from the fleet; an admin can join it again with `belfry hosts join`"
+		}
 		e.emit(&events.HostRemoved{About: e.aboutHost(h.ID)})
 		delete(e.links.contacts, h.ID)
 		return Done{}, nil

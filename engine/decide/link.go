@@ -86,7 +86,7 @@ func (e *Engine) sweepSilentHosts() {
 			continue
 		}
 		if heard := e.contactWith(h).heardAt; e.now.Sub(heard) >= hostproto.SilenceLimit {
-			e.takeOffline(h, heard, false)
+			e.takeOffline(h, heard, false, "")
 		} else {
 			e.links.sweepAt = e.now.Add(hostproto.HeartbeatEvery)
 		}
@@ -112,7 +112,7 @@ func (e *Engine) Hear(sender events.HostID, message *hostproto.HostMessage) {
 	}
 	c := e.contactWith(h)
 	c.heardAt = e.now
-	arrives := newBoot || !h.Online && !h.Left
+	arrives := newBoot || !h.Online && !h.Left && message.Fault == ""
 	if arrives {
 		e.bringOnline(h, message)
 	}
@@ -126,8 +126,8 @@ func (e *Engine) Hear(sender events.HostID, message *hostproto.HostMessage) {
 	} else if newBoot {
 		e.takeOffer(h, message.Offer)
 	}
-	if message.Goodbye && h.Online {
-		e.takeOffline(h, e.now, true)
+	if h.Online && (message.Goodbye || message.Fault != "") {
+		e.takeOffline(h, e.now, message.Goodbye, events.Clip(events.Printable(message.Fault)))
 	}
 	if message.Reconnected {
 		c.resentAt = time.Time{}
@@ -213,8 +213,8 @@ func (e *Engine) keepUpWith(h *projections.Host, c *contact, arrived bool) {
 	}
 }
 
-func (e *Engine) takeOffline(h *projections.Host, lastSeen time.Time, clean bool) {
-	offline := &events.HostOffline{About: events.About{Host: h.ID}, Clean: clean, LastSeen: lastSeen, CardsReturnAt: e.now.Add(silentLease)}
+func (e *Engine) takeOffline(h *projections.Host, lastSeen time.Time, clean bool, fault string) {
+	offline := &events.HostOffline{About: events.About{Host: h.ID}, Clean: clean, Fault: fault, LastSeen: lastSeen, CardsReturnAt: e.now.Add(silentLease)}
 	box := h.Sandbox
 	if h.Drained == nil && (box == nil || box.State == projections.SandboxRunning && !box.InMaintenance) {
 		offline.AlertAt = e.now.Add(offlineAlertAfter)

@@ -3,6 +3,7 @@ package decide
 import (
 	"cmp"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/belfry/belfry/events"
@@ -88,6 +89,16 @@ func (e *Engine) sendSchedule(h *projections.Host, s *projections.HostSchedule) 
 	order.Schedules = append(order.Schedules, hostproto.SyncedSchedule{Spec: s.Spec, LastTick: s.LastTick, LastRunAt: s.LastRunAt, LastOutcome: s.LastOutcome})
 }
 
+// sendUnfinishedFires asks about results that will never come unasked: those that the host shed, or that a restore undid.
+func (e *Engine) sendUnfinishedFires(h *projections.Host) {
+	for _, d := range h.Dispatches() {
+		if d.HostSchedule != "" && d.Ledger == h.Ledger {
+			order := e.orderTo(h, smallBytes)
+			order.Unfinished = append(order.Unfinished, d.ID)
+		}
+	}
+}
+
 func (e *Engine) sendRunNow(h *projections.Host, request events.RunNow) {
 	order := e.orderTo(h, smallBytes)
 	order.RunNow = append(order.RunNow, request)
@@ -113,6 +124,10 @@ func (e *Engine) resend(h *projections.Host, all bool) {
 		} else if step := e.state.StepOf(d.ID); step != nil && !accepted[d.ID] && (all || e.now.Sub(d.PlacedAt).Abs() >= resendEvery) {
 			e.sendDispatch(h, step)
 		}
+	}
+	e.orderTo(h, smallBytes*(1+len(h.Projects))).Membership = &hostproto.Membership{JoinedAt: h.JoinedAt, Projects: slices.Clone(h.Projects)}
+	if all {
+		e.sendUnfinishedFires(h)
 	}
 	for s := range h.Unheard.After(0) {
 		e.sendSchedule(h, s)

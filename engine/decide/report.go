@@ -82,7 +82,8 @@ func (e *Engine) recall(h *projections.Host, id events.DispatchID) {
 }
 
 func (e *Engine) workStarted(d *projections.Dispatch, at time.Time) {
-	if step := e.state.StepOf(d.ID); step != nil && !d.Started {
+	// The fire of a host schedule is never sent, so it counts as Started before its work begins.
+	if step := e.state.StepOf(d.ID); step != nil && (!d.Started || d.HostSchedule != "" && step.StartedAt.IsZero()) {
 		e.emit(&events.StepStarted{OfDispatch: step.OfDispatch(), StartedAt: at.UTC()})
 	}
 }

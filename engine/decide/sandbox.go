@@ -24,7 +24,12 @@ type SaveSandbox struct {
 func (c SaveSandbox) decide(e *Engine) (Done, error) {
 	spec, err := c.Spec.Normalize(e.config.DefaultZone)
 	h := e.state.Hosts[spec.ID]
-	switch err = cmp.Or(err, e.checkProjects(spec.Projects)); {
+	var old []events.Window
+	if h != nil && h.Sandbox != nil {
+		old = h.Sandbox.Spec.Maintenance
+	}
+	err = cmp.Or(err, e.checkProjects(spec.Projects), events.CheckWindowDialects("maintenance", spec.Maintenance, old))
+	switch {
 	case err != nil:
 		return Done{}, err
 	case h != nil && (!c.Replace || h.Sandbox == nil):

@@ -41,6 +41,8 @@ type HostMessage struct {
 	Reports []Report `json:"reports,omitempty"`
 	// Goodbye takes the host offline at once. This boot gets no more work, but its batches are still taken.
 	Goodbye bool `json:"goodbye,omitempty"`
+	// Fault is why the host cannot keep its ledger. It is offline for as long as its messages have one.
+	Fault string `json:"fault,omitempty"`
 	// Reconnected asks for all that is unanswered at once, as orders may have been lost.
 	Reconnected bool `json:"reconnected,omitempty"`
 	// SentAt is the host's clock, for showing skew.
@@ -166,6 +168,10 @@ type HostOrder struct {
 	Introduce bool `json:"introduce,omitempty"`
 	// Rejected says why the engine will not have this daemon now. It keeps trying.
 	Rejected string `json:"rejected,omitempty"`
+	// Removed says that an admin has just removed the host, which is to switch its schedules off. No other refusal means that.
+	Removed bool `json:"removed,omitempty"`
+	// Membership comes when the host connects, and then about once a heartbeat.
+	Membership *Membership `json:"membership,omitempty"`
 
 	// Dispatches that the ledger already has are answered from it.
 	Dispatches []Dispatch `json:"dispatches,omitempty"`
@@ -175,8 +181,18 @@ type HostOrder struct {
 	Schedules   []SyncedSchedule    `json:"schedules,omitempty"`
 	RunNow      []events.RunNow     `json:"run_now,omitempty"`
 	Recall      *Recall             `json:"recall,omitempty"`
+	// Unfinished are the fires of host schedules that the engine takes to be running. The host reports the end of any that is not.
+	Unfinished []events.DispatchID `json:"unfinished,omitempty"`
 	// Shutdown tells a sandbox that someone stopped it: end the work, say goodbye and exit.
 	Shutdown bool `json:"shutdown,omitempty"`
+}
+
+// Membership is a host's place in the fleet.
+type Membership struct {
+	// JoinedAt changes when the engine's record of the host is a new one. The host then reports all of its schedules.
+	JoinedAt time.Time `json:"joined_at"`
+	// Projects are those that the host serves.
+	Projects []events.ProjectName `json:"projects,omitempty"`
 }
 
 // SyncedSchedule is the engine's copy of a host schedule.
