@@ -1,13 +1,15 @@
 package api_test
 
 import (
-	"context"
-	"io"
+	"net/http/httptest"
 	"reflect"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/belfry/belfry/engine/api/client"
+	"github.com/belfry/belfry/engine/api/op"
 
 	"github.com/belfry/belfry/engine/api"
 	"github.com/belfry/belfry/engine/api/wire"
@@ -145,32 +147,25 @@ func TestATokenLearnsNothingOfAnotherProject(t *testing.T) {
 	same(t, "runs of the other's host schedule", outsider.want(200, "GET "+runs+"?host=hiddenhost&host_schedule_id="+hidden["sid"]).body, "[]\n")
 }
 
-// The console calls these with no route in front of them.
-func TestSessionMethodsRefuseAnotherProject(t *testing.T) {
+// The console makes its calls with no HTTP in front of them.
+func TestCallsWithoutHTTPRefuseAnotherProject(t *testing.T) {
 	c := start(t)
 	hiddenProject(c)
 	service := api.New(c.server.Node, api.Config{})
 	insider := must(service.Open(t.Context(), c.token))
-	must(insider.Runs(t.Context(), "hiddenproject", wire.RunQuery{}))
-	session := reflect.ValueOf(must(service.Open(t.Context(), c.as("default", events.RoleAdmin).token)))
-	known := map[reflect.Type]reflect.Value{
-		reflect.TypeFor[context.Context]():    reflect.ValueOf(t.Context()),
-		reflect.TypeFor[io.Writer]():          reflect.ValueOf(io.Discard),
-		reflect.TypeFor[events.ProjectName](): reflect.ValueOf(events.ProjectName("hiddenproject")),
-	}
-	checked := 0
-	for method, call := range session.Methods() {
-		parameters := slices.Collect(call.Type().Ins())
-		if !slices.Contains(parameters, reflect.TypeFor[events.ProjectName]()) || parameters[0] != reflect.TypeFor[context.Context]() {
+	must(client.Operations(insider.Perform).Runs(t.Context(), "hiddenproject", wire.RunQuery{}))
+	outsider := must(service.Open(t.Context(), c.as("default", events.RoleAdmin).token))
+	for _, route := range op.Routes {
+		if !strings.Contains(route.Pattern, "{project}") {
 			continue
 		}
-		if err, _ := callWith(call, known).Interface().(error); !wire.Is(err, events.Forbidden) {
-			t.Errorf("%s answered %v", method.Name, err)
+		call := op.Call{Route: route, Path: op.Path{Project: "hiddenproject"}, In: reflect.New(route.In).Interface(), Out: reflect.New(route.Out).Interface()}
+		if err := outsider.Perform(t.Context(), call); !wire.Is(err, events.Forbidden) {
+			t.Errorf("%s answered %v", route.ID, err)
 		}
-		checked++
-	}
-	if checked < 40 {
-		t.Errorf("checked only %d methods", checked)
+		if err := outsider.Stream(t.Context(), httptest.NewRecorder(), call); !wire.Is(err, events.Forbidden) {
+			t.Errorf("%s, as a stream, answered %v", route.ID, err)
+		}
 	}
 }
 

@@ -2,12 +2,10 @@ package api
 
 import (
 	"bytes"
-	"context"
 	"net/http"
 	"net/url"
-	"reflect"
-	"strings"
 
+	"github.com/belfry/belfry/engine/api/op"
 	"github.com/belfry/belfry/engine/api/view"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/engine/decide"
@@ -15,65 +13,44 @@ import (
 	"github.com/belfry/belfry/projections"
 )
 
-func init() { addRoutes("Endpoints", endpointRoutes) }
-
-func endpointRoutes() []route {
-	const all = "/projects/{project}/endpoints"
-	routes := []route{
-		list(on("listEndpoints", "GET "+all, viewer, "List endpoints by path"),
-			func(c *call, paging wire.Paging) (wire.Page[wire.Endpoint], error) {
-				return c.Endpoints(c.ctx, c.project(), paging)
-			}),
-		read(on("getEndpoint", "GET "+all+"/show", viewer, "Read an endpoint, with the steps and scripts that are published"),
-			func(c *call, route wire.RouteQuery) (wire.Endpoint, error) {
-				return c.Endpoint(c.ctx, c.project(), events.Route(route))
-			}),
-		exchange(on("saveEndpoint", "PUT "+all, editor, "Create or replace an endpoint's draft; its roles apply at once"),
-			func(c *call, condition wire.SavePrecondition, spec events.EndpointSpec) (wire.Endpoint, error) {
-				return c.SaveEndpoint(c.ctx, c.project(), spec, condition)
-			}),
-		write(on("publishEndpoint", "POST "+all+"/publish", editor, "Freeze what an endpoint's target is now"),
-			func(c *call, route events.Route) (wire.Endpoint, error) {
-				return c.PublishEndpoint(c.ctx, c.project(), route)
-			}),
-		remove(on("deleteEndpoint", "DELETE "+all, editor, "Delete an endpoint and its publication"),
-			func(c *call, removal wire.EndpointRemoval) error {
-				return c.DeleteDefinition(c.ctx, c.project(), events.Route(removal.RouteQuery).Target(), removal.Force)
-			}),
+func init() {
+	handle(op.ListEndpoints, listEndpoints)
+	handle(op.GetEndpoint, getEndpoint)
+	handle(op.SaveEndpoint, func(c *call, in op.With[wire.SavePrecondition, events.EndpointSpec]) (wire.Endpoint, error) {
+		return changeEndpoint(c, decide.SaveEndpoint{Project: c.Project, Spec: in.Body, Precondition: precondition(in.Query)})
+	})
+	handle(op.PublishEndpoint, func(c *call, route events.Route) (wire.Endpoint, error) {
+		return changeEndpoint(c, decide.PublishEndpoint{Project: c.Project, Route: route})
+	})
+	handle(op.DeleteEndpoint, func(c *call, removal wire.EndpointRemoval) (none, error) {
+		return submitOnly(c, decide.DeleteDefinition{Project: c.Project, Target: events.Route(removal.RouteQuery).Target(), Force: removal.Force})
+	})
+	for _, route := range op.CallEndpoint {
+		httpHandlers[route] = callEndpoint
 	}
-	for _, method := range methods {
-		r := on("callEndpoint"+method[:1]+strings.ToLower(method[1:]), method+" /projects/{project}/call/{path...}", viewer,
-			"Run a published endpoint whose roles admit the token; the JSON body, or else the query, is its inputs").
-			or(http.StatusOK, "The run finished within wait_secs", reflect.TypeFor[wire.Run]())
-		r.status, r.query, r.answer, r.serve = http.StatusAccepted, reflect.TypeFor[wire.RunWait](), reflect.TypeFor[wire.Started](), (*call).callEndpoint
-		if method != http.MethodGet && method != http.MethodDelete {
-			r.body = reflect.TypeFor[events.JSON]()
-		}
-		routes = append(routes, r)
-	}
-	return routes
 }
 
-func (c *call) callEndpoint() error {
+func callEndpoint(c *request) error {
 	inputs, wait, err := c.callInputs()
 	if err != nil {
 		return err
 	}
-	started, err := c.CallEndpoint(c.ctx, c.project(), events.Route{Method: c.r.Method, Path: "/" + c.r.PathValue("path")}, inputs)
+	target := events.Route{Method: c.r.Method, Path: "/" + c.r.PathValue("path")}.Target()
+	c.Run, err = submit(&c.call, decide.RunTarget{Project: c.Project, Target: target, Inputs: inputs, Caller: c.token.Role})
 	if err != nil {
 		return err
 	}
-	c.w.Header().Set("Location", "/projects/"+string(c.project())+"/runs/"+string(started.Request))
+	c.w.Header().Set("Location", c.Fill(op.GetRun.Pattern))
 	if wait.Secs > 0 {
 		// The run exists whatever becomes of the wait, and an error would invite a second call.
-		if run, err := c.AwaitRun(c.ctx, c.project(), started.Request, wait); err == nil && run.Status != events.Running {
-			return respond(c, http.StatusOK, run, nil)
+		if run, err := getRun(&c.call, wait); err == nil && run.Status != events.Running {
+			return writeJSON(c.w, http.StatusOK, op.JSON, &run)
 		}
 	}
-	return respond(c, http.StatusAccepted, started, nil)
+	return c.respond(&wire.Started{Request: c.Run})
 }
 
-func (c *call) callInputs() (inputs events.JSON, wait wire.RunWait, err error) {
+func (c *request) callInputs() (inputs events.JSON, wait wire.RunWait, err error) {
 	const waitParameter = "wait_secs"
 	query, err := parseQuery(c.r.URL.RawQuery)
 	if err == nil {
@@ -84,7 +61,8 @@ func (c *call) callInputs() (inputs events.JSON, wait wire.RunWait, err error) {
 	}
 	query.Del(waitParameter)
 	body, err := c.readBody()
-	if body = bytes.TrimSpace(body); err != nil || len(query) == 0 {
+	body = bytes.TrimSpace(body)
+	if err != nil || len(query) == 0 {
 		return events.JSON(body), wait, err
 	}
 	if len(body) > 0 {
@@ -92,7 +70,8 @@ func (c *call) callInputs() (inputs events.JSON, wait wire.RunWait, err error) {
 	}
 	named := map[string]string{}
 	for name, values := range query {
-		if named[name] = values[0]; len(values) > 1 {
+		named[name] = values[0]
+		if len(values) > 1 {
 			return "", wait, events.Problemf(events.Invalid, "inputs", "%.80q is given twice", name).Try("send a list in a JSON body")
 		}
 	}
@@ -101,77 +80,60 @@ func (c *call) callInputs() (inputs events.JSON, wait wire.RunWait, err error) {
 }
 
 // endpointOf leaves the published plan out.
-func endpointOf(e *projections.Endpoint, draft events.Digest) wire.Endpoint {
-	shown := wire.Endpoint{EndpointSpec: e.Spec, UpdatedAt: e.UpdatedAt, UpdatedBy: e.UpdatedBy, DraftVersion: draft}
+func endpointOf(p *projections.Project, e *projections.Endpoint) wire.Endpoint {
+	draft, _ := p.Resolve(e.Spec.Target) // A target that is missing has no version.
+	shown := wire.Endpoint{EndpointSpec: e.Spec, UpdatedAt: e.UpdatedAt, UpdatedBy: e.UpdatedBy, DraftVersion: wire.OrZero(draft).Version}
 	if published := e.Published; published != nil {
 		shown.Published = &wire.Publication{Target: published.Target, Version: published.Plan.Version, At: published.At, By: published.By}
 	}
 	return shown
 }
 
-func draftVersion(p *projections.Project, e *projections.Endpoint) events.Digest {
-	plan, _ := p.Resolve(e.Spec.Target) // A target that is missing has no version.
-	return wire.OrZero(plan).Version
-}
+// mostStepsResolved bounds the drafts that one page of endpoints works out under the state's lock.
+const mostStepsResolved = 20 * events.MaxSteps
 
-// Endpoints lists a project's endpoints by path.
-func (s *Session) Endpoints(ctx context.Context, project events.ProjectName, paging wire.Paging) (wire.Page[wire.Endpoint], error) {
-	return lookInto(ctx, s, project, func(p *projections.Project) (wire.Page[wire.Endpoint], error) {
-		page := pageInOrder(p.EndpointsAfter(paging.Cursor), paging, func(e *projections.Endpoint) string { return projections.EndpointCursor(e.Spec.Route) })
-		return mapPage(page, func(e *projections.Endpoint) wire.Endpoint { return endpointOf(e, draftVersion(p, e)) }), nil
-	})
-}
-
-// EndpointsOf lists a page's worth of the endpoints whose drafts have this target.
-func (s *Session) EndpointsOf(ctx context.Context, project events.ProjectName, target events.Target) ([]wire.Endpoint, error) {
-	return lookInto(ctx, s, project, func(p *projections.Project) (found []wire.Endpoint, _ error) {
-		for e := range p.EndpointsAfter("") {
-			if e.Spec.Target == target && len(found) < wire.MaxPage {
-				found = append(found, endpointOf(e, draftVersion(p, e)))
+func listEndpoints(c *call, query wire.EndpointQuery) (wire.Page[wire.Endpoint], error) {
+	return readProject(c, func(p *projections.Project) (page wire.Page[wire.Endpoint], _ error) {
+		steps := 0
+		for e := range p.EndpointsAfter(query.Cursor) {
+			if query.Target != "" && e.Spec.Target.Name != query.Target {
+				continue
+			}
+			if n := len(page.Items); n == pageSize(query.Paging) || steps >= mostStepsResolved {
+				page.Next = projections.EndpointCursor(page.Items[n-1].Route)
+				break
+			}
+			page.Items = append(page.Items, endpointOf(p, e))
+			if e.Spec.Target.Kind == events.TargetWorkflow {
+				steps += len(wire.OrZero(p.Workflows[events.SourceName(e.Spec.Target.Name)]).Steps)
 			}
 		}
-		return found, nil
+		return page, nil
 	})
 }
 
-// Endpoint reads one endpoint, with the steps and scripts that are published.
-func (s *Session) Endpoint(ctx context.Context, project events.ProjectName, route events.Route) (wire.Endpoint, error) {
-	return lookInto(ctx, s, project, func(p *projections.Project) (wire.Endpoint, error) {
-		route, err := route.Normalize()
-		if err != nil {
-			return wire.Endpoint{}, err
-		}
-		return viewed(func(e *projections.Endpoint) wire.Endpoint {
-			shown := endpointOf(e, draftVersion(p, e))
-			if e.Published != nil {
-				shown.Published.Plan = view.Plan(e.Published.Plan)
-			}
-			return shown
-		})(existing(p.Endpoint(route), "endpoint", route.String()))
-	})
-}
-
-// SaveEndpoint creates or replaces an endpoint's draft.
-func (s *Session) SaveEndpoint(ctx context.Context, project events.ProjectName, spec events.EndpointSpec, condition wire.SavePrecondition) (wire.Endpoint, error) {
-	return s.changeEndpoint(ctx, project, decide.SaveEndpoint{Project: project, Spec: spec, Precondition: precondition(condition)})
-}
-
-// PublishEndpoint freezes what the endpoint's target is now.
-func (s *Session) PublishEndpoint(ctx context.Context, project events.ProjectName, route events.Route) (wire.Endpoint, error) {
-	return s.changeEndpoint(ctx, project, decide.PublishEndpoint{Project: project, Route: route})
-}
-
-func (s *Session) changeEndpoint(ctx context.Context, project events.ProjectName, command decide.Command[*projections.Endpoint]) (wire.Endpoint, error) {
-	endpoint, err := submit(ctx, s, project, events.RoleEditor, command)
+func getEndpoint(c *call, query wire.RouteQuery) (wire.Endpoint, error) {
+	route, err := events.Route(query).Normalize()
 	if err != nil {
 		return wire.Endpoint{}, err
 	}
-	return afterChange(lookInto(ctx, s, project, func(p *projections.Project) (wire.Endpoint, error) {
-		return endpointOf(endpoint, draftVersion(p, endpoint)), nil
-	}))
+	return readProject(c, func(p *projections.Project) (wire.Endpoint, error) {
+		e, err := existing(p.Endpoint(route), "endpoint", route.String())
+		if err != nil {
+			return wire.Endpoint{}, err
+		}
+		shown := endpointOf(p, e)
+		if e.Published != nil {
+			shown.Published.Plan = view.Plan(e.Published.Plan)
+		}
+		return shown, nil
+	})
 }
 
-// CallEndpoint starts a run of a published endpoint whose roles admit the token.
-func (s *Session) CallEndpoint(ctx context.Context, project events.ProjectName, route events.Route, inputs events.JSON) (wire.Started, error) {
-	return started(submit(ctx, s, project, events.RoleViewer, decide.RunTarget{Project: project, Target: route.Target(), Inputs: inputs, Caller: s.token.Role}))
+func changeEndpoint(c *call, command decide.Command[*projections.Endpoint]) (wire.Endpoint, error) {
+	endpoint, err := submit(c, command)
+	if err != nil {
+		return wire.Endpoint{}, err
+	}
+	return afterChange(readProject(c, func(p *projections.Project) (wire.Endpoint, error) { return endpointOf(p, endpoint), nil }))
 }

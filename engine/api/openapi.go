@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/belfry/belfry/engine/api/op"
+
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/belfry/belfry/engine/api/wire"
@@ -32,16 +34,13 @@ func describe(version string) ([]byte, error) {
 			SecuritySchemes: map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}},
 		},
 	}
-	routes := allRoutes()
-	for _, r := range routes {
-		if r.takesBody() {
-			registry.Schema(r.body, true, r.id)
-		}
+	for _, r := range op.Routes {
+		describeBody(r, registry)
 	}
 	allowNulls(registry.Schema(reflect.TypeFor[events.ScheduleDraft](), false, ""), "on_overlap", "queue_cap", "max_attempts", "retry_backoff_secs", "catch_up")
 	ofRequests := maps.Clone(registry.Map())
-	for _, r := range routes {
-		document.AddOperation(r.operation(registry))
+	for _, r := range op.Routes {
+		document.AddOperation(describeOperation(r, registry))
 	}
 	for name, schema := range registry.Map() {
 		// Only requests refuse unknown fields; an answer may gain some.
@@ -60,12 +59,11 @@ type journalEvent struct {
 	events.About
 }
 
-func (r route) takesBody() bool { return r.body != nil && r.body != reflect.TypeFor[none]() }
-
 func allowNulls(object *huma.Schema, names ...string) {
 	for _, name := range names {
 		property := object.Properties[name]
-		if property.Nullable = true; property.Enum != nil {
+		property.Nullable = true
+		if property.Enum != nil {
 			property.Enum = append(property.Enum, nil)
 		}
 	}
@@ -89,62 +87,79 @@ func schemaNamer() func(reflect.Type, string) string {
 	}
 }
 
-func (r route) operation(registry huma.Registry) *huma.Operation {
-	method, pattern, _ := strings.Cut(r.pattern, " ")
+func describeOperation(r *op.Route, registry huma.Registry) *huma.Operation {
 	content := func(mediaType string, t reflect.Type) map[string]*huma.MediaType {
-		if t == nil {
-			return nil
-		}
-		return map[string]*huma.MediaType{mediaType: {Schema: registry.Schema(t, true, r.id)}}
+		return map[string]*huma.MediaType{mediaType: {Schema: registry.Schema(t, true, r.ID)}}
 	}
-	success := &huma.Response{Description: http.StatusText(r.status), Content: content(r.contentType, r.answer)}
-	if r.answer == nil && r.status != http.StatusNoContent {
-		success.Content = map[string]*huma.MediaType{r.contentType: {}}
-	}
-	if strings.HasPrefix(r.contentType, "text/") {
-		success.Content = content(r.contentType, reflect.TypeFor[string]())
-	}
-	if r.paged {
-		success.Headers = map[string]*huma.Param{
-			wire.NextCursorHeader: {Description: "Pass it as cursor for the next page. The last page has none.", Schema: &huma.Schema{Type: huma.TypeString}},
-		}
-	}
-	op := &huma.Operation{
-		OperationID: r.id, Method: method, Path: strings.ReplaceAll(pattern, "...}", "}"), Summary: r.summary, Tags: []string{r.tag},
-		Description: "Access: " + string(r.needs) + ".", Extensions: map[string]any{accessExtension: r.needs},
-		Parameters: r.parameters(registry),
+	success := &huma.Response{Description: http.StatusText(r.Status)}
+	described := &huma.Operation{
+		OperationID: r.ID, Method: r.Method, Path: strings.ReplaceAll(r.Pattern, "...}", "}"), Summary: r.Summary, Tags: []string{r.Group},
+		Description: "Access: " + string(r.Access) + ".", Extensions: map[string]any{accessExtension: r.Access},
+		Parameters: describeParameters(r, registry), RequestBody: describeBody(r, registry),
 		Responses: map[string]*huma.Response{
-			strconv.Itoa(r.status): success,
+			strconv.Itoa(r.Status): success,
 			"default":              {Description: "A refusal", Content: content(wire.ProblemContentType, reflect.TypeFor[wire.Problem]())},
 		},
 	}
-	for _, other := range r.others {
-		op.Responses[strconv.Itoa(other.status)] = &huma.Response{Description: other.meaning, Content: content(jsonContentType, other.body)}
+	switch {
+	case r.Status == http.StatusNoContent:
+	case r.ContentType == op.Text:
+		success.Content = content(r.ContentType, reflect.TypeFor[string]())
+	case r.Out == reflect.TypeFor[none]():
+		success.Content = map[string]*huma.MediaType{r.ContentType: {}}
+	case r.Paged:
+		items, _ := r.Out.FieldByName("Items")
+		success.Content = content(r.ContentType, items.Type)
+		success.Headers = map[string]*huma.Param{
+			wire.NextCursorHeader: {Description: "Pass it as cursor for the next page. The last page has none.", Schema: &huma.Schema{Type: huma.TypeString}},
+		}
+	default:
+		success.Content = content(r.ContentType, r.Out)
 	}
-	if r.needs != anyone {
-		op.Security = []map[string][]string{{"token": {}}}
+	if r.Out.Kind() == reflect.Pointer {
+		described.Responses["204"] = &huma.Response{Description: "There is none"}
 	}
-	if r.takesBody() {
-		op.RequestBody = &huma.RequestBody{Content: content(jsonContentType, r.body), Required: len(registry.Schema(r.body, false, r.id).Required) > 0}
+	if r == op.CallEndpoint[r.Method] {
+		described.Responses["200"] = &huma.Response{Description: "The run finished within wait_secs", Content: content(op.JSON, reflect.TypeFor[wire.Run]())}
 	}
-	return op
+	if r.Access != op.Anyone {
+		described.Security = []map[string][]string{{"token": {}}}
+	}
+	return described
 }
 
-func (r route) parameters(registry huma.Registry) (parameters []*huma.Param) {
-	for segment := range strings.SplitSeq(r.pattern, "/") {
+// describeBody lets the body of a PUT or PATCH have the answer's fields too, so that what was read can be sent back.
+func describeBody(r *op.Route, registry huma.Registry) *huma.RequestBody {
+	_, body := inputTypes(r)
+	if body == reflect.TypeFor[none]() {
+		return nil
+	}
+	schema, whole := registry.Schema(body, true, r.ID), *registry.Schema(body, false, r.ID)
+	if readOnly := readOnlyFields(r); len(readOnly) > 0 && r.Method != http.MethodPost {
+		schema, whole.Properties = &whole, maps.Clone(whole.Properties)
+		for name := range readOnly {
+			whole.Properties[name] = &huma.Schema{Description: "Ignored, in a body that was read"}
+		}
+	}
+	return &huma.RequestBody{Content: map[string]*huma.MediaType{op.JSON: {Schema: schema}}, Required: len(whole.Required) > 0}
+}
+
+func describeParameters(r *op.Route, registry huma.Registry) (parameters []*huma.Param) {
+	for segment := range strings.SplitSeq(r.Pattern, "/") {
 		if strings.HasPrefix(segment, "{") {
 			parameters = append(parameters, &huma.Param{Name: strings.Trim(segment, "{.}"), In: "path", Required: true, Schema: &huma.Schema{Type: huma.TypeString}})
 		}
 	}
-	if r.query == nil {
-		return parameters
+	query, _ := inputTypes(r)
+	fields := taggedFields(query, "query")
+	if r.Slow {
+		maps.Copy(fields, taggedFields(reflect.TypeFor[progressQuery](), "query"))
 	}
-	fields := taggedFields(r.query, "query")
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
 		field := fields[name]
 		parameters = append(parameters, &huma.Param{
 			Name: name, In: "query", Description: field.Tag.Get("doc"), Required: !strings.HasSuffix(field.Tag.Get("query"), ",omitempty"),
-			Schema: huma.SchemaFromField(registry, field, r.id),
+			Schema: huma.SchemaFromField(registry, field, r.ID),
 		})
 	}
 	return parameters

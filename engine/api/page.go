@@ -35,7 +35,8 @@ func pageByKey[T any, Key ~string](items []T, paging wire.Paging, key func(T) Ke
 	var beyond Key
 	for _, item := range items {
 		if k := key(item); string(k) > paging.Cursor && (beyond == "" || k < beyond) {
-			if first.Set(k, item); first.Len() > pageSize(paging)+1 {
+			first.Set(k, item)
+			if first.Len() > pageSize(paging)+1 {
 				beyond, _, _ = first.PopMax()
 			}
 		}

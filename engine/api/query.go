@@ -24,7 +24,7 @@ var queryDecoder = sync.OnceValue(func() *schema.Decoder {
 })
 
 // decodeQuery refuses what it does not know, since a misspelt filter would give a wrong answer.
-func decodeQuery(raw string, into any) error {
+func decodeQuery(raw string, into ...any) error {
 	if raw == "" {
 		return nil
 	}
@@ -32,7 +32,12 @@ func decodeQuery(raw string, into any) error {
 	if err != nil {
 		return err
 	}
-	fields := taggedFields(reflect.TypeOf(into).Elem(), "query")
+	fields, owners := map[string]reflect.StructField{}, map[string]any{}
+	for _, query := range into {
+		for name, field := range taggedFields(reflect.TypeOf(query).Elem(), "query") {
+			fields[name], owners[name] = field, query
+		}
+	}
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		field, known := fields[name]
 		if !known {
@@ -49,9 +54,9 @@ func decodeQuery(raw string, into any) error {
 		case name == "limit":
 			given[0] = atLeastOne(given[0])
 		case field.Type == reflect.TypeFor[time.Time]():
-			given[0] = restorePlus(given[0])
+			given[0] = normalizeInstant(given[0])
 		}
-		if queryDecoder().Decode(into, url.Values{name: given}) != nil {
+		if queryDecoder().Decode(owners[name], url.Values{name: given}) != nil {
 			return wrongType(name, field.Type, fmt.Sprintf("%.60q", given[0]))
 		}
 	}
@@ -75,5 +80,7 @@ func atLeastOne(limit string) string {
 	return strconv.FormatInt(max(n, 1), 10)
 }
 
-// restorePlus mends an instant whose offset was not percent-encoded.
-func restorePlus(instant string) string { return strings.ReplaceAll(instant, " ", "+") }
+// normalizeInstant accepts RFC 3339's lowercase t and z, and an offset whose + was not percent-encoded.
+func normalizeInstant(instant string) string {
+	return strings.ToUpper(strings.ReplaceAll(instant, " ", "+"))
+}

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/belfry/belfry/engine/api/op"
+
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -21,15 +23,23 @@ import (
 	"github.com/belfry/belfry/internal/userfile"
 )
 
-// maxBodyBytes fits the largest script even if every character is escaped.
-const maxBodyBytes = 4 << 20
+// strictly refuses unknown fields, and accepts RFC 3339's lowercase t and z.
+var strictly = json.JoinOptions(json.RejectUnknownMembers(true), json.WithUnmarshalers(json.UnmarshalFunc(func(value []byte, into *time.Time) error {
+	if json.Unmarshal(value, into) != nil && json.Unmarshal(bytes.ToUpper(value), into) != nil {
+		return errors.New("not an instant")
+	}
+	return nil
+})))
 
 // readBody reads JSON whatever the Content-Type says, since curl -d calls it a form.
-func (c *call) readBody() ([]byte, error) {
+func (c *request) readBody() ([]byte, error) {
 	if c.r.ContentLength == 0 {
 		return nil, nil
 	}
-	limit := c.route.maxBody
+	limit := c.MaxBody
+	if err := c.ReserveBody(c.r, c.Project, limit); err != nil {
+		return nil, err
+	}
 	var body []byte
 	var err error = &http.MaxBytesError{Limit: limit}
 	if c.r.ContentLength <= limit {
@@ -45,15 +55,15 @@ func (c *call) readBody() ([]byte, error) {
 }
 
 // decodeBody takes no body as an empty object.
-func (c *call) decodeBody(into any) error {
+func (c *request) decodeBody(into any) error {
 	body, err := c.readBody()
 	if err != nil || len(bytes.TrimSpace(body)) == 0 {
 		return err
 	}
-	err = json.Unmarshal(body, into, json.RejectUnknownMembers(true))
+	err = json.Unmarshal(body, into, strictly)
 	if errors.Is(err, json.ErrUnknownName) {
-		if settable, echoed := c.route.withoutReadOnly(body); echoed {
-			body, err = settable, json.Unmarshal(settable, into, json.RejectUnknownMembers(true))
+		if settable, echoed := withoutReadOnly(c.Route, body); echoed {
+			body, err = settable, json.Unmarshal(settable, into, strictly)
 		}
 	}
 	if err != nil {
@@ -69,22 +79,40 @@ func (c *call) decodeBody(into any) error {
 	return nil
 }
 
-// withoutReadOnly lets a caller read something, edit it and send it back. Only a body with updated_at
-// counts as that: in any other, a field such as next_due_at is an attempt to set it.
-func (r *route) withoutReadOnly(body []byte) (settable []byte, echoed bool) {
+// withoutReadOnly lets a caller read something, edit it and send it back. Only a body with updated_at, or
+// a sandbox's state, counts as that: in any other, a field such as next_due_at is an attempt to set it.
+func withoutReadOnly(r *op.Route, body []byte) (settable []byte, echoed bool) {
 	var given map[string]jsontext.Value
-	if r.answer == nil || r.answer.Kind() != reflect.Struct || json.Unmarshal(body, &given) != nil || given["updated_at"] == nil {
+	if json.Unmarshal(body, &given) != nil || given["updated_at"] == nil && given["state"] == nil {
 		return nil, false
 	}
-	taken := taggedFields(r.body, "json")
-	for name, field := range taggedFields(r.answer, "json") {
+	for name, field := range readOnlyFields(r) {
 		// A value that no answer could hold, such as "paused":true, stays to be refused.
-		if _, isTaken := taken[name]; !isTaken && json.Unmarshal(given[name], reflect.New(field.Type).Interface()) == nil {
+		if json.Unmarshal(given[name], reflect.New(field.Type).Interface()) == nil {
 			delete(given, name)
 		}
 	}
 	settable, err := json.Marshal(given, json.Deterministic(true))
 	return settable, err == nil
+}
+
+// inputTypes are those of an operation's query and body.
+func inputTypes(r *op.Route) (query, body reflect.Type) {
+	q, b := r.Split(reflect.New(r.In).Interface())
+	return reflect.TypeOf(q).Elem(), reflect.TypeOf(b).Elem()
+}
+
+// readOnlyFields are those that an operation's answer has and its body does not.
+func readOnlyFields(r *op.Route) map[string]reflect.StructField {
+	_, body := inputTypes(r)
+	if r.Out.Kind() != reflect.Struct || body.Kind() != reflect.Struct {
+		return nil
+	}
+	fields := taggedFields(r.Out, "json")
+	for name := range taggedFields(body, "json") {
+		delete(fields, name)
+	}
+	return fields
 }
 
 // checkBlanks refuses values that decode as if they had been left out, and that are more likely a mistake.
@@ -116,7 +144,7 @@ func checkBlanks(body []byte) error {
 	return nil
 }
 
-func (c *call) explainJSON(body []byte, err error) error {
+func (c *request) explainJSON(body []byte, err error) error {
 	if syntax, malformed := errors.AsType[*jsontext.SyntacticError](err); malformed {
 		if errors.Is(syntax.Err, jsontext.ErrDuplicateName) {
 			return events.Problemf(events.Invalid, fieldAt(syntax.JSONPointer), "is given twice").Try("give it once")
@@ -132,7 +160,7 @@ func (c *call) explainJSON(body []byte, err error) error {
 	}
 	field := fieldAt(wrong.JSONPointer)
 	if errors.Is(wrong.Err, json.ErrUnknownName) {
-		if answer := c.route.answer; answer != nil && answer.Kind() == reflect.Struct && taggedFields(answer, "json")[field].Name != "" {
+		if _, readOnly := readOnlyFields(c.Route)[field]; readOnly {
 			return events.Problemf(events.Invalid, field, "belongs to the answer, and cannot be set here").Try("remove it")
 		}
 		return unknownName("field", field, wrong.JSONPointer.LastToken(), taggedFields(wrong.GoType, "json"))

@@ -1,15 +1,19 @@
-// Package api serves Belfry over HTTP. A Session has each command and view as a
-// plain method that checks its caller's rights; routes only adapt those to HTTP.
+// Package api serves Belfry over HTTP. Package op declares the operations, and this one has their handlers.
 package api
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"log/slog"
 	"net/http"
+	"reflect"
 	"strings"
 	"sync"
+	"time"
+
+	"github.com/belfry/belfry/engine/api/op"
 
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/engine/metrics"
@@ -21,6 +25,8 @@ import (
 type Config struct {
 	Version string
 	Log     *slog.Logger
+	// StallTimeout is how long a client may take to send or receive 64 KiB. The default is 15 seconds.
+	StallTimeout time.Duration
 }
 
 // Service is the API of one node.
@@ -31,6 +37,8 @@ type Service struct {
 	document func() ([]byte, error)
 	// projectIDs never change, and knowing them spares a write a wait for the state's lock.
 	projectIDs sync.Map
+	// quotas holds a semaphore for each quota.
+	quotas sync.Map
 }
 
 // New starts to count metrics. It leaves the OpenAPI document until that is asked for.
@@ -47,9 +55,9 @@ func New(n *node.Node, config Config) *Service {
 // Handler serves the API. Paths that are not the API's go to elsewhere, unless that is nil.
 func (s *Service) Handler(elsewhere http.Handler) http.Handler {
 	mux, roots := http.NewServeMux(), map[string]bool{}
-	for _, route := range allRoutes() {
-		mux.HandleFunc(route.pattern, func(w http.ResponseWriter, r *http.Request) { s.serve(&route, w, r) })
-		roots[rootOf(route.pattern)] = true
+	for _, route := range op.Routes {
+		mux.HandleFunc(route.Method+" "+route.Pattern, func(w http.ResponseWriter, r *http.Request) { s.serve(route, w, r) })
+		roots[rootOf(route.Pattern)] = true
 	}
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		if elsewhere != nil && !roots[rootOf(r.URL.Path)] && wantsPage(r) {
@@ -58,7 +66,7 @@ func (s *Service) Handler(elsewhere http.Handler) http.Handler {
 			s.refuse(w, r, noRoute(mux, w, r))
 		}
 	})
-	return mux
+	return dropStalled(mux, cmp.Or(s.config.StallTimeout, 15*time.Second))
 }
 
 // wantsPage is false for a program that has mistyped a route, which needs a problem document.
@@ -93,27 +101,54 @@ func noRoute(mux *http.ServeMux, w http.ResponseWriter, r *http.Request) error {
 	return events.Problemf(wire.WrongMethod, "", "%.200q does not take %.20s", r.URL.Path, r.Method).Try("use %s", strings.Join(allowed, " or "))
 }
 
-func (s *Service) serve(route *route, w http.ResponseWriter, r *http.Request) {
-	c := &call{service: s, ctx: r.Context(), route: route, w: w, r: r}
+func (s *Service) serve(route *op.Route, w http.ResponseWriter, r *http.Request) {
+	c := &request{call{Route: route, Path: op.PathOf(r), ctx: r.Context()}, s, w, r}
+	defer func() { c.Release() }()
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
-	var err error
-	if route.needs != anyone {
-		err = c.authenticate()
-	}
-	if project := c.project(); err == nil && project != "" {
-		// Before the body is read, and whatever the route itself checks.
-		err = c.May(project, events.RoleViewer)
-	}
-	if err == nil {
-		err = route.serve(c)
-	}
-	if err != nil {
+	if err := c.serve(); err != nil {
 		s.refuse(w, r, err)
 	}
 }
 
-func (c *call) authenticate() (err error) {
+// serve checks the caller's rights before it reads any input.
+func (c *request) serve() error {
+	if c.Access != op.Anyone {
+		if err := c.authenticate(); err != nil {
+			return err
+		}
+		if err := c.authorize(); err != nil {
+			return err
+		}
+	}
+	if handler := httpHandlers[c.Route]; handler != nil {
+		c.w.Header().Set("Content-Type", c.ContentType)
+		return handler(c)
+	}
+	c.in, c.out = reflect.New(c.In).Interface(), reflect.New(c.Out).Interface()
+	query, body := c.Split(c.in)
+	queries, wants := []any{query}, progressQuery{}
+	if c.Slow {
+		queries = append(queries, &wants)
+	}
+	if err := decodeQuery(c.r.URL.RawQuery, queries...); err != nil {
+		return err
+	}
+	switch err := c.decodeBody(body); {
+	case err != nil:
+		return err
+	case streamHandlers[c.Route] != nil:
+		return c.stream(c.w)
+	case wants.Progress:
+		return c.runWithProgress()
+	}
+	if err := c.run(); err != nil {
+		return err
+	}
+	return c.respond(c.out)
+}
+
+func (c *request) authenticate() (err error) {
 	scheme, token, _ := strings.Cut(c.r.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
 		return events.Problemf(wire.Unauthenticated, "", "the request has no token").Try("send the header Authorization: Bearer TOKEN")
@@ -141,8 +176,6 @@ func (s *Service) Explain(err error) *events.Problem {
 	return events.Problemf(wire.Internal, "", "the server failed").Try("its log says why")
 }
 
-const jsonContentType = "application/json"
-
 func (s *Service) refuse(w http.ResponseWriter, r *http.Request, err error) {
 	document := wire.Document(s.Explain(err))
 	switch document.Kind {
@@ -151,25 +184,36 @@ func (s *Service) refuse(w http.ResponseWriter, r *http.Request, err error) {
 	case wire.Unavailable:
 		w.Header().Set("Retry-After", "1")
 	}
-	if err := writeJSON(w, document.Status, wire.ProblemContentType, document); err != nil {
+	if err := writeJSON(w, document.Status, wire.ProblemContentType, &document); err != nil {
 		s.config.Log.Error("cannot encode a problem", "route", r.Pattern, "error", err)
 	}
 }
 
-// respond sends the answer, unless there is an error to pass on.
-func respond[Answer any](c *call, status int, answer Answer, err error) error {
-	if err != nil {
-		return err
+// respond takes a pointer to the answer. A page's items are the body, and its cursor goes in the headers.
+func (c *request) respond(out any) error {
+	if c.Status == http.StatusNoContent || c.Out.Kind() == reflect.Pointer && reflect.ValueOf(out).Elem().IsNil() {
+		c.w.WriteHeader(http.StatusNoContent)
+		return nil
 	}
-	return writeJSON(c.w, status, jsonContentType, answer)
+	if page, paged := out.(wire.AnyPage); paged {
+		items, cursor := page.Parts()
+		out = items
+		if *cursor != "" {
+			next := c.r.URL.Query()
+			next.Set("cursor", *cursor)
+			c.w.Header().Set(wire.NextCursorHeader, *cursor)
+			c.w.Header().Set("Link", "<"+c.r.URL.EscapedPath()+"?"+next.Encode()+`>; rel="next"`)
+		}
+	}
+	return writeJSON(c.w, c.Status, op.JSON, out)
 }
 
 func writeJSON[T any](w http.ResponseWriter, status int, contentType string, value T) error {
-	body, err := events.Marshal(&value)
+	body, err := events.Marshal(value)
 	if err == nil {
 		w.Header().Set("Content-Type", contentType)
 		w.WriteHeader(status)
-		// If these fail, there is no one left to tell.
+		// These fail only if the client has gone.
 		_, _ = w.Write(body)
 		_, _ = io.WriteString(w, "\n")
 	}

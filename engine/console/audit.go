@@ -6,8 +6,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/belfry/belfry/engine/explain"
+
 	"github.com/belfry/belfry/engine/api/wire"
-	"github.com/belfry/belfry/engine/audit"
 	"github.com/belfry/belfry/events"
 )
 
@@ -47,7 +48,7 @@ type eventRow struct {
 const mostEventBytes = 8 << 10
 
 func eventRowOf(entry events.Entry) eventRow {
-	row := eventRow{Entry: entry, About: *entry.Event.Concerns(), Type: events.TypeOf(entry.Event), Text: audit.Sentence(entry.Event)}
+	row := eventRow{Entry: entry, About: *entry.Event.Concerns(), Type: events.TypeOf(entry.Event), Text: explain.Sentence(entry.Event)}
 	line, _ := events.AppendLine(nil, entry.Event) // It was decoded from this very form.
 	if row.JSON = events.JSON(line); len(line) > mostEventBytes {
 		row.JSON = events.JSON(fmt.Sprintf("%s\n\nIt has %d bytes; belfry events --json prints them all.", events.Clip(string(line)), len(line)))

@@ -3,6 +3,9 @@ package console
 import (
 	"strings"
 
+	"github.com/belfry/belfry/engine/api/client"
+	"github.com/belfry/belfry/engine/api/op"
+
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
 )
@@ -67,7 +70,7 @@ func (v *visit) outlook(c wire.Card, known map[events.CardSpec]string) string {
 		return known[needs]
 	}
 	known[needs] = "Waits for a board worker to start and claim it."
-	closest, err := v.api.Eligibility(v.ctx, wire.EligibilityQuery{Paging: wire.Paging{Limit: 1}, Project: v.project, Profile: c.Profile, Repo: c.Repo})
+	closest, err := client.Do(v.ctx, v.api, op.HostEligibility, op.Path{}, wire.EligibilityQuery{Paging: wire.Paging{Limit: 1}, Project: v.project, Profile: c.Profile, Repo: c.Repo})
 	switch {
 	case err != nil:
 	case len(closest.Items) == 0:
@@ -87,6 +90,5 @@ func (v *visit) addCard() error {
 }
 
 func (v *visit) dropCard() error {
-	_, err := v.api.CloseCard(v.ctx, v.project, events.CardID(v.r.PathValue("card")), events.CardDropped, wire.CardResult{})
-	return v.done(err, "Removed the card", "")
+	return v.done(v.api.DropCard(v.ctx, v.project, events.CardID(v.r.PathValue("card"))), "Removed the card", "")
 }

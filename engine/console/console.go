@@ -1,5 +1,5 @@
 // Package console is Belfry's web console. Each page is drawn on the server
-// from an api.Session, so it shows and allows just what the API would.
+// from the API's own operations, so it shows and allows just what the API would.
 package console
 
 import (

@@ -8,6 +8,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/belfry/belfry/engine/api/client"
+	"github.com/belfry/belfry/engine/api/op"
+
 	"github.com/belfry/belfry/engine/api/view"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
@@ -120,7 +123,7 @@ func (v *visit) saveEndpoint() error {
 	if v.form.checked("scheduler") {
 		spec.Roles = append(spec.Roles, events.RoleScheduler)
 	}
-	saved, err := v.api.SaveEndpoint(v.ctx, v.project, spec, v.asOpened())
+	saved, err := client.Do(v.ctx, v.api, op.SaveEndpoint, op.Path{Project: v.project}, op.Both(v.asOpened(), spec))
 	return v.done(v.explainConflict(err, "path"), "Saved the draft", targetPath(saved.Route.Target()))
 }
 
@@ -130,7 +133,7 @@ func (v *visit) driveEndpoint() error {
 	case "publish":
 		return v.done(failure(v.api.PublishEndpoint(v.ctx, v.project, route)), "Published "+route.String(), "")
 	case "delete":
-		return v.done(v.api.DeleteDefinition(v.ctx, v.project, route.Target(), false), "Deleted "+route.String(), "endpoints")
+		return v.done(v.api.DeleteEndpoint(v.ctx, v.project, route, false), "Deleted "+route.String(), "endpoints")
 	}
 	return v.noPage()
 }

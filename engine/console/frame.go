@@ -9,6 +9,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/belfry/belfry/engine/api/client"
+	"github.com/belfry/belfry/engine/api/op"
+
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
 )
@@ -72,12 +75,12 @@ func (v *visit) fillFrame() error {
 	v.Seq, _ = v.console.Node.Changed()
 	project, noProject := v.api.Project(v.ctx, v.project)
 	projects, noList := v.api.Projects(v.ctx, wire.Paging{})
-	needs, noNeeds := v.api.NeedsYou(v.ctx, wire.Paging{})
+	needs, noNeeds := client.Do(v.ctx, v.api, op.NeedsYou, op.Path{}, wire.Paging{})
 	if err := cmp.Or(noProject, noList, noNeeds); err != nil {
 		return err
 	}
-	v.Project, v.Projects, v.Needs, v.Who = project, projects.Items, needs.Items, v.api.WhoAmI()
-	v.Member, v.Editor, v.ServerAdmin = v.api.Has(v.project, events.RoleMember), v.api.Has(v.project, events.RoleEditor), v.api.IsServerAdmin()
+	v.Project, v.Projects, v.Needs, v.Who = project, projects.Items, needs.Items, v.session.WhoAmI()
+	v.Member, v.Editor, v.ServerAdmin = v.session.Has(v.project, events.RoleMember), v.session.Has(v.project, events.RoleEditor), v.session.IsServerAdmin()
 	v.Base, v.Live = projectPath(v.project), true
 	v.page = strings.TrimPrefix(v.r.URL.Path, v.Base)
 	v.Section = sectionOf(v.page)

@@ -19,9 +19,12 @@ const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; 
 // maxFormBytes fits the largest script even if every byte is percent-encoded.
 const maxFormBytes = 4 << 20
 
+// maxSignInBytes bounds a form from someone who has not signed in.
+const maxSignInBytes = 16 << 10
+
 // guard keeps other sites, and other ports of this one, from acting through a viewer's browser.
 func (c *Console) guard(next http.Handler) http.Handler {
-	next = http.NewCrossOriginProtection().Handler(http.MaxBytesHandler(next, maxFormBytes))
+	next = http.NewCrossOriginProtection().Handler(next)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		header := w.Header()
 		header.Set("Content-Security-Policy", contentPolicy)

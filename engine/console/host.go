@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/belfry/belfry/engine/api/client"
+	"github.com/belfry/belfry/engine/api/op"
+
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
 )
@@ -58,7 +61,7 @@ type eligibilityPage struct {
 }
 
 func (v *visit) eligibility() error {
-	verdicts, err := v.api.Eligibility(v.ctx, wire.EligibilityQuery{
+	verdicts, err := client.Do(v.ctx, v.api, op.HostEligibility, op.Path{}, wire.EligibilityQuery{
 		Paging: v.paging("cursor"), Project: v.project, Kind: textOf[events.WorkKind](v.form, "kind"),
 		Profile: textOf[events.ProfileName](v.form, "profile"), Repo: textOf[events.RepoName](v.form, "repo"), RunOn: textOf[events.RunOn](v.form, "runOn"),
 	})
@@ -89,9 +92,9 @@ func (v *visit) driveHost() error {
 	id := v.hostID()
 	switch v.r.PathValue("verb") {
 	case "drain":
-		return v.done(failure(v.api.DrainHost(v.ctx, id, true)), string(id)+" takes no new work", "")
+		return v.done(failure(v.api.DrainHost(v.ctx, id)), string(id)+" takes no new work", "")
 	case "undrain":
-		return v.done(failure(v.api.DrainHost(v.ctx, id, false)), string(id)+" takes work again", "")
+		return v.done(failure(v.api.UndrainHost(v.ctx, id)), string(id)+" takes work again", "")
 	case "start":
 		return v.done(failure(v.api.StartSandbox(v.ctx, id)), "Launching "+string(id), "")
 	case "stop":

@@ -1,10 +1,10 @@
 package console
 
 import (
-	"context"
-	"io"
 	"net/url"
 	"slices"
+
+	"github.com/belfry/belfry/engine/api/op"
 
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
@@ -142,9 +142,7 @@ func (v *visit) output() error {
 	if v.form.err != nil {
 		return v.form.err
 	}
-	return v.api.Stream(v.ctx, v.w, "text/plain; charset=utf-8", func(ctx context.Context, w io.Writer) error {
-		return v.api.CopyLogs(ctx, w, v.project, v.runID(), query)
-	})
+	return v.session.Stream(v.ctx, v.w, op.Call{Route: op.GetRunLogs.Route, Path: op.Path{Project: v.project, Run: v.runID()}, In: &query})
 }
 
 func (v *visit) driveRun() error {

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"reflect"
 
+	"github.com/belfry/belfry/engine/api/client"
+	"github.com/belfry/belfry/engine/api/op"
+
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/trigger"
@@ -96,7 +99,7 @@ func (v *visit) renderEditor(title string, e scheduleEditor) error {
 
 // renderForm draws a page that is a form. It is not live, so that what it would replace stays what the viewer saw.
 func (v *visit) renderForm(needs events.Role, name, title string, data any) error {
-	if err := v.api.May(v.project, needs); err != nil {
+	if err := v.session.May(v.project, needs); err != nil {
 		return err
 	}
 	v.Live = false
@@ -117,7 +120,8 @@ func (v *visit) replaceSchedule() error {
 		return v.form.err
 	}
 	unchanged := wire.Precondition{UpdatedAt: v.form.exact("updated_at")}
-	return v.done(failure(v.api.ReplaceSchedule(v.ctx, v.project, name, draft, unchanged)), "Saved "+string(name), "schedules/"+string(name))
+	_, err := client.Do(v.ctx, v.api, op.ReplaceSchedule, op.Path{Project: v.project, Schedule: name}, op.Both(unchanged, draft))
+	return v.done(err, "Saved "+string(name), "schedules/"+string(name))
 }
 
 func (f *form) target() events.Target {

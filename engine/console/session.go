@@ -81,10 +81,10 @@ func (v *visit) authenticate() error {
 	if err == nil {
 		ended, err = opened.SignedOut(v.ctx, session)
 	}
-	if v.api = opened; ended {
-		v.api = nil
+	if ended {
 		return notSignedIn()
 	}
+	v.session, v.api = opened, opened.Perform
 	return err
 }
 
@@ -115,7 +115,7 @@ func (v *visit) home() error {
 	if err := v.authenticate(); err != nil {
 		return err
 	}
-	http.Redirect(v.w, v.r, projectPath(cmp.Or(v.api.WhoAmI().Project, events.DefaultProject)), http.StatusFound)
+	http.Redirect(v.w, v.r, projectPath(cmp.Or(v.session.WhoAmI().Project, events.DefaultProject)), http.StatusFound)
 	return nil
 }
 
@@ -129,7 +129,7 @@ func (v *visit) signOut() error {
 	err := v.authenticate()
 	if err == nil {
 		held, session, _ := v.readCookie()
-		err = v.api.SignOut(v.ctx, session, held.Expires)
+		err = v.session.SignOut(v.ctx, session, held.Expires)
 	}
 	if err != nil && !wire.Is(err, wire.Unauthenticated) {
 		return err

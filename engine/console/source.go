@@ -2,8 +2,13 @@ package console
 
 import (
 	"cmp"
+	"context"
 	"errors"
+	"slices"
 	"time"
+
+	"github.com/belfry/belfry/engine/api/client"
+	"github.com/belfry/belfry/engine/api/op"
 
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
@@ -28,21 +33,22 @@ type sourceKind struct {
 	starter string
 	read    func(*visit, events.SourceName) (source, error)
 	write   func(v *visit, name events.SourceName, text string, condition wire.SavePrecondition) error
+	remove  func(client.Operations, context.Context, events.ProjectName, events.SourceName, bool) error
 }
 
 var scripts = sourceKind{
-	kind: events.TargetScript, starter: "#!/bin/sh\nset -eu\n\necho \"Due at $BELFRY_DUE_AT\"\n",
+	kind: events.TargetScript, remove: client.Operations.DeleteScript, starter: "#!/bin/sh\nset -eu\n\necho \"Due at $BELFRY_DUE_AT\"\n",
 	read: func(v *visit, name events.SourceName) (source, error) {
 		script, err := v.api.Script(v.ctx, v.project, name)
 		return source{Text: script.Source, Version: script.Version, UpdatedAt: script.UpdatedAt, UpdatedBy: script.UpdatedBy}, err
 	},
 	write: func(v *visit, name events.SourceName, text string, condition wire.SavePrecondition) error {
-		return failure(v.api.SaveScript(v.ctx, v.project, name, text, condition))
+		return failure(client.Do(v.ctx, v.api, op.SaveScript, op.Path{Project: v.project, Source: name}, op.Both(condition, wire.ScriptSource{Source: text})))
 	},
 }
 
 var workflows = sourceKind{
-	kind: events.TargetWorkflow, starter: "steps:\n  - id: build\n    profile: build\n  - id: deploy\n    needs: [build]\n    profile: deploy\n",
+	kind: events.TargetWorkflow, remove: client.Operations.DeleteWorkflow, starter: "steps:\n  - id: build\n    profile: build\n  - id: deploy\n    needs: [build]\n    profile: deploy\n",
 	read: func(v *visit, name events.SourceName) (source, error) {
 		workflow, noWorkflow := v.api.Workflow(v.ctx, v.project, name)
 		text, err := userfile.Encode(events.WorkflowSpec{Steps: workflow.Steps})
@@ -62,7 +68,7 @@ var workflows = sourceKind{
 		if err != nil {
 			return events.Problemf(events.Invalid, "source", "%v", err)
 		}
-		return failure(v.api.SaveWorkflow(v.ctx, v.project, name, spec, condition))
+		return failure(client.Do(v.ctx, v.api, op.SaveWorkflow, op.Path{Project: v.project, Source: name}, op.Both(condition, spec)))
 	},
 }
 
@@ -89,11 +95,11 @@ func (k sourceKind) load(v *visit, name events.SourceName) (source, error) {
 
 func (k sourceKind) show(v *visit) error {
 	draft, noDraft := k.load(v, v.sourceName())
-	endpoints, noEndpoints := v.api.EndpointsOf(v.ctx, v.project, k.target(draft.Name))
+	endpoints, noEndpoints := client.Do(v.ctx, v.api, op.ListEndpoints, op.Path{Project: v.project}, wire.EndpointQuery{Target: string(draft.Name)})
 	if err := cmp.Or(noDraft, noEndpoints); err != nil {
 		return err
 	}
-	draft.Endpoints = endpoints
+	draft.Endpoints = slices.DeleteFunc(endpoints.Items, func(e wire.Endpoint) bool { return e.Target.Kind != k.kind })
 	return v.render("source", string(draft.Name), draft)
 }
 
@@ -111,7 +117,7 @@ func (k sourceKind) edit(v *visit) error {
 // save refuses to replace a draft that the form did not start from.
 func (k sourceKind) save(v *visit) error {
 	name := cmp.Or(v.sourceName(), textOf[events.SourceName](v.form, "name"))
-	if err := cmp.Or(v.api.May(v.project, events.RoleEditor), events.Within("name", name.Check())); err != nil {
+	if err := cmp.Or(v.session.May(v.project, events.RoleEditor), events.Within("name", name.Check())); err != nil {
 		return err
 	}
 	err := k.write(v, name, v.form.values.Get("source"), v.asOpened())
@@ -139,7 +145,7 @@ func (k sourceKind) drive(v *visit) error {
 	case "run":
 		return v.started(v.api.StartRun(v.ctx, v.project, wire.NewRun{Target: target, RunOptions: wire.RunOptions{Inputs: v.form.object("inputs")}}))
 	case "delete":
-		return v.done(v.api.DeleteDefinition(v.ctx, v.project, target, false), "Deleted "+target.Name, string(k.kind)+"s")
+		return v.done(k.remove(v.api, v.ctx, v.project, v.sourceName(), false), "Deleted "+target.Name, string(k.kind)+"s")
 	}
 	return v.noPage()
 }

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/belfry/belfry/engine/api/client"
+
 	"github.com/belfry/belfry/engine/api"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
@@ -25,8 +27,9 @@ type visit struct {
 	r       *http.Request
 	// form is what was posted, or else the query.
 	form *form
-	// api is nil until the viewer is known.
-	api     *api.Session
+	// session and api are nil until the viewer is known.
+	session *api.Session
+	api     client.Operations
 	project events.ProjectName
 }
 
@@ -37,7 +40,13 @@ func (c *Console) handle(serve func(*visit) error) http.HandlerFunc {
 		if zone, err := trigger.Zone(v.cookie("belfry_zone")); err == nil {
 			v.Zone = zone
 		}
-		err := v.readForm()
+		v.form = &form{values: v.Query, zone: v.Zone}
+		defer func() { v.session.Release() }()
+		var err error
+		// A project's forms may be large, so they are read only once the viewer is known.
+		if v.posted() && r.PathValue("project") == "" {
+			err = v.readForm(maxSignInBytes)
+		}
 		if err == nil {
 			err = serve(v)
 		}
@@ -56,13 +65,11 @@ func (v *visit) cookie(name string) string {
 
 func (v *visit) posted() bool { return v.r.Method == http.MethodPost }
 
-func (v *visit) readForm() error {
-	v.form = &form{values: v.Query, zone: v.Zone}
-	if !v.posted() {
-		return nil
-	}
+// readForm reads a posted form of at most so many bytes.
+func (v *visit) readForm(mostBytes int64) error {
+	v.r.Body = http.MaxBytesReader(v.w, v.r.Body, mostBytes)
 	if err := v.r.ParseForm(); err != nil {
-		return events.Problemf(events.Invalid, "", "the form cannot be read: %v", err).Try("send less than %d MiB", maxFormBytes>>20)
+		return events.Problemf(events.Invalid, "", "the form cannot be read: %v", err).Try("send less than %d KiB", mostBytes>>10)
 	}
 	v.form.values = v.r.PostForm
 	return nil
@@ -73,13 +80,17 @@ func (v *visit) enterProject() error {
 	if err := v.authenticate(); err != nil {
 		return err
 	}
-	if err := v.api.May(v.project, events.RoleViewer); err != nil || v.posted() {
+	if err := v.session.May(v.project, events.RoleViewer); err != nil {
 		return err
 	}
-	if v.awaitChange() {
-		if err := v.authenticate(); err != nil {
+	if v.posted() {
+		if err := v.session.ReserveBody(v.r, "", maxFormBytes); err != nil {
 			return err
 		}
+		return v.readForm(maxFormBytes)
+	}
+	if err := v.awaitChange(); err != nil {
+		return err
 	}
 	return v.fillFrame()
 }
@@ -91,12 +102,15 @@ const (
 	longestWait = 20 * time.Second
 )
 
-// awaitChange reports whether it waited.
-func (v *visit) awaitChange() bool {
+// awaitChange checks the session again if it has waited.
+func (v *visit) awaitChange() error {
 	revoked := v.console.Node.Revoked()
 	seq, changed := v.console.Node.Changed()
 	if v.r.Header.Get(afterHeader) != strconv.FormatUint(seq, 10) {
-		return false
+		return nil
+	}
+	if err := v.session.ReserveWait(v.ctx, ""); err != nil {
+		return err
 	}
 	select {
 	case <-changed:
@@ -105,8 +119,9 @@ func (v *visit) awaitChange() bool {
 	case <-v.console.Node.Done():
 	case <-v.ctx.Done():
 	}
-	v.Now = v.api.Now()
-	return true
+	v.session.Release()
+	v.Now = v.session.Now()
+	return v.authenticate()
 }
 
 // outcome tells a page's script what came of a form.

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -8,9 +9,10 @@ import (
 	"net/http"
 	"net/url"
 	"reflect"
-	"strings"
 	"sync"
 	"time"
+
+	"github.com/belfry/belfry/engine/api/op"
 
 	"github.com/gorilla/schema"
 
@@ -18,19 +20,32 @@ import (
 	"github.com/belfry/belfry/events"
 )
 
-// none stands for a query, a body or an answer that a call does not have.
-type none = struct{}
+type none = op.None
 
-// segment escapes a name for a path. A server would clean away an empty or
-// dotted segment and reach another route, so those become names that nothing has.
-func segment[S ~string](name S) string {
-	if strings.Trim(string(name), ".") == "" {
-		return "%20" + string(name)
-	}
-	return url.PathEscape(string(name))
+// Operations has a method for each operation that answers once, and makes each as an op.Call.
+// A Client's go over HTTP; the console's go straight to the server's handlers.
+type Operations func(context.Context, op.Call) error
+
+// Do calls any operation that answers once.
+func Do[In, Out any](ctx context.Context, c Operations, o op.Operation[In, Out], path op.Path, in In) (Out, error) {
+	return slowly(ctx, c, o, path, in, nil)
 }
 
-func projectPath(project events.ProjectName) string { return "/projects/" + segment(project) }
+func slowly[In, Out any](ctx context.Context, c Operations, o op.Operation[In, Out], path op.Path, in In, progress func(wire.Progress)) (Out, error) {
+	var out Out
+	err := c(ctx, op.Call{Route: o.Route, Path: path, In: &in, Out: &out, Progress: progress})
+	return out, err
+}
+
+func errorOf(_ none, err error) error { return err }
+
+// ifNamed chooses between the operation for one project or host and the one for the server.
+func ifNamed[Name ~string, Operation any](name Name, named, unnamed Operation) Operation {
+	if name == "" {
+		return unnamed
+	}
+	return named
+}
 
 var queryEncoder = sync.OnceValue(func() *schema.Encoder {
 	encoder := schema.NewEncoder()
@@ -39,45 +54,73 @@ var queryEncoder = sync.OnceValue(func() *schema.Encoder {
 	return encoder
 })
 
-// queryOf encodes a struct by its query tags.
-func queryOf[Q any](query Q) url.Values {
-	values := url.Values{}
-	if err := queryEncoder().Encode(query, values); err != nil {
-		panic(err) // A field of a type that no query string can hold.
+// begin sends a call and returns its answer as that arrives. The caller closes the body.
+func (c *Client) begin(ctx context.Context, call op.Call) (_ *http.Response, err error) {
+	query, body := call.Split(call.In)
+	r := request{method: call.Method, path: call.Fill(call.Pattern), query: url.Values{}}
+	if call.Slow {
+		r.query.Set("progress", "true")
 	}
-	return values
+	if wait, waits := query.(*wire.RunWait); waits {
+		r.slow = events.Seconds(wait.Secs)
+	}
+	if _, empty := body.(*none); !empty {
+		r.body, err = events.Marshal(body)
+	}
+	if err := cmp.Or(err, queryEncoder().Encode(query, r.query)); err != nil {
+		return nil, fmt.Errorf("encode the request: %w", err)
+	}
+	return c.send(ctx, r)
 }
 
-// exchange sends a request and decodes its answer, unless it has none.
-func exchange[Out any](ctx context.Context, c *Client, r request) (out Out, _ http.Header, err error) {
-	response, err := c.send(ctx, r)
+// perform makes a call over HTTP.
+func (c *Client) perform(ctx context.Context, call op.Call) error {
+	response, err := c.begin(ctx, call)
 	if err != nil {
-		return out, nil, err
+		return err
 	}
+	if call.Slow {
+		return readProgress(response.Body, call)
+	}
+	return readAnswer(response, call.Out)
+}
+
+func readAnswer(response *http.Response, out any) error {
 	defer response.Body.Close()
+	if page, paged := out.(wire.AnyPage); paged {
+		items, next := page.Parts()
+		out, *next = items, response.Header.Get(wire.NextCursorHeader)
+	}
 	body, err := io.ReadAll(response.Body)
 	if err == nil && response.StatusCode != http.StatusNoContent {
 		err = events.Unmarshal(body, &out)
 	}
 	if err != nil {
-		err = fmt.Errorf("read the answer to %s %s, which succeeded: %w", r.method, r.path, err)
+		return fmt.Errorf("read the answer to %s %s, which succeeded: %w", response.Request.Method, response.Request.URL.Path, err)
 	}
-	return out, response.Header, err
+	return nil
 }
 
-func get[Out, Q any](ctx context.Context, c *Client, path string, query Q) (Out, error) {
-	out, _, err := exchange[Out](ctx, c, request{method: http.MethodGet, path: path, query: queryOf(query)})
-	return out, err
+// readProgress reads an answer that comes after reports of its progress.
+func readProgress(body io.ReadCloser, call op.Call) error {
+	for line, err := range lines[wire.Progressing[events.JSON]](body) {
+		switch {
+		case err != nil:
+			return err
+		case line.Problem != nil:
+			return line.Problem
+		case line.Result != nil:
+			return events.Unmarshal([]byte(*line.Result), &call.Out)
+		case line.Progress != nil && call.Progress != nil:
+			call.Progress(*line.Progress)
+		}
+	}
+	return errBrokeOff
 }
 
-func list[Item, Q any](ctx context.Context, c *Client, path string, query Q) (wire.Page[Item], error) {
-	items, header, err := exchange[[]Item](ctx, c, request{method: http.MethodGet, path: path, query: queryOf(query)})
-	return wire.Page[Item]{Items: items, Next: header.Get(wire.NextCursorHeader)}, err
-}
-
-// stream returns the body of a GET as it arrives. The caller closes it.
-func stream[Q any](ctx context.Context, c *Client, path string, query Q) (io.ReadCloser, error) {
-	response, err := c.send(ctx, request{method: http.MethodGet, path: path, query: queryOf(query)})
+// stream returns an answer as it arrives. The caller closes it.
+func stream[In any](ctx context.Context, c *Client, o op.Operation[In, none], path op.Path, in In) (io.ReadCloser, error) {
+	response, err := c.begin(ctx, op.Call{Route: o.Route, Path: path, In: &in})
 	if err != nil {
 		return nil, err
 	}
@@ -96,39 +139,13 @@ func whole[Item any](fetch func(wire.Paging) (wire.Page[Item], error)) ([]Item, 
 	return items, nil
 }
 
-// submit sends a request with a body.
-func submit[Out, In any](ctx context.Context, c *Client, r request, in In) (out Out, err error) {
-	if r.body, err = events.Marshal(in); err != nil {
-		return out, fmt.Errorf("encode the request: %w", err)
-	}
-	out, _, err = exchange[Out](ctx, c, r)
-	return out, err
-}
-
-func write[Out, In any](ctx context.Context, c *Client, method, path string, in In) (Out, error) {
-	return submit[Out](ctx, c, request{method: method, path: path}, in)
-}
-
-func writeWith[Out, Q, In any](ctx context.Context, c *Client, method, path string, query Q, in In) (Out, error) {
-	return submit[Out](ctx, c, request{method: method, path: path, query: queryOf(query)}, in)
-}
-
-// untilUnrivalled repeats a read, an edit and a conditional save while others save in between.
-func untilUnrivalled[Out any](attempt func() (Out, error)) (Out, error) {
+// retryOnConflict repeats a read, an edit and a conditional save while others save in between.
+func retryOnConflict[Out any](attempt func() (Out, error)) (Out, error) {
 	for triesLeft := 10; ; triesLeft-- {
 		if saved, err := attempt(); !wire.Is(err, events.Conflict) || triesLeft == 1 {
 			return saved, err
 		}
 	}
-}
-
-func post[Out, In any](ctx context.Context, c *Client, path string, in In) (Out, error) {
-	return write[Out](ctx, c, http.MethodPost, path, in)
-}
-
-func remove[Q any](ctx context.Context, c *Client, path string, query Q) error {
-	_, _, err := exchange[none](ctx, c, request{method: http.MethodDelete, path: path, query: queryOf(query)})
-	return err
 }
 
 // All yields every item of a list, fetching its pages as they are needed. An error ends it.
@@ -146,9 +163,10 @@ func All[Item any](fetch func(wire.Paging) (wire.Page[Item], error)) iter.Seq2[I
 					return
 				}
 			}
-			if paging.Cursor = page.Next; page.Next == "" {
+			if page.Next == "" {
 				return
 			}
+			paging.Cursor = page.Next
 		}
 	}
 }

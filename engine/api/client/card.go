@@ -3,45 +3,43 @@ package client
 import (
 	"context"
 
+	"github.com/belfry/belfry/engine/api/op"
+
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
 )
 
 // Cards lists a project's board.
-func (c *Client) Cards(ctx context.Context, project events.ProjectName, query wire.CardQuery) (wire.Page[wire.Card], error) {
-	return list[wire.Card](ctx, c, projectPath(project)+"/cards", query)
+func (c Operations) Cards(ctx context.Context, project events.ProjectName, query wire.CardQuery) (wire.Page[wire.Card], error) {
+	return Do(ctx, c, op.ListCards, op.Path{Project: project}, query)
 }
 
 // Card reads one card.
-func (c *Client) Card(ctx context.Context, project events.ProjectName, id events.CardID) (wire.Card, error) {
-	return get[wire.Card](ctx, c, cardPath(project, id), none{})
+func (c Operations) Card(ctx context.Context, project events.ProjectName, id events.CardID) (wire.Card, error) {
+	return Do(ctx, c, op.GetCard, op.Path{Project: project, Card: id}, none{})
 }
 
 // AddCard puts a card on the board.
-func (c *Client) AddCard(ctx context.Context, project events.ProjectName, spec events.CardSpec) (wire.Card, error) {
-	return post[wire.Card](ctx, c, projectPath(project)+"/cards", spec)
+func (c Operations) AddCard(ctx context.Context, project events.ProjectName, spec events.CardSpec) (wire.Card, error) {
+	return Do(ctx, c, op.AddCard, op.Path{Project: project}, spec)
 }
 
 // ClaimCard returns nil when no open card fits.
-func (c *Client) ClaimCard(ctx context.Context, project events.ProjectName, claim wire.CardClaim) (*wire.Card, error) {
-	return post[*wire.Card](ctx, c, projectPath(project)+"/cards/claim", claim)
+func (c Operations) ClaimCard(ctx context.Context, project events.ProjectName, claim wire.CardClaim) (*wire.Card, error) {
+	return Do(ctx, c, op.ClaimCard, op.Path{Project: project}, claim)
 }
 
 // FinishCard closes a card as done.
-func (c *Client) FinishCard(ctx context.Context, project events.ProjectName, id events.CardID, result wire.CardResult) (wire.Card, error) {
-	return post[wire.Card](ctx, c, cardPath(project, id)+"/done", result)
+func (c Operations) FinishCard(ctx context.Context, project events.ProjectName, id events.CardID, result wire.CardResult) (wire.Card, error) {
+	return Do(ctx, c, op.FinishCard, op.Path{Project: project, Card: id}, result)
 }
 
 // FailCard closes a card as failed.
-func (c *Client) FailCard(ctx context.Context, project events.ProjectName, id events.CardID, result wire.CardResult) (wire.Card, error) {
-	return post[wire.Card](ctx, c, cardPath(project, id)+"/fail", result)
+func (c Operations) FailCard(ctx context.Context, project events.ProjectName, id events.CardID, result wire.CardResult) (wire.Card, error) {
+	return Do(ctx, c, op.FailCard, op.Path{Project: project, Card: id}, result)
 }
 
 // DropCard takes a card off the board.
-func (c *Client) DropCard(ctx context.Context, project events.ProjectName, id events.CardID) error {
-	return remove(ctx, c, cardPath(project, id), none{})
-}
-
-func cardPath(project events.ProjectName, id events.CardID) string {
-	return projectPath(project) + "/cards/" + segment(id)
+func (c Operations) DropCard(ctx context.Context, project events.ProjectName, id events.CardID) error {
+	return errorOf(Do(ctx, c, op.DropCard, op.Path{Project: project, Card: id}, none{}))
 }

@@ -37,9 +37,10 @@ type Config struct {
 
 // Client is safe for concurrent use.
 type Client struct {
+	Operations
 	addresses     []string
 	authorization string
-	patience      time.Duration
+	retryFor      time.Duration
 	http          *http.Client
 	// preferred is the index of the address to try first.
 	preferred atomic.Int64
@@ -58,7 +59,8 @@ const (
 // New checks the configuration. It makes no connection.
 func New(config Config) (*Client, error) {
 	secret, pin := trust.SplitToken(config.Token)
-	c := &Client{patience: cmp.Or(config.Patience, 15*time.Second)}
+	c := &Client{retryFor: cmp.Or(config.Patience, 15*time.Second)}
+	c.Operations = c.perform
 	if secret != "" {
 		c.authorization = "Bearer " + secret
 	}
@@ -120,7 +122,7 @@ type request struct {
 // send returns a successful response, whose body the caller closes. It moves to
 // another server only when that cannot make a change twice.
 func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
-	giveUpAt := time.Now().Add(c.patience)
+	giveUpAt := time.Now().Add(c.retryFor)
 	for {
 		var unreached []error
 		var unavailable error

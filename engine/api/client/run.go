@@ -5,7 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
+
+	"github.com/belfry/belfry/engine/api/op"
 
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
@@ -13,42 +14,39 @@ import (
 )
 
 // Runs lists a project's runs, newest first.
-func (c *Client) Runs(ctx context.Context, project events.ProjectName, query wire.RunQuery) (wire.Page[wire.Run], error) {
-	return list[wire.Run](ctx, c, projectPath(project)+"/runs", query)
+func (c Operations) Runs(ctx context.Context, project events.ProjectName, query wire.RunQuery) (wire.Page[wire.Run], error) {
+	return Do(ctx, c, op.ListRuns, op.Path{Project: project}, query)
 }
 
 // Run reads one run with all of its steps.
-func (c *Client) Run(ctx context.Context, project events.ProjectName, id events.RunID) (wire.Run, error) {
-	return get[wire.Run](ctx, c, runPath(project, id), none{})
+func (c Operations) Run(ctx context.Context, project events.ProjectName, id events.RunID) (wire.Run, error) {
+	return Do(ctx, c, op.GetRun, op.Path{Project: project, Run: id}, wire.RunWait{})
 }
 
 // StartRun runs a script, workflow or profile by hand.
-func (c *Client) StartRun(ctx context.Context, project events.ProjectName, run wire.NewRun) (wire.Started, error) {
-	return post[wire.Started](ctx, c, projectPath(project)+"/runs", run)
+func (c Operations) StartRun(ctx context.Context, project events.ProjectName, run wire.NewRun) (wire.Started, error) {
+	return Do(ctx, c, op.StartRun, op.Path{Project: project}, run)
 }
 
 // CancelRun returns at once; the run ends when its work has.
-func (c *Client) CancelRun(ctx context.Context, project events.ProjectName, id events.RunID) (wire.Run, error) {
-	return post[wire.Run](ctx, c, runPath(project, id)+"/cancel", none{})
+func (c Operations) CancelRun(ctx context.Context, project events.ProjectName, id events.RunID) (wire.Run, error) {
+	return Do(ctx, c, op.CancelRun, op.Path{Project: project, Run: id}, none{})
 }
 
 // Rerun starts a run with this one's inputs and the current target.
-func (c *Client) Rerun(ctx context.Context, project events.ProjectName, id events.RunID) (wire.Started, error) {
-	return post[wire.Started](ctx, c, runPath(project, id)+"/rerun", none{})
+func (c Operations) Rerun(ctx context.Context, project events.ProjectName, id events.RunID) (wire.Started, error) {
+	return Do(ctx, c, op.Rerun, op.Path{Project: project, Run: id}, none{})
 }
 
 // RunEvents lists what the journal holds of a run, oldest first.
-func (c *Client) RunEvents(ctx context.Context, project events.ProjectName, id events.RunID, paging wire.Paging) (wire.Page[wire.RunEvent], error) {
-	return list[wire.RunEvent](ctx, c, runPath(project, id)+"/events", paging)
+func (c Operations) RunEvents(ctx context.Context, project events.ProjectName, id events.RunID, paging wire.Paging) (wire.Page[wire.RunEvent], error) {
+	return Do(ctx, c, op.ListRunEvents, op.Path{Project: project, Run: id}, paging)
 }
 
 // AwaitRun returns the run once it has finished.
-func (c *Client) AwaitRun(ctx context.Context, project events.ProjectName, id events.RunID) (wire.Run, error) {
-	const waitSecs = 30
+func (c Operations) AwaitRun(ctx context.Context, project events.ProjectName, id events.RunID) (wire.Run, error) {
 	for {
-		run, _, err := exchange[wire.Run](ctx, c, request{
-			method: http.MethodGet, path: runPath(project, id), query: queryOf(wire.RunWait{Secs: waitSecs}), slow: events.Seconds(waitSecs),
-		})
+		run, err := Do(ctx, c, op.GetRun, op.Path{Project: project, Run: id}, wire.RunWait{Secs: 30})
 		if err != nil || run.Status != events.Running {
 			return run, err
 		}
@@ -59,7 +57,7 @@ func (c *Client) AwaitRun(ctx context.Context, project events.ProjectName, id ev
 // from the same byte, on another server if need be.
 func (c *Client) CopyLogs(ctx context.Context, w io.Writer, project events.ProjectName, id events.RunID, query wire.LogQuery) error {
 	for {
-		body, err := stream(ctx, c, runPath(project, id)+"/logs", query)
+		body, err := stream(ctx, c, op.GetRunLogs, op.Path{Project: project, Run: id}, query)
 		if err != nil {
 			return err
 		}
@@ -69,7 +67,8 @@ func (c *Client) CopyLogs(ctx context.Context, w io.Writer, project events.Proje
 		if err == nil || !errors.Is(err, source.err) {
 			return err
 		}
-		if query.Offset += copied; copied == 0 && !query.Follow || !timing.Sleep(ctx, retryPause) {
+		query.Offset += copied
+		if copied == 0 && !query.Follow || !timing.Sleep(ctx, retryPause) {
 			return fmt.Errorf("read the output of run %s: %w", id, errors.Join(err, ctx.Err()))
 		}
 	}
@@ -84,8 +83,4 @@ type watchedReader struct {
 func (r *watchedReader) Read(p []byte) (n int, err error) {
 	n, r.err = r.Reader.Read(p)
 	return n, r.err
-}
-
-func runPath(project events.ProjectName, id events.RunID) string {
-	return projectPath(project) + "/runs/" + segment(id)
 }

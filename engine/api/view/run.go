@@ -70,6 +70,6 @@ func stepOf(s *projections.Step) wire.Step {
 func Card(c *projections.Card) wire.Card {
 	return wire.Card{
 		ID: c.ID, CardSpec: c.CardSpec, Status: c.Status, CreatedAt: c.CreatedAt, CreatedBy: c.CreatedBy, Claim: c.Claim,
-		ClosedAt: c.ClosedAt, Reason: wire.OrZero(c.Wait).Reason, Message: c.Message, Output: c.Output, Run: c.Run, Step: c.Step, Wait: c.Wait,
+		ClosedAt: c.ClosedAt, Reason: c.Reason, Message: c.Message, Output: c.Output, Run: c.Run, Step: c.Step, Wait: c.Wait,
 	}
 }

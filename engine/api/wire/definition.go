@@ -68,6 +68,12 @@ type Plan struct {
 	Scripts map[events.SourceName]Script `json:"scripts,omitempty"`
 }
 
+// EndpointQuery selects endpoints, which are listed by path.
+type EndpointQuery struct {
+	Paging
+	Target string `query:"target,omitempty" doc:"Only those whose draft's target has this name"`
+}
+
 // RouteQuery names an endpoint in a query string.
 type RouteQuery struct {
 	Method string `query:"method" enum:"GET,POST,PUT,PATCH,DELETE"`
@@ -89,7 +95,7 @@ type Card struct {
 	CreatedBy events.Actor      `json:"created_by,omitempty"`
 	Claim     *events.Claim     `json:"claim,omitempty"`
 	ClosedAt  time.Time         `json:"closed_at,omitzero"`
-	Reason    events.Reason     `json:"reason,omitempty" doc:"Why it waits"`
+	Reason    events.Reason     `json:"reason,omitempty" doc:"Why it waits, was dropped or failed"`
 	Message   string            `json:"message,omitempty"`
 	Output    events.JSON       `json:"output,omitempty"`
 	Run       events.RunID      `json:"run_id,omitempty" doc:"Set on a card that a step opened"`

@@ -88,6 +88,20 @@ type Page[T any] struct {
 	Next  string
 }
 
+// AnyPage is a pointer to a Page of any item.
+type AnyPage interface {
+	// Parts points to the page's items, which it makes non-nil, and to its cursor.
+	Parts() (items any, next *string)
+}
+
+// Parts implements AnyPage.
+func (p *Page[T]) Parts() (items any, next *string) {
+	if p.Items == nil {
+		p.Items = []T{}
+	}
+	return &p.Items, &p.Next
+}
+
 // Removal says how to delete something.
 type Removal struct {
 	Force bool `query:"force,omitempty" doc:"Delete it although it is in use"`
