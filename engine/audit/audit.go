@@ -8,6 +8,8 @@ import (
 	"iter"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
@@ -27,17 +29,21 @@ type Auditor struct {
 
 // server is what an Auditor has when the journal is live.
 type server struct {
-	view  history.View
-	live  *journal.Journal
-	shelf journal.Shelf
+	view      history.View
+	live      *journal.Journal
+	snapshots journal.SnapshotDir
 }
 
-// turn lets one replay go on at a time in a server, since each takes a core and a second copy of the state.
-var turn = make(chan struct{}, 1)
+var (
+	// replays lets one go on at a time in a server, since each takes a core and a second copy of the state.
+	replays = semaphore.NewWeighted(1)
+	// searches bounds how many batches of the journal are in memory for lists and streams of events.
+	searches = semaphore.NewWeighted(4)
+)
 
-// Live returns the Auditor of a running server. The shelf's snapshots, if there are any, shorten replays.
-func Live(view history.View, j *journal.Journal, shelf journal.Shelf, now func() time.Time) *Auditor {
-	return &Auditor{journal: j, now: now, server: &server{view, j, shelf}}
+// Live returns the Auditor of a running server. The snapshots in the directory, if there are any, shorten replays.
+func Live(view history.View, j *journal.Journal, snapshots journal.SnapshotDir, now func() time.Time) *Auditor {
+	return &Auditor{journal: j, now: now, server: &server{view, j, snapshots}}
 }
 
 // Reporting returns an Auditor that tells progress how far its long reads have come.
@@ -78,19 +84,6 @@ func (a *Auditor) head(ctx context.Context) (journal.Head, error) {
 	return journal.Head{}, err
 }
 
-// takeTurn waits for any other long read on a server.
-func (a *Auditor) takeTurn(ctx context.Context) (done func(), err error) {
-	if a.server == nil {
-		return func() {}, nil
-	}
-	select {
-	case turn <- struct{}{}:
-		return func() { <-turn }, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-}
-
 // decoded yields the commits after from. On a server it keeps to one core, and leaves the rest for firing.
 func (a *Auditor) decoded(ctx context.Context, from journal.Head) iter.Seq2[history.Commit, error] {
 	return func(yield func(history.Commit, error) bool) {
@@ -124,11 +117,10 @@ func (a *Auditor) base(ctx context.Context) (journal.SnapshotHeader, error) {
 
 // Rebuild makes a server's history anew from the journal.
 func (a *Auditor) Rebuild(ctx context.Context) (wire.Rebuilt, error) {
-	done, err := a.takeTurn(ctx)
-	if err != nil {
+	if err := replays.Acquire(ctx, 1); err != nil {
 		return wire.Rebuilt{}, err
 	}
-	defer done()
+	defer replays.Release(1)
 	h := a.view.History
 	total, result := h.Head().Seq, make(chan error, 1)
 	go func() { result <- h.Rebuild(ctx) }()

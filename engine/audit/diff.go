@@ -14,16 +14,19 @@ import (
 	"github.com/belfry/belfry/projections"
 )
 
-// thing is something in a project that a diff can list.
-type thing struct{ kind, name string }
+// item is something in a project that a diff can list.
+type item struct{ kind, name string }
 
 var kindOrder = []string{"fleet", "project", "script", "workflow", "endpoint", "schedule", "host", "host_schedule", "run"}
 
-// facts has each thing as JSON, without what changes at every fire.
-type facts map[thing][]byte
+// facts give each item as JSON, without what changes at every fire. They encode on demand, because schedules share most of their bytes.
+type facts map[item]func() []byte
 
 func note[Name ~string, T any](all facts, kind string, name Name, fact T) {
-	all[thing{kind, string(name)}], _ = events.Marshal(fact) // What a snapshot can hold always encodes.
+	all[item{kind, string(name)}] = func() []byte {
+		encoded, _ := events.Marshal(fact) // What a snapshot can hold always encodes.
+		return encoded
+	}
 }
 
 func factsOf(s *projections.State, project events.ProjectName, prefix string) facts {
@@ -119,8 +122,10 @@ func (a *Auditor) Diff(ctx context.Context, project events.ProjectName, q wire.D
 		return diff, explain.NoProject(project)
 	}
 	old, next := sides[0], sides[1]
-	changed := slices.DeleteFunc(slices.AppendSeq(slices.Collect(maps.Keys(old)), maps.Keys(next)), func(t thing) bool { return string(old[t]) == string(next[t]) })
-	slices.SortFunc(changed, func(a, b thing) int {
+	changed := slices.DeleteFunc(slices.AppendSeq(slices.Collect(maps.Keys(old)), maps.Keys(next)), func(t item) bool { 
+return old[t] != nil && next[t] != nil && bytes.Equal(old[t](), next[t]())
+})
+	slices.SortFunc(changed, func(a, b item) int {
 		return cmp.Or(cmp.Compare(slices.Index(kindOrder, a.kind), slices.Index(kindOrder, b.kind)), cmp.Compare(a.name, b.name))
 	})
 	changed = slices.Compact(changed)
@@ -133,7 +138,7 @@ func (a *Auditor) Diff(ctx context.Context, project events.ProjectName, q wire.D
 		case next[t] == nil:
 			difference.Change = "removed"
 		default:
-			difference.Fields = events.DiffJSON(old[t], next[t])
+			difference.Fields = events.DiffJSON(old[t](), next[t]())
 		}
 		diff.Changes = append(diff.Changes, difference)
 	}

@@ -93,22 +93,56 @@ func headerOf(message []byte) (header journal.Header) {
 	return header
 }
 
-// entriesIn yields the stretch's matching events, oldest first.
-func (a *Auditor) entriesIn(ctx context.Context, s stretch, f *filter) iter.Seq2[events.Entry, error] {
-	return func(yield func(events.Entry, error) bool) {
-		for commit, err := range a.commitsIn(ctx, s) {
-			if err != nil {
-				yield(events.Entry{}, err)
-				return
+// chunkBytes is about how much a stream holds while it waits for its reader.
+const chunkBytes = 256 << 10
+
+// stream writes the stretch's matching events, oldest first. A server holds none of the journal while write blocks.
+func (a *Auditor) stream(ctx context.Context, s stretch, f *filter, write func(events.Entry) error) error {
+	for more := true; more; {
+		var chunk []events.Entry
+		take := write
+		if a.server != nil {
+			take = func(entry events.Entry) error { chunk = append(chunk, entry); return nil }
+		}
+		var unread error
+		more, unread = a.readChunk(ctx, &s, f, take)
+		for _, entry := range chunk {
+			if err := write(entry); err != nil {
+				return err
 			}
-			for i := 0; i < len(commit.Lines) && f.covers(commit.At); i++ {
-				if entry, matches, err := f.pick(commit, i); (matches || err != nil) && (!yield(entry, err) || err != nil) {
-					return
-				}
-			}
-			a.report(commit.Seq, s.last)
+		}
+		if unread != nil {
+			return unread
 		}
 	}
+	return nil
+}
+
+// readChunk moves the stretch's start past what it has read. A file can only be read in one pass, so it is one chunk.
+func (a *Auditor) readChunk(ctx context.Context, s *stretch, f *filter, take func(events.Entry) error) (more bool, err error) {
+	if err := searches.Acquire(ctx, 1); err != nil {
+		return false, err
+	}
+	defer searches.Release(1)
+	size, lines := 0, 0
+	for commit, err := range a.commitsIn(ctx, *s) {
+		for i := 0; err == nil && i < len(commit.Lines) && f.covers(commit.At); i++ {
+			var found *events.Entry
+			found, err = f.pick(commit, i)
+			if found != nil {
+				size, err = size+len(commit.Lines[i]), take(*found)
+			}
+		}
+		if err != nil {
+			return false, err
+		}
+		a.report(commit.Seq, s.last)
+		s.after, lines = commit.Seq, lines+len(commit.Lines)+linesPerMessage
+		if a.server != nil && (size > chunkBytes || lines > linesPerPage) {
+			return true, nil
+		}
+	}
+	return false, nil
 }
 
 // commitsFor returns the only commits that can match, in order, if the history knows them.
@@ -127,6 +161,8 @@ const (
 	linesPerPage = 30_000
 	// After linesBeforeAsking the matches are sparse, and it pays to ask the history where they are.
 	linesBeforeAsking = 2000
+	// linesPerMessage is what fetching one costs.
+	linesPerMessage = 20
 )
 
 // Events returns a page of the events that the caller may see, newest first.
@@ -145,10 +181,14 @@ func (a *Auditor) Events(ctx context.Context, access Access, q wire.EventQuery) 
 		return page, err
 	}
 	left.last = min(left.last, before.Commit)
-	page.Items = []events.Entry{}
+	if err := searches.Acquire(ctx, 1); err != nil {
+		return page, err
+	}
+	defer searches.Release(1)
+	found := matches{limit: limit}
 	var known []uint64
 	// The journal is read forwards, so it is taken from the end in windows, each sized by the one before.
-	for lines, width, asked := 0, uint64(1), false; left.after < left.last && len(page.Items) <= limit; {
+	for lines, width, asked := 0, uint64(1), false; left.after < left.last && !found.full(); {
 		if !asked && lines >= linesBeforeAsking && a.server != nil {
 			if known, err = a.commitsFor(ctx, f); err != nil {
 				return page, err
@@ -164,52 +204,80 @@ func (a *Auditor) Events(ctx context.Context, access Access, q wire.EventQuery) 
 		}
 		if lines >= linesPerPage {
 			page.Next = explain.Cursor(events.Entry{Commit: left.last, Index: math.MaxInt32})
-			return page, nil
+			break
 		}
 		window := left
 		if a.server != nil {
 			window.after = left.last - min(width, left.last-left.after)
 		}
-		newest, read, err := a.newestIn(ctx, window, f, before, limit+1)
+		newest, read, err := a.newestIn(ctx, window, f, before, limit)
 		if errors.Is(err, journal.ErrTrimmed) {
 			break
 		}
 		if err != nil {
 			return page, err
 		}
-		page.Items, left.last, lines = append(page.Items, newest...), window.after, lines+read
+		found.add(newest...)
+		left.last, lines = window.after, lines+read
 		// A quiet stretch can end in a burst, so the window stays small enough for one.
 		if width = min(4*width, 256); read > linesPerPage/10 {
 			width = max(1, width/8)
 		}
 	}
-	if len(page.Items) > limit {
-		page.Items, page.Next = page.Items[:limit], explain.Cursor(page.Items[limit-1])
+	page.Items = []events.Entry{}
+	for _, m := range found.all {
+		page.Items = append(page.Items, m.Entry)
+	}
+	if found.full() {
+		page.Items = page.Items[:len(page.Items)-1]
+		page.Next = explain.Cursor(page.Items[len(page.Items)-1])
 	}
 	return page, nil
 }
 
+// pageBytes ends a page of large events before its limit.
+const pageBytes = 8 << 20
+
+// match is an event and the length of its line.
+type match struct {
+	events.Entry
+	size int
+}
+
+// matches are a page of events, and when full, one more that shows that another page follows.
+type matches struct {
+	all         []match
+	limit, size int
+}
+
+func (m *matches) full() bool { return len(m.all) > m.limit || len(m.all) > 1 && m.size > pageBytes }
+
+func (m *matches) add(more ...match) {
+	for i := 0; i < len(more) && !m.full(); i++ {
+		m.all, m.size = append(m.all, more[i]), m.size+more[i].size
+	}
+}
+
 // newestIn returns the last few matching events before a place, newest first, and how many lines it looked at.
-func (a *Auditor) newestIn(ctx context.Context, s stretch, f *filter, before events.Entry, most int) (newest []events.Entry, lines int, err error) {
-	const linesPerMessage = 20 // what fetching one costs
+func (a *Auditor) newestIn(ctx context.Context, s stretch, f *filter, before events.Entry, limit int) (newest []match, lines int, err error) {
 	// Commits are held back and then gone through from the end, so that few are decoded.
 	var held []journal.Commit
 	heldBytes := 0
 	sift := func() error {
-		var found []events.Entry
+		found := matches{limit: limit}
 		for _, commit := range slices.Backward(held) {
-			for i := len(commit.Lines) - 1; i >= 0 && len(found) < most && f.covers(commit.At); i-- {
-				entry, matches, err := f.pick(commit, i)
+			for i := len(commit.Lines) - 1; i >= 0 && !found.full() && f.covers(commit.At); i-- {
+				entry, err := f.pick(commit, i)
 				if err != nil {
 					return err
 				}
-				if matches && entry.Compare(before) < 0 {
-					found = append(found, entry)
+				if entry != nil && entry.Compare(before) < 0 {
+					found.add(match{*entry, len(commit.Lines[i])})
 				}
 			}
 		}
-		newest = append(found, newest...)
-		newest, held, heldBytes = newest[:min(len(newest), most)], nil, 0
+		found.add(newest...)
+		newest, held, heldBytes = found.all, nil, 0
 		return nil
 	}
 	for commit, err := range a.commitsIn(ctx, s) {
@@ -217,7 +285,7 @@ func (a *Auditor) newestIn(ctx context.Context, s stretch, f *filter, before eve
 		for _, line := range commit.Lines {
 			heldBytes += len(line)
 		}
-		if err == nil && heldBytes > 8<<20 {
+		if err == nil && heldBytes > pageBytes {
 			err = sift()
 		}
 		if err != nil {
@@ -249,11 +317,8 @@ func (a *Auditor) Follow(ctx context.Context, access Access, q wire.FollowQuery)
 			}
 			s.last = max(s.after, h.Head().Seq)
 			over := !q.Until.IsZero() && a.now().After(q.Until)
-			err := f.readHosts(ctx, a.view)
-			if err == nil {
-				err = buffered(w, func(w io.Writer) error { return writeLines(w, a.entriesIn(ctx, s, f)) })
-			}
-			if err != nil || over {
+			clear(f.served)
+			if err := a.writeLines(ctx, w, s, f); err != nil || over {
 				return err
 			}
 			// On a busy server, one read then takes many commits.

@@ -35,13 +35,11 @@ func (a *Auditor) Export(ctx context.Context, access Access, q wire.ExportQuery)
 		return nil, err
 	}
 	s, err := a.stretchOf(ctx, f)
-	write := writeLines
+	write := a.writeLines
 	if q.Format == wire.CSV {
-		write = writeCSV
+		write = a.writeCSV
 	}
-	return func(w io.Writer) error {
-		return buffered(w, func(w io.Writer) error { return write(w, a.entriesIn(ctx, s, f)) })
-	}, err
+	return func(w io.Writer) error { return write(ctx, w, s, f) }, err
 }
 
 func buffered(w io.Writer, write func(io.Writer) error) error {
@@ -49,41 +47,34 @@ func buffered(w io.Writer, write func(io.Writer) error) error {
 	return cmp.Or(write(buffer), buffer.Flush())
 }
 
-func writeLines(w io.Writer, entries iter.Seq2[events.Entry, error]) error {
-	for entry, err := range entries {
-		var line []byte
-		if err == nil {
-			line, err = entry.MarshalJSON()
-		}
-		if err == nil {
-			_, err = w.Write(append(line, '\n'))
-		}
-		if err != nil {
+func (a *Auditor) writeLines(ctx context.Context, w io.Writer, s stretch, f *filter) error {
+	return buffered(w, func(w io.Writer) error {
+		return a.stream(ctx, s, f, func(entry events.Entry) error {
+			line, err := entry.MarshalJSON()
+			if err == nil {
+				_, err = w.Write(append(line, '\n'))
+			}
 			return err
-		}
-	}
-	return nil
+		})
+	})
 }
 
-func writeCSV(w io.Writer, entries iter.Seq2[events.Entry, error]) error {
+func (a *Auditor) writeCSV(ctx context.Context, w io.Writer, s stretch, f *filter) error {
 	rows := csv.NewWriter(w)
-	failed := rows.Write([]string{"commit", "time", "type", "project", "schedule", "run_id", "host", "actor", "sentence", "event"})
-	for entry, err := range entries {
-		var line []byte
-		if err = cmp.Or(failed, err); err == nil {
-			line, err = events.AppendLine(nil, entry.Event)
-		}
+	_ = rows.Write([]string{"commit", "time", "type", "project", "schedule", "run_id", "host", "actor", "sentence", "event"}) // Error reports it.
+	err := a.stream(ctx, s, f, func(entry events.Entry) error {
+		line, err := events.AppendLine(nil, entry.Event)
 		if err != nil {
 			return err
 		}
 		about := entry.Event.Concerns()
-		failed = rows.Write([]string{
+		return rows.Write([]string{
 			strconv.FormatUint(entry.Commit, 10), entry.At.UTC().Format(time.RFC3339Nano), string(events.TypeOf(entry.Event)),
 			cell(about.Project), cell(about.Schedule), cell(about.Run), cell(about.Host), cell(about.By), cell(explain.Sentence(entry.Event)), cell(string(line)),
 		})
-	}
+	})
 	rows.Flush()
-	return rows.Error()
+	return cmp.Or(err, rows.Error())
 }
 
 // mostCellBytes is under the 32,767 characters that Excel allows a cell. It would spill the rest into cells that nothing has guarded.

@@ -23,12 +23,13 @@ type filter struct {
 	types  map[events.Type]bool
 	// marks are text that a matching line must hold, so that few lines are decoded in vain.
 	marks [][]byte
-	// hosts are those that serve the caller's project.
-	hosts map[events.HostID]bool
+	served map[events.HostID]bool
+	// read is nil for a file.
+	read func(func(*projections.State) error) error
 }
 
 func (a *Auditor) newFilter(ctx context.Context, access Access, wanted wire.EventFilter) (*filter, error) {
-	f := &filter{EventFilter: wanted, access: access, hosts: map[events.HostID]bool{}}
+	f := &filter{EventFilter: wanted, access: access, served: map[events.HostID]bool{}}
 	if !f.Until.IsZero() && f.Until.Before(f.Since) {
 		return nil, events.Problemf(events.Invalid, "until", "is before since").Try("swap them")
 	}
@@ -43,20 +44,26 @@ func (a *Auditor) newFilter(ctx context.Context, access Access, wanted wire.Even
 	if err := f.readTypes(); err != nil || a.server == nil {
 		return f, err
 	}
-	return f, f.readHosts(ctx, a.view)
-}
-
-// readHosts also checks that the project asked for exists.
-func (f *filter) readHosts(ctx context.Context, view history.View) error {
-	return view.Read(ctx, func(s *projections.State) error {
+	f.read = func(look func(*projections.State) error) error { return a.view.Read(ctx, look) }
+	return f, f.read(func(s *projections.State) error {
 		if f.Project != "" && s.Projects[f.Project] == nil {
 			return explain.NoProject(f.Project)
 		}
-		for _, h := range s.Fleet {
-			f.hosts[h.ID] = h.Serves(f.access.Project)
-		}
 		return nil
 	})
+}
+
+// serves reports whether a host serves the caller's project. It looks each up once.
+func (f *filter) serves(id events.HostID) (serves bool, err error) {
+	serves, known := f.served[id]
+	if !known && f.read != nil {
+		err = f.read(func(s *projections.State) error {
+			serves = s.Hosts[id] != nil && s.Hosts[id].Serves(f.access.Project)
+			return nil
+		})
+		f.served[id] = serves
+	}
+	return serves, err
 }
 
 func (f *filter) readTypes() error {
@@ -87,20 +94,25 @@ func (f *filter) covers(at time.Time) bool {
 	return !at.Before(f.Since) && (f.Until.IsZero() || !at.After(f.Until))
 }
 
-// pick returns one event of a commit, if it matches in all but time.
-func (f *filter) pick(commit journal.Commit, index int) (entry events.Entry, matches bool, err error) {
+// pick returns one event of a commit, if it matches in all but time, or else nil.
+func (f *filter) pick(commit journal.Commit, index int) (*events.Entry, error) {
 	line := commit.Lines[index]
 	for _, mark := range f.marks {
 		if !bytes.Contains(line, mark) {
-			return entry, false, nil
+			return nil, nil
 		}
 	}
 	if t, unknown := events.LineType(line); unknown == nil && f.types != nil && !f.types[t] {
-		return entry, false, nil
+		return nil, nil
 	}
-	entry = events.Entry{Commit: commit.Seq, Index: index, At: commit.At}
-	entry.Event, err = events.Decode(line)
-	return entry, err == nil && f.matches(entry.Event.Concerns()) && f.shows(entry.Event), err
+	event, err := events.Decode(line)
+	if err != nil || !f.matches(event.Concerns()) {
+		return nil, err
+	}
+	if shown, err := f.shows(event); err != nil || !shown {
+		return nil, err
+	}
+	return &events.Entry{Commit: commit.Seq, Index: index, At: commit.At, Event: event}, nil
 }
 
 func (f *filter) matches(about *events.About) bool {
@@ -111,7 +123,7 @@ func (f *filter) matches(about *events.About) bool {
 func is[S ~string](wanted, found S) bool { return wanted == "" || wanted == found }
 
 // shows reports whether the caller may see the event, and takes from it what nobody needs to.
-func (f *filter) shows(event events.Event) bool {
+func (f *filter) shows(event events.Event) (bool, error) {
 	about, access := event.Concerns(), f.access
 	own := about.Project != "" && about.Project == access.Project
 	switch e := event.(type) {
@@ -121,10 +133,12 @@ func (f *filter) shows(event events.Event) bool {
 	case *events.TokenRevoked, *events.TokenSignedOut:
 		own = own && access.Role == events.RoleAdmin
 	case *events.LeaderElected, *events.LeaderResigned, *events.EpochOpened, *events.FiringHeld, *events.FiringReleased:
-		return true
+		return true, nil
 	// Other events about a host can name the other projects that it serves.
 	case *events.HostOnline, *events.HostOffline, *events.HostDrained, *events.SandboxStopped, *events.SandboxMaintenance:
-		own = f.hosts[about.Host]
+		if !access.Everything {
+			return f.serves(about.Host)
+		}
 	}
-	return own || access.Everything
+	return own || access.Everything, nil
 }

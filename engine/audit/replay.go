@@ -66,8 +66,8 @@ func (a *Auditor) scanFor(ctx context.Context, base journal.SnapshotHeader, at t
 // startFor returns the latest state that is to hand from at or before a commit.
 func (a *Auditor) startFor(ctx context.Context, seq uint64) (*projections.State, journal.Head, error) {
 	if a.server != nil {
-		for _, path := range a.shelf.Paths() {
-			if state, head := a.fromShelf(ctx, path, seq); state != nil {
+		for _, path := range a.snapshots.Paths() {
+			if state, head := a.fromSnapshot(ctx, path, seq); state != nil {
 				return state, head, nil
 			}
 		}
@@ -75,8 +75,8 @@ func (a *Auditor) startFor(ctx context.Context, seq uint64) (*projections.State,
 	return history.Start(ctx, a.journal)
 }
 
-// fromShelf returns nil for a snapshot that will not do, whatever the reason: the journal always will.
-func (a *Auditor) fromShelf(ctx context.Context, path string, seq uint64) (state *projections.State, head journal.Head) {
+// fromSnapshot returns nil for a snapshot that will not do, whatever the reason: the journal always will.
+func (a *Auditor) fromSnapshot(ctx context.Context, path string, seq uint64) (state *projections.State, head journal.Head) {
 	if snapshot, err := journal.OpenSnapshotFile(path); err == nil {
 		defer snapshot.Close()
 		if head = snapshot.Head; head.Seq <= seq && a.live.Holds(ctx, head) == nil {
@@ -88,38 +88,33 @@ func (a *Auditor) fromShelf(ctx context.Context, path string, seq uint64) (state
 
 // replay folds the journal into a state of its own, and shows that to look at each of the commits, which must not descend.
 func (a *Auditor) replay(ctx context.Context, look func(*projections.State), stops ...uint64) error {
-	done, err := a.takeTurn(ctx)
-	if err != nil {
+	if err := replays.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer done()
+	defer replays.Release(1)
 	state, from, err := a.startFor(ctx, stops[0])
 	if err != nil {
 		return err
 	}
 	last := stops[len(stops)-1]
-	lookBefore := func(seq uint64) {
-		for ; len(stops) > 0 && stops[0] < seq; stops = stops[1:] {
+	// done shows the state at each stop before a commit, and reports whether none is left.
+	done := func(next uint64) bool {
+		for ; len(stops) > 0 && stops[0] < next; stops = stops[1:] {
 			look(state)
 		}
+		return len(stops) == 0
 	}
-	if lookBefore(from.Seq + 1); len(stops) == 0 {
+	if done(from.Seq + 1) {
 		return nil
 	}
 	for commit, err := range a.decoded(ctx, from) {
-		if err != nil {
+		if err != nil || done(commit.Seq) {
 			return err
 		}
-		if lookBefore(commit.Seq); len(stops) == 0 {
-			return nil
-		}
-		if _, err := history.Fold(state, commit); err != nil {
+		if _, err := history.Fold(state, commit); err != nil || done(commit.Seq+1) {
 			return err
 		}
 		a.report(commit.Seq-from.Seq, last-from.Seq)
-		if lookBefore(commit.Seq + 1); len(stops) == 0 {
-			return nil
-		}
 	}
 	for range stops {
 		look(state)

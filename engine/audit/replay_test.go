@@ -28,7 +28,7 @@ func TestAReplayShowsWhatTheLiveStateShowedAndChangesNothing(t *testing.T) {
 		}
 		w.until(moment + ":01")
 		if i == 1 {
-			try(w.shelf.Save(w.last.Head, w.last.At, w.snapshot))
+			try(w.snapshots.Save(w.last.Head, w.last.At, w.snapshot))
 		}
 		if i == 2 {
 			db1.leaves()

@@ -41,11 +41,10 @@ func (a *Auditor) Verify(ctx context.Context, q wire.VerifyQuery) (v wire.Verifi
 			return v, err
 		}
 	}
-	done, err := a.takeTurn(ctx)
-	if err != nil {
+	if err := replays.Acquire(ctx, 1); err != nil {
 		return v, err
 	}
-	defer done()
+	defer replays.Release(1)
 	end, err := a.head(ctx)
 	if err != nil {
 		return v, err

@@ -92,7 +92,7 @@ func newWorld(t testing.TB, start string) *world {
 		defer w.mu.RUnlock()
 		return read(w.state)
 	}}
-	w.Auditor = Live(view, w.log, journal.Shelf(t.TempDir()), func() time.Time { return w.clock })
+	w.Auditor = Live(view, w.log, journal.SnapshotDir(t.TempDir()), func() time.Time { return w.clock })
 	w.lead(decide.Term{})
 	return w
 }
@@ -335,8 +335,8 @@ func (w *world) offline() *Auditor {
 
 // trim drops all of the journal so far, behind a snapshot.
 func (w *world) trim() {
-	try(w.shelf.Save(w.last.Head, w.last.At, w.snapshot))
-	try(w.log.Trim(w.ctx, must(journal.OpenSnapshotFile(w.shelf.Paths()[0])), func(*journal.Snapshot) error { return nil }))
+	try(w.snapshots.Save(w.last.Head, w.last.At, w.snapshot))
+	try(w.log.Trim(w.ctx, must(journal.OpenSnapshotFile(w.snapshots.Paths()[0])), func(*journal.Snapshot) error { return nil }))
 }
 
 func (w *world) snapshot(out io.Writer) error {

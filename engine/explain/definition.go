@@ -28,7 +28,7 @@ var editTypes = []events.Type{"schedule.created", "schedule.updated", "schedule.
 const endOfJournal = math.MaxInt64
 
 // definitionAt is nil if no schedule had had the name by then.
-func (t *teller) definitionAt(name events.ScheduleName, seq uint64) *definition {
+func (t *inquiry) definitionAt(name events.ScheduleName, seq uint64) *definition {
 	if name.Check() != nil {
 		return nil
 	}
@@ -56,7 +56,7 @@ func (t *teller) definitionAt(name events.ScheduleName, seq uint64) *definition 
 }
 
 // definitionFromState stands in for a creation that was trimmed from the journal.
-func (t *teller) definitionFromState(name events.ScheduleName, seq uint64) (def *definition) {
+func (t *inquiry) definitionFromState(name events.ScheduleName, seq uint64) (def *definition) {
 	var s *projections.Schedule
 	t.look(func(_ *projections.State, p *projections.Project) {
 		if s = p.Schedule(name); s != nil {

@@ -16,14 +16,18 @@ func (x Explainer) ScheduleHistory(ctx context.Context, project events.ProjectNa
 	if err != nil {
 		return page, err
 	}
-	t, err := x.newTeller(ctx, project)
-	if err != nil {
-		return page, err
+	limit := min(ListLimit(paging.Limit), maxEdits)
+	return inquire(ctx, x, project, lookups, func(t *inquiry) wire.Page[wire.Edit] { return t.edits(name, before, limit) })
+}
+
+// maxEdits bounds a page, since each edit is read with a whole script or workflow.
+const maxEdits = 50
+
+func (t *inquiry) edits(name events.ScheduleName, before events.Entry, limit int) (page wire.Page[wire.Edit]) {
+	project := t.project
+	if t.definitionAt(name, endOfJournal) == nil {
+		t.fail(events.Problemf(events.NotFound, "", "project %s has never had a schedule %.100q", project, name).Try("check it against the list of schedules"))
 	}
-	if t.definitionAt(name, endOfJournal) == nil && t.err == nil {
-		return page, events.Problemf(events.NotFound, "", "project %s has never had a schedule %.100q", project, name).Try("check it against the list of schedules")
-	}
-	limit := min(ListLimit(paging.Limit), wire.MaxPage)
 	// earlier returns a subject's newest entries before a place, after a commit.
 	earlier := func(subject history.Subject, types []events.Type, after uint64, before events.Entry, most int) []events.Entry {
 		entries := t.trail(history.TrailQuery{Subject: subject, Types: types, After: after, Before: before.Commit, Limit: most})
@@ -35,7 +39,10 @@ func (x Explainer) ScheduleHistory(ctx context.Context, project events.ProjectNa
 	subject := history.OfSchedule(project, name)
 	var entries []events.Entry
 	for _, edit := range earlier(subject, editTypes, 0, before, limit+1) {
-		if def := t.definitionAt(name, edit.Commit); def != nil && def.deleted == nil && len(entries) <= limit {
+		if len(entries) > limit {
+			break
+		}
+		if def := t.definitionAt(name, edit.Commit); def != nil && def.deleted == nil {
 			entries = append(entries, earlier(history.OfTarget(project, def.spec.Target), nil, edit.Commit, before, limit+1)...)
 		}
 		entries, before = append(entries, edit), edit
@@ -67,7 +74,7 @@ func (x Explainer) ScheduleHistory(ctx context.Context, project events.ProjectNa
 			edit.Fields, edit.Diff = events.DiffItems(itemOf(old), itemOf(entry.Event))
 		}
 	}
-	return page, t.err
+	return page
 }
 
 func specOf(event events.Event) *events.ScheduleSpec {

@@ -2,268 +2,214 @@ package explain
 
 import (
 	"cmp"
-	"container/heap"
 	"context"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/tidwall/btree"
+	"golang.org/x/sync/semaphore"
+
 	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/trigger"
+	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/internal/timing"
+	"github.com/belfry/belfry/internal/words"
 	"github.com/belfry/belfry/projections"
 	"github.com/belfry/belfry/projections/history"
 )
 
 const (
 	longestForecast = 366 * 24 * time.Hour
-	// mostFires bounds the work of one forecast, and mostTimed the schedules whose past runs it looks up.
-	mostFires = 500_000
-	mostTimed = 2000
-	// schedulesAtATime keeps a look at the state short, since nothing fires during one.
-	schedulesAtATime = 1000
+	// maxEvents and maxEffort bound the work of one forecast, and maxTimed the schedules whose past runs it looks up.
+	maxEvents = 1_500_000
+	maxEffort = 10 * time.Second
+	maxTimed  = 2000
+	// unknownLength is what is assumed of a step that has never succeeded.
+	unknownLength = time.Second
 )
 
-// source is a schedule or a host schedule that will fire.
-type source struct {
-	wire.ScheduleForecast
-	runs     history.RunQuery
-	calendar *trigger.Calendar
-	zone     string
-	due      time.Time
-	jitter   time.Duration
-	policy   *events.Policy
-	pools    []*pool
-	locks    []events.LockName
+// forecasts lets one go on at a time, since each takes a core.
+var forecasts = semaphore.NewWeighted(1)
 
-	takes time.Duration
-	// busyFrom is when its present run began or its booked retry will, and backlog counts that and those queued behind it.
-	busyFrom time.Time
-	backlog  int
-	// ends are when its runs will end, soonest first, unless they are parallel.
-	ends      []time.Time
-	runsToday int
-	dayEnds   time.Time
+// forecaster runs the engine on a copy of a project, with simulated hosts, and reads what it decides.
+type forecaster struct {
+	*inquiry
+	wire.Forecast
+	query wire.ForecastQuery
+
+	state     *projections.State
+	engine    *decide.Engine
+	hold      *projections.Hold
+	liveSteps int
+	stepsOf   map[events.RunID]int
+
+	actions *btree.BTreeG[action]
+	planned int
+	sent    uint64
+	// ownWork are the profiles that each host is running for its own schedules.
+	ownWork map[events.HostID][]events.ProfileName
+
+	sources  map[string]*source
+	listed   []*source
+	fires    map[events.RunID]*fire
+	warnings map[warningKey]*warning
 }
 
-func (s *source) fireAt() time.Time { return s.due.Add(s.jitter) }
-
-// pool is the hosts that can take one kind of work.
-type pool struct {
-	wire.Placement
-	hosts []poolHost
-	turn  int
-	// Without any, why says why, and parks whether the work waits.
-	why   string
-	parks bool
-}
-
-type poolHost struct {
-	*capacity
-	workers int
-}
-
-// Forecast works through a project's coming fires. It takes each run to last as long as its
-// schedule's latest ones did, and to keep one slot of a host that suits its first step.
+// Forecast plays out a project's coming fires. It ends early, and says so in To, at the limits on its work and memory.
 func (x Explainer) Forecast(ctx context.Context, project events.ProjectName, q wire.ForecastQuery) (wire.Forecast, error) {
 	if q.Secs < 0 || q.Secs > int(longestForecast.Seconds()) {
 		return wire.Forecast{}, events.Problemf(events.Invalid, "for_secs", "%d is outside 1 to %.0f", q.Secs, longestForecast.Seconds()).Try("look at most 366 days ahead")
 	}
-	t, err := x.newTeller(ctx, project)
-	if err != nil {
-		return wire.Forecast{}, err
-	}
-	f := &forecaster{teller: t, pools: map[projections.Demand]*pool{}, capacities: map[limit]*capacity{}, excesses: map[limit]*excess{}}
-	f.From, f.To = t.now, t.now.Add(cmp.Or(events.Seconds(q.Secs), 24*time.Hour))
-	f.Fires, f.Schedules = []wire.ComingFire{}, []wire.ScheduleForecast{}
-	f.gather()
-	coming := newQueue(f.sources)
-	all := coming.sources()
-	for _, s := range all[:min(len(all), mostTimed)] {
-		f.time(s)
-	}
-	for _, s := range all {
-		for n := range s.backlog {
-			s.occupy(timing.Later(s.busyFrom.Add(cmp.Or(s.takes, unknownLength)), f.From).Add(time.Duration(n) * s.takes))
+	return inquire(ctx, x, project, forecasts, func(t *inquiry) wire.Forecast {
+		f := &forecaster{
+			inquiry: t, query: q, actions: btree.NewBTreeGOptions(action.before, btree.Options{NoLocks: true}),
+			ownWork: map[events.HostID][]events.ProfileName{}, sources: map[string]*source{},
+			stepsOf: map[events.RunID]int{}, fires: map[events.RunID]*fire{}, warnings: map[warningKey]*warning{},
 		}
-		// Those have been counted toward the day already.
-		s.runsToday -= s.backlog
-	}
-	for fires := 0; len(coming) > 0 && t.err == nil; fires++ {
-		s := coming[0].source
-		fire := wire.ComingFire{At: timing.Later(s.fireAt(), f.From), Name: s.Name}
-		if t.fail(ctx.Err()); fires == mostFires {
-			f.To = fire.At
-			break
+		f.From, f.To, f.Fires = t.now, t.now.Add(cmp.Or(events.Seconds(q.Secs), 24*time.Hour)), []wire.ComingFire{}
+		f.state = f.copyProject()
+		if f.err == nil {
+			f.simulate()
 		}
-		if fire.Skip = f.fire(s, fire.At); fire.Skip != "" {
-			s.Skipped++
-		}
-		if s.Fires++; strings.HasPrefix(s.Name, q.Prefix) {
-			if f.Total++; f.Total <= ListLimit(q.Limit) {
-				f.Fires = append(f.Fires, fire)
-			}
-		}
-		// What is overdue fires once.
-		s.due = s.calendar.Next(timing.Later(s.due, f.From.Add(-s.jitter)), s.due)
-		if end := s.policy.EndAt; s.due.IsZero() || s.fireAt().After(f.To) || !end.IsZero() && s.due.After(end) {
-			heap.Pop(&coming)
-		} else {
-			coming[0].at = s.fireAt().UnixNano()
-			heap.Fix(&coming, 0)
-		}
-	}
-	for _, s := range all {
-		if s.Fires > 0 && strings.HasPrefix(s.Name, q.Prefix) && len(f.Schedules) < ListLimit(q.Limit) {
-			s.Placements = []wire.Placement{}
-			for _, p := range s.pools {
-				s.Placements = append(s.Placements, p.Placement)
-			}
-			f.Schedules = append(f.Schedules, s.ScheduleForecast)
-		}
-	}
-	f.Warnings = f.warnings()
-	return f.Forecast, t.err
+		return f.result()
+	})
 }
 
-type forecaster struct {
-	*teller
-	wire.Forecast
-	sources    []*source
-	settings   events.Settings
-	paused     bool
-	hold       *projections.Hold
-	pools      map[projections.Demand]*pool
-	capacities map[limit]*capacity
-	excesses   map[limit]*excess
-}
-
-func (f *forecaster) add(s *source) {
-	if s.calendar != nil && !s.due.IsZero() && !s.fireAt().After(f.To) {
-		s.First, f.sources = timing.Later(s.fireAt(), f.From), append(f.sources, s)
-	}
-}
-
-func (f *forecaster) gather() {
-	f.look(func(state *projections.State, p *projections.Project) {
-		f.settings, f.paused, f.hold = p.Settings, p.Paused != nil, state.Hold
-		for _, h := range state.Fleet {
-			if h.HomeProject() == p.Name && h.Offer != nil {
-				f.gatherHost(state, h)
-			}
+func (f *forecaster) simulate() {
+	deadline := time.Now().Add(maxEffort)
+	f.engine = decide.New(f.state, decide.Config{})
+	f.startHosts()
+	f.plan(f.now, func() {
+		f.engine.Lead()
+		if f.hold != nil {
+			_, err := decide.Do(f.engine, "", decide.ReleaseFiring{Force: true})
+			f.fail(err)
 		}
 	})
-	calendars := map[trigger.Trigger]*trigger.Calendar{}
-	for last, more := events.ScheduleName(""), true; more; {
-		more = false
-		f.look(func(state *projections.State, p *projections.Project) {
-			seen := 0
-			for s := range p.Schedules(last) {
-				if seen++; seen > schedulesAtATime {
-					more = true
-					return
-				}
-				if last = s.Name; s.Paused != nil || s.NextDue.IsZero() || s.NextDue.After(f.To) || f.paused && s.Trigger.Kind == trigger.Once {
-					continue
-				}
-				if calendars[s.Trigger] == nil {
-					calendars[s.Trigger], _ = s.Trigger.Compile() // One that cannot be read does not fire.
-				}
-				f.add(f.sourceOf(state, p, s, calendars[s.Trigger]))
+	var heartbeatAt time.Time
+	for decided := 0; f.err == nil; {
+		f.engine.Begin(f.now)
+		if !f.now.Before(heartbeatAt) {
+			heartbeatAt = f.now.Add(hostproto.SilenceLimit / 2)
+			for _, h := range f.state.Fleet {
+				f.send(h)
 			}
-		})
-	}
-}
-
-func (f *forecaster) sourceOf(state *projections.State, p *projections.Project, s *projections.Schedule, calendar *trigger.Calendar) *source {
-	from := &source{
-		runs: history.RunQuery{Project: p.Name, Schedule: s.ID, Name: s.Name}, calendar: calendar, zone: s.Trigger.Timezone,
-		due: s.NextDue, jitter: s.Policy.Jitter(s.ID), policy: s.Policy, runsToday: s.Watched().RunsToday, dayEnds: s.Watched().DayEnds,
-	}
-	from.Name = string(s.Name)
-	if retry, booked := s.NextRetry(); booked {
-		from.busyFrom, from.backlog = retry.RetryAt, 1+s.Queued().Len()
-	} else if going := s.Going().First(); going != nil {
-		from.busyFrom, from.backlog = going.CreatedAt, 1+s.Queued().Len()
-		if len(going.Steps) > 0 {
-			from.busyFrom = cmp.Or(going.Steps[0].StartedAt, f.From)
 		}
-	}
-	plan, missing := p.Resolve(s.Target)
-	if missing != nil {
-		from.pools = []*pool{{Placement: wire.Placement{Work: s.Target.String()}, why: missing.Error()}}
-		return from
-	}
-	for _, demand := range demandsIn(p.Name, plan, &s.Policy.Execution) {
-		from.pools = append(from.pools, f.poolFor(state, demand))
-	}
-	from.locks = slices.Clone(s.Policy.Locks)
-	for i := range plan.Steps {
-		from.locks = append(from.locks, plan.Steps[i].Locks...)
-	}
-	slices.Sort(from.locks)
-	from.locks = slices.Compact(from.locks)
-	return from
-}
-
-// A host skips a tick while a worker of that profile is still running.
-var hostPolicy = &events.Policy{OnOverlap: events.OverlapSkip}
-
-func (f *forecaster) gatherHost(state *projections.State, h *projections.Host) {
-	for _, schedule := range h.LiveSchedules() {
-		s := hostScheduleOf(h, schedule)
-		calendar, err := trigger.CompileIn(s.Spec.Cron, s.zone)
-		if err != nil || !s.Spec.Enabled {
-			continue
+		for next, some := f.actions.Min(); some && !next.at.After(f.now); next, some = f.actions.Min() {
+			f.actions.PopMin()
+			next.do()
 		}
-		// It fires whether or not the server can reach it.
-		own := *f.poolFor(state, projections.Demand{Kind: events.WorkProfile, Name: s.Spec.Profile, RunOn: events.RunOnHost(h.ID)})
-		own.hosts, own.parks = nil, false
-		if _, offered := h.Offered(events.WorkProfile, s.Spec.Profile); offered {
-			own.hosts = []poolHost{{f.capacity(limit{"max_workers", string(h.ID)}, h.Offer.MaxWorkers), 1}}
+		batch, err := f.engine.End()
+		f.fail(cmp.Or(err, f.ctx.Err()))
+		f.state.Committed(f.state.Position.Seq+1, "", f.now)
+		f.read(batch.Events, f.state.TakeFinished().Runs)
+		decided += len(batch.Events)
+		if decided+f.Total > maxEvents || f.liveSteps > maxLiveSteps || time.Now().After(deadline) {
+			f.To = f.now
+			return
 		}
-		own.Able = len(own.hosts)
-		f.add(&source{
-			ScheduleForecast: wire.ScheduleForecast{Name: s.name()}, runs: history.RunQuery{Project: f.project, Host: h.ID, HostSchedule: s.Spec.ID},
-			calendar: calendar, due: calendar.Next(f.From, time.Time{}), policy: hostPolicy, pools: []*pool{&own},
-		})
+		next := f.nextRound()
+		if next.IsZero() || next.After(f.To) {
+			return
+		}
+		f.now = timing.Later(f.now, next)
 	}
 }
 
-func (f *forecaster) poolFor(state *projections.State, demand projections.Demand) *pool {
-	if p := f.pools[demand]; p != nil {
-		return p
+// nextRound passes over the engine's checks for silent hosts, which would find none.
+func (f *forecaster) nextRound() time.Time {
+	if wake := f.engine.Wake(); !wake.IsZero() && !wake.After(f.now) {
+		return wake
 	}
-	survey := state.Survey(demand)
-	p := &pool{Placement: Placement(survey, f.From)}
-	for _, st := range survey.Standings[:survey.Able] {
-		p.hosts = append(p.hosts, poolHost{f.capacity(limit{"max_workers", string(st.Host.ID)}, st.Host.Offer.MaxWorkers), st.Workers()})
+	next, _ := f.actions.Min()
+	if timed := f.state.NextTimed(); timed != nil {
+		return timing.Earliest(next.at, timed.WakeAt())
 	}
-	if _, reason := survey.Choose(f.From, 0); survey.Able == 0 {
-		p.why, p.parks = survey.Summary(f.From), projections.RuleFor(reason).Recheck > 0
-	}
-	f.pools[demand] = p
-	return p
+	return next.at
 }
 
-// time finds how long the source's work takes, waits left out.
-func (f *forecaster) time(s *source) {
-	s.runs.Status, s.runs.Limit = events.Succeeded, 5
-	runs, _, err := f.view.Runs(f.ctx, s.runs)
+// source is a schedule or a host schedule.
+type source struct {
+	wire.ScheduleForecast
+	stepTakes map[events.StepID]time.Duration
+	// place is called at the first fire, if the source is to be listed.
+	place func() []wire.Placement
+}
+
+func (f *forecaster) source(id, name string, past history.RunQuery, place func() []wire.Placement) *source {
+	s := f.sources[id]
+	if s == nil {
+		s = &source{ScheduleForecast: wire.ScheduleForecast{Name: name}, place: place}
+		if len(f.sources) < maxTimed {
+			f.estimate(s, past)
+		}
+		f.sources[id] = s
+	}
+	return s
+}
+
+func (f *forecaster) sourceOf(s *projections.Schedule) *source {
+	return f.source(string(s.ID), string(s.Name), history.RunQuery{Project: f.project, Schedule: s.ID, Name: s.Name}, func() (placements []wire.Placement) {
+		demands, missing := Demands(f.state.Projects[f.project], s.Target, &s.Policy.Execution)
+		if missing != nil {
+			return []wire.Placement{{Work: s.Target.String()}}
+		}
+		for _, demand := range demands[:min(len(demands), events.MaxListedHosts)] {
+			placements = append(placements, Placement(f.state.Survey(demand), f.now))
+		}
+		return placements
+	})
+}
+
+// estimate takes the median length of a source's latest successes, and of each of their steps.
+func (f *forecaster) estimate(s *source, past history.RunQuery) {
+	past.Status, past.Limit = events.Succeeded, 5
+	runs, _, err := f.view.Runs(f.ctx, past)
 	f.fail(err)
-	var lengths []time.Duration
+	var whole []time.Duration
+	steps := map[events.StepID][]time.Duration{}
 	for _, run := range runs {
-		var began, finished time.Time
+		whole = append(whole, run.EndedAt().Sub(run.StartedAt()))
 		for _, step := range run.Steps {
-			began, finished = timing.Earliest(began, step.StartedAt), timing.Later(finished, step.FinishedAt)
-		}
-		if !began.IsZero() {
-			lengths = append(lengths, finished.Sub(began))
+			if id := cmp.Or(step.Parent, step.ID); !step.StartedAt.IsZero() && !step.Expanded {
+				steps[id] = append(steps[id], step.FinishedAt.Sub(step.StartedAt))
+			}
 		}
 	}
-	if slices.Sort(lengths); len(lengths) > 0 {
-		s.takes = max(lengths[len(lengths)/2], time.Millisecond)
-		s.TakesSecs = s.takes.Round(time.Millisecond).Seconds()
+	if len(runs) == 0 {
+		return
 	}
+	s.TakesSecs, s.stepTakes = median(whole).Round(time.Millisecond).Seconds(), map[events.StepID]time.Duration{}
+	for id, lengths := range steps {
+		s.stepTakes[id] = median(lengths)
+	}
+}
+
+func median(lengths []time.Duration) time.Duration {
+	slices.Sort(lengths)
+	return max(lengths[len(lengths)/2], time.Millisecond)
+}
+
+func (f *forecaster) result() wire.Forecast {
+	f.Schedules, f.Warnings = []wire.ScheduleForecast{}, []wire.ForecastWarning{}
+	for _, s := range f.listed {
+		f.Schedules = append(f.Schedules, s.ScheduleForecast)
+	}
+	for _, fire := range f.fires {
+		for step := range fire.waits {
+			fire.endWait(step, f.To)
+		}
+	}
+	for _, w := range f.warnings {
+		w.Sentence = say("%s: %s, the first at %s", w.Sentence, words.Count(w.Fires, "fire"), words.Clock(w.First))
+		if w.longest > 0 {
+			w.Sentence += " " + say("The longest wait is %s", span(w.longest))
+		}
+		f.Warnings = append(f.Warnings, w.ForecastWarning)
+	}
+	slices.SortFunc(f.Warnings, func(a, b wire.ForecastWarning) int {
+		return cmp.Or(a.First.Compare(b.First), cmp.Compare(a.Sentence, b.Sentence))
+	})
+	return f.Forecast
 }

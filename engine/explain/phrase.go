@@ -54,16 +54,14 @@ func at(lead string, t time.Time) string {
 	return lead + words.Clock(t)
 }
 
-func short(version events.Digest) string { return string(version[:min(len(version), 12)]) }
-
 // say makes a sentence. Each format starts with a word of its own, so that no name has its case changed.
 func say(format string, args ...any) string {
 	return strings.TrimRight(fmt.Sprintf(format, args...), ". \r\n") + "."
 }
 
 // because gives a reason with the message that spells it out.
-func because(reason events.Reason, message string) string {
-	if reason == events.SkipOverlap || reason == events.SkipQueueFull {
+func because[R ~string](reason R, message string) string {
+	if r := events.Reason(reason); r == events.SkipOverlap || r == events.SkipQueueFull {
 		message = strings.Replace(message, " is still going", " was still going", 1)
 	}
 	if message == "" {
@@ -88,4 +86,67 @@ func theStep(id events.StepID) string {
 		return "The work"
 	}
 	return "Step " + string(id)
+}
+
+var queuedFor = map[events.Reason]string{events.WaitOverlap: "for an earlier run of its schedule to end", events.WaitLock: "for its locks"}
+
+func causeOf(e *events.RunCreated) string {
+	switch e.Cause {
+	case events.CauseSchedule:
+		return "Fired for " + words.Clock(e.DueAt)
+	case events.CauseRetry:
+		return fmt.Sprintf("Attempt %d began", e.Attempt)
+	case events.CauseRerun:
+		return "Run again" + by(e.By) + after(", as a rerun of ", e.RerunOf) + " for " + words.Clock(e.DueAt)
+	case events.CauseBackfill:
+		return "Backfilled" + by(e.By) + " for " + words.Clock(e.DueAt)
+	case events.CauseEndpoint:
+		return "Called over HTTP" + by(e.By)
+	case events.CauseAlert:
+		return "Started to deliver an alert"
+	case events.CauseLaunch:
+		return "Started to launch a sandbox"
+	}
+	return "Started by hand" + by(e.By)
+}
+
+var droppedFor = map[events.Reason]string{
+	events.WasPaused: "the schedule was paused", events.WasEdited: "the schedule was edited",
+	events.ManualSuccess: "a run by hand succeeded", events.Replaced: "a newer run replaced it",
+}
+
+// endsAtOnce is for the record of a reason that no step waits for. The step's end follows it.
+func endsAtOnce(w events.Wait) bool { return w.RetryAt.IsZero() && !w.GiveUpAt.IsZero() }
+
+func resultOf(r events.Result) (text string) {
+	if !r.StartedAt.IsZero() && !r.FinishedAt.IsZero() {
+		text = " after " + span(r.FinishedAt.Sub(r.StartedAt))
+	}
+	switch {
+	case r.Signal != "":
+		text += " on signal " + r.Signal
+	case r.ExitCode != nil:
+		text += fmt.Sprintf(" with exit code %d", *r.ExitCode)
+	case r.HTTPStatus != 0:
+		text += fmt.Sprintf(" with HTTP status %d", r.HTTPStatus)
+	}
+	return text + after(", as ", r.Outcome)
+}
+
+var refusals = map[events.Refusal]string{
+	events.RefusedCap: "it had no room", events.RefusedLate: "the dispatch came too late",
+	events.RefusedUnable: "it could no longer do it", events.RefusedStopped: "it was stopping",
+}
+
+func occurrences(n int, noun string, from, to time.Time) string {
+	if n == 1 {
+		return fmt.Sprintf("The %s due at %s was", noun, words.Clock(from))
+	}
+	return fmt.Sprintf("The %d %ss from %s to %s were", n, noun, words.Clock(from), words.Clock(to))
+}
+
+var outcomes = map[events.Outcome]string{
+	events.OutcomeSkippedBusy: "a worker of that profile was still running", events.OutcomeRefusedCap: "all of its workers were busy",
+	events.OutcomeRefusedCron: "the cron is not valid", events.OutcomeRefusedDir: "the host does not offer that directory",
+	events.OutcomeRefusedProfile: "the host has no such profile", events.OutcomeRefusedDisabled: "the schedule was switched off",
 }

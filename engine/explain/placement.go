@@ -1,7 +1,6 @@
 package explain
 
 import (
-	"slices"
 	"time"
 
 	"github.com/belfry/belfry/engine/api/wire"
@@ -10,24 +9,21 @@ import (
 )
 
 // Demands lists what a run of the target would ask of hosts, each kind of work once.
-func Demands(p *projections.Project, target events.Target, defaults *events.Execution) ([]projections.Demand, error) {
+func Demands(p *projections.Project, target events.Target, defaults *events.Execution) (demands []projections.Demand, err error) {
 	plan, err := p.Resolve(target)
 	if err != nil {
 		return nil, err
 	}
-	return demandsIn(p.Name, plan, defaults), nil
-}
-
-func demandsIn(project events.ProjectName, plan *projections.Plan, defaults *events.Execution) (demands []projections.Demand) {
+	seen := map[projections.Demand]bool{}
 	for _, step := range plan.Steps {
 		step = projections.FillStep(step, defaults)
 		kind, name := step.Work()
-		d := projections.Demand{Project: project, Kind: kind, Name: name, Repo: step.Repo, RunOn: step.RunOn, Fallback: step.RunOnFallback}
-		if !slices.Contains(demands, d) {
-			demands = append(demands, d)
+		d := projections.Demand{Project: p.Name, Kind: kind, Name: name, Repo: step.Repo, RunOn: step.RunOn, Fallback: step.RunOnFallback}
+		if !seen[d] {
+			seen[d], demands = true, append(demands, d)
 		}
 	}
-	return demands
+	return demands, nil
 }
 
 func describeWork(d projections.Demand) string {

@@ -3,8 +3,9 @@ package explain
 import (
 	"cmp"
 	"fmt"
-	"slices"
-	"time"
+	"strings"
+	"sync"
+	"text/template"
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/internal/words"
@@ -12,275 +13,113 @@ import (
 
 // Sentence says what an event means, with its particulars. It leaves out the schedule and run that it concerns.
 func Sentence(event events.Event) string {
-	for _, family := range []func(events.Event) string{runSentence, stepSentence, scheduleSentence, hostSentence, projectSentence} {
-		if sentence := family(event); sentence != "" {
-			return sentence
-		}
+	var text strings.Builder
+	if err := templates()[events.TypeOf(event)].Execute(&text, event); err != nil {
+		return err.Error()
 	}
-	kind := slices.IndexFunc(events.Catalogue, func(k events.Kind) bool { return k.Type == events.TypeOf(event) })
-	return events.Catalogue[kind].Meaning
+	return say("%s", text.String())
 }
 
-var queuedFor = map[events.Reason]string{events.WaitOverlap: "for an earlier run of its schedule to end", events.WaitLock: "for its locks"}
+// sentences are templates over each event's fields. An event that has none is told by its meaning in the catalogue.
+var sentences = map[events.Type]string{
+	"leader.elected":  `Server {{.Node}} took the lead`,
+	"leader.resigned": `Server {{.Node}} stopped cleanly`,
+	"epoch.opened":    `The journal was restored from a backup that ends at {{clock .BackupAt}}`,
+	"firing.held":     `Firing was held{{because .Reason .Detail}}`,
+	"firing.released": `Firing was released{{by .By}}{{if .Reset}}, and due times were reset{{end}}`,
 
-func causeOf(e *events.RunCreated) string {
-	switch e.Cause {
-	case events.CauseSchedule:
-		return "Fired for " + words.Clock(e.DueAt)
-	case events.CauseRetry:
-		return fmt.Sprintf("Attempt %d began", e.Attempt)
-	case events.CauseRerun:
-		return "Run again" + by(e.By)
-	case events.CauseBackfill:
-		return "Backfilled" + by(e.By) + " for " + words.Clock(e.DueAt)
-	case events.CauseEndpoint:
-		return "Called over HTTP" + by(e.By)
-	case events.CauseAlert:
-		return "Started to deliver an alert"
-	case events.CauseLaunch:
-		return "Started to launch a sandbox"
-	}
-	return "Started by hand" + by(e.By)
+	"project.created":    `Project {{.Project}} was created{{by .By}}`,
+	"project.configured": `The settings of project {{.Project}} were changed{{by .By}}`,
+	"project.paused":     `Project {{.Project}} was paused{{by .By}}`,
+	"project.resumed":    `Project {{.Project}} was resumed{{by .By}}`,
+	"token.created":      `Token {{.Name}} was issued{{by .By}}, with the role {{.Role}}`,
+	"token.signed_out":   `A console session was ended{{by .By}}`,
+	"token.revoked":      `Token {{.Name}} was revoked{{by .By}}`,
+
+	"script.saved":       `Script {{.Name}} was saved{{by .By}}`,
+	"script.deleted":     `Script {{.Name}} was deleted{{by .By}}`,
+	"workflow.saved":     `Workflow {{.Name}} was saved{{by .By}}, with {{count (len .Steps) "step"}}`,
+	"workflow.deleted":   `Workflow {{.Name}} was deleted{{by .By}}`,
+	"endpoint.saved":     `Endpoint {{.Route}} was saved{{by .By}}, to run {{.Target}}`,
+	"endpoint.published": `Endpoint {{.Route}} was published{{by .By}}, at version {{printf "%.12s" .Version}}`,
+	"endpoint.deleted":   `Endpoint {{.Route}} was deleted{{by .By}}`,
+
+	"schedule.created": `Created{{by .By}}: {{.Spec.Trigger}}, {{.Spec.Target}}{{if not .Spec.Enabled}}, paused{{end}}`,
+	"schedule.updated": `Edited{{by .By}}: {{.Spec.Trigger}}, {{.Spec.Target}}{{if not .Spec.Enabled}}, paused{{end}}`,
+	"schedule.deleted": `Deleted{{by .By}}`,
+	"schedule.paused":  `Paused by {{or .By "Belfry"}}{{because .Reason .Message}}`,
+	"schedule.resumed": `Resumed{{by .By}}, and {{or (at "next due at " .NextDue) "never due again"}}`,
+	"schedule.reset":   `Reset{{by .By}} after a wrong clock, and {{or (at "next due at " .NextDue) "never due again"}}`,
+	"schedule.missed":  `{{occurrences .Count "occurrence" .From .To}} recorded as missed`,
+	"retry.booked":     `Attempt {{.Attempt}} was booked for {{clock .RetryAt}}`,
+	"retry.cleared":    `The booked retry was dropped: {{or (dropped .Reason) .Reason}}`,
+
+	"run.created":  `{{cause .}}, to run {{.Target}}{{with .Version}} at version {{printf "%.12s" .}}{{end}}{{with queued .Queued}}; it waits {{.}}{{end}}`,
+	"run.skipped":  `The occurrence due at {{clock .DueAt}} was skipped{{because .Reason .Message}}`,
+	"run.queued":   `Its turn came, and it waits {{queued .Reason}}`,
+	"run.started":  `Nothing was in its way any more, and it began`,
+	"run.stopping": `The run is being stopped{{because .Reason .Message}}`,
+	"run.finished": `The run {{ended .Ending}}`,
+
+	"crew.waiting":      `{{step .Step}} {{if brief .Wait}}has no host{{because .Reason .Message}}{{else}}waits{{because .Reason .Message}}{{at "; it gives up at " .GiveUpAt}}{{end}}`,
+	"step.expanded":     `{{step .Step}} is to run on each of {{count (len .Hosts) "host"}}: {{hosts .Hosts}}`,
+	"step.locked":       `{{step .Step}} took lock {{locks .Locks}}`,
+	"step.dispatched":   `{{step .Step}} was given to {{.Host}}{{at ", whose workers must claim its card by " .ClaimBy}}`,
+	"step.started":      `{{step .Step}} started on {{.Host}}`,
+	"step.refused":      `{{step .Step}} was refused by {{.Host}}, and no attempt was spent: {{or .Message (refusal .Refusal) .Refusal}}{{if .WorkOnly}}; the host still takes other kinds of work{{end}}`,
+	"step.unknown":      `{{step .Step}} may or may not be going on: {{.Host}} fell silent. It counts as lost at {{clock .LostAt}}`,
+	"step.found":        `{{step .Step}} was heard of again, as {{.Host}} came back`,
+	"step.retried":      `{{step .Step}} is placed again, as its attempt on {{.Host}} {{ended .Ending}}`,
+	"step.finished":     `{{step .Step}} {{if .Dispatch}}{{.Status}} on {{.Host}}{{result .Result}}{{because .Reason .Message}}{{else}}{{ended .Ending}}{{end}}`,
+	"dispatch.stopping": `Host {{.Host}} was told to end step {{.Step}}`,
+	"dispatch.ended":    `{{step .Step}} has no process left on {{.Host}}, which says that it {{ended .Ending}}`,
+	"dispatch.recalled": `{{step .Step}} had been started by {{.Host}} before the journal was restored`,
+
+	"card.added":    `Card {{printf "%q" .Title}} was added{{by .By}}`,
+	"card.claimed":  `Card {{.Card}} was claimed{{by .By}}{{at ", until " .LeaseUntil}}`,
+	"card.returned": `Card {{.Card}} went back on the board: {{.Message}}`,
+	"card.closed":   `Card {{.Card}} was closed as {{.Status}}{{by .By}}{{with .Message}}: {{.}}{{end}}`,
+
+	"host.joined":     `Host {{.Host}} was admitted{{by .By}}, for {{projects .Projects}}`,
+	"host.removed":    `Host {{.Host}} was removed{{by .By}}`,
+	"host.online":     `Host {{.Host}} connected`,
+	"host.offered":    `Host {{.Host}} offers {{count .Offer.MaxWorkers "worker"}}, {{count (len .Offer.Profiles) "profile"}} and {{count (len .Offer.Repos) "repo"}}`,
+	"host.offline":    `Host {{.Host}} {{if .Clean}}said goodbye{{else}}fell silent, and was last heard at {{clock .LastSeen}}{{end}}`,
+	"host.drained":    `Host {{.Host}} was {{if .Drained}}closed{{else}}opened{{end}} to new work{{by .By}}`,
+	"host.reconciled": `Host {{.Host}} has said what it started since the backup`,
+	"host.shed":       `Host {{.Host}} had a full outbox, and dropped {{.LogBytes}} bytes of output and {{count .Results "result"}}`,
+
+	"host_schedule.saved":     `The schedule of {{.Spec.Profile}} on {{.Host}} was {{if .Spec.Deleted}}deleted{{by .By}}{{else}}saved{{by .By}}: {{.Spec.Cron}} in {{.Spec.Dir}}, switched {{if .Spec.Enabled}}on{{else}}off{{end}}{{end}}`,
+	"host_schedule.heard":     `Host {{.Host}} had the definition{{at ", and would next fire at " .NextRunAt}}`,
+	"host_schedule.requested": `Host {{.Host}} was asked{{by .By}} to run a schedule now`,
+	"host_schedule.fired":     `Host {{.Host}} fired {{.Profile}} {{if .Request}}on request{{else}}for its tick at {{clock .DueAt}}{{end}}{{because .Outcome .Message}}`,
+	"host_schedule.missed":    `{{occurrences .Count "tick" .From .To}} missed: the daemon on {{.Host}} was not running, or the machine was asleep`,
+
+	"sandbox.saved":       `Sandbox {{.Spec.ID}} was saved{{by .By}}, with launcher {{.Spec.Launcher}}`,
+	"sandbox.launching":   `Sandbox {{.Host}} is being launched{{by .By}}, in run {{.LauncherRun}}`,
+	"sandbox.failed":      `Sandbox {{.Host}} is down: {{.Message}}`,
+	"sandbox.stopped":     `Sandbox {{.Host}} was stopped{{by .By}}`,
+	"sandbox.maintenance": `Sandbox {{.Host}} is {{if .Open}}in{{else}}out of{{end}} its maintenance window{{at " until " .Until}}`,
+
+	"alert.raised":    `An alert was raised ({{.Kind}}): {{.Message}}`,
+	"alert.grouped":   `Alerts were gathered into {{count (len .Notices) "notice"}}`,
+	"alert.attempted": `Attempt {{.Attempt}} to deliver a notice began`,
+	"alert.answered":  `A notice was {{if .Error}}not delivered: {{.Error}}{{at "; it is tried again at " .RetryAt}}{{else}}delivered{{end}}`,
 }
 
-func runSentence(event events.Event) string {
-	switch e := event.(type) {
-	case *events.RunCreated:
-		return say("%s, to run %s%s%s", causeOf(e), e.Target, after(" at version ", short(e.Version)), after("; it waits ", queuedFor[e.Queued]))
-	case *events.RunSkipped:
-		return say("The occurrence due at %s was skipped%s", words.Clock(e.DueAt), because(e.Reason, e.Message))
-	case *events.RunQueued:
-		return say("Its turn came, and it waits %s", queuedFor[e.Reason])
-	case *events.RunStarted:
-		return "Nothing was in its way any more, and it began."
-	case *events.RunStopping:
-		return say("The run is being stopped%s", because(e.Reason, e.Message))
-	case *events.RunFinished:
-		return say("The run %s", ended(e.Ending))
-	case *events.RetryBooked:
-		return say("Attempt %d was booked for %s", e.Attempt, words.Clock(e.RetryAt))
-	case *events.RetryCleared:
-		reasons := map[events.Reason]string{
-			events.WasPaused: "the schedule was paused", events.WasEdited: "the schedule was edited",
-			events.ManualSuccess: "a run by hand succeeded", events.Replaced: "a newer run replaced it",
-		}
-		return say("The booked retry was dropped: %s", cmp.Or(reasons[e.Reason], string(e.Reason)))
-	case *events.CardAdded:
-		return say("Card %q was added%s", e.Title, by(e.By))
-	case *events.CardClaimed:
-		return say("Card %s was claimed%s%s", e.Card, by(e.By), at(", until ", e.LeaseUntil))
-	case *events.CardReturned:
-		return say("Card %s went back on the board: %s", e.Card, e.Message)
-	case *events.CardClosed:
-		return say("Card %s was closed as %s%s%s", e.Card, e.Status, by(e.By), after(": ", e.Message))
+var templates = sync.OnceValue(func() map[events.Type]*template.Template {
+	phrases := template.FuncMap{
+		"at": at, "by": by, "cause": causeOf, "clock": words.Clock, "count": words.Count, "ended": ended, "brief": endsAtOnce,
+		"occurrences": occurrences, "result": resultOf, "step": theStep,
+		"hosts": list[events.HostID], "locks": list[events.LockName], "projects": list[events.ProjectName],
+		"because": func(reason any, message string) string { return because(fmt.Sprint(reason), message) },
+		"queued":  func(r events.Reason) string { return queuedFor[r] },
+		"dropped": func(r events.Reason) string { return droppedFor[r] },
+		"refusal": func(r events.Refusal) string { return refusals[r] },
 	}
-	return ""
-}
-
-func resultOf(r events.Result) (text string) {
-	if !r.StartedAt.IsZero() && !r.FinishedAt.IsZero() {
-		text = " after " + span(r.FinishedAt.Sub(r.StartedAt))
+	all := map[events.Type]*template.Template{}
+	for _, kind := range events.Catalogue {
+		all[kind.Type] = template.Must(template.New(string(kind.Type)).Funcs(phrases).Parse(cmp.Or(sentences[kind.Type], kind.Meaning)))
 	}
-	switch {
-	case r.Signal != "":
-		text += " on signal " + r.Signal
-	case r.ExitCode != nil:
-		text += fmt.Sprintf(" with exit code %d", *r.ExitCode)
-	case r.HTTPStatus != 0:
-		text += fmt.Sprintf(" with HTTP status %d", r.HTTPStatus)
-	}
-	return text + after(", as ", r.Outcome)
-}
-
-var refusals = map[events.Refusal]string{
-	events.RefusedCap: "it had no room", events.RefusedLate: "the dispatch came too late",
-	events.RefusedUnable: "it could no longer do it", events.RefusedStopped: "it was stopping",
-}
-
-func stepSentence(event events.Event) string {
-	switch e := event.(type) {
-	case *events.CrewWaiting:
-		return say("%s waits%s%s", theStep(e.Step), because(e.Reason, e.Message), at("; it gives up at ", e.GiveUpAt))
-	case *events.StepExpanded:
-		return say("%s is to run on each of %s: %s", theStep(e.Step), words.Count(len(e.Hosts), "host"), list(e.Hosts))
-	case *events.StepLocked:
-		return say("%s took lock %s", theStep(e.Step), list(e.Locks))
-	case *events.StepDispatched:
-		return say("%s was given to %s%s", theStep(e.Step), e.Host, at(", whose workers must claim its card by ", e.ClaimBy))
-	case *events.StepStarted:
-		return say("%s started on %s", theStep(e.Step), e.Host)
-	case *events.StepRefused:
-		return say("%s was refused by %s, and no attempt was spent: %s", theStep(e.Step), e.Host, cmp.Or(e.Message, refusals[e.Refusal], string(e.Refusal)))
-	case *events.StepUnknown:
-		return say("%s may or may not be going on: %s fell silent. It counts as lost at %s", theStep(e.Step), e.Host, words.Clock(e.LostAt))
-	case *events.StepFound:
-		return say("%s was heard of again, as %s came back", theStep(e.Step), e.Host)
-	case *events.StepRetried:
-		return say("%s is placed again, as its attempt on %s %s", theStep(e.Step), e.Host, ended(e.Ending))
-	case *events.StepFinished:
-		if e.Dispatch == "" {
-			return say("%s %s", theStep(e.Step), ended(e.Ending))
-		}
-		return say("%s %s on %s%s%s", theStep(e.Step), e.Status, e.Host, resultOf(e.Result), because(e.Reason, e.Message))
-	case *events.DispatchStopping:
-		return say("Host %s was told to end step %s", e.Host, e.Step)
-	case *events.DispatchEnded:
-		return say("%s has no process left on %s, which says that it %s", theStep(e.Step), e.Host, ended(e.Ending))
-	case *events.DispatchRecalled:
-		return say("%s had been started by %s before the journal was restored", theStep(e.Step), e.Host)
-	}
-	return ""
-}
-
-func nextDue(due time.Time) string { return cmp.Or(at("next due at ", due), "never due again") }
-
-func occurrences(n int, noun string, from, to time.Time) string {
-	if n == 1 {
-		return fmt.Sprintf("The %s due at %s was", noun, words.Clock(from))
-	}
-	return fmt.Sprintf("The %d %ss from %s to %s were", n, noun, words.Clock(from), words.Clock(to))
-}
-
-func scheduleSentence(event events.Event) string {
-	defined := func(verb string, actor events.Actor, spec *events.ScheduleSpec) string {
-		paused := ""
-		if !spec.Enabled {
-			paused = ", paused"
-		}
-		return say("%s%s: %s, %s%s", verb, by(actor), spec.Trigger, spec.Target, paused)
-	}
-	switch e := event.(type) {
-	case *events.ScheduleCreated:
-		return defined("Created", e.By, &e.Spec)
-	case *events.ScheduleUpdated:
-		return defined("Edited", e.By, &e.Spec)
-	case *events.ScheduleDeleted:
-		return say("Deleted%s", by(e.By))
-	case *events.SchedulePaused:
-		return say("Paused by %s%s", cmp.Or(e.By, "Belfry"), because(e.Reason, e.Message))
-	case *events.ScheduleResumed:
-		return say("Resumed%s, and %s", by(e.By), nextDue(e.NextDue))
-	case *events.ScheduleReset:
-		return say("Reset%s after a wrong clock, and %s", by(e.By), nextDue(e.NextDue))
-	case *events.ScheduleMissed:
-		return say("%s recorded as missed", occurrences(e.Count, "occurrence", e.From, e.To))
-	case *events.HostScheduleSaved:
-		if e.Spec.Deleted {
-			return say("The schedule of %s on %s was deleted%s", e.Spec.Profile, e.Host, by(e.By))
-		}
-		switched := map[bool]string{true: "on", false: "off"}[e.Spec.Enabled]
-		return say("The schedule of %s on %s was saved%s: %s in %s, switched %s", e.Spec.Profile, e.Host, by(e.By), e.Spec.Cron, e.Spec.Dir, switched)
-	case *events.HostScheduleHeard:
-		return say("Host %s had the definition%s", e.Host, at(", and would next fire at ", e.NextRunAt))
-	case *events.HostScheduleRequested:
-		return say("Host %s was asked%s to run a schedule now", e.Host, by(e.By))
-	case *events.HostScheduleFired:
-		tick := "for its tick at " + words.Clock(e.DueAt)
-		if e.Request != "" {
-			tick = "on request"
-		}
-		return say("Host %s fired %s %s%s", e.Host, e.Profile, tick, because(events.Reason(e.Outcome), e.Message))
-	case *events.HostScheduleMissed:
-		return say("%s missed: the daemon on %s was not running, or the machine was asleep", occurrences(e.Count, "tick", e.From, e.To), e.Host)
-	}
-	return ""
-}
-
-var outcomes = map[events.Outcome]string{
-	events.OutcomeSkippedBusy: "a worker of that profile was still running", events.OutcomeRefusedCap: "all of its workers were busy",
-	events.OutcomeRefusedCron: "the cron is not valid", events.OutcomeRefusedDir: "the host does not offer that directory",
-	events.OutcomeRefusedProfile: "the host has no such profile", events.OutcomeRefusedDisabled: "the schedule was switched off",
-}
-
-func hostSentence(event events.Event) string {
-	host := event.Concerns().Host
-	switch e := event.(type) {
-	case *events.HostJoined:
-		return say("Host %s was admitted%s, for %s", host, by(e.By), list(e.Projects))
-	case *events.HostRemoved:
-		return say("Host %s was removed%s", host, by(e.By))
-	case *events.HostOnline:
-		return say("Host %s connected", host)
-	case *events.HostOffered:
-		return say("Host %s offers %s, %s and %s", host, words.Count(e.Offer.MaxWorkers, "worker"), words.Count(len(e.Offer.Profiles), "profile"), words.Count(len(e.Offer.Repos), "repo"))
-	case *events.HostOffline:
-		if e.Clean {
-			return say("Host %s said goodbye", host)
-		}
-		return say("Host %s fell silent, and was last heard at %s", host, words.Clock(e.LastSeen))
-	case *events.HostDrained:
-		return say("Host %s was %s%s", host, map[bool]string{true: "closed to new work", false: "opened to new work"}[e.Drained], by(e.By))
-	case *events.HostReconciled:
-		return say("Host %s has said what it started since the backup", host)
-	case *events.HostShed:
-		return say("Host %s had a full outbox, and dropped %d bytes of output and %s", host, e.LogBytes, words.Count(e.Results, "result"))
-	case *events.SandboxSaved:
-		return say("Sandbox %s was saved%s, with launcher %s", e.Spec.ID, by(e.By), e.Spec.Launcher)
-	case *events.SandboxLaunching:
-		return say("Sandbox %s is being launched%s, in run %s", host, by(e.By), e.LauncherRun)
-	case *events.SandboxFailed:
-		return say("Sandbox %s is down: %s", host, e.Message)
-	case *events.SandboxStopped:
-		return say("Sandbox %s was stopped%s", host, by(e.By))
-	case *events.SandboxMaintenance:
-		return say("Sandbox %s is %s its maintenance window%s", host, map[bool]string{true: "in", false: "out of"}[e.Open], at(" until ", e.Until))
-
-	case *events.LeaderElected:
-		return say("Server %s took the lead", e.Node)
-	case *events.LeaderResigned:
-		return say("Server %s stopped cleanly", e.Node)
-	case *events.EpochOpened:
-		return say("The journal was restored from a backup that ends at %s", words.Clock(e.BackupAt))
-	case *events.FiringHeld:
-		return say("Firing was held%s", because(events.Reason(e.Reason), e.Detail))
-	case *events.FiringReleased:
-		return say("Firing was released%s%s", by(e.By), map[bool]string{true: ", and due times were reset"}[e.Reset])
-	}
-	return ""
-}
-
-func projectSentence(event events.Event) string {
-	about := event.Concerns()
-	switch e := event.(type) {
-	case *events.ProjectCreated:
-		return say("Project %s was created%s", about.Project, by(e.By))
-	case *events.ProjectConfigured:
-		return say("The settings of project %s were changed%s", about.Project, by(e.By))
-	case *events.ProjectPaused:
-		return say("Project %s was paused%s", about.Project, by(e.By))
-	case *events.ProjectResumed:
-		return say("Project %s was resumed%s", about.Project, by(e.By))
-	case *events.TokenCreated:
-		return say("Token %s was issued%s, with the role %s", e.Name, by(e.By), e.Role)
-	case *events.TokenSignedOut:
-		return say("A console session was ended%s", by(e.By))
-	case *events.TokenRevoked:
-		return say("Token %s was revoked%s", e.Name, by(e.By))
-	case *events.ScriptSaved:
-		return say("Script %s was saved%s", e.Name, by(e.By))
-	case *events.ScriptDeleted:
-		return say("Script %s was deleted%s", e.Name, by(e.By))
-	case *events.WorkflowSaved:
-		return say("Workflow %s was saved%s, with %s", e.Name, by(e.By), words.Count(len(e.Steps), "step"))
-	case *events.WorkflowDeleted:
-		return say("Workflow %s was deleted%s", e.Name, by(e.By))
-	case *events.EndpointSaved:
-		return say("Endpoint %s was saved%s, to run %s", e.Route, by(e.By), e.Target)
-	case *events.EndpointPublished:
-		return say("Endpoint %s was published%s, at version %s", e.Route, by(e.By), short(e.Version))
-	case *events.EndpointDeleted:
-		return say("Endpoint %s was deleted%s", e.Route, by(e.By))
-	case *events.AlertRaised:
-		return say("An alert was raised (%s): %s", e.Kind, e.Message)
-	case *events.AlertsGrouped:
-		return say("Alerts were gathered into %s", words.Count(len(e.Notices), "notice"))
-	case *events.NoticeAttempted:
-		return say("Attempt %d to deliver a notice began", e.Attempt)
-	case *events.NoticeAnswered:
-		if e.Error == "" {
-			return "A notice was delivered."
-		}
-		return say("A notice was not delivered: %s%s", e.Error, at("; it is tried again at ", e.RetryAt))
-	}
-	return ""
-}
+	return all
+})

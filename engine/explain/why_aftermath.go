@@ -11,7 +11,7 @@ import (
 	"github.com/belfry/belfry/projections/history"
 )
 
-func (t *teller) tellUnmadeRetry(run *projections.Run, booked uint64, retry *events.RetryBooked) {
+func (t *inquiry) tellUnmadeRetry(run *projections.Run, booked uint64, retry *events.RetryBooked) {
 	subject := history.OfSchedule(run.Project, run.Schedule)
 	ending, _ := first(t.following(subject, booked-1, 100, "retry.cleared"), func(e *events.RetryCleared) bool { return e.Request == retry.Request })
 	if ending = cmp.Or(ending, t.next(subject, booked-1, "schedule.deleted")); ending == nil {
@@ -23,7 +23,7 @@ func (t *teller) tellUnmadeRetry(run *projections.Run, booked uint64, retry *eve
 }
 
 // deliveries says what became of an alert.
-func (t *teller) deliveries(raised events.Entry, e *events.AlertRaised) (details []string) {
+func (t *inquiry) deliveries(raised events.Entry, e *events.AlertRaised) (details []string) {
 	if e.GroupAt.IsZero() {
 		return []string{"Nobody was told: the project's settings send no such alert anywhere."}
 	}
@@ -52,10 +52,15 @@ func (t *teller) deliveries(raised events.Entry, e *events.AlertRaised) (details
 }
 
 // tellAftermath says what a finished run led to, or what a live one waits for now.
-func (t *teller) tellAftermath(run *projections.Run, retried bool) {
+func (t *inquiry) tellAftermath(run *projections.Run, retried bool) {
 	if run.Status == events.Running {
 		t.tellLiveWaits(run.ID)
 		return
+	}
+	reruns, err := t.view.Reruns(t.ctx, run)
+	t.fail(err)
+	for _, id := range reruns[:min(len(reruns), events.MaxListedHosts)] {
+		t.mention(t.run(id))
 	}
 	if run.Status != events.Failed || !run.Cause.Automatic() {
 		return

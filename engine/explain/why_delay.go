@@ -16,7 +16,7 @@ import (
 const noticeable = 2 * time.Second
 
 // tellDelay says why a run that should have been created at a time was not.
-func (t *teller) tellDelay(due time.Time, run *projections.Run) {
+func (t *inquiry) tellDelay(due time.Time, run *projections.Run) {
 	if run.CreatedAt.Sub(due) > noticeable && len(run.Commits) > 0 {
 		t.tellSilence(due, run.Commits[0])
 	}
@@ -24,7 +24,7 @@ func (t *teller) tellDelay(due time.Time, run *projections.Run) {
 
 // tellSilence tells what kept the engine from firing between a time and the commit in
 // which it caught up, and returns that as a clause. It is empty if nothing did.
-func (t *teller) tellSilence(due time.Time, caughtUp uint64) (cause string) {
+func (t *inquiry) tellSilence(due time.Time, caughtUp uint64) (cause string) {
 	before, lastAt := t.lastBy(due.Add(-1))
 	fleet := t.trail(history.TrailQuery{Subject: history.OfFleet, After: before, Before: caughtUp + 1, Limit: 20, Oldest: true})
 	if standing := t.last(history.OfFleet, before, "firing.held", "firing.released"); standing != nil && events.TypeOf(standing.Event) == "firing.held" {
@@ -45,7 +45,7 @@ func (t *teller) tellSilence(due time.Time, caughtUp uint64) (cause string) {
 			cause = cmp.Or(cause, "the "+down)
 		case *events.FiringHeld:
 			t.quote(&entry)
-			cause = cmp.Or(cause, "firing was held"+because(events.Reason(e.Reason), e.Detail))
+			cause = cmp.Or(cause, "firing was held"+because(e.Reason, e.Detail))
 		case *events.EpochOpened, *events.FiringReleased:
 			t.quote(&entry)
 		}

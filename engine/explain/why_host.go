@@ -2,9 +2,11 @@ package explain
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/trigger"
 	"github.com/belfry/belfry/internal/words"
@@ -15,40 +17,60 @@ import (
 // hostSchedule is a host schedule, and what matters of its host.
 type hostSchedule struct {
 	projections.HostSchedule
-	zone    *time.Location
-	online  bool
-	absence string
+	timezone string
+	online   bool
+	absence  string
 }
 
 func (s *hostSchedule) name() string { return string(s.Host) + "/" + string(s.Spec.Profile) }
 
-func hostScheduleOf(h *projections.Host, s *projections.HostSchedule) hostSchedule {
-	found := hostSchedule{HostSchedule: *s, zone: time.UTC, online: h.Online, absence: h.Absence()}
-	if h.Offer != nil {
-		if zone, err := trigger.Zone(h.Offer.Timezone); err == nil {
-			found.zone = zone
+// zone is UTC if the host has named none that is known here.
+func (s *hostSchedule) zone() *time.Location {
+	zone, _ := trigger.Zone(s.timezone)
+	return cmp.Or(zone, time.UTC)
+}
+
+// eachHostSchedule visits the project's host schedules, deleted ones too. It copies a few hosts' at a time.
+func (t *inquiry) eachHostSchedule(visit func(hostSchedule)) {
+	for last, more := events.HostID(""), true; more && t.err == nil; {
+		var copied []hostSchedule
+		t.look(func(state *projections.State, _ *projections.Project) {
+			seen := 0
+			for _, h := range state.Fleet {
+				more = seen >= itemsPerLook
+				if more {
+					return
+				}
+				if h.ID <= last || len(h.Schedules) == 0 {
+					continue
+				}
+				last, seen = h.ID, seen+len(h.Schedules)
+				absence := h.Absence()
+				for _, s := range h.Schedules {
+					if h.ProjectOf(s.Spec.Profile) == t.project {
+						copied = append(copied, hostSchedule{*s, wire.OrZero(h.Offer).Timezone, h.Online, absence})
+					}
+				}
+			}
+			more = false
+		})
+		slices.SortFunc(copied, func(a, b hostSchedule) int { return cmp.Compare(a.Order, b.Order) })
+		for _, s := range copied {
+			visit(s)
 		}
 	}
-	return found
 }
 
 // findHostSchedule takes an id or its start, or a profile, each with or without HOST/ in front. It returns nil if none fits.
-func (t *teller) findHostSchedule(name string) *hostSchedule {
+func (t *inquiry) findHostSchedule(name string) *hostSchedule {
 	var live, deleted []hostSchedule
-	t.look(func(state *projections.State, _ *projections.Project) {
-		for _, h := range state.Fleet {
-			if h.HomeProject() != t.project {
-				continue
-			}
-			rest := strings.TrimPrefix(name, string(h.ID)+"/")
-			for id, s := range h.Schedules {
-				switch fits := rest == string(id) || rest == string(s.Spec.Profile) || len(rest) >= 6 && strings.HasPrefix(string(id), rest); {
-				case fits && s.Spec.Deleted:
-					deleted = append(deleted, hostScheduleOf(h, s))
-				case fits:
-					live = append(live, hostScheduleOf(h, s))
-				}
-			}
+	t.eachHostSchedule(func(s hostSchedule) {
+		rest, id := strings.TrimPrefix(name, string(s.Host)+"/"), string(s.Spec.ID)
+		switch fits := rest == id || rest == string(s.Spec.Profile) || len(rest) >= 6 && strings.HasPrefix(id, rest); {
+		case fits && s.Spec.Deleted:
+			deleted = append(deleted, s)
+		case fits:
+			live = append(live, s)
 		}
 	})
 	if live == nil {
@@ -66,7 +88,7 @@ func (t *teller) findHostSchedule(name string) *hostSchedule {
 }
 
 // tellHostSchedule reports whether the name is a host schedule's.
-func (t *teller) tellHostSchedule(name string, asked time.Time) bool {
+func (t *inquiry) tellHostSchedule(name string, asked time.Time) bool {
 	s := t.findHostSchedule(name)
 	if s == nil {
 		return false
@@ -81,7 +103,7 @@ func (t *teller) tellHostSchedule(name string, asked time.Time) bool {
 		spec, since = saved.Event.(*events.HostScheduleSaved).Spec, saved.At
 	}
 	var previous, next time.Time
-	calendar, badCron := trigger.CompileIn(spec.Cron, s.zone)
+	calendar, badCron := trigger.CompileIn(spec.Cron, s.zone())
 	if badCron == nil && !since.After(when) {
 		previous, next = around(calendar, calendar.Next(since, time.Time{}), time.Time{}, when)
 	}
@@ -118,7 +140,7 @@ func (t *teller) tellHostSchedule(name string, asked time.Time) bool {
 	case tick.IsZero() && asked.IsZero():
 		t.conclude("Schedule %s has had no tick since %s", s.name(), words.Clock(since))
 	case tick.IsZero():
-		t.conclude("Nothing was due at %s: the cron of %s was %s, in %s", words.Clock(asked), s.name(), spec.Cron, s.zone)
+		t.conclude("Nothing was due at %s: the cron of %s was %s, in %s", words.Clock(asked), s.name(), spec.Cron, s.zone())
 		t.tellNeighbours(calendar, previous, next, asked)
 	default:
 		t.tellUnreported(s, tick, saved)
@@ -130,7 +152,7 @@ func (t *teller) tellHostSchedule(name string, asked time.Time) bool {
 }
 
 // tellUnreported is for a tick that has no run.
-func (t *teller) tellUnreported(s *hostSchedule, tick time.Time, saved *events.Entry) {
+func (t *inquiry) tellUnreported(s *hostSchedule, tick time.Time, saved *events.Entry) {
 	subject, before := history.OfHostSchedule(s.Host, s.Spec.ID), t.seqAt(tick.Add(-1))
 	occurrence := "The tick of " + s.name() + " at " + words.Clock(tick)
 	missed, _ := first(t.following(subject, before, 100, "host_schedule.missed"), func(e *events.HostScheduleMissed) bool { return !tick.Before(e.From) && !tick.After(e.To) })
@@ -164,7 +186,7 @@ func (t *teller) tellUnreported(s *hostSchedule, tick time.Time, saved *events.E
 	}
 }
 
-func (t *teller) tellHostStanding(s *hostSchedule) {
+func (t *inquiry) tellHostStanding(s *hostSchedule) {
 	switch {
 	case s.Spec.Deleted:
 		t.atPresent("It is deleted")

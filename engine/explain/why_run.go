@@ -8,14 +8,14 @@ import (
 
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/internal/timing"
+	"github.com/belfry/belfry/events/trigger"
 	"github.com/belfry/belfry/internal/words"
 	"github.com/belfry/belfry/projections"
 	"github.com/belfry/belfry/projections/history"
 )
 
 // tellAttempts tells of a run and of the retries that followed it.
-func (t *teller) tellAttempts(run *projections.Run) {
+func (t *inquiry) tellAttempts(run *projections.Run) {
 	t.conclude("%s", t.verdict(run))
 	asked := run
 	for {
@@ -39,7 +39,7 @@ func (t *teller) tellAttempts(run *projections.Run) {
 }
 
 // verdict says in a sentence how a run went.
-func (t *teller) verdict(run *projections.Run) string {
+func (t *inquiry) verdict(run *projections.Run) string {
 	var subject string
 	switch run.Cause {
 	case events.CauseHostSchedule:
@@ -48,36 +48,38 @@ func (t *teller) verdict(run *projections.Run) string {
 		subject = fmt.Sprintf("Attempt %d of the run of %s due at %s", run.Attempt, run.Schedule, words.Clock(run.DueAt))
 	case events.CauseSchedule:
 		subject = fmt.Sprintf("The run of %s due at %s", run.Schedule, words.Clock(run.DueAt))
+	case events.CauseRerun:
+		subject = fmt.Sprintf("The rerun%s of the run of %s due at %s", by(run.By), workOfRun(run), words.Clock(run.DueAt))
+	case events.CauseBackfill:
+		subject = fmt.Sprintf("The backfilled run of %s due at %s", run.Schedule, words.Clock(run.DueAt))
 	default:
-		subject = fmt.Sprintf("The %s run of %s%s at %s", run.Cause, cmp.Or(string(run.Schedule), run.Target.String()), by(run.By), words.Clock(run.CreatedAt))
+		subject = fmt.Sprintf("The %s run of %s%s at %s", run.Cause, workOfRun(run), by(run.By), words.Clock(run.CreatedAt))
 	}
 	return say("%s %s", subject, t.outcome(run))
 }
 
-func (t *teller) outcome(run *projections.Run) string {
+func workOfRun(run *projections.Run) string { return cmp.Or(string(run.Schedule), run.Target.String()) }
+
+func (t *inquiry) outcome(run *projections.Run) string {
 	var hosts []events.HostID
-	var began time.Time
 	for _, step := range run.Steps {
-		if began = timing.Earliest(began, step.DispatchedAt); !step.DispatchedAt.IsZero() && !slices.Contains(hosts, step.Host) {
+		if !step.DispatchedAt.IsZero() && !slices.Contains(hosts, step.Host) {
 			hosts = append(hosts, step.Host)
 		}
 	}
-	where, waited := after(" on ", list(hosts)), ""
-	if began = cmp.Or(began, run.CreatedAt); began.Sub(run.CreatedAt) > noticeable {
-		waited = fmt.Sprintf("waited %s, then ", span(began.Sub(run.CreatedAt)))
+	where, began, waited := after(" on ", list(hosts)), run.StartedAt(), ""
+	if wait := began.Sub(run.CreatedAt); wait > noticeable {
+		waited = fmt.Sprintf("waited %s, then ", span(wait))
 	}
 	switch phase, reason, message := run.Standing(); {
 	case run.Status == events.Skipped:
 		return ended(run.Ending)
 	case phase == projections.Done:
-		// A host's own run is reported later, by another clock.
-		finished := run.FinishedAt
-		if run.Host != "" {
-			finished = run.Steps[0].FinishedAt
-		}
-		return fmt.Sprintf("%s%s%s after %s%s", waited, run.Status, where, span(finished.Sub(began)), because(reason, message))
+		return fmt.Sprintf("%s%s%s after %s%s", waited, run.Status, where, span(run.EndedAt().Sub(began)), because(reason, message))
+	case phase == projections.Dispatched && run.WorkStartedAt().IsZero():
+		return fmt.Sprintf("was given to %s, and after %s no start has been reported%s", list(hosts), span(t.now.Sub(began)), because(reason, message))
 	case phase == projections.Running || phase == projections.Dispatched:
-		return fmt.Sprintf("%sbegan%s, and has been going for %s%s", waited, where, span(t.now.Sub(began)), because(reason, message))
+		return fmt.Sprintf("%sbegan%s, and has been going for %s%s", waited, where, span(max(0, t.now.Sub(began))), because(reason, message))
 	case phase == projections.Unknown:
 		return "is in an unknown state" + because(reason, message)
 	case run.Queued != "":
@@ -87,12 +89,34 @@ func (t *teller) outcome(run *projections.Run) string {
 	}
 }
 
-// tellRun tells one attempt from its events, and returns the booking of the next, if there is one.
-func (t *teller) tellRun(run *projections.Run) (booked *events.Entry) {
-	entries, err := t.view.RunEvents(t.ctx, run)
-	if t.fail(err); len(entries) == 0 || entries[0].Commit != run.Commits[0] {
+// maxStoryEvents bounds a story's time and memory.
+const maxStoryEvents = 5000
+
+// eventsOf returns a run's events. Once the story has its fill, it reads only a run's first and last commits.
+func (t *inquiry) eventsOf(run *projections.Run) (entries []events.Entry) {
+	one := *run
+	for i := 0; i < len(run.Commits) && t.err == nil; i++ {
+		if last := len(run.Commits) - 1; t.eventsRead > maxStoryEvents && i > 0 && i < last {
+			t.conclude("The story is too long to tell whole: `belfry events --run %s` lists the rest", run.ID)
+			i = last
+		}
+		one.Commits = run.Commits[i : i+1]
+		found, err := t.view.RunEvents(t.ctx, &one)
+		t.fail(err)
+		entries, t.eventsRead = append(entries, found...), t.eventsRead+len(found)
+	}
+	// Each read also gives the events that came after the run's end.
+	slices.SortFunc(entries, events.Entry.Compare)
+	entries = slices.CompactFunc(entries, func(a, b events.Entry) bool { return a.Compare(b) == 0 })
+	if len(entries) == 0 || entries[0].Commit != run.Commits[0] {
 		t.line(run.CreatedAt, 0, "The journal has been trimmed, and no longer has all of this run's events.")
 	}
+	return entries
+}
+
+// tellRun tells one attempt from its events, and returns the booking of the next, if there is one.
+func (t *inquiry) tellRun(run *projections.Run) (booked *events.Entry) {
+	entries := t.eventsOf(run)
 	// A step's wait is recorded at each check, and told once.
 	type wait struct {
 		events.Wait
@@ -109,10 +133,14 @@ func (t *teller) tellRun(run *projections.Run) (booked *events.Entry) {
 			t.tellSkip(run, entry, e)
 			continue
 		case *events.HostScheduleFired:
-			if line.At = e.FiredAt; entry.At.Sub(e.FiredAt) > noticeable {
+			line.At = e.FiredAt
+			if entry.At.Sub(e.FiredAt) > noticeable {
 				line.Details = []string{say("The server heard of it at %s", words.Clock(entry.At))}
 			}
 		case *events.CrewWaiting:
+			if endsAtOnce(e.Wait) {
+				continue
+			}
 			if w := waits[e.Step]; w != nil && w.Reason == e.Reason && w.Message == e.Message {
 				w.checks++
 				t.story.Lines[w.line].Details = append(passedOver(w.PassedOver), say("Nothing had changed at %s, the last at %s", words.Count(w.checks, "later check"), words.Clock(entry.At)))
@@ -121,12 +149,15 @@ func (t *teller) tellRun(run *projections.Run) (booked *events.Entry) {
 			waits[e.Step], line.Details = &wait{e.Wait, len(t.story.Lines), 0}, passedOver(e.PassedOver)
 		case *events.StepDispatched:
 			delete(waits, e.Step)
+		case *events.StepStarted:
+			line.At = e.StartedAt
 		case *events.StepFinished:
 			if run.Host != "" && e.Dispatch == "" {
 				continue // The fire's own line has the outcome.
 			}
-			if line.Details = passedOver(e.PassedOver); run.Host != "" {
-				line.At = cmp.Or(e.FinishedAt, line.At)
+			line.At, line.Details = cmp.Or(e.FinishedAt, line.At), passedOver(e.PassedOver)
+			if step := run.Step(e.Step); step != nil && step.Unplaced() && e.Status == events.Skipped && step.Excused() && step.Parent == "" && len(run.Steps) > 1 {
+				line.Details = append(line.Details, "The run goes on without it, as it is optional or a crew's.")
 			}
 		case *events.RunStarted:
 			t.nameReleaser(&line, entry, run, run.Locks)
@@ -162,19 +193,24 @@ func passedOver(p events.PassedOver) (details []string) {
 	return details
 }
 
-func (t *teller) tellCreation(run *projections.Run, entry events.Entry, e *events.RunCreated) {
+func (t *inquiry) tellCreation(run *projections.Run, entry events.Entry, e *events.RunCreated) {
 	var details []string
-	if def := t.definitionAt(run.Schedule, entry.Commit); def != nil && e.Cause == events.CauseSchedule {
-		jitter := def.spec.Jitter(def.id)
-		// A once can be set for an instant that has passed.
-		fireAt := timing.Later(e.DueAt.Add(jitter), wire.OrZero(def.armed).At)
-		t.tellDelay(fireAt, run)
+	if e.Cause == events.CauseSchedule {
+		def, jitter := wire.OrZero(t.definitionAt(run.Schedule, entry.Commit)), time.Duration(e.JitterMs)*time.Millisecond
+		fireAt := e.DueAt.Add(jitter)
 		if jitter > 0 {
-			details = append(details, say("Its jitter delays every fire by %s", span(jitter)))
+			details = append(details, say("Its jitter delayed this fire by %s", span(jitter)))
 		}
+		if def.spec.Trigger.Kind == trigger.Once && def.armed != nil && def.armed.At.After(fireAt) {
+			fireAt = def.armed.At
+			details = append(details, say("Its instant had passed when it was saved or resumed at %s, so it was due at once", words.Clock(fireAt)))
+		}
+		t.tellDelay(fireAt, run)
 		if late := entry.At.Sub(fireAt); late > noticeable {
-			t.conclude("It was fired %s late", span(late))
-			details = append(details, say("It was %s late, and catch_up lets the latest occurrence run", span(late)))
+			details = append(details, say("It was fired %s late, and catch_up lets the latest occurrence run", span(late)))
+			if began := run.WorkStartedAt(); !began.IsZero() {
+				t.conclude("Its work began %s late", span(max(0, began.Sub(fireAt))))
+			}
 		}
 		if def.defined != nil {
 			details = append(details, say("Its definition is the one saved%s at %s", by(def.defined.Event.Concerns().By), words.Clock(def.defined.At)))
@@ -186,10 +222,11 @@ func (t *teller) tellCreation(run *projections.Run, entry events.Entry, e *event
 	if len(run.Locks) > 0 {
 		details = append(details, say("It needs lock %s from start to end", list(run.Locks)))
 	}
-	t.line(entry.At, entry.Commit, Sentence(e)).Details = details
+	line := t.line(entry.At, entry.Commit, Sentence(e))
+	line.Run, line.Details = e.RerunOf, details
 }
 
-func (t *teller) tellSkip(run *projections.Run, entry events.Entry, e *events.RunSkipped) {
+func (t *inquiry) tellSkip(run *projections.Run, entry events.Entry, e *events.RunSkipped) {
 	switch e.Reason {
 	case events.SkipLate:
 		t.tellDelay(e.DueAt, run)
@@ -198,10 +235,15 @@ func (t *teller) tellSkip(run *projections.Run, entry events.Entry, e *events.Ru
 	case events.SkipAlreadyStarted:
 		t.quote(t.last(history.OfFleet, entry.Commit, "epoch.opened"))
 	}
-	if e.Blocker != "" {
-		t.mention(t.run(e.Blocker))
+	var details []string
+	if blocker := t.run(e.Blocker); blocker != nil {
+		t.mention(blocker)
+		if blocker.ScheduleID != run.ScheduleID {
+			details = []string{"That run is of a deleted schedule with the same name, and counts for overlap."}
+		}
 	}
-	t.line(entry.At, entry.Commit, Sentence(e)).Run = e.Blocker
+	line := t.line(entry.At, entry.Commit, Sentence(e))
+	line.Run, line.Details = e.Blocker, details
 	if e.Reason == events.SkipProjectPaused {
 		t.quote(t.next(history.OfProject(run.Project), entry.Commit, "project.resumed"))
 	}

@@ -45,7 +45,7 @@ func meant(previous, next, typed time.Time, jitter time.Duration) time.Time {
 const trimmedAway = "How %s stood at %s is no longer known: the journal has been trimmed. An older export or backup can say, with --file"
 
 // tellSchedule reports whether any schedule has had the name.
-func (t *teller) tellSchedule(name events.ScheduleName, asked time.Time) bool {
+func (t *inquiry) tellSchedule(name events.ScheduleName, asked time.Time) bool {
 	when, seq := t.now, uint64(endOfJournal)
 	if !asked.IsZero() {
 		when, seq = asked, t.seqAt(asked)
@@ -92,7 +92,7 @@ func (t *teller) tellSchedule(name events.ScheduleName, asked time.Time) bool {
 		run = t.run(events.OccurrenceID(def.id, def.Armed, due))
 	}
 	switch stopped := cmp.Or(def.deleted, def.paused); {
-	case stopped != nil && (run == nil || asked.IsZero()) && (due.IsZero() || asked.IsZero() || due.After(stopped.At) || def.spec.Trigger.Kind == trigger.Once):
+	case stopped != nil && (run == nil || asked.IsZero()) && (due.IsZero() || asked.IsZero() || due.After(stopped.At) || setAside(stopped) || def.spec.Trigger.Kind == trigger.Once):
 		t.tellStopped(name, def, stopped, due, asked)
 	case run != nil:
 		t.tellAttempts(run)
@@ -113,7 +113,13 @@ func (t *teller) tellSchedule(name events.ScheduleName, asked time.Time) bool {
 	return true
 }
 
-func (t *teller) tellStopped(name events.ScheduleName, def *definition, stopped *events.Entry, due, asked time.Time) {
+// setAside is for a pause that came in place of the occurrence that was due.
+func setAside(stopped *events.Entry) bool {
+	paused, is := stopped.Event.(*events.SchedulePaused)
+	return is && paused.Reason == events.EngineFault
+}
+
+func (t *inquiry) tellStopped(name events.ScheduleName, def *definition, stopped *events.Entry, due, asked time.Time) {
 	how := "paused by " + string(cmp.Or(stopped.Event.Concerns().By, "Belfry"))
 	if e, is := stopped.Event.(*events.SchedulePaused); is {
 		how += because(e.Reason, e.Message)
@@ -131,6 +137,9 @@ func (t *teller) tellStopped(name events.ScheduleName, def *definition, stopped 
 	}
 	t.mention(t.latestRun(history.RunQuery{Schedule: def.id, Name: name}, stopped.At))
 	t.quote(stopped)
+	if stopped == def.paused && def.defined != nil && def.defined.Compare(*stopped) > 0 {
+		t.line(def.defined.At, def.defined.Commit, Sentence(def.defined.Event)).Details = []string{"That did not lift the pause."}
+	}
 	for _, entry := range t.following(history.OfSchedule(t.project, name), stopped.Commit, 50, "schedule.resumed", "schedule.updated", "schedule.created") {
 		if e, edits := entry.Event.(*events.ScheduleUpdated); !edits || e.Spec.Enabled {
 			t.quote(&entry)
@@ -140,7 +149,7 @@ func (t *teller) tellStopped(name events.ScheduleName, def *definition, stopped 
 }
 
 // tellLatest is for a schedule that has not come due since it was last armed.
-func (t *teller) tellLatest(name events.ScheduleName, def *definition, latest *projections.Run) {
+func (t *inquiry) tellLatest(name events.ScheduleName, def *definition, latest *projections.Run) {
 	if latest == nil {
 		t.conclude("Schedule %s has not run: nothing has been due yet", name)
 		t.tellBounds(&def.spec, t.now)
@@ -153,7 +162,7 @@ func (t *teller) tellLatest(name events.ScheduleName, def *definition, latest *p
 	}
 }
 
-func (t *teller) tellNeighbours(calendar *trigger.Calendar, previous, next, asked time.Time) {
+func (t *inquiry) tellNeighbours(calendar *trigger.Calendar, previous, next, asked time.Time) {
 	switch {
 	case !previous.IsZero() && !next.IsZero():
 		t.conclude("The occurrences on either side are at %s and %s", words.Clock(previous), words.Clock(next))
@@ -167,7 +176,7 @@ func (t *teller) tellNeighbours(calendar *trigger.Calendar, previous, next, aske
 	}
 }
 
-func (t *teller) tellBounds(spec *events.ScheduleSpec, when time.Time) {
+func (t *inquiry) tellBounds(spec *events.ScheduleSpec, when time.Time) {
 	if when.Before(spec.StartAt) {
 		t.conclude("Its start_at is %s", words.Clock(spec.StartAt))
 	}
@@ -177,7 +186,7 @@ func (t *teller) tellBounds(spec *events.ScheduleSpec, when time.Time) {
 }
 
 // tellUnfired is for an occurrence that has no run.
-func (t *teller) tellUnfired(name events.ScheduleName, def *definition, due time.Time) {
+func (t *inquiry) tellUnfired(name events.ScheduleName, def *definition, due time.Time) {
 	subject, fireAt := history.OfSchedule(t.project, name), due.Add(def.spec.Jitter(def.id))
 	before := t.seqAt(due.Add(-1))
 	missed, _ := first(t.following(subject, before, 10, "schedule.missed"), func(e *events.ScheduleMissed) bool { return !due.Before(e.From) && !due.After(e.To) })
@@ -191,6 +200,9 @@ func (t *teller) tellUnfired(name events.ScheduleName, def *definition, due time
 	t.look(func(s *projections.State, p *projections.Project) {
 		live := p.Schedule(name)
 		waiting, hold, paused = live != nil && live.ID == def.id && !live.NextDue.IsZero() && !live.NextDue.After(due), s.Hold, p.Paused
+		if waiting {
+			fireAt = due.Add(live.Policy.Jitter(live.ID))
+		}
 	})
 	occurrence := "The run of " + string(name) + " due at " + words.Clock(due)
 	switch changed := t.next(subject, commitOf(def.armed), editTypes...); {
@@ -206,7 +218,7 @@ func (t *teller) tellUnfired(name events.ScheduleName, def *definition, due time
 		t.conclude("%s is not in the history, which has been trimmed, or was made with other rules for the time zone", occurrence)
 		t.mention(t.latestRun(history.RunQuery{Schedule: def.id, Name: name}, fireAt.Add(2*time.Hour)))
 	case hold != nil:
-		t.conclude("%s has not fired: firing is held%s", occurrence, because(events.Reason(hold.Reason), hold.Detail))
+		t.conclude("%s has not fired: firing is held%s", occurrence, because(hold.Reason, hold.Detail))
 		t.quote(t.last(history.OfFleet, endOfJournal, "firing.held"))
 	case paused != nil && def.spec.Trigger.Kind == trigger.Once:
 		t.conclude("%s waits for its project, which was paused%s at %s", occurrence, by(paused.By), words.Clock(paused.At))
@@ -224,7 +236,7 @@ func commitOf(entry *events.Entry) uint64 {
 	return entry.Commit
 }
 
-func (t *teller) tellMissed(name events.ScheduleName, def *definition, due time.Time, missed *events.Entry) {
+func (t *inquiry) tellMissed(name events.ScheduleName, def *definition, due time.Time, missed *events.Entry) {
 	cause := t.tellSilence(due, missed.Commit)
 	t.quote(missed)
 	e := missed.Event.(*events.ScheduleMissed)
@@ -241,57 +253,67 @@ func (t *teller) tellMissed(name events.ScheduleName, def *definition, due time.
 }
 
 // tellStanding says what decides the schedule's next fire.
-func (t *teller) tellStanding(name events.ScheduleName) {
+func (t *inquiry) tellStanding(name events.ScheduleName) {
+	var s *projections.Schedule
+	var hold *projections.Hold
+	var paused *projections.Pause
+	var behind time.Duration
+	var unplaced []string
 	t.look(func(state *projections.State, p *projections.Project) {
-		s := p.Schedule(name)
-		if s == nil {
-			t.atPresent("There is no schedule %s", name)
+		live := p.Schedule(name)
+		if live == nil {
 			return
 		}
-		watch := s.Watched()
-		switch {
-		case s.Paused != nil:
-			t.atPresent("It is paused; `belfry schedule resume %s` starts it again", name)
-		case s.NextDue.IsZero():
-			t.atPresent("It is never due again")
-		case t.now.Sub(s.FireAt()) > noticeable:
-			t.atPresent("It has been due since %s", words.Clock(s.NextDue))
-		case s.Policy.BlackedOut(s.NextDue, s.FireAt()):
-			t.atPresent("It is next due at %s, which falls in a blackout and will be skipped", words.Clock(s.NextDue))
-		case s.Policy.JitterSecs > 0:
-			t.atPresent("It is next due at %s, and with its jitter fires at %s", words.Clock(s.NextDue), words.Clock(s.FireAt()))
-		default:
-			t.atPresent("It is next due at %s", words.Clock(s.NextDue))
-		}
-		if retry, booked := s.NextRetry(); booked && retry.Request != t.story.Run {
-			t.atPresent("Attempt %d of the run due at %s is booked for %s", retry.Attempt, words.Clock(retry.DueAt), words.Clock(retry.RetryAt))
-		}
-		if state.Hold != nil {
-			t.atPresent("Firing has been held since %s; see `belfry firing`", words.Clock(state.Hold.Since))
-		}
-		if behind := state.HighWater.Sub(t.now); behind > time.Minute {
-			t.atPresent("The clock is %s behind the latest time in the journal, and no occurrence is repeated; see `belfry firing`", span(behind))
-		}
-		if p.Paused != nil {
-			t.atPresent("Its project has been paused%s since %s", by(p.Paused.By), words.Clock(p.Paused.At))
-		}
-		if limit := s.Policy.PauseAfterFailures; limit > 0 && watch.Failures > 0 && s.Paused == nil {
-			t.atPresent("It has had %s in a row, and pauses at %d", words.Count(watch.Failures, "failure"), limit)
-		}
-		if limit := s.Policy.MaxRunsPerDay; limit > 0 && t.now.Before(watch.DayEnds) {
-			t.atPresent("It has had %d of its %s for the day that ends at %s", watch.RunsToday, words.Count(limit, "run"), words.Clock(watch.DayEnds))
-		}
-		for _, alert := range s.CurrentAlerts() {
-			t.atPresent("An alert has stood since %s (%s): %s", words.Clock(alert.Since), alert.Kind, alert.Message)
-		}
+		s, hold, paused, behind = live.Copy(), state.Hold, p.Paused, state.HighWater.Sub(t.now)
 		demands, missing := Demands(p, s.Target, &s.Policy.Execution)
 		if missing != nil {
-			t.atPresent("Its next run would fail: %v", missing)
+			unplaced = append(unplaced, say("Its next run would fail: %v", missing))
 		}
 		for _, demand := range demands[:min(len(demands), events.MaxListedHosts)] {
 			if survey := state.Survey(demand); survey.Able == 0 {
-				t.atPresent("No host could take %s: %s", describeWork(demand), survey.Summary(t.now))
+				unplaced = append(unplaced, say("No host could take %s: %s", describeWork(demand), survey.Summary(t.now)))
 			}
 		}
 	})
+	if s == nil {
+		t.atPresent("There is no schedule %s", name)
+		return
+	}
+	watch := s.Watched()
+	switch {
+	case s.Paused != nil:
+		t.atPresent("It is paused; `belfry schedule resume %s` starts it again", name)
+	case s.NextDue.IsZero():
+		t.atPresent("It is never due again")
+	case t.now.Sub(s.FireAt()) > noticeable:
+		t.atPresent("It has been due since %s", words.Clock(s.NextDue))
+	case s.Policy.BlackedOut(s.NextDue, s.FireAt()):
+		t.atPresent("It is next due at %s, which falls in a blackout and will be skipped", words.Clock(s.NextDue))
+	case s.Policy.JitterSecs > 0:
+		t.atPresent("It is next due at %s, and with its jitter fires at %s", words.Clock(s.NextDue), words.Clock(s.FireAt()))
+	default:
+		t.atPresent("It is next due at %s", words.Clock(s.NextDue))
+	}
+	if retry, booked := s.NextRetry(); booked && retry.Request != t.story.Run {
+		t.atPresent("Attempt %d of the run due at %s is booked for %s", retry.Attempt, words.Clock(retry.DueAt), words.Clock(retry.RetryAt))
+	}
+	if hold != nil {
+		t.atPresent("Firing has been held since %s; see `belfry firing`", words.Clock(hold.Since))
+	}
+	if behind > time.Minute {
+		t.atPresent("The clock is %s behind the latest time in the journal, and no occurrence is repeated; see `belfry firing`", span(behind))
+	}
+	if paused != nil {
+		t.atPresent("Its project has been paused%s since %s", by(paused.By), words.Clock(paused.At))
+	}
+	if limit := s.Policy.PauseAfterFailures; limit > 0 && watch.Failures > 0 && s.Paused == nil {
+		t.atPresent("It has had %s in a row, and pauses at %d", words.Count(watch.Failures, "failure"), limit)
+	}
+	if limit := s.Policy.MaxRunsPerDay; limit > 0 && t.now.Before(watch.DayEnds) {
+		t.atPresent("It has had %d of its %s for the day that ends at %s", watch.RunsToday, words.Count(limit, "run"), words.Clock(watch.DayEnds))
+	}
+	for _, alert := range s.CurrentAlerts() {
+		t.atPresent("An alert has stood since %s (%s): %s", words.Clock(alert.Since), alert.Kind, alert.Message)
+	}
+	t.story.Now = append(t.story.Now, unplaced...)
 }

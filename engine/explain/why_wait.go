@@ -14,7 +14,7 @@ import (
 )
 
 // nameReleaser finds the run whose end let this one go on, among the events just before in the same commit.
-func (t *teller) nameReleaser(line *wire.StoryLine, entry events.Entry, run *projections.Run, locks []events.LockName) {
+func (t *inquiry) nameReleaser(line *wire.StoryLine, entry events.Entry, run *projections.Run, locks []events.LockName) {
 	commit, err := t.view.History.Journal().Commit(t.ctx, entry.Commit)
 	if err != nil {
 		if !errors.Is(err, journal.ErrTrimmed) {
@@ -31,29 +31,34 @@ func (t *teller) nameReleaser(line *wire.StoryLine, entry events.Entry, run *pro
 		var held []events.LockName
 		switch e := event.(type) {
 		case *events.RunFinished:
-			if other = t.run(e.Run); other != nil {
+			other = t.run(e.Run)
+			if other != nil {
 				held = other.Locks
 			}
 		case *events.StepFinished:
-			if other = t.run(e.Run); other != nil && other.Step(e.Step) != nil {
+			other = t.run(e.Run)
+			if other != nil && other.Step(e.Step) != nil {
 				held = other.Step(e.Step).Locks
 			}
 		}
-		if other != nil && (shares(held) || other.ID != run.ID && other.Status != events.Running && other.ScheduleID != "" && other.ScheduleID == run.ScheduleID) {
-			line.Run, line.Details = other.ID, []string{say("It had waited for run %s of %s", other.ID, cmp.Or(string(other.Schedule), other.Target.String()))}
+		if other != nil && (shares(held) || other.ID != run.ID && other.Status != events.Running && other.Schedule != "" && other.Schedule == run.Schedule) {
+			line.Run, line.Details = other.ID, []string{say("It had waited for run %s of %s", other.ID, workOfRun(other))}
 			return
 		}
 	}
 }
 
-func (t *teller) tellLiveWaits(id events.RunID) {
+func (t *inquiry) tellLiveWaits(id events.RunID) {
 	t.look(func(s *projections.State, p *projections.Project) {
 		run := s.Runs[id]
 		if run == nil {
 			return
 		}
-		if owner := run.Owner(); run.Queued == events.WaitOverlap && owner != nil && owner.Going().Len() > 0 {
-			t.atPresent("It is behind run %s, in a queue of %d", owner.Going().First().ID, owner.Queued().Len())
+		if owner := run.Owner(); run.Queued == events.WaitOverlap && owner != nil && owner.Active() != nil {
+			t.atPresent("It is behind run %s, in a queue of %d", owner.Active().ID, owner.Queued().Len())
+			if owner.Policy.OnOverlap == events.OverlapParallel {
+				t.atPresent("A large backfill is let in gradually, even under on_overlap parallel")
+			}
 		}
 		if run.Queued == events.WaitLock {
 			t.tellLock(p, projections.Claimant{Run: run})
@@ -73,7 +78,7 @@ func (t *teller) tellLiveWaits(id events.RunID) {
 	})
 }
 
-func (t *teller) tellLock(p *projections.Project, claimant projections.Claimant) {
+func (t *inquiry) tellLock(p *projections.Project, claimant projections.Claimant) {
 	name, taken := p.LockInTheWay(claimant)
 	if !taken {
 		return
@@ -83,7 +88,7 @@ func (t *teller) tellLock(p *projections.Project, claimant projections.Claimant)
 			if c.Order() >= before || len(names) == 100 {
 				break
 			}
-			names = append(names, fmt.Sprintf("run %s of %s", c.Run.ID, cmp.Or(string(c.Run.Schedule), c.Run.Target.String())))
+			names = append(names, fmt.Sprintf("run %s of %s", c.Run.ID, workOfRun(c.Run)))
 		}
 		return names
 	}
