@@ -10,7 +10,7 @@ import (
 // From returns a Checker for the commit after a snapshot, whose word it takes for all that came before.
 func From(state *projections.State) *Checker {
 	c := New()
-	c.held = state.Hold != nil
+	c.held, c.rules = state.Hold != nil, state.Leader.Rules
 	if !state.Leader.Resigned {
 		c.ledSince = state.Leader.Since
 	}
@@ -47,7 +47,7 @@ func (c *Checker) adoptProject(from *projections.Project) {
 	}
 	for s := range from.Schedules("") {
 		p.schedules[s.Name] = &schedule{
-			project: p, id: s.ID, trigger: s.Trigger, policy: s.Policy, paused: s.Paused != nil,
+			project: p, name: s.Name, id: s.ID, trigger: s.Trigger, policy: s.Policy, paused: s.Paused != nil,
 			Arming: s.Arming, settled: s.LastDue, spent: s.Spent, retries: slices.Clone(s.Watched().Retries),
 		}
 	}
@@ -63,23 +63,32 @@ func (c *Checker) adoptHost(from *projections.Host) {
 		h.sandbox, h.inMaintenance = true, box.InMaintenance
 		h.down, h.stopped = box.State != projections.SandboxRunning, box.State == projections.SandboxStopped
 	}
+	for _, s := range from.LiveSchedules() {
+		h.schedule(s.Spec.ID).enabled = s.Spec.Enabled
+	}
 	for id, d := range from.Work {
 		h.takeSlots(id, slots{d.Ledger, d.Workers})
 	}
 }
 
 func (c *Checker) adoptRun(from *projections.Run) {
-	r := &run{project: c.projects[from.Project], cause: from.Cause, attempt: from.Attempt, queued: from.Queued, locks: from.Locks}
+	r := &run{project: c.projects[from.Project], cause: from.Cause, attempt: from.Attempt, due: from.DueAt, queued: from.Queued, locks: from.Locks}
 	if from.Owner() != nil {
 		r.schedule = r.project.schedules[from.Schedule]
+	} else if from.Schedule != "" {
+		r.schedule = &schedule{project: r.project, name: from.Schedule, deleted: true}
 	}
 	var held []events.LockName
 	if r.count(1); r.queued == "" {
 		held = append(held, r.locks...)
 	}
+	for _, definition := range from.PlannedSteps() {
+		r.add(definition)
+	}
 	for _, was := range from.Steps {
 		s := r.add(was.Step)
-		s.attempt, s.placements, s.on, s.done = was.Attempt, was.Placements, was.Dispatch, was.Phase == projections.Done
+		s.attempt, s.placements, s.on = was.Attempt, was.Placements, was.Dispatch
+		s.status, s.needsSkipped = was.Status, was.Reason == events.NeedsSkipped
 		if was.Locked {
 			s.held, held = was.Locks, append(held, was.Locks...)
 		}

@@ -48,7 +48,7 @@ func (c *Checker) follows(s *schedule, after, next time.Time) {
 	}
 	difference := fmt.Sprintf("the occurrence after %s is recorded as %s, and the calendar gives %s", clock(after), clock(next), clock(want))
 	if otherRulesGive(s, after, next) {
-		c.zoneChanged(s, difference)
+		c.doubt(s, difference)
 	} else {
 		c.breaks(Accounted, "%s", difference)
 	}
@@ -69,26 +69,73 @@ func (c *Checker) counts(s *schedule, e *events.ScheduleMissed) {
 	moved := func(due time.Time) bool {
 		return !calendar.Next(due.Add(-1), due).Equal(due) && otherRulesGive(s, due.Add(-1), due)
 	}
-	if c.zones[s.trigger.Timezone] != nil || moved(e.From) || moved(e.To) {
+	switch {
+	case c.zoneOf(s).change.Count > 0:
+		// The first of them may have been set by an earlier leader, with other data.
 		c.zoneChanged(s, difference)
-	} else {
+	case moved(e.From) || moved(e.To):
+		c.doubt(s, difference)
+	default:
 		c.breaks(Accounted, "%s", difference)
 	}
 }
 
-func (c *Checker) zoneChanged(s *schedule, message string) {
-	zone := s.trigger.Timezone
-	if c.zones[zone] == nil {
-		c.zones[zone] = &ZoneChange{Zone: zone, Commit: c.seq, Message: fmt.Sprintf("%s/%s: %s", c.about.Project, c.about.Schedule, message)}
+// zone is what is known of the data that a journal's writers had for a time zone.
+type zone struct {
+	change ZoneChange
+	// same says that the present leader has the data that this machine has.
+	same bool
+	// doubts are the present leader's due times that other data would explain. They count in change until same is known.
+	doubts []Violation
+}
+
+func (c *Checker) zoneOf(s *schedule) *zone {
+	name := s.trigger.Timezone
+	if c.zones[name] == nil {
+		c.zones[name] = new(zone)
 	}
-	c.zones[zone].Count++
+	return c.zones[name]
+}
+
+func (c *Checker) zoneChanged(s *schedule, message string) {
+	z := c.zoneOf(s)
+	if z.change.Count == 0 {
+		z.change = ZoneChange{Zone: s.trigger.Timezone, Commit: c.seq, Message: fmt.Sprintf("%s/%s: %s", c.about.Project, c.about.Schedule, message)}
+	}
+	z.change.Count++
+}
+
+// doubt is for a due time that is wrong unless its writer had other zone data.
+func (c *Checker) doubt(s *schedule, message string) {
+	z, v := c.zoneOf(s), c.violation(Accounted, "%s", message)
+	if z.same {
+		c.record(v)
+		return
+	}
+	c.zoneChanged(s, message)
+	if len(z.doubts) < mostViolations {
+		z.doubts = append(z.doubts, v)
+	}
+}
+
+// compareZone takes the digest of the zone's rules that the leader records with each fire.
+func (c *Checker) compareZone(s *schedule, rules events.Digest) {
+	if rules == "" || rules != events.ZoneRules(s.trigger.Timezone) {
+		return
+	}
+	z := c.zoneOf(s)
+	for _, v := range z.doubts {
+		c.record(v)
+	}
+	z.change.Count -= len(z.doubts)
+	z.doubts, z.same = nil, true
 }
 
 // shifts are the amounts by which governments move a zone's clocks.
 var shifts = []time.Duration{0, time.Hour, -time.Hour, 30 * time.Minute, -30 * time.Minute, 2 * time.Hour, -2 * time.Hour}
 
 // otherRulesGive reports whether next would follow after if the zone's offset were a little
-// different, or changed in between. The journal does not say which rules its writer had.
+// different, or changed in between.
 func otherRulesGive(s *schedule, after, next time.Time) bool {
 	zone, err := trigger.Zone(s.trigger.Timezone)
 	if s.trigger.Kind != trigger.Cron || err != nil || next.IsZero() || isFixed(zone) {

@@ -56,9 +56,11 @@ type Checker struct {
 	runs      map[events.RunID]*run
 	recalled  map[stepKey]bool
 	calendars map[trigger.Trigger]*trigger.Calendar
-	zones     map[string]*ZoneChange
+	zones     map[string]*zone
 
 	held bool
+	// rules are those that the leader said it keeps. Journals from before a rule are not held to it.
+	rules int
 	// ledSince is when the present leader was elected, and is zero once it has resigned.
 	ledSince time.Time
 	// caughtUp is the latest commit by which the leader had had time for all that was due.
@@ -72,7 +74,7 @@ type Checker struct {
 func New() *Checker {
 	return &Checker{
 		projects: map[events.ProjectName]*project{}, hosts: map[events.HostID]*host{}, runs: map[events.RunID]*run{},
-		recalled: map[stepKey]bool{}, calendars: map[trigger.Trigger]*trigger.Calendar{}, zones: map[string]*ZoneChange{},
+		recalled: map[stepKey]bool{}, calendars: map[trigger.Trigger]*trigger.Calendar{}, zones: map[string]*zone{},
 	}
 }
 
@@ -98,23 +100,33 @@ func (c *Checker) Commit(seq uint64, at time.Time, all []events.Event) {
 // Findings returns what is wrong with the journal if it ends here. More commits may follow.
 func (c *Checker) Findings() Findings {
 	f := c.findings
-	f.Violations = append(append([]Violation{}, f.Violations...), c.overlooked()...)
+	f.Violations = append(append([]Violation{}, f.Violations...), slices.Concat(c.overlooked(), c.lostTicks())...)
 	slices.SortStableFunc(f.Violations, func(a, b Violation) int { return int(int64(a.Commit - b.Commit)) })
 	if extra := len(f.Violations) - mostViolations; extra > 0 {
 		f.Violations, f.More = f.Violations[:mostViolations], f.More+extra
 	}
-	for _, zone := range slices.Sorted(maps.Keys(c.zones)) {
-		f.ZoneChanges = append(f.ZoneChanges, *c.zones[zone])
+	for _, name := range slices.Sorted(maps.Keys(c.zones)) {
+		if change := c.zones[name].change; change.Count > 0 {
+			f.ZoneChanges = append(f.ZoneChanges, change)
+		}
 	}
 	return f
 }
 
+func (c *Checker) violation(rule Rule, format string, args ...any) Violation {
+	return Violation{Commit: c.seq, At: c.at, Rule: rule, About: *c.about, Message: fmt.Sprintf(format, args...)}
+}
+
 func (c *Checker) breaks(rule Rule, format string, args ...any) {
+	c.record(c.violation(rule, format, args...))
+}
+
+func (c *Checker) record(v Violation) {
 	if len(c.findings.Violations) == mostViolations {
 		c.findings.More++
 		return
 	}
-	c.findings.Violations = append(c.findings.Violations, Violation{c.seq, c.at, rule, *c.about, fmt.Sprintf(format, args...)})
+	c.findings.Violations = append(c.findings.Violations, v)
 }
 
 func (c *Checker) take(event events.Event) {
@@ -125,9 +137,12 @@ func (c *Checker) take(event events.Event) {
 		c.dispatch(e)
 	case *events.StepFinished:
 		c.freeSlots(&e.OfDispatch)
-		c.onStep(e.Step, (*step).finish)
+		c.onStep(e.Step, func(s *step) { c.finishStep(s, e) })
+		if e.Dispatch != "" {
+			c.hostTime(e.FinishedAt)
+		}
 	case *events.RunFinished:
-		c.onRun(c.finishRun)
+		c.onRun(func(r *run) { c.finishRun(r, e.Ending) })
 	case *events.RunSkipped:
 		c.onSchedule(func(s *schedule) { c.skip(s, e) })
 	case *events.RunQueued:
@@ -139,21 +154,25 @@ func (c *Checker) take(event events.Event) {
 	case *events.StepLocked:
 		c.onStep(e.Step, func(s *step) { s.held = e.Locks; c.takeLocks(s.run.project, s.held) })
 	case *events.StepRefused:
-		c.freeSlots(&e.OfDispatch)
-		c.onStep(e.Step, func(s *step) { s.on = "" })
+		c.onStep(e.Step, func(s *step) { c.refuse(s, e) })
 	case *events.StepRetried:
 		c.onStep(e.Step, func(s *step) { s.on, s.attempt, s.placements = "", s.attempt+1, 0 })
 	case *events.DispatchEnded:
 		c.freeSlots(&e.OfDispatch)
 	case *events.DispatchRecalled:
 		c.recalled[stepKey{e.Run, e.Step}] = true
-	case *events.HostScheduleFired:
-		c.hostFire(e)
 
 	case *events.LeaderElected:
-		c.ledSince = c.at
+		c.ledSince, c.rules = c.at, e.Rules
+		for _, z := range c.zones {
+			z.doubts, z.same = nil, false
+		}
 	case *events.LeaderResigned:
 		c.ledSince = time.Time{}
+	case *events.EpochOpened:
+		for _, h := range c.hosts {
+			c.forgetTicks(h, "")
+		}
 	case *events.FiringHeld:
 		c.held = true
 	case *events.FiringReleased:
@@ -162,6 +181,7 @@ func (c *Checker) take(event events.Event) {
 		c.takeForSchedule(event)
 		c.takeForProject(event)
 		c.takeForHost(event)
+		c.takeForHostSchedule(event)
 	}
 }
 

@@ -11,8 +11,11 @@ import (
 type host struct {
 	granted []events.ProjectName
 	offer   events.Offer
-	// offers has the workers that each profile and crew takes.
-	offers                       map[work]int
+	offers  map[work]events.ProfileOffer
+	// served are the granted projects that the offer keeps.
+	served []events.ProjectName
+	// refusedUntil is when the host may be asked again for each kind of work that it had no room for.
+	refusedUntil                 map[work]time.Time
 	online, drained              bool
 	sandbox, down, inMaintenance bool
 	stopped                      bool
@@ -20,8 +23,12 @@ type host struct {
 	ledger events.LedgerID
 	slots  map[events.DispatchID]slots
 	// used counts the slots of each ledger, as only the present one's work takes up room.
-	used  map[events.LedgerID]int
-	ticks map[events.HostScheduleID][]time.Time
+	used map[events.LedgerID]int
+
+	schedules map[events.HostScheduleID]*hostSchedule
+	gaps      []gap
+	// clock is the latest time that the host has reported, and clockAt when that was recorded.
+	clock, clockAt time.Time
 }
 
 type work struct {
@@ -36,10 +43,15 @@ type slots struct {
 
 func (c *Checker) join(id events.HostID, projects []events.ProjectName) *host {
 	if c.hosts[id] == nil {
-		c.hosts[id] = &host{slots: map[events.DispatchID]slots{}, used: map[events.LedgerID]int{}, ticks: map[events.HostScheduleID][]time.Time{}}
+		c.hosts[id] = &host{
+			slots: map[events.DispatchID]slots{}, used: map[events.LedgerID]int{},
+			refusedUntil: map[work]time.Time{}, schedules: map[events.HostScheduleID]*hostSchedule{},
+		}
 	}
-	c.hosts[id].granted = projects
-	return c.hosts[id]
+	h := c.hosts[id]
+	h.granted = projects
+	h.setOffer(h.offer)
+	return h
 }
 
 func (c *Checker) onHost(use func(*host)) { on(c, "host", c.hosts, c.about.Host, use) }
@@ -49,13 +61,29 @@ func (c *Checker) takeForHost(event events.Event) {
 	case *events.HostJoined:
 		c.join(e.Host, e.Projects)
 	case *events.HostRemoved:
+		c.onHost(func(h *host) {
+			for _, g := range h.gaps {
+				c.record(g.Violation)
+			}
+		})
 		delete(c.hosts, e.Host)
 	case *events.HostOnline:
-		c.onHost(func(h *host) { h.online, h.ledger, h.down = true, e.Ledger, h.stopped })
+		c.onHost(func(h *host) {
+			if e.Ledger != h.ledger {
+				c.forgetTicks(h, "")
+			}
+			h.online, h.ledger, h.down = true, e.Ledger, h.stopped
+			clear(h.refusedUntil)
+		})
 	case *events.HostOffline:
 		c.onHost(func(h *host) { h.online = false })
 	case *events.HostOffered:
-		c.onHost(func(h *host) { h.setOffer(e.Offer) })
+		c.onHost(func(h *host) {
+			if e.Offer.Timezone != h.offer.Timezone {
+				c.forgetTicks(h, "")
+			}
+			h.setOffer(e.Offer)
+		})
 	case *events.HostDrained:
 		c.onHost(func(h *host) { h.drained = e.Drained })
 	case *events.SandboxSaved:
@@ -70,13 +98,15 @@ func (c *Checker) takeForHost(event events.Event) {
 }
 
 func (h *host) setOffer(offer events.Offer) {
-	h.offer, h.offers = offer, map[work]int{}
+	h.offer, h.offers = offer, map[work]events.ProfileOffer{}
+	h.served = slices.DeleteFunc(slices.Clone(h.granted), func(p events.ProjectName) bool { return len(offer.Projects) > 0 && !slices.Contains(offer.Projects, p) })
+	clear(h.refusedUntil)
 	if offer.AllowScripts {
-		h.offers[work{kind: events.WorkScript}] = 1
+		h.offers[work{kind: events.WorkScript}] = events.ProfileOffer{}
 	}
 	for kind, list := range map[events.WorkKind][]events.ProfileOffer{events.WorkProfile: offer.Profiles, events.WorkCrew: offer.Crews} {
 		for _, offered := range list {
-			h.offers[work{kind, offered.Name}] = max(1, offered.Workers)
+			h.offers[work{kind, offered.Name}] = offered
 		}
 	}
 }
@@ -91,6 +121,16 @@ func (c *Checker) freeSlots(of *events.OfDispatch) {
 		taken := h.slots[of.Dispatch]
 		h.used[taken.ledger] -= taken.workers
 		delete(h.slots, of.Dispatch)
+		clear(h.refusedUntil)
+	}
+}
+
+func (c *Checker) refuse(s *step, e *events.StepRefused) {
+	c.freeSlots(&e.OfDispatch)
+	s.on = ""
+	if h := c.hosts[e.Host]; h != nil && e.WorkOnly {
+		kind, name := s.Work()
+		h.refusedUntil[work{kind, name}] = e.AskAgainAt
 	}
 }
 
@@ -100,16 +140,17 @@ func (c *Checker) place(s *step, e *events.StepDispatched) {
 		c.breaks(Eligible, "%s goes to %s, which is not in the fleet", e.Dispatch, e.Host)
 		return
 	}
-	if objection := h.objection(e.Host, s); objection != "" {
+	if objection := h.objection(e.Host, s, c.at); objection != "" {
 		c.breaks(Eligible, "%s goes to %s, which %s", e.Dispatch, e.Host, objection)
 	}
 	h.takeSlots(e.Dispatch, slots{h.ledger, max(1, e.Workers)})
 }
 
 // objection says why the host cannot take the step, and is empty if it can.
-func (h *host) objection(id events.HostID, s *step) string {
+func (h *host) objection(id events.HostID, s *step, now time.Time) string {
 	kind, name := s.Work()
-	workers, project := h.offers[work{kind, name}], s.run.project.name
+	offer, offered := h.offers[work{kind, name}]
+	project := s.run.project.name
 	hasRepo := func(r events.RepoOffer) bool { return r.Name == s.Repo && (r.CheckedOut || r.OnDemand) }
 	switch {
 	case !h.online:
@@ -118,17 +159,23 @@ func (h *host) objection(id events.HostID, s *step) string {
 		return "is a sandbox that is not running"
 	case h.drained || h.inMaintenance:
 		return "is draining"
-	case !slices.Contains(h.granted, project) || len(h.offer.Projects) > 0 && !slices.Contains(h.offer.Projects, project):
+	case !slices.Contains(h.served, project):
 		return "does not serve project " + string(project)
-	case workers == 0 && kind == events.WorkScript:
+	case !offered && kind == events.WorkScript:
 		return "does not allow scripts"
-	case workers == 0:
+	case !offered:
 		return fmt.Sprintf("does not offer %s %s", kind, name)
+	case len(offer.Projects) > 0 && !slices.Contains(offer.Projects, project):
+		return fmt.Sprintf("keeps %s %s for other projects", kind, name)
+	case offer.Private && len(offer.Projects) == 0 && len(h.served) > 1:
+		return fmt.Sprintf("serves several projects, and has not said which may use the env_file or user of %s", name)
+	case now.Before(h.refusedUntil[work{kind, name}]):
+		return "has refused such work until " + clock(h.refusedUntil[work{kind, name}])
 	case s.Repo != "" && !slices.ContainsFunc(h.offer.Repos, hasRepo):
 		return "neither has nor can clone " + string(s.Repo)
 	case s.RunOnFallback != events.FallbackAny && !h.suits(id, s.RunOn):
 		return "is ruled out by runOn " + string(s.RunOn)
-	case h.used[h.ledger]+workers > h.offer.MaxWorkers:
+	case h.used[h.ledger]+max(1, offer.Workers) > h.offer.MaxWorkers:
 		return fmt.Sprintf("has %d of its %d workers busy", h.used[h.ledger], h.offer.MaxWorkers)
 	}
 	return ""
@@ -146,27 +193,4 @@ func (h *host) suits(id events.HostID, runOn events.RunOn) bool {
 	key, value, asked := runOn.Label()
 	has, labelled := h.offer.Labels[key]
 	return asked && labelled && has == value
-}
-
-// ticksKept bounds what is remembered of a host schedule. Its ticks need not rise, as a host's clock is its own.
-const ticksKept = 16
-
-func (c *Checker) hostFire(e *events.HostScheduleFired) {
-	if r := c.newRun(events.CauseHostSchedule, 1); r != nil {
-		r.add(events.Step{ID: events.MainStep}).on = events.HostFireDispatch(e.Run)
-	}
-	c.onHost(func(h *host) {
-		if e.Outcome == events.OutcomeStarted {
-			h.takeSlots(events.HostFireDispatch(e.Run), slots{h.ledger, 1})
-		}
-		if e.Request != "" {
-			return
-		}
-		c.findings.Occurrences++
-		ticks := h.ticks[e.ID]
-		if slices.ContainsFunc(ticks, e.DueAt.Equal) {
-			c.breaks(NeverTwice, "host %s fired the tick at %s of its schedule %s twice", e.Host, clock(e.DueAt), e.ID)
-		}
-		h.ticks[e.ID] = append(ticks[max(0, len(ticks)-ticksKept+1):], e.DueAt)
-	})
 }

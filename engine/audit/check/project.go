@@ -5,7 +5,9 @@ import "github.com/belfry/belfry/events"
 type project struct {
 	name      events.ProjectName
 	schedules map[events.ScheduleName]*schedule
-	paused    bool
+	// orphans counts the live runs of deleted schedules.
+	orphans map[events.ScheduleName]int
+	paused  bool
 	// resumed is the commit that last resumed it.
 	resumed uint64
 
@@ -22,9 +24,16 @@ func (c *Checker) addProject(name events.ProjectName) *project {
 		name: name, schedules: map[events.ScheduleName]*schedule{},
 		scripts: map[events.SourceName]bool{}, workflows: map[events.SourceName][]events.Step{},
 		endpoints: map[events.Route]events.Target{}, published: map[events.Route][]events.Step{},
-		lockHolders: map[events.LockName]int{},
+		lockHolders: map[events.LockName]int{}, orphans: map[events.ScheduleName]int{},
 	}
 	return c.projects[name]
+}
+
+func (p *project) countOrphans(name events.ScheduleName, by int) {
+	p.orphans[name] += by
+	if p.orphans[name] == 0 {
+		delete(p.orphans, name)
+	}
 }
 
 func (c *Checker) onProject(use func(*project)) { on(c, "project", c.projects, c.about.Project, use) }

@@ -3,6 +3,7 @@ package check
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/belfry/belfry/events"
 )
@@ -13,6 +14,7 @@ type run struct {
 	schedule *schedule
 	cause    events.Cause
 	attempt  int
+	due      time.Time
 	queued   events.Reason
 	locks    []events.LockName
 	steps    []*step
@@ -32,7 +34,10 @@ type step struct {
 	// on is the dispatch that may be doing the work.
 	on   events.DispatchID
 	held []events.LockName
-	done bool
+	// status is empty until the step has ended.
+	status events.Status
+	// needsSkipped says that it was skipped because a step that it needs was.
+	needsSkipped bool
 }
 
 func (r *run) add(definition events.Step) *step {
@@ -83,6 +88,13 @@ func (c *Checker) createRun(e *events.RunCreated) {
 	if r == nil {
 		return
 	}
+	r.due = e.DueAt
+	if original := c.runs[e.RerunOf]; original != nil && !original.due.Equal(e.DueAt) {
+		c.breaks(Coherent, "run %s repeats %s, and does not keep its due time", e.Run, e.RerunOf)
+	}
+	if c.rules >= 1 && (e.Cause == events.CauseRerun) != (e.RerunOf != "") {
+		c.breaks(Coherent, "run %s has the cause %s, and rerun_of %q", e.Run, e.Cause, e.RerunOf)
+	}
 	defaults := cmp.Or(e.Execution, new(events.Execution))
 	if e.Schedule != "" {
 		c.onSchedule(func(s *schedule) {
@@ -113,6 +125,7 @@ func (c *Checker) admit(s *schedule, e *events.RunCreated) {
 	case events.CauseBackfill:
 		return
 	case events.CauseSchedule:
+		c.compareZone(s, e.ZoneRules)
 		c.occur(s, e.DueAt, e.NextDue)
 		c.mayFire(s, e.DueAt.Add(s.policy.Jitter(s.id)))
 	}
@@ -128,6 +141,8 @@ func (c *Checker) admit(s *schedule, e *events.RunCreated) {
 func (r *run) count(by int) {
 	switch {
 	case r.schedule == nil:
+	case r.schedule.deleted:
+		r.project.countOrphans(r.schedule.name, by)
 	case r.queued == events.WaitOverlap:
 		r.schedule.queued += by
 	default:
@@ -137,8 +152,8 @@ func (r *run) count(by int) {
 
 // move takes a run from its schedule's queue to the queue for its locks, or to work.
 func (c *Checker) move(r *run, queued events.Reason) {
-	if s := r.schedule; s != nil && r.queued == events.WaitOverlap && queued != r.queued && s.policy.OnOverlap != events.OverlapParallel {
-		if s.going > 0 {
+	if s := r.schedule; s != nil && !s.deleted && r.queued == events.WaitOverlap && queued != r.queued && s.policy.OnOverlap != events.OverlapParallel {
+		if c.going(s) > 0 {
 			c.breaks(Overlap, "run %s begins while another is going, under policy %s", c.about.Run, s.policy.OnOverlap)
 		} else if len(s.retries) > 0 && (r.cause == events.CauseSchedule || r.cause == events.CauseBackfill) {
 			c.breaks(Overlap, "run %s begins while a retry is booked, under policy %s", c.about.Run, s.policy.OnOverlap)
@@ -152,9 +167,13 @@ func (c *Checker) move(r *run, queued events.Reason) {
 	r.count(1)
 }
 
-func (c *Checker) finishRun(r *run) {
+func (c *Checker) finishRun(r *run, ending events.Ending) {
+	undone := slices.IndexFunc(r.steps, func(s *step) bool { return s.status == "" || s.status == events.Failed || s.isMissing() })
+	if undone >= 0 && ending.Status == events.Succeeded && c.rules >= 1 {
+		c.breaks(Coherent, "run %s succeeds, and the work of its step %s was not done", c.about.Run, r.steps[undone].ID)
+	}
 	for _, s := range r.steps {
-		s.finish()
+		r.project.releaseLocks(s.held)
 	}
 	if r.count(-1); r.queued == "" {
 		r.project.releaseLocks(r.locks)
@@ -162,9 +181,26 @@ func (c *Checker) finishRun(r *run) {
 	delete(c.runs, c.about.Run)
 }
 
-func (s *step) finish() {
+func (c *Checker) finishStep(s *step, e *events.StepFinished) {
 	s.run.project.releaseLocks(s.held)
-	s.done, s.held = true, nil
+	s.status, s.needsSkipped, s.held = e.Status, e.Reason == events.NeedsSkipped, nil
+	if s.needsSkipped && s.missingNeed() == "" {
+		c.breaks(Coherent, "step %s of run %s is skipped for its needs, and lacks none", s.ID, e.Run)
+	}
+}
+
+// isMissing reports whether the step was skipped, and what follows may not do without it.
+func (s *step) isMissing() bool {
+	return s.status == events.Skipped && (s.needsSkipped || !s.Optional && s.Crew == "")
+}
+
+func (s *step) missingNeed() events.StepID {
+	for _, id := range s.Needs {
+		if need := s.run.step(id); need != nil && need.isMissing() {
+			return id
+		}
+	}
+	return ""
 }
 
 func (s *step) expand(hosts []events.HostID) {
@@ -183,9 +219,9 @@ func (c *Checker) dispatch(e *events.StepDispatched) {
 	}
 	c.onStep(e.Step, func(s *step) {
 		s.placements++
-		unmet := slices.IndexFunc(s.Needs, func(id events.StepID) bool { need := s.run.step(id); return need == nil || !need.done })
+		unmet := slices.IndexFunc(s.Needs, func(id events.StepID) bool { need := s.run.step(id); return need == nil || need.status == "" })
 		switch {
-		case s.done:
+		case s.status != "":
 			c.breaks(NeverTwice, "%s is dispatched after its step has ended", e.Dispatch)
 		case s.on != "":
 			c.breaks(NeverTwice, "%s is dispatched, and no host has refused %s", e.Dispatch, s.on)
@@ -197,6 +233,8 @@ func (c *Checker) dispatch(e *events.StepDispatched) {
 			c.breaks(OnlyWhenDue, "%s is dispatched while firing is held", e.Dispatch)
 		case unmet >= 0:
 			c.breaks(OnlyWhenDue, "%s is dispatched before step %s has ended", e.Dispatch, s.Needs[unmet])
+		case c.rules >= 1 && s.missingNeed() != "":
+			c.breaks(OnlyWhenDue, "%s is dispatched, and step %s, which it needs, was skipped", e.Dispatch, s.missingNeed())
 		case s.run.queued != "":
 			c.breaks(Overlap, "%s is dispatched while its run is queued", e.Dispatch)
 		case len(s.Locks) > len(s.held):

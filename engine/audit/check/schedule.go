@@ -11,10 +11,12 @@ import (
 
 type schedule struct {
 	project *project
+	name    events.ScheduleName
 	id      events.ScheduleID
 	trigger trigger.Trigger
 	policy  *events.Policy
 	paused  bool
+	deleted bool
 
 	// Arming has the occurrence that must be accounted for next, and since is the commit that last changed when.
 	events.Arming
@@ -25,6 +27,14 @@ type schedule struct {
 
 	retries       []events.Retry
 	going, queued int
+}
+
+// going counts the runs that a new one would overlap, which include those of deleted schedules with the name.
+func (c *Checker) going(s *schedule) int {
+	if c.rules < 1 {
+		return s.going
+	}
+	return s.going + s.project.orphans[s.name]
 }
 
 func (c *Checker) onSchedule(use func(*schedule)) {
@@ -38,18 +48,24 @@ func (c *Checker) takeForSchedule(event events.Event) {
 			if p.schedules[e.Schedule] != nil {
 				c.breaks(Coherent, "it is created a second time")
 			}
-			s := &schedule{project: p, id: e.ID, trigger: e.Spec.Trigger, policy: &e.Spec.Policy, paused: !e.Spec.Enabled}
+			s := &schedule{project: p, name: e.Schedule, id: e.ID, trigger: e.Spec.Trigger, policy: &e.Spec.Policy, paused: !e.Spec.Enabled}
 			p.schedules[e.Schedule] = s
 			c.arm(s, e.Arming)
 		})
 	case *events.ScheduleUpdated:
 		c.onSchedule(func(s *schedule) { c.update(s, e) })
 	case *events.ScheduleDeleted:
-		c.onSchedule(func(s *schedule) { c.owesNothing(s, "deleted"); delete(s.project.schedules, e.Schedule) })
+		c.onSchedule(func(s *schedule) {
+			c.owesNothing(s, "deleted")
+			delete(s.project.schedules, s.name)
+			s.deleted = true
+			s.project.countOrphans(s.name, s.going+s.queued)
+		})
 	case *events.SchedulePaused:
 		c.onSchedule(func(s *schedule) {
 			// A once keeps its instant through a pause, and a trigger that cannot be read has no occurrences to count.
-			if s.trigger.Kind != trigger.Once && e.Reason != events.StartFailed {
+			// Nor could anything be decided about a schedule that was set aside.
+			if s.trigger.Kind != trigger.Once && e.Reason != events.StartFailed && e.Reason != events.EngineFault {
 				c.owesNothing(s, "paused")
 			}
 			s.paused = true
@@ -168,12 +184,13 @@ func (c *Checker) mayFire(s *schedule, notBefore time.Time) {
 }
 
 func (c *Checker) skip(s *schedule, e *events.RunSkipped) {
+	c.compareZone(s, e.ZoneRules)
 	c.occur(s, e.DueAt, e.NextDue)
-	busy := s.going+len(s.retries) > 0
+	busy := c.going(s)+len(s.retries) > 0
 	if e.Reason == events.SkipOverlap && (!busy || s.policy.OnOverlap != events.OverlapSkip) ||
 		e.Reason == events.SkipQueueFull && (!busy || s.policy.QueueCap == 0 || s.queued < s.policy.QueueCap) {
 		c.breaks(Overlap, "the occurrence due at %s is skipped for %s, under policy %s with %d going and %d queued",
-			clock(e.DueAt), e.Reason, s.policy.OnOverlap, s.going, s.queued)
+			clock(e.DueAt), e.Reason, s.policy.OnOverlap, c.going(s), s.queued)
 	}
 }
 
