@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"maps"
@@ -122,9 +123,9 @@ func (a *Auditor) Diff(ctx context.Context, project events.ProjectName, q wire.D
 		return diff, explain.NoProject(project)
 	}
 	old, next := sides[0], sides[1]
-	changed := slices.DeleteFunc(slices.AppendSeq(slices.Collect(maps.Keys(old)), maps.Keys(next)), func(t item) bool { 
-return old[t] != nil && next[t] != nil && bytes.Equal(old[t](), next[t]())
-})
+	changed := slices.DeleteFunc(slices.AppendSeq(slices.Collect(maps.Keys(old)), maps.Keys(next)), func(t item) bool {
+		return old[t] != nil && next[t] != nil && bytes.Equal(old[t](), next[t]())
+	})
 	slices.SortFunc(changed, func(a, b item) int {
 		return cmp.Or(cmp.Compare(slices.Index(kindOrder, a.kind), slices.Index(kindOrder, b.kind)), cmp.Compare(a.name, b.name))
 	})

@@ -197,3 +197,24 @@ func TestFollowingGoesOnFromACommitWithNoGap(t *testing.T) {
 		}
 	}
 }
+
+func TestLargeEventsComeInShortPagesAndAStalledStreamHoldsFew(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "00:30")
+	const scripts = 24
+	for i := range scripts {
+		do(w, decide.SaveScript{Project: home, Name: events.SourceName(fmt.Sprint("big/n", i)), Source: strings.Repeat("x", 500<<10)})
+	}
+	filter := wire.EventFilter{Type: "script"}
+	page := must(w.Events(w.ctx, everything, wire.EventQuery{EventFilter: filter, Paging: wire.Paging{Limit: 1000}}))
+	if all := paged(w, w.Auditor, everything, filter, 1000); len(page.Items) != pageBytes/(500<<10) || len(all) != scripts {
+		t.Errorf("a page has %d events, and all pages %d", len(page.Items), len(all))
+	}
+	var read uint64
+	export := must(w.Reporting(func(p wire.Progress) { read = p.Done }).Export(w.ctx, everything, wire.ExportQuery{EventFilter: filter}))
+	r, pipe := io.Pipe()
+	try(r.Close())
+	if err := export(pipe); err == nil || read != w.last.Seq-scripts+1 {
+		t.Errorf("before its first write it read to commit %d of %d, and gave %v", read, w.last.Seq, err)
+	}
+}

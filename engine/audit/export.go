@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/csv"
 	"io"
-	"iter"
 	"strconv"
 	"strings"
 	"time"

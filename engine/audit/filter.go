@@ -13,7 +13,6 @@ import (
 	"github.com/belfry/belfry/events/journal"
 	"github.com/belfry/belfry/internal/userfile"
 	"github.com/belfry/belfry/projections"
-	"github.com/belfry/belfry/projections/history"
 )
 
 // filter picks out the events that a caller asked for and may see.
@@ -22,7 +21,7 @@ type filter struct {
 	access Access
 	types  map[events.Type]bool
 	// marks are text that a matching line must hold, so that few lines are decoded in vain.
-	marks [][]byte
+	marks  [][]byte
 	served map[events.HostID]bool
 	// read is nil for a file.
 	read func(func(*projections.State) error) error

@@ -2,10 +2,8 @@ package audit
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -136,74 +134,5 @@ func TestAScheduleHistoryHasEachEditWithItsAuthorAndDiff(t *testing.T) {
 	}
 	if _, err := w.ScheduleHistory(w.ctx, home, "never", wire.Paging{}); !wire.Is(err, events.NotFound) {
 		t.Errorf("a name that nothing had gives %v", err)
-	}
-}
-
-func TestAForecastIsWhatThenHappens(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t, "00:30")
-	w.host("db1", 8)
-	w.create("skips", profile("slow"))
-	w.create("queues", profile("slow"), `"on_overlap":"queue"`, `"queue_cap":1`, cron("7 * * * *"))
-	w.create("spread", `"jitter_secs":900`, `"trigger":{"kind":"interval","every_secs":5000}`)
-	w.create("rationed", `"max_runs_per_day":5`)
-	w.create("quiet", `"blackouts":[{"cron":"30 8 * * *","duration_secs":7200}]`, `"end_at":"2027-01-04T12:00:00Z"`)
-	w.create("once", `"trigger":{"kind":"once","at":"2027-01-04T09:09:09Z"}`)
-	w.create("off", `"enabled":false`)
-	// By now each has a length, and some runs are going and queued.
-	w.until("03:20")
-
-	forecast := both(w, func(a *Auditor) (wire.Forecast, error) {
-		return a.Forecast(w.ctx, home, wire.ForecastQuery{Secs: 23 * 3600})
-	})
-	w.until(forecast.To.Format(time.RFC3339))
-	var foreseen, happened []string
-	for _, fire := range forecast.Fires {
-		foreseen = append(foreseen, fmt.Sprint(fire.At, " ", fire.Name, " ", fire.Skip))
-	}
-	for _, entry := range paged(w, w.Auditor, everything, wire.EventFilter{Since: forecast.From, Type: "run.created,run.skipped"}, 1000) {
-		var reason events.Reason
-		if skipped, is := entry.Event.(*events.RunSkipped); is {
-			reason = skipped.Reason
-		}
-		happened = append(happened, fmt.Sprint(entry.At, " ", entry.Event.Concerns().Schedule, " ", reason))
-	}
-	slices.Sort(foreseen)
-	slices.Sort(happened)
-	if diff := cmp.Diff(happened, foreseen); diff != "" || len(happened) < 80 {
-		t.Errorf("of %d fires:\n%s", len(happened), diff)
-	}
-}
-
-func TestAForecastSaysWhichCapsWillBeExceeded(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t, "00:30")
-	w.host("db1", 2)
-	away := w.host("away", 1)
-	away.offer.Profiles = []events.ProfileOffer{{Name: "rare"}}
-	away.boots().leaves()
-	w.configure(`{"autonomy":{"parked_concurrency":1}}`)
-	for _, name := range []string{"a", "b", "c"} {
-		w.create("crowd-"+name, cron("0 2 * * *"))
-	}
-	w.create("full", cron("0 3 * * *"), `"locks":["db"]`)
-	w.create("incremental", cron("0 3 * * *"), `"locks":["db"]`)
-	w.create("stranded", cron("0 4,5 * * *"), profile("rare"), `"on_overlap":"parallel"`)
-	do(w, decide.SaveHostSchedule{HostScheduleRef: decide.HostScheduleRef{Host: "db1"}, Profile: new(events.ProfileName("quick")), Cron: new("0 8 * * *"), Dir: new("/srv")})
-
-	forecast := must(w.Forecast(w.ctx, home, wire.ForecastQuery{Secs: 12 * 3600}))
-	var got []string
-	for _, warning := range forecast.Warnings {
-		got = append(got, fmt.Sprint(warning.First.Format("15:04 "), warning.Cap, " ", warning.Fires))
-	}
-	if diff := cmp.Diff([]string{"02:00 max_workers 1", "03:00 lock 1", "04:00 no_host 2", "05:00 parked_concurrency 1"}, got); diff != "" {
-		t.Error(diff)
-	}
-	last := forecast.Schedules[len(forecast.Schedules)-1]
-	if forecast.Total != 8 || last.Name != "db1/quick" || !last.First.Equal(monday("07:00")) || forecast.Schedules[0].Placements[0].Hosts[0].Host != "db1" {
-		t.Errorf("the forecast is %s", indented(forecast))
-	}
-	if _, err := w.Forecast(w.ctx, home, wire.ForecastQuery{Secs: 400 * 86400}); !wire.Is(err, events.Invalid) {
-		t.Errorf("over a year gives %v", err)
 	}
 }

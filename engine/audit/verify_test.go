@@ -147,6 +147,8 @@ func TestVerifyFindsEachKindOfBrokenPromise(t *testing.T) {
 		return func(f *forged) { e := find[*events.RunCreated](f, "hourly", 0); f.put(e, event, e) }
 	}
 	hourly := events.About{Project: home, Schedule: "hourly"}
+	early := tidyFired("00:05", "00:10")
+	early.FiredAt = early.FiredAt.Add(-time.Millisecond)
 	for _, c := range []struct {
 		rule  check.Rule
 		says  string
@@ -179,6 +181,9 @@ func TestVerifyFindsEachKindOfBrokenPromise(t *testing.T) {
 		{check.Accounted, "the calendar gives 2027-01-04T02:00:00Z", func(f *forged) { find[*events.RunCreated](f, "hourly", 0).NextDue = monday("03:00") }},
 		{check.Accounted, "the calendar gives 2027-01-05T02:00:00Z", func(f *forged) { find[*events.RunCreated](f, "paris", 0).NextDue = monday("2027-01-06T02:00:00Z") }},
 		{check.Accounted, "the calendar gives 2027-01-04T01:00:00Z", func(f *forged) { find[*events.ScheduleCreated](f, "hourly", 0).NextDue = time.Time{} }},
+		// An hour is what other zone data could explain, but the leader's data is this machine's.
+		{check.Accounted, "the calendar gives 2027-01-05T02:00:00Z", func(f *forged) { find[*events.RunCreated](f, "paris", 0).NextDue = monday("2027-01-05T03:00:00Z") }},
+		{check.Accounted, "no record of the tick at 2027-01-04T00:10:00Z", beforeDispatch(tidySaved, tidyFired("00:05", "00:10"), tidyFired("00:15", "00:20"))},
 		{check.Accounted, "are recorded as missed", func(f *forged) { find[*events.ScheduleMissed](f, "hourly", 0).Count++ }},
 		{check.Accounted, "deleted with no record", beforeFire(&events.ScheduleDeleted{About: hourly})},
 		{check.Accounted, "the leader was at work", func(f *forged) {
@@ -188,6 +193,7 @@ func TestVerifyFindsEachKindOfBrokenPromise(t *testing.T) {
 
 		{check.OnlyWhenDue, "settled early", func(f *forged) { find[*events.RunCreated](f, "hourly", 0); f.at.At = f.at.At.Add(-time.Second) }},
 		{check.OnlyWhenDue, "while its project was paused", beforeFire(&events.ProjectPaused{About: events.About{Project: home}})},
+		{check.OnlyWhenDue, "early by its own clock", beforeDispatch(early)},
 		{check.OnlyWhenDue, "while firing was held", beforeFire(&events.FiringHeld{})},
 
 		{check.Overlap, "begins while another is going", func(f *forged) {
@@ -212,6 +218,17 @@ func TestVerifyFindsEachKindOfBrokenPromise(t *testing.T) {
 		{check.Eligible, "is draining", beforeDispatch(&events.HostDrained{About: db1, Drained: true})},
 		{check.Eligible, "does not serve", beforeDispatch(&events.HostJoined{About: db1, Projects: []events.ProjectName{"other"}})},
 		{check.Eligible, "does not offer", offer(func(o *events.Offer) { o.Profiles = nil })},
+		{check.Eligible, "for other projects", offer(func(o *events.Offer) {
+			o.Profiles = []events.ProfileOffer{{Name: "quick", Projects: []events.ProjectName{"other"}}}
+		})},
+		{check.Eligible, "has not said which", beforeDispatch(&events.HostJoined{About: db1, Projects: []events.ProjectName{home, "other"}},
+			&events.HostOffered{About: db1, Offer: events.Offer{MaxWorkers: 4, Profiles: []events.ProfileOffer{{Name: "quick", Private: true}}}})},
+		{check.Eligible, "has refused such work", func(f *forged) {
+			e := findDispatch(f)
+			again := *e
+			again.Dispatch = events.NewDispatchID(e.Run, e.Step, 1, 2)
+			f.put(e, e, &events.StepRefused{OfDispatch: e.OfDispatch, WorkOnly: true, AskAgainAt: monday("01:10")}, &again)
+		}},
 		{check.Eligible, "workers busy", offer(func(o *events.Offer) { o.MaxWorkers = 0 })},
 		{check.Eligible, "ruled out by runOn", func(f *forged) {
 			find[*events.ScheduleCreated](f, "hourly", 0).Spec.RunOn = "label:a=b"
@@ -227,6 +244,66 @@ func TestVerifyFindsEachKindOfBrokenPromise(t *testing.T) {
 		if v.OK || v.Violations[0].Rule != c.rule || v.Violations[0].Commit != f.at.Seq || !strings.Contains(v.Violations[0].Message, c.says) {
 			t.Errorf("want %s in commit %d, saying %q; got %v", c.rule, f.at.Seq, c.says, v.Violations[:min(1, len(v.Violations))])
 		}
+	}
+}
+
+var tidySaved = &events.HostScheduleSaved{About: events.About{Project: home, Host: "db1"}, Spec: events.HostScheduleSpec{ID: "tidy", Enabled: true}}
+
+func tidyFired(tick, next string) *events.HostScheduleFired {
+	return &events.HostScheduleFired{
+		About:    events.About{Project: home, Host: "db1", Run: events.RunID(tick)},
+		HostFire: events.HostFire{ID: "tidy", DueAt: monday(tick), FiredAt: monday(tick), NextRunAt: monday(next)},
+	}
+}
+
+func TestAHostMustAccountForTheTickThatItPromised(t *testing.T) {
+	w := busyWorld(t)
+	w.until("07:03")
+	w.create("later")
+	db1 := events.About{Project: home, Host: "db1"}
+	for name, c := range map[string]struct {
+		then []events.Event
+		lost bool
+	}{
+		"silence while its clock goes on": {nil, true},
+		"recorded as missed":              {[]events.Event{&events.HostScheduleMissed{About: db1, HostMiss: events.HostMiss{ID: "tidy", Count: 1, From: monday("00:10"), To: monday("00:10")}}}, false},
+		"dropped from a full outbox":      {[]events.Event{tidyFired("00:15", "00:20"), &events.HostShed{About: db1, Shed: events.Shed{Results: 1}}}, false},
+		"edited on the host":              {[]events.Event{tidyFired("00:15", "00:20"), tidySaved}, false},
+	} {
+		f := forge(w)
+		e := findDispatch(f)
+		f.put(e, slices.Concat([]events.Event{e, tidySaved, tidyFired("00:05", "00:10")}, c.then)...)
+		if v := verified(t, f.sealed()); v.OK == c.lost {
+			t.Errorf("%s: %v", name, v.Violations)
+		}
+	}
+}
+
+// The released version ran a step whose need was skipped, and overlapped a deleted schedule's run.
+func TestOnlyNewJournalsAreHeldToNewRules(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "00:30")
+	w.host("db1", 4)
+	do(w, decide.SaveWorkflow{Project: home, Name: "ops/backup", Spec: parse[events.WorkflowSpec](`{"steps":[
+		{"id":"dump","profile":"unheard-of","optional":true}, {"id":"prune","needs":["dump"],"profile":"quick"}]}`)})
+	w.create("backup", `"target":{"kind":"workflow","name":"ops/backup"}`, cron("0 1 * * *"))
+	w.create("twice", profile("slow"))
+	w.until("01:10")
+	do(w, decide.DeleteSchedule{ScheduleRef: ref("twice")})
+	w.create("twice", `"on_overlap":"parallel"`)
+	w.until("02:10")
+	f := forge(w)
+	find[*events.WorkflowSaved](f, "", 0).Steps[0].Optional = false
+	find[*events.ScheduleCreated](f, "twice", 1).Spec.OnOverlap = events.OverlapSkip
+	v := verified(t, f.sealed())
+	for i, want := range []string{"which it needs, was skipped", "step dump was not done", "begins while another is going"} {
+		if len(v.Violations) != 3 || !strings.Contains(v.Violations[i].Message, want) {
+			t.Fatalf("want %q in %v", want, v.Violations)
+		}
+	}
+	find[*events.LeaderElected](f, "", 0).Rules = 0
+	if v := verified(t, f.sealed()); !v.OK {
+		t.Errorf("as the released version's journal, it gives %v", v.Violations)
 	}
 }
 

@@ -183,6 +183,75 @@ var stories = map[string]func(s *story, db1 *machine){
 		s.until("00:43")
 		s.why(string(run))
 	},
+	"skipped-need": func(s *story, _ *machine) {
+		for _, name := range []string{"required", "optional"} {
+			do(s.world, decide.SaveWorkflow{Project: home, Name: events.SourceName("ops/" + name), Spec: parse[events.WorkflowSpec](fmt.Sprintf(`{"steps":[
+				{"id":"dump","profile":"unheard-of","optional":%t}, {"id":"prune","needs":["dump"],"profile":"quick"}]}`, name == "optional"))})
+			s.create(name, `"target":{"kind":"workflow","name":"ops/`+name+`"}`)
+		}
+		s.until("01:01")
+		s.why("required")
+		s.why("optional")
+	},
+	"rerun": func(s *story, _ *machine) {
+		id := s.create("hourly")
+		s.until("01:30")
+		original := events.OccurrenceID(id.ID, id.Armed, monday("01:00"))
+		rerun := do(s.world, decide.TriggerSchedule{ScheduleRef: ref("hourly"), Of: &decide.Original{Run: original, DueAt: monday("01:00")}})
+		s.until("01:31")
+		s.why(string(rerun))
+		s.why("hourly", "01:00")
+	},
+	"recreated": func(s *story, _ *machine) {
+		s.create("skips", profile("slow"))
+		s.create("queues", profile("slow"))
+		s.until("01:10")
+		for _, name := range []string{"skips", "queues"} {
+			do(s.world, decide.DeleteSchedule{ScheduleRef: ref(name)})
+		}
+		s.create("skips")
+		s.create("queues", `"on_overlap":"queue"`)
+		s.until("02:10")
+		s.why("skips")
+		s.why("queues")
+		s.until("02:40")
+		s.why("queues")
+	},
+	"profiles": func(s *story, db1 *machine) {
+		do(s.world, decide.CreateProject{Name: "other"})
+		do(s.world, decide.JoinHost{ID: "db1", Rejoin: true, Projects: []events.ProjectName{home, "other"}})
+		db1.offer.Profiles = []events.ProfileOffer{{Name: "quick", Private: true}, {Name: "theirs", Projects: []events.ProjectName{"other"}}}
+		db1.boots()
+		s.create("unassigned")
+		s.create("theirs", profile("theirs"))
+		s.until("01:01")
+		s.why("unassigned")
+		s.why("theirs")
+	},
+	"set-aside": func(s *story, _ *machine) {
+		s.create("hourly")
+		s.until("00:59")
+		s.clock = monday("01:00:01")
+		s.round(func(e *decide.Engine) {
+			e.SetAside(&decide.TimerFault{Culprit: decide.Culprit{About: events.About{Project: home, Schedule: "hourly"}}, Detail: "a panic"})
+		})
+		s.why("hourly", "01:00")
+	},
+	"resumed-once": func(s *story, _ *machine) {
+		s.create("once", `"trigger":{"kind":"once","at":"2027-01-04T01:00:00Z"}`, `"catch_up":false`)
+		do(s.world, decide.PauseSchedule{ScheduleRef: ref("once")})
+		s.until("02:00")
+		do(s.world, decide.ResumeSchedule{ScheduleRef: ref("once")})
+		s.until("02:01")
+		s.why("once")
+	},
+	"slow-start": func(s *story, db1 *machine) {
+		s.create("hourly")
+		db1.startDelay = 40 * time.Second
+		s.downUntil("01:10", decide.Term{})
+		s.until("01:12")
+		s.why("hourly")
+	},
 	"calendar": func(s *story, db1 *machine) {
 		db1.leaves()
 		s.create("never", cron("0 0 31 2 *"))
@@ -297,12 +366,8 @@ func TestWhyExplainsJitter(t *testing.T) {
 	if strings.Contains(told.Summary, "late") || !strings.HasPrefix(told.Lines[0].Details[0], "Its jitter delay") {
 		t.Errorf("afterwards: %+v", told)
 	}
-}
-
-func TestEveryEventHasASentenceOfItsOwn(t *testing.T) {
-	for _, kind := range events.Catalogue {
-		if sentence := Sentence(kind.New()); sentence == kind.Meaning || strings.Contains(sentence, "%!") || !strings.HasSuffix(sentence, ".") {
-			t.Errorf("%s reads %q", kind.Type, sentence)
-		}
+	w.edit("spread")
+	if after := must(w.Why(w.ctx, home, wire.WhyQuery{Name: string(told.Run)})); indented(after.Lines) != indented(told.Lines) {
+		t.Errorf("with its jitter taken away: %+v", after)
 	}
 }

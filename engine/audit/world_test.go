@@ -211,6 +211,8 @@ type machine struct {
 	spokeAt  time.Time
 	seen     map[events.DispatchID]bool
 	working  []work
+	// startDelay is how long its work takes to begin.
+	startDelay time.Duration
 }
 
 type work struct {
@@ -271,8 +273,8 @@ func (m *machine) obey(order hostproto.HostOrder) {
 	var reports []hostproto.Report
 	for _, d := range order.Dispatches {
 		if !m.seen[d.ID] {
-			m.begin(d.ID, d.Name, m.w.clock)
-			reports = append(reports, hostproto.Report{Dispatch: d.ID, Started: m.w.clock})
+			m.begin(d.ID, d.Name, m.w.clock.Add(m.startDelay))
+			reports = append(reports, hostproto.Report{Dispatch: d.ID, Started: m.w.clock.Add(m.startDelay)})
 		}
 	}
 	for i := range m.working {
