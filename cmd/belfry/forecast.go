@@ -23,7 +23,7 @@ func forecastCommand() *cobra.Command {
 	cmd := inquiryCommand(&cobra.Command{
 		Use:   "forecast",
 		Short: "Say what will fire, where it could run, and which caps it will exceed",
-		Long: `Work through the coming fires, as if definitions and hosts stay as they are and each run takes
+		Long: `Run the server's decisions ahead, as if definitions and hosts stay as they are and each step takes
 as long as its latest ones did. With --file, it starts at the file's last commit.`,
 		Example: `  belfry forecast
   belfry forecast --for 7d --prefix backup- --fires`,
@@ -40,7 +40,7 @@ as long as its latest ones did. With --file, it starts at the file's last commit
 		return q.Result(forecast, func() {
 			q.Line("%s from %s to %s.", words.Count(forecast.Total, "fire"), display.Time(forecast.From), display.Time(forecast.To))
 			if forecast.To.Sub(forecast.From) < events.Seconds(query.Secs) {
-				q.Line("It ends there because there are too many fires to work through.")
+				q.Line("It ends there because there is too much to work through.")
 			}
 			printForecast(q.Printer, forecast, eachFire)
 		})

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/trigger"
 	"github.com/belfry/belfry/projections"
 	"github.com/belfry/belfry/projections/history"
 )
@@ -74,6 +75,11 @@ func (t *inquiry) definitionFromState(name events.ScheduleName, seq uint64) (def
 		def.paused = &events.Entry{At: p.At, Event: &events.SchedulePaused{About: events.About{By: p.By}, Reason: p.Reason, Message: p.Message}}
 	}
 	return def
+}
+
+// armedAfter reports whether it is a once that was saved or resumed after an instant.
+func (d *definition) armedAfter(instant time.Time) bool {
+	return d != nil && d.spec.Trigger.Kind == trigger.Once && d.armed != nil && d.armed.At.After(instant)
 }
 
 func (d *definition) apply(entry *events.Entry) {

@@ -8,7 +8,6 @@ import (
 
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/trigger"
 	"github.com/belfry/belfry/internal/words"
 	"github.com/belfry/belfry/projections"
 	"github.com/belfry/belfry/projections/history"
@@ -201,7 +200,7 @@ func (t *inquiry) tellCreation(run *projections.Run, entry events.Entry, e *even
 		if jitter > 0 {
 			details = append(details, say("Its jitter delayed this fire by %s", span(jitter)))
 		}
-		if def.spec.Trigger.Kind == trigger.Once && def.armed != nil && def.armed.At.After(fireAt) {
+		if def.armedAfter(fireAt) {
 			fireAt = def.armed.At
 			details = append(details, say("Its instant had passed when it was saved or resumed at %s, so it was due at once", words.Clock(fireAt)))
 		}
@@ -229,7 +228,11 @@ func (t *inquiry) tellCreation(run *projections.Run, entry events.Entry, e *even
 func (t *inquiry) tellSkip(run *projections.Run, entry events.Entry, e *events.RunSkipped) {
 	switch e.Reason {
 	case events.SkipLate:
-		t.tellDelay(e.DueAt, run)
+		if def := t.definitionAt(run.Schedule, entry.Commit); def.armedAfter(e.DueAt) {
+			t.quote(def.armed)
+		} else {
+			t.tellDelay(e.DueAt, run)
+		}
 	case events.SkipProjectPaused:
 		t.quote(t.last(history.OfProject(run.Project), entry.Commit, "project.paused"))
 	case events.SkipAlreadyStarted:

@@ -92,7 +92,7 @@ func (t *inquiry) tellSchedule(name events.ScheduleName, asked time.Time) bool {
 		run = t.run(events.OccurrenceID(def.id, def.Armed, due))
 	}
 	switch stopped := cmp.Or(def.deleted, def.paused); {
-	case stopped != nil && (run == nil || asked.IsZero()) && (due.IsZero() || asked.IsZero() || due.After(stopped.At) || setAside(stopped) || def.spec.Trigger.Kind == trigger.Once):
+	case stopped != nil && (run == nil || asked.IsZero()) && (due.IsZero() || asked.IsZero() || due.After(stopped.At) || def.spec.Trigger.Kind == trigger.Once):
 		t.tellStopped(name, def, stopped, due, asked)
 	case run != nil:
 		t.tellAttempts(run)
@@ -111,12 +111,6 @@ func (t *inquiry) tellSchedule(name events.ScheduleName, asked time.Time) bool {
 		t.mention(t.latestRun(runs, when))
 	}
 	return true
-}
-
-// setAside is for a pause that came in place of the occurrence that was due.
-func setAside(stopped *events.Entry) bool {
-	paused, is := stopped.Event.(*events.SchedulePaused)
-	return is && paused.Reason == events.EngineFault
 }
 
 func (t *inquiry) tellStopped(name events.ScheduleName, def *definition, stopped *events.Entry, due, asked time.Time) {
@@ -193,6 +187,14 @@ func (t *inquiry) tellUnfired(name events.ScheduleName, def *definition, due tim
 	if missed != nil {
 		t.tellMissed(name, def, due, missed)
 		return
+	}
+	// A schedule that is set aside is paused in place of the occurrence that was due.
+	if pause := t.next(subject, before, editTypes...); pause != nil && !due.After(pause.At) {
+		if e, is := pause.Event.(*events.SchedulePaused); is && e.Reason == events.EngineFault {
+			t.conclude("Schedule %s did not run at %s: it was set aside%s", name, words.Clock(due), because(e.Reason, e.Message))
+			t.quote(pause)
+			return
+		}
 	}
 	var waiting bool
 	var hold *projections.Hold
