@@ -84,7 +84,7 @@ var sentences = map[events.Type]string{
 	"host.removed":    `Host {{.Host}} was removed{{by .By}}`,
 	"host.online":     `Host {{.Host}} connected`,
 	"host.offered":    `Host {{.Host}} offers {{count .Offer.MaxWorkers "worker"}}, {{count (len .Offer.Profiles) "profile"}} and {{count (len .Offer.Repos) "repo"}}`,
-	"host.offline":    `Host {{.Host}} {{if .Clean}}said goodbye{{else}}fell silent, and was last heard at {{clock .LastSeen}}{{end}}`,
+	"host.offline":    `Host {{.Host}} {{if .Fault}}took itself offline: {{.Fault}}{{else if .Clean}}said goodbye{{else}}fell silent, and was last heard at {{clock .LastSeen}}{{end}}`,
 	"host.drained":    `Host {{.Host}} was {{if .Drained}}closed{{else}}opened{{end}} to new work{{by .By}}`,
 	"host.reconciled": `Host {{.Host}} has said what it started since the backup`,
 	"host.shed":       `Host {{.Host}} had a full outbox, and dropped {{.LogBytes}} bytes of output and {{count .Results "result"}}`,
