@@ -153,7 +153,11 @@ func checkHostFileCommand() *cobra.Command {
 			for _, fault := range faults {
 				p.Note("%v", fault)
 			}
-			for _, caution := range host.Cautions {
+			cautions := host.Cautions
+			if len(file.Projects) == 0 {
+				cautions = append(cautions, host.Unassigned()...)
+			}
+			for _, caution := range cautions {
 				p.Note("Warning: %v", caution)
 			}
 			if len(faults) > 0 {

@@ -21,20 +21,18 @@ type Target interface {
 type Call struct {
 	Key  string // the same for one attempt of one step, on any host
 	Body []byte
-	// Sent, if set, is called at most once, from any goroutine, when the request goes out. It must not block.
+	// Sent, if set, is called at most once, from any goroutine, when the request goes out and before Done. It must not block.
 	Sent func(time.Time)
 	// Done is called once, from any goroutine.
 	Done func(Result)
 
 	mu        sync.Mutex
 	over      bool
-	sentAt    time.Time
 	interrupt func()
 }
 
 // Result is how a call went. An answer that reports a failure has both a Reply and an Err.
 type Result struct {
-	SentAt     time.Time // zero if the request never went out
 	HTTPStatus int
 	Reply      []byte
 	Cut        bool // the answer was longer than MaxReply
@@ -63,9 +61,8 @@ func (c *Call) markSent() bool {
 	if c.over {
 		return false
 	}
-	c.sentAt = time.Now().UTC()
 	if c.Sent != nil {
-		c.Sent(c.sentAt)
+		c.Sent(time.Now().UTC())
 	}
 	return true
 }
@@ -74,7 +71,6 @@ func (c *Call) markSent() bool {
 func (c *Call) finish(result Result) (interrupt func()) {
 	c.mu.Lock()
 	wasOver := c.over
-	result.SentAt = c.sentAt
 	interrupt, c.interrupt, c.over = c.interrupt, nil, true
 	c.mu.Unlock()
 	if wasOver {

@@ -253,7 +253,7 @@ func TestAJetStreamRefusalFails(t *testing.T) {
 		t.Fatal(err)
 	}
 	target := aimNATS(t, s, "jobs")
-	if got := complete(t, target, "{}"); got.Err != nil || got.SentAt.IsZero() {
+	if got := complete(t, target, "{}"); got.Err != nil {
 		t.Errorf("with room: %+v", got)
 	}
 	if err := complete(t, target, "{}").Err; err == nil || !strings.Contains(err.Error(), "maximum messages exceeded") {
@@ -316,11 +316,17 @@ func TestACallStartsWhenItGoesOut(t *testing.T) {
 	}}
 	s.StartTLS()
 	defer s.Close()
-	if got := complete(t, aim(t, "POST", s.URL, s.Client().Transport.(*http.Transport).TLSClientConfig), "{}"); got.SentAt.Before(*accepted.Load()) {
-		t.Errorf("it started at %v, before the handshake", got.SentAt)
+	sentAt := func(trust *tls.Config) (at time.Time) {
+		done := make(chan call.Result, 1)
+		aim(t, "POST", s.URL, trust).Start(&call.Call{Sent: func(now time.Time) { at = now }, Done: func(r call.Result) { done <- r }})
+		await(t, done)
+		return at
 	}
-	if got := complete(t, aim(t, "POST", s.URL, nil), "{}"); got.Err == nil || !got.SentAt.IsZero() {
-		t.Errorf("a call to an untrusted receiver gives %+v", got)
+	if at := sentAt(s.Client().Transport.(*http.Transport).TLSClientConfig); at.Before(*accepted.Load()) {
+		t.Errorf("it started at %v, before the handshake", at)
+	}
+	if at := sentAt(nil); !at.IsZero() {
+		t.Errorf("a call to an untrusted receiver started at %v", at)
 	}
 }
 

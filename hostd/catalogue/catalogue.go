@@ -7,9 +7,12 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
+	"reflect"
 	"runtime"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/hostproto"
@@ -32,12 +35,23 @@ type Catalogue struct {
 
 	profiles    map[events.ProfileName]*Work
 	crews       map[events.ProfileName]*Work
-	scripts     map[events.ProjectName]*Work
-	plainWork   *Work // scripts of a project with no settings
+	scripts     map[scriptKey]*Work
 	envFiles    map[string]envFile
-	checkedOut  []bool // for each of Repos
+	envDirs     map[string]Stamp
+	logins      map[string]login
+	loginsRead  time.Time // belongs to the caller of Stale
+	checkedOut  []bool    // for each of Repos
 	offeredDirs []string
 }
+
+// scriptKey is a schedule's scripts; with no schedule, the rest of a project's; with no project, all others.
+type scriptKey struct {
+	project  events.ProjectName
+	schedule events.ScheduleName
+}
+
+// loginRefresh is how soon a change to a user or its groups takes effect.
+const loginRefresh = time.Minute
 
 // Work is what one name starts.
 type Work struct {
@@ -59,30 +73,19 @@ func New(file *config.File, earlier *Catalogue) *Catalogue {
 	earlier = cmp.Or(earlier, &Catalogue{})
 	c := &Catalogue{
 		File: file, envFiles: map[string]envFile{}, checkedOut: checkouts(file.Repos), offeredDirs: withTargets(file.Directories),
-		profiles: map[events.ProfileName]*Work{}, crews: map[events.ProfileName]*Work{}, scripts: map[events.ProjectName]*Work{},
-	}
-	add := func(field string, name events.ProfileName, profile config.Profile) *Work {
-		task := &Task{Name: name, Profile: profile}
-		if path := profile.EnvFile; path != "" && c.envFiles[path].variables == nil {
-			c.envFiles[path] = readEnvFile(path, earlier.envFiles[path])
-		}
-		if task.Fault = task.resolve(c.envFiles[profile.EnvFile], earlier.profiles[name]); task.Fault != nil {
-			c.Faults = append(c.Faults, file.Place(events.Within(field, task.Fault)))
-		}
-		if profile.MaxMemory > 0 {
-			if _, err := process.MemoryGroup(file.CgroupDir); err != nil {
-				c.Cautions = append(c.Cautions, file.Place(events.Problemf(events.Invalid, field+".max_memory", "is not enforced: %v", err)))
-			}
-		}
-		return workOf(task)
+		profiles: map[events.ProfileName]*Work{}, crews: map[events.ProfileName]*Work{}, scripts: map[scriptKey]*Work{},
+		envDirs: map[string]Stamp{}, logins: map[string]login{}, loginsRead: time.Now(),
 	}
 	for _, name := range slices.Sorted(maps.Keys(file.Profiles)) {
-		c.profiles[name] = add("profiles."+string(name), name, file.Profiles[name])
+		c.profiles[name] = c.add("profiles."+string(name), &Task{Name: name, Profile: file.Profiles[name]}, earlier)
 	}
 	for _, project := range slices.Sorted(maps.Keys(file.Scripts)) {
-		c.scripts[project] = add("scripts."+string(project), "", config.Profile{Process: file.Scripts[project]})
+		c.addScripts(project, earlier)
 	}
-	c.plainWork = add("scripts", "", config.Profile{})
+	c.scripts[scriptKey{}] = c.add("scripts", &Task{}, earlier)
+	if len(file.Projects) > 1 {
+		c.Faults = append(c.Faults, c.Unassigned()...)
+	}
 	for name, crew := range file.Crews {
 		var tasks []*Task
 		for _, worker := range crew.Workers() {
@@ -94,6 +97,9 @@ func New(file *config.File, earlier *Catalogue) *Catalogue {
 	for _, path := range slices.Sorted(maps.Keys(c.envFiles)) {
 		values, tooShort := secret.Choose(c.envFiles[path].variables)
 		secrets = append(secrets, values...)
+		if c.envFiles[path].stamp.mode&0o004 != 0 {
+			c.Cautions = append(c.Cautions, fmt.Errorf("%s can be read by other users of this machine; run chmod o-r %[1]s", path))
+		}
 		for _, name := range tooShort {
 			c.Cautions = append(c.Cautions, fmt.Errorf(
 				"%s: %s is not masked, as it is under %d bytes; end its name in _SECRET if it is one, or else move it under env", path, name, secret.MinLength))
@@ -102,6 +108,66 @@ func New(file *config.File, earlier *Catalogue) *Catalogue {
 	slices.Sort(secrets)
 	c.Masker = secret.NewMasker(secrets)
 	return c
+}
+
+// add resolves a task, and notes its faults under the field.
+func (c *Catalogue) add(field string, task *Task, earlier *Catalogue) *Work {
+	task.shared = len(c.Projects) > 1
+	if _, known := c.logins[task.User]; !known && task.User != "" {
+		c.logins[task.User] = lookupLogin(task.User)
+	}
+	task.Fault = task.resolve(c.logins[task.User], c.envFile(task.EnvFile, earlier), earlier.profiles[task.Name])
+	c.noteFault(field, task.Fault)
+	if task.MaxMemory > 0 {
+		if _, err := process.MemoryGroup(c.CgroupDir); err != nil {
+			c.Cautions = append(c.Cautions, c.Place(events.Problemf(events.Invalid, field+".max_memory", "is not enforced: %v", err)))
+		}
+	}
+	return workOf(task)
+}
+
+func (c *Catalogue) noteFault(field string, fault error) {
+	if fault != nil {
+		c.Faults = append(c.Faults, c.Place(events.Within(field, fault)))
+	}
+}
+
+func (c *Catalogue) envFile(path string, earlier *Catalogue) envFile {
+	if _, read := c.envFiles[path]; !read && path != "" {
+		c.envFiles[path] = readEnvFile(path, earlier.envFiles[path])
+	}
+	return c.envFiles[path]
+}
+
+// addScripts adds the project's scripts, and those of each schedule that has an env file of its own.
+func (c *Catalogue) addScripts(project events.ProjectName, earlier *Catalogue) {
+	field, dir := "scripts."+string(project), c.Scripts[project].EnvDir
+	common := &Task{Profile: config.Profile{Process: c.Scripts[project].Process}}
+	c.scripts[scriptKey{project: project}] = c.add(field, common, earlier)
+	if dir == "" {
+		return
+	}
+	fail := func(task *Task, err error) {
+		if err != nil {
+			fault := events.Problemf(events.Invalid, "env_dir", "%v", err)
+			task.Fault = cmp.Or(task.Fault, error(fault))
+			c.noteFault(field, fault)
+		}
+	}
+	c.envDirs[dir] = StampOf(dir)
+	entries, err := os.ReadDir(dir)
+	fail(common, err)
+	for _, entry := range entries {
+		schedule, isEnv := strings.CutSuffix(entry.Name(), ".env")
+		if !isEnv || schedule == "" {
+			continue
+		}
+		task, own := *common, c.envFile(filepath.Join(dir, entry.Name()), earlier)
+		task.Variables = maps.Clone(common.Variables)
+		maps.Copy(task.Variables, own.variables)
+		fail(&task, own.err)
+		c.scripts[scriptKey{project, events.ScheduleName(schedule)}] = workOf(&task)
+	}
 }
 
 // CheckedOut does not wait for a file system that hangs: a checkout there is of no use.
@@ -118,11 +184,24 @@ func checkouts(repos []config.Repo) []bool {
 	return checkedOut
 }
 
-// Stale reports whether an env file or a checkout has changed.
+// Stale reports whether an env file, a user or a checkout has changed.
 func (c *Catalogue) Stale() bool {
 	for path, read := range c.envFiles {
 		if StampOf(path) != read.stamp {
 			return true
+		}
+	}
+	for dir, stamp := range c.envDirs {
+		if StampOf(dir) != stamp {
+			return true
+		}
+	}
+	if time.Since(c.loginsRead) > loginRefresh {
+		c.loginsRead = time.Now()
+		for name, known := range c.logins {
+			if !reflect.DeepEqual(lookupLogin(name), known) {
+				return true
+			}
 		}
 	}
 	return !slices.Equal(c.checkedOut, checkouts(c.Repos))
@@ -173,7 +252,7 @@ func (c *Catalogue) Find(d *hostproto.Dispatch) (*Work, *config.Repo, error) {
 		if !c.AllowScripts {
 			return nil, nil, fmt.Errorf("it does not allow scripts")
 		}
-		work = cmp.Or(c.scripts[d.Work.Project], c.plainWork)
+		work = cmp.Or(c.scripts[scriptKey{d.Work.Project, d.Work.Schedule}], c.scripts[scriptKey{project: d.Work.Project}], c.scripts[scriptKey{}])
 	case events.WorkProfile:
 		work = c.profiles[d.Name]
 	case events.WorkCrew:
@@ -181,6 +260,10 @@ func (c *Catalogue) Find(d *hostproto.Dispatch) (*Work, *config.Repo, error) {
 	}
 	if work == nil {
 		return nil, nil, fmt.Errorf("it has no %s %s", d.Kind, d.Name)
+	}
+	// A server that knows the host's projects has seen to the rest.
+	if err := work.Permit(d.Work.Project, false); err != nil {
+		return nil, nil, err
 	}
 	if d.Repo == "" {
 		return work, nil, nil

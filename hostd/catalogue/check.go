@@ -29,12 +29,15 @@ func (c *Catalogue) Check() []error {
 			_, err := realDirectory(task.Dir)
 			note(field+".dir", err)
 		}
-		// A relative path depends on where the work runs.
-		if task.IsCall() || strings.Contains(task.Command[0], "/") && !filepath.IsAbs(task.Command[0]) {
+		if task.IsCall() {
 			continue
 		}
-		program, err := task.Program(task.Command[0])
-		if err == nil {
+		relative := strings.Contains(task.Command[0], "/") && !filepath.IsAbs(task.Command[0])
+		if relative && task.Dir == "" {
+			continue // It depends on where the work runs.
+		}
+		program, err := task.Program(task.Command[0], task.Dir)
+		if err == nil && !relative {
 			_, err = exec.LookPath(program)
 		}
 		note(field+".command[0]", err)

@@ -7,8 +7,6 @@ import (
 	"maps"
 	"net/http"
 	"os"
-	"os/user"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -34,6 +32,7 @@ type Task struct {
 	Variables map[string]string
 	Target    call.Target // of a call
 
+	shared    bool   // the host's file names several projects
 	targetKey string // everything that Target was made from
 }
 
@@ -42,7 +41,7 @@ var inherited = []string{"PATH", "HOME", "USER", "LOGNAME", "LANG", "LANGUAGE", 
 
 const fallbackPath = "/usr/local/bin:/usr/bin:/bin"
 
-func (t *Task) resolve(secrets envFile, earlier *Work) error {
+func (t *Task) resolve(named login, secrets envFile, earlier *Work) error {
 	t.Variables = map[string]string{"PATH": fallbackPath}
 	for _, variable := range os.Environ() {
 		name, value, _ := strings.Cut(variable, "=")
@@ -50,7 +49,7 @@ func (t *Task) resolve(secrets envFile, earlier *Work) error {
 			t.Variables[name] = value
 		}
 	}
-	if err := t.findUser(); err != nil {
+	if err := t.setUser(named); err != nil {
 		return events.Problemf(events.Invalid, "user", "%v", err)
 	}
 	maps.Copy(t.Variables, t.Env)
@@ -72,44 +71,43 @@ func (t *Task) resolve(secrets envFile, earlier *Work) error {
 	return events.Within("nats", t.natsTarget())
 }
 
-func (t *Task) findUser() error {
-	if t.User == "" {
-		// A service manager may have set no HOME.
-		if own, err := user.Current(); err == nil && t.Variables["HOME"] == "" {
-			t.setUser(own)
+func (t *Task) setUser(named login) error {
+	self := os.Geteuid()
+	switch {
+	case t.User == "" && t.Variables["HOME"] == "": // A service manager may have set none.
+		if own, err := LookupUser(strconv.Itoa(self)); err == nil {
+			t.setHome(own.Username, own.HomeDir)
 		}
+	case t.User == "":
 		t.Account.Home = t.Variables["HOME"]
-		return nil
-	}
-	account, err := user.Lookup(t.User)
-	if _, notNumber := strconv.Atoi(t.User); err != nil && notNumber == nil {
-		account, err = user.LookupId(t.User)
-	}
-	if err != nil {
-		return fmt.Errorf("there is no user %q on this machine; create it", t.User)
-	}
-	t.setUser(account)
-	id := func(text string) uint32 {
-		number, _ := strconv.ParseUint(text, 10, 32)
-		return uint32(number)
-	}
-	if self := os.Geteuid(); int(id(account.Uid)) == self {
-		return nil
-	} else if self != 0 {
+	case named.err != nil:
+		return named.err
+	case int(named.credential.Uid) == self:
+		t.setHome(named.name, named.home)
+	case self != 0:
 		return fmt.Errorf("only root can run work as %s; run the daemon as root, or remove this", t.User)
+	default:
+		t.setHome(named.name, named.home)
+		t.Account.Credential = &named.credential
+		if !slices.Contains(t.PassEnv, "TMPDIR") {
+			delete(t.Variables, "TMPDIR")
+		}
 	}
-	t.Account.Credential = &syscall.Credential{Uid: id(account.Uid), Gid: id(account.Gid)}
-	groups, _ := account.GroupIds() // Without them the user can do less, not more.
-	for _, group := range groups {
-		t.Account.Credential.Groups = append(t.Account.Credential.Groups, id(group))
-	}
-	delete(t.Variables, "TMPDIR")
 	return nil
 }
 
-func (t *Task) setUser(account *user.User) {
-	t.Account.Home = account.HomeDir
-	t.Variables["HOME"], t.Variables["USER"], t.Variables["LOGNAME"] = account.HomeDir, account.Username, account.Username
+func (t *Task) setHome(name, home string) {
+	t.Account.Home = home
+	t.Variables["HOME"], t.Variables["USER"], t.Variables["LOGNAME"] = home, name, name
+}
+
+// Environment spells variables as a process takes them.
+func Environment(variables map[string]string) []string {
+	environment := make([]string, 0, len(variables))
+	for name, value := range variables {
+		environment = append(environment, name+"="+value)
+	}
+	return environment
 }
 
 func (t *Task) httpTarget() error {
@@ -180,20 +178,6 @@ func holdsPlainText(before, after string) bool {
 	inUserInfo := found && !strings.Contains(authority, "/") && next >= 0 && after[next] == '@'
 	// Alone before the @, it may be both user and password.
 	return inUserInfo && (authority != "" || next > 0)
-}
-
-// Program finds a program on the task's own PATH. A name with a slash stands for itself.
-func (t *Task) Program(name string) (string, error) {
-	if strings.Contains(name, "/") {
-		return name, nil
-	}
-	for _, dir := range filepath.SplitList(t.Variables["PATH"]) {
-		path := filepath.Join(dir, name)
-		if info, err := os.Stat(path); err == nil && filepath.IsAbs(dir) && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
-			return path, nil
-		}
-	}
-	return "", fmt.Errorf("%.200q is not on the PATH (%s); give the program's full path, with each argument as an item of its own", name, t.Variables["PATH"])
 }
 
 // Stamp changes when a file does.

@@ -56,8 +56,8 @@ func (h *Host) check() error {
 		between("max_output", h.MaxOutput, 1<<10, 1<<30),
 		between("max_outbox", h.MaxOutbox, 64<<10, 1<<40),
 		between("stop_grace_secs", h.StopGraceSecs, 0, 3600),
-		eachEntry("scripts", h.Scripts, events.ProjectName.Check, Process.check),
-		eachEntry("profiles", h.Profiles, events.ProfileName.Check, Profile.check),
+		eachEntry("scripts", h.Scripts, events.ProjectName.Check, Scripts.check),
+		eachEntry("profiles", h.Profiles, events.ProfileName.Check, h.checkProfile),
 		eachEntry("crews", h.Crews, events.ProfileName.Check, h.checkCrew),
 		eachItem("directories", h.Directories, func(dir string) error { return required("", dir) }),
 		eachItem("repos", h.Repos, func(repo Repo) error {
@@ -110,6 +110,9 @@ func (h *Host) checkCrew(crew Crew) error {
 	if err == nil && workers > h.MaxWorkers {
 		return invalid("", "has %d workers and max_workers is %d, so it could never start", workers, h.MaxWorkers).Try("raise max_workers or lower replicas")
 	}
+	if common, limited := h.crewProjects(crew); err == nil && limited && len(common) == 0 {
+		return invalid("members", "have no project in common, so it could never start").Try("add one to the projects of each")
+	}
 	return err
 }
 
@@ -123,6 +126,18 @@ func (h *Host) SuggestProfile(typed events.ProfileName) string {
 		return fmt.Sprintf("did you mean %q?", nearest)
 	}
 	return "add it under profiles in the host's file"
+}
+
+func (h *Host) checkProfile(p Profile) error {
+	if p.Projects != nil && len(p.Projects) == 0 {
+		return invalid("projects", "is empty").Try("name those that may run it, or leave the key out to allow all")
+	}
+	return cmp.Or(p.check(), eachItem("projects", p.Projects, func(project events.ProjectName) error {
+		if len(h.Projects) > 0 && !slices.Contains(h.Projects, project) {
+			return invalid("", "%q is not among the host's own projects", project).Try("add it there, or correct it")
+		}
+		return project.Check()
+	}))
 }
 
 func (p Profile) check() error {

@@ -46,7 +46,7 @@ func TestExample(t *testing.T) {
 	offer, _ := json.Marshal(file.Offer())
 	want := `{"labels":{"rack":"007","zone":"eu"},"projects":["default"],"max_workers":4,"directories":["/srv/backup"],` +
 		`"repos":[{"name":"acme/api"},{"name":"acme/web","on_demand":true}],` +
-		`"profiles":[{"name":"backup"},{"name":"belai:builder","board":true},{"name":"ping"},{"name":"resize"}],"crews":[{"name":"delivery","board":true,"workers":3}]}`
+		`"profiles":[{"name":"backup","private":true},{"name":"belai:builder","board":true},{"name":"ping"},{"name":"resize"}],"crews":[{"name":"delivery","board":true,"workers":3,"private":true}]}`
 	if string(offer) != want {
 		t.Errorf("the offer is %s", offer)
 	}
@@ -82,6 +82,8 @@ func TestFaultsNameTheLineAndTheRemedy(t *testing.T) {
 		{"method: put}", "}, user: jobs", ":12: profiles.ping: is a call"},
 		{"images.resize", `"images.*"`, ":13: profiles.resize.nats.subject"},
 		{"{profile: backup}", "{profile: bakup}", `:15: crews.delivery.members[1].profile: there is no profile "bakup" in this file; did you mean "backup"?`},
+		{"board: true", "projects: [shop]", `:11: profiles.belai:builder.projects[0]: "shop" is not among the host's own projects`},
+		{"board: true", "projects: []", "projects: is empty"},
 		{"replicas: 2", "replicas: 0", "replicas: 0 is outside"},
 		{"user: jobs", "pass_env: [BELFRY_HOST_TOKEN]", ":4: scripts.default.pass_env[0]: the daemon's own variables are never passed on"},
 	} {

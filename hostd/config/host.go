@@ -19,7 +19,7 @@ type Host struct {
 	Projects      []events.ProjectName           `json:"projects,omitempty" doc:"Narrows the projects that the join token allows."`
 	MaxWorkers    int                            `json:"max_workers,omitempty" doc:"How much work runs at once."`
 	AllowScripts  bool                           `json:"allow_scripts,omitempty" doc:"Lets projects' editors run any code here."`
-	Scripts       map[events.ProjectName]Process `json:"scripts,omitempty" doc:"How each project's scripts run."`
+	Scripts       map[events.ProjectName]Scripts `json:"scripts,omitempty" doc:"How each project's scripts run."`
 	Directories   []string                       `json:"directories,omitempty" doc:"Where host schedules may run."`
 	Repos         []Repo                         `json:"repos,omitempty"`
 	Profiles      map[events.ProfileName]Profile `json:"profiles,omitempty"`
@@ -41,14 +41,26 @@ type Process struct {
 	MaxMemory   Size              `json:"max_memory,omitempty" doc:"Enforced where cgroups allow."`
 }
 
+// Scripts says how one project's scripts run.
+type Scripts struct {
+	Process
+	EnvDir string `json:"env_dir,omitempty" doc:"A directory of env files. NAME.env is for the scripts of schedule NAME alone."`
+}
+
 // Profile is a command, an HTTP call or a NATS request.
 type Profile struct {
-	Command []string `json:"command,omitempty" doc:"The program and its arguments. No shell reads them."`
-	HTTP    *HTTP    `json:"http,omitempty"`
-	NATS    *NATS    `json:"nats,omitempty"`
-	Board   bool     `json:"board,omitempty" doc:"The command is started with -drain and claims cards itself."`
+	Command  []string             `json:"command,omitempty" doc:"The program and its arguments. No shell reads them."`
+	HTTP     *HTTP                `json:"http,omitempty"`
+	NATS     *NATS                `json:"nats,omitempty"`
+	Board    bool                 `json:"board,omitempty" doc:"The command is started with -drain and claims cards itself."`
+	Projects []events.ProjectName `json:"projects,omitempty" doc:"The projects that may run it. Required with env_file or user on a host that serves several."`
 	Process
 }
+
+func (p *Profile) private() bool { return p.EnvFile != "" || p.User != "" }
+
+// NeedsProjects reports whether the profile cannot run, as it is, on a host that serves several projects.
+func (p *Profile) NeedsProjects() bool { return p.private() && len(p.Projects) == 0 }
 
 // IsCall reports whether the daemon does the work itself, with no process.
 func (p *Profile) IsCall() bool { return p.HTTP != nil || p.NATS != nil }
@@ -131,14 +143,41 @@ func (h *Host) Offer() events.Offer {
 		offer.Repos = append(offer.Repos, events.RepoOffer{Name: repo.Name, OnDemand: repo.Clone == CloneOnDemand})
 	}
 	for _, name := range slices.Sorted(maps.Keys(h.Profiles)) {
-		offer.Profiles = append(offer.Profiles, events.ProfileOffer{Name: name, Board: h.Profiles[name].Board})
+		profile := h.Profiles[name]
+		offer.Profiles = append(offer.Profiles, events.ProfileOffer{Name: name, Board: profile.Board, Projects: profile.Projects, Private: profile.private()})
 	}
 	for _, name := range slices.Sorted(maps.Keys(h.Crews)) {
-		workers := h.Crews[name].Workers()
-		board := slices.ContainsFunc(workers, func(worker events.ProfileName) bool { return h.Profiles[worker].Board })
-		offer.Crews = append(offer.Crews, events.ProfileOffer{Name: name, Board: board, Workers: len(workers)})
+		offer.Crews = append(offer.Crews, h.crewOffer(name))
 	}
 	return offer
+}
+
+func (h *Host) crewOffer(name events.ProfileName) events.ProfileOffer {
+	crew := h.Crews[name]
+	offer := events.ProfileOffer{Name: name, Workers: len(crew.Workers())}
+	offer.Projects, _ = h.crewProjects(crew)
+	for _, member := range crew.Members {
+		profile := h.Profiles[member.Profile]
+		offer.Board, offer.Private = offer.Board || profile.Board, offer.Private || profile.private()
+		if profile.NeedsProjects() {
+			offer.Projects = nil // Another member's list does not speak for this one.
+		}
+	}
+	return offer
+}
+
+// crewProjects returns those that every member allows, and whether any member has a list.
+func (h *Host) crewProjects(crew Crew) (common []events.ProjectName, limited bool) {
+	for _, member := range crew.Members {
+		switch allowed := h.Profiles[member.Profile].Projects; {
+		case len(allowed) == 0:
+		case limited:
+			common = slices.DeleteFunc(common, func(project events.ProjectName) bool { return !slices.Contains(allowed, project) })
+		default:
+			common, limited = slices.Clone(allowed), true
+		}
+	}
+	return common, limited
 }
 
 // Size is a number of bytes, written like 512MiB.

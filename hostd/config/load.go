@@ -84,9 +84,9 @@ func (h *Host) anchor(dir string) {
 			absolute(url)
 		}
 	}
-	for project, process := range h.Scripts {
-		absolute(&process.Dir, &process.EnvFile)
-		h.Scripts[project] = process
+	for project, scripts := range h.Scripts {
+		absolute(&scripts.Dir, &scripts.EnvFile, &scripts.EnvDir)
+		h.Scripts[project] = scripts
 	}
 	for name, profile := range h.Profiles {
 		absolute(&profile.Dir, &profile.EnvFile)

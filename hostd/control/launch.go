@@ -79,7 +79,7 @@ func (l Launcher) Launch(ctx context.Context) error {
 	for _, attached := range host.Repos {
 		if attached.Clone != config.CloneOnDemand && !catalogue.CheckedOut(attached.Path) {
 			fmt.Fprintf(l.Progress, "Cloning %s\n", attached.Name)
-			if err := catalogue.Clone(ctx, attached.URL, attached.Path, catalogue.Account{}); err != nil {
+			if err := catalogue.Clone(ctx, attached.URL, attached.Path, nil); err != nil {
 				return fmt.Errorf("repository %s: %w", attached.Name, err)
 			}
 		}

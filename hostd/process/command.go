@@ -158,14 +158,22 @@ func (c *children) start(spec *Spec, attributes *syscall.SysProcAttr) (*child, e
 		return nil, err
 	}
 	defer input.Close()
+	if spec.User != nil {
+		// On Linux, opening /dev/stderr opens the pipe anew, which takes its owner's rights. macOS needs and allows no such thing.
+		_ = input.Chown(int(spec.User.Uid), int(spec.User.Gid))
+	}
 	c.reaping.RLock()
 	defer c.reaping.RUnlock()
-	pid, err := syscall.ForkExec(spec.Path, spec.Args, &syscall.ProcAttr{
+	process := &syscall.ProcAttr{
 		Dir:   spec.Dir,
 		Env:   append(spec.Env, MarkVariable+"="+spec.ID),
 		Files: []uintptr{c.null.Fd(), input.Fd(), input.Fd()},
 		Sys:   attributes,
-	})
+	}
+	pid, err := syscall.ForkExec(spec.Path, spec.Args, process)
+	if err == syscall.ENOEXEC { // A script with no #! line, which cron's shell would run.
+		pid, err = syscall.ForkExec("/bin/sh", append([]string{"sh", spec.Path}, spec.Args[1:]...), process)
+	}
 	if err != nil {
 		output.Close()
 		return nil, err

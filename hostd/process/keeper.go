@@ -66,6 +66,7 @@ type job struct {
 }
 
 func keep(dir string) error {
+	syscall.Umask(0o022) // Commands get the usual one, however the daemon was started.
 	syscall.CloseOnExec(lockFD)
 	inherited := os.NewFile(listenerFD, socketFile)
 	listener, err := net.FileListener(inherited)

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"sync"
 	"syscall"
 	"time"
@@ -53,6 +54,7 @@ type tracked struct {
 
 // Supervise uses the keeper in dir. earlier holds the commands of an earlier daemon, with process ids where known.
 func Supervise(dir string, earlier map[string]int, notify func([]Event)) *Supervisor {
+	hideInheritedFiles()
 	s := &Supervisor{dir: dir, notify: notify, tracked: map[string]*tracked{}}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -64,6 +66,17 @@ func Supervise(dir string, earlier map[string]int, notify func([]Event)) *Superv
 		s.attach()
 	}
 	return s
+}
+
+// hideInheritedFiles keeps the descriptors that this process was started with from its children. Go does so only for
+// those that it opens itself.
+func hideInheritedFiles() {
+	open, _ := os.ReadDir("/dev/fd")
+	for _, entry := range open {
+		if fd, _ := strconv.Atoi(entry.Name()); fd > syscall.Stderr {
+			syscall.CloseOnExec(fd)
+		}
+	}
 }
 
 // Start runs a command.

@@ -39,7 +39,7 @@ func (r *Runner) openBoard(m *member) error {
 		defer context.AfterFunc(open, cancel)()
 		return r.relay(ctx, m, *request.Card)
 	})
-	return files.share(files.socket())
+	return chown(files.socket(), files.user())
 }
 
 func (b *board) close() {
@@ -60,6 +60,9 @@ func (r *Runner) relay(ctx context.Context, m *member, request hostproto.CardReq
 	}
 	answers := make(chan hostproto.CardAnswer, 1)
 	ask := &uplink.Ask{Dispatch: w.id, Request: request, Answered: func(answer hostproto.CardAnswer) {
+		if answer.Card != nil {
+			answer = r.permitCard(m, answer)
+		}
 		if answer.Card != nil {
 			r.ledger.Note(ledger.Progress{ID: w.id, Claimed: true})
 		}
@@ -90,6 +93,23 @@ func (r *Runner) relay(ctx context.Context, m *member, request hostproto.CardReq
 func (r *Runner) leaveBoard(m *member) {
 	m.board.close()
 	if m.board != nil && m.run.left > 1 {
-		r.link.Ask(&uplink.Ask{Dispatch: m.run.id, Request: hostproto.CardRequest{Action: hostproto.ActionLeave, Member: m.index, Profile: m.Profile}})
+		r.returnCard(m)
 	}
+}
+
+func (r *Runner) returnCard(m *member) {
+	r.link.Ask(&uplink.Ask{Dispatch: m.run.id, Request: hostproto.CardRequest{Action: hostproto.ActionLeave, Member: m.index, Profile: m.Profile}})
+}
+
+// permitCard returns a card of a project that may not run the worker's profile. An older server offers those too.
+func (r *Runner) permitCard(m *member, answer hostproto.CardAnswer) hostproto.CardAnswer {
+	work, err := r.daemon.Catalogue().Profile(m.Profile)
+	if err == nil {
+		err = work.Permit(answer.Card.Project, false)
+	}
+	if err == nil {
+		return answer
+	}
+	r.daemon.Post(func() { r.returnCard(m) })
+	return hostproto.CardAnswer{Problem: events.Problemf(events.Forbidden, "", "the card was left on the board: %v", err)}
 }

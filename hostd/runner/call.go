@@ -15,23 +15,27 @@ import (
 // natsTimeout applies where nothing sets one: NATS never says that a responder has died.
 const natsTimeout = 10 * time.Minute
 
-// answer is a call that is over, and not yet on record.
+// answer is a call that has gone out or is over, and not yet on record.
 type answer struct {
-	member   *member
-	result   call.Result
-	finished time.Time
+	member *member
+	result *call.Result // nil for one that has gone out
+	at     time.Time
 }
 
 // Answered yields when TakeAnswers may have something to do.
 func (r *Runner) Answered() <-chan struct{} { return r.answers.Ready() }
 
-// TakeAnswers records the calls that are over.
+// TakeAnswers records the calls that have gone out or are over.
 func (r *Runner) TakeAnswers() {
 	for _, a := range r.answers.Take() {
+		if a.result == nil {
+			r.noteStart(a.member.run, a.at, callStartDelay)
+			continue
+		}
 		if a.member.deadline != nil {
 			a.member.deadline.Stop()
 		}
-		r.endCall(a.member, a.result, a.finished)
+		r.endCall(a.member, *a.result, a.at)
 	}
 }
 
@@ -44,8 +48,9 @@ func (r *Runner) startCall(m *member, task *catalogue.Task) {
 	}
 	m.call = &call.Call{Key: m.idempotencyKey(), Body: body, Done: func(result call.Result) {
 		r.calls.Add(-1)
-		r.answers.Put(answer{m, result, time.Now().UTC()})
+		r.answers.Put(answer{m, &result, time.Now().UTC()})
 	}}
+	m.call.Sent = func(at time.Time) { r.answers.Put(answer{m, nil, at}) }
 	timeout := w.timeout(task)
 	if timeout == 0 && task.NATS != nil {
 		timeout = natsTimeout

@@ -59,16 +59,14 @@ func (r *Runner) endMember(m *member, ended *hostproto.WorkEnded) {
 	if ended.FinishedAt.IsZero() {
 		ended.FinishedAt = time.Now().UTC()
 	}
-	if ended.StartedAt.IsZero() {
-		ended.StartedAt = w.begun.UTC()
-	}
 	m.ended = ended
 	r.leaveBoard(m)
-	if w.left--; w.left > 0 {
+	w.left--
+	if w.left > 0 {
 		return
 	}
 	result := w.result()
-	result.Message = events.Clip(w.masker.String(result.Message))
+	result.StartedAt, result.Message = w.started, events.Clip(w.masker.String(result.Message))
 	r.ledger.End(w.id, result)
 	r.trace.LogAttrs(context.Background(), slog.LevelDebug, "work has ended",
 		slog.String("dispatch", string(w.id)), slog.String("status", string(result.Status)), slog.String("message", result.Message))
@@ -96,9 +94,6 @@ func (w *run) result() *hostproto.WorkEnded {
 		result.Message = w.members[at].name() + ": " + result.Message
 	}
 	for _, m := range w.members {
-		if m.ended.StartedAt.Before(result.StartedAt) {
-			result.StartedAt = m.ended.StartedAt
-		}
 		if m.ended.FinishedAt.After(result.FinishedAt) {
 			result.FinishedAt = m.ended.FinishedAt
 		}

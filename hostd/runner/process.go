@@ -78,7 +78,7 @@ func specFor(job *Job, task *catalogue.Task, index int, files scratch) (*process
 	if job.Kind == events.WorkScript {
 		source := events.PlainScript(job.Source)
 		spec.Args = append(interpreterOf(source), files.script())
-		if err := writeFor(spec.User, files.script(), source); err != nil {
+		if err := files.writeScript(source, spec.User); err != nil {
 			return nil, err
 		}
 	}
@@ -86,7 +86,7 @@ func specFor(job *Job, task *catalogue.Task, index int, files scratch) (*process
 		spec.Args = slices.Concat(spec.Args, []string{"-drain"})
 	}
 	spec.Env = environment(job, task, index, files, spec.Dir)
-	spec.Path, err = task.Program(spec.Args[0])
+	spec.Path, err = task.Program(spec.Args[0], spec.Dir)
 	return spec, err
 }
 
@@ -134,6 +134,7 @@ func environment(job *Job, task *catalogue.Task, index int, files scratch, dir s
 	variables["BELFRY_SCHEDULE"] = string(work.Schedule)
 	set("BELFRY_STEP", string(work.Step))
 	set("BELFRY_DUE_AT", work.DueAt.UTC().Format(time.RFC3339Nano))
+	set("BELFRY_DUE_LOCAL", work.DueLocal)
 	set("BELFRY_ATTEMPT", strconv.Itoa(work.Attempt))
 	set("BELFRY_INPUTS", string(cmp.Or(work.Inputs, events.EmptyObject)))
 	set("BELFRY_STEPS", string(cmp.Or(work.Steps, events.EmptyObject)))
@@ -151,11 +152,7 @@ func environment(job *Job, task *catalogue.Task, index int, files scratch, dir s
 	if task.Board {
 		set(control.WorkerVariable, files.socket())
 	}
-	environment := make([]string, 0, len(variables))
-	for name, value := range variables {
-		environment = append(environment, name+"="+value)
-	}
-	return environment
+	return catalogue.Environment(variables)
 }
 
 // handleEvents takes the keeper's events, which repeat after a restart.
@@ -172,6 +169,7 @@ func (r *Runner) handleEvents(batch []process.Event) {
 			continue
 		case event.PID != 0:
 			known.PID, known.StartedAt = event.PID, event.At
+			r.noteStart(m.run, event.At, processStartDelay)
 		case event.Offset >= known.Stored:
 			r.log(m, event.Output)
 			known.Stored = event.Offset + int64(len(event.Output))
@@ -184,7 +182,7 @@ func (r *Runner) handleEvents(batch []process.Event) {
 
 func endOfProcess(m *member, event process.Event) *hostproto.WorkEnded {
 	exit := event.Exit
-	ended := &hostproto.WorkEnded{Result: events.Result{StartedAt: m.Process.StartedAt, FinishedAt: event.At, Signal: exit.Signal}}
+	ended := &hostproto.WorkEnded{Result: events.Result{FinishedAt: event.At, Signal: exit.Signal}}
 	if exit.Code >= 0 {
 		ended.ExitCode = &exit.Code
 	}

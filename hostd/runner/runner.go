@@ -25,6 +25,7 @@ import (
 	"github.com/belfry/belfry/hostd/uplink"
 	"github.com/belfry/belfry/internal/async"
 	"github.com/belfry/belfry/internal/fsutil"
+	"github.com/belfry/belfry/internal/timing"
 )
 
 // Daemon is what a runner needs of the loop that owns it.
@@ -33,6 +34,8 @@ type Daemon interface {
 	Post(f func())
 	// AfterCommit runs f once the ledger's changes so far are stored.
 	AfterCommit(f func())
+	// Catalogue is the one now in force.
+	Catalogue() *catalogue.Catalogue
 	// Spool keeps output for the engine.
 	Spool(hostproto.LogChunk)
 }
@@ -76,10 +79,11 @@ type run struct {
 	masker  secret.Masker
 	members []member
 	left    int
-	begun   time.Time
-	stopped error              // why it is being ended
-	cancel  context.CancelFunc // of its preparation
-	writer  *member            // whose output came last
+	// admitted is where timeouts count from, and started when its first process or call began.
+	admitted, started time.Time
+	stopped           error              // why it is being ended
+	cancel            context.CancelFunc // of its preparation
+	writer            *member            // whose output came last
 }
 
 type member struct {
@@ -135,7 +139,7 @@ func New(dir string, daemon Daemon, state *ledger.State, link *uplink.Link, mask
 }
 
 func (r *Runner) track(entry *ledger.Entry, masker secret.Masker) *run {
-	w := &run{id: entry.ID, masker: masker, members: make([]member, len(entry.Members)), left: len(entry.Members), begun: time.Now()}
+	w := &run{id: entry.ID, masker: masker, members: make([]member, len(entry.Members)), left: len(entry.Members), admitted: time.Now()}
 	for i, recorded := range entry.Members {
 		w.members[i] = member{Member: recorded, run: w, index: i}
 	}
@@ -145,7 +149,6 @@ func (r *Runner) track(entry *ledger.Entry, masker secret.Masker) *run {
 
 func (r *Runner) adopt(entry *ledger.Entry, masker secret.Masker, pids map[string]int) {
 	w := r.track(entry, masker)
-	w.begun = entry.At.Add(-r.ledger.Server().Ahead)
 	for i := range w.members {
 		m := &w.members[i]
 		if m.Call {
@@ -153,6 +156,9 @@ func (r *Runner) adopt(entry *ledger.Entry, masker secret.Masker, pids map[strin
 			continue
 		}
 		m.launched, r.processes[r.mark(m)], pids[r.mark(m)] = true, m, m.Process.PID
+		if !m.Process.StartedAt.IsZero() {
+			r.noteStart(w, m.Process.StartedAt, 0)
+		}
 		if m.Board {
 			_ = r.openBoard(m) // Its directory is gone only if the process is.
 		}
@@ -171,14 +177,7 @@ func (r *Runner) Start(job *Job) {
 	if job.Launch != nil {
 		w.masker = secret.NewMasker(append(slices.Clone(w.masker.Values()), job.Launch.Token))
 	}
-	if job.Schedule == "" {
-		// Quick work is over before its start is worth an event of its own.
-		delay := 25 * time.Millisecond
-		if w.members[0].Call {
-			delay = 500 * time.Millisecond
-		}
-		r.link.Started(w.id, w.begun, w.begun, delay)
-	}
+	job.Work.DueLocal = cmp.Or(job.Work.DueLocal, job.Work.DueAt.UTC().Format(time.RFC3339Nano))
 	switch checkout := job.Checkout; {
 	case job.DirUnchecked:
 		r.log(&w.members[0], fmt.Appendf(nil, "[belfry: waiting for the file system of %s]\n", job.Dir))
@@ -189,7 +188,7 @@ func (r *Runner) Start(job *Job) {
 	case checkout != nil && checkout.Clone == config.CloneOnDemand && !catalogue.CheckedOut(checkout.Path):
 		r.log(&w.members[0], fmt.Appendf(nil, "[belfry: cloning %s]\n", checkout.Name))
 		r.prepareAndStart(w, func(ctx context.Context) error {
-			return catalogue.Clone(ctx, checkout.URL, checkout.Path, job.Tasks[0].Account)
+			return catalogue.Clone(ctx, checkout.URL, checkout.Path, job.Tasks[0])
 		})
 	default:
 		r.startMembers(w)
@@ -242,15 +241,26 @@ func (w *run) timeout(task *catalogue.Task) time.Duration {
 	if secs <= 0 {
 		return 0
 	}
-	return max(time.Millisecond, time.Duration(secs)*time.Second-time.Since(w.begun))
+	return max(time.Millisecond, time.Duration(secs)*time.Second-time.Since(w.admitted))
 }
 
-// StartedAt is when running work began.
-func (r *Runner) StartedAt(id events.DispatchID) (at time.Time, running bool) {
-	if w := r.runs[id]; w != nil {
-		return w.begun, true
+// Quick work is over before its start is worth a report of its own.
+const processStartDelay, callStartDelay = 25 * time.Millisecond, 500 * time.Millisecond
+
+// noteStart reports the start of a run's first process or call.
+func (r *Runner) noteStart(w *run, at time.Time, delay time.Duration) {
+	if w.started.IsZero() {
+		r.link.Started(w.id, at, time.Now(), delay)
 	}
-	return at, false
+	w.started = timing.Earliest(w.started, at)
+}
+
+// StartedAt is when running work began, if it has.
+func (r *Runner) StartedAt(id events.DispatchID) (at time.Time, begun bool) {
+	if w := r.runs[id]; w != nil {
+		at = w.started
+	}
+	return at, !at.IsZero()
 }
 
 // Running lists what is in progress.
@@ -300,7 +310,8 @@ func (r *Runner) Interrupt() {
 }
 
 func (r *Runner) abort(w *run, cause error) {
-	if w.stopped = cause; w.cancel != nil {
+	w.stopped = cause
+	if w.cancel != nil {
 		w.cancel()
 	}
 	for i := range w.members {

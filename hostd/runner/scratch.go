@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -19,11 +20,14 @@ import (
 // maxOutputFile leaves room for JSON that is laid out for reading.
 const maxOutputFile = 16 * events.MaxStepOutputBytes
 
-// scratch is the prefix of one process's files.
+// scratch is the directory in which one process writes its output. In a ledger it may also be a prefix of file names.
 //
-// For the daemon's own user they lie in the data directory, and most never come to exist. Another user cannot enter
-// there, and gets a directory that stays the daemon's, so that no file in it can be swapped for a link.
+// For the daemon's own user it lies in the data directory, with the script and the socket in it. Another user cannot
+// enter there, and gets userDir inside a directory of /tmp. That one holds the script and the socket, and stays the
+// daemon's, so that neither can be swapped for a link.
 type scratch string
+
+const userDir = "job/"
 
 // Members is work as the ledger is to record it, with a place for each process's files.
 func (r *Runner) Members(work *catalogue.Work) []ledger.Member {
@@ -33,9 +37,9 @@ func (r *Runner) Members(work *catalogue.Work) []ledger.Member {
 	members := slices.Clone(work.Members)
 	for i, task := range work.Tasks {
 		if name := rand.Text(); task.Account.Credential != nil {
-			members[i].Process = &ledger.Process{Scratch: "/tmp/belfry-" + name + "/"}
+			members[i].Process = &ledger.Process{Scratch: "/tmp/belfry-" + name + "/" + userDir}
 		} else if !task.IsCall() {
-			members[i].Process = &ledger.Process{Scratch: filepath.Join(r.scratchDir, name) + "."}
+			members[i].Process = &ledger.Process{Scratch: filepath.Join(r.scratchDir, name) + "/"}
 		}
 	}
 	return members
@@ -43,39 +47,42 @@ func (r *Runner) Members(work *catalogue.Work) []ledger.Member {
 
 func scratchOf(m *member) scratch { return scratch(m.Process.Scratch) }
 
-func (s scratch) script() string    { return string(s) + "script" }
-func (s scratch) output() string    { return string(s) + "output" }
-func (s scratch) socket() string    { return string(s) + "sock" }
-func (s scratch) isDirectory() bool { return strings.HasSuffix(string(s), "/") }
+func (s scratch) root() string   { return strings.TrimSuffix(string(s), userDir) }
+func (s scratch) script() string { return s.root() + "script" }
+func (s scratch) socket() string { return s.root() + "sock" }
+func (s scratch) output() string { return string(s) + "output" }
+func (s scratch) remove()        { os.RemoveAll(s.root()) }
 
 func (s scratch) create(user *syscall.Credential) error {
-	if !s.isDirectory() {
-		return nil
-	}
-	if err := os.Mkdir(string(s), 0o700); err != nil {
+	if err := os.Mkdir(s.root(), 0o700); err != nil || user == nil {
 		return err
 	}
-	return errors.Join(writeFor(user, s.output(), ""), os.Chmod(string(s), 0o711))
+	return errors.Join(os.Mkdir(string(s), 0o700), chown(string(s), user), os.Chmod(s.root(), 0o711))
 }
 
-// share gives a file to whoever the process runs as.
-func (s scratch) share(path string) error {
-	if !s.isDirectory() {
+// writeScript makes it executable, for a script that runs "$0" again.
+func (s scratch) writeScript(source string, user *syscall.Credential) error {
+	return cmp.Or(os.WriteFile(s.script(), []byte(source), 0o700), chown(s.script(), user))
+}
+
+func chown(path string, user *syscall.Credential) error {
+	if user == nil {
 		return nil
+	}
+	return os.Lchown(path, int(user.Uid), int(user.Gid))
+}
+
+// user is whoever the process runs as, read from its files since it may have been adopted.
+func (s scratch) user() *syscall.Credential {
+	path := string(s)
+	if path == s.root() {
+		path = s.output() // An earlier release gave another user only this file.
 	}
 	var owner syscall.Stat_t
-	if err := syscall.Lstat(s.output(), &owner); err != nil {
-		return err
+	if syscall.Lstat(path, &owner) != nil {
+		return nil
 	}
-	return os.Lchown(path, int(owner.Uid), int(owner.Gid))
-}
-
-func writeFor(user *syscall.Credential, path, content string) error {
-	err := os.WriteFile(path, []byte(content), 0o600)
-	if err == nil && user != nil {
-		err = os.Chown(path, int(user.Uid), int(user.Gid))
-	}
-	return err
+	return &syscall.Credential{Uid: owner.Uid, Gid: owner.Gid}
 }
 
 // readOutput's errors follow the file's name in a sentence.
@@ -87,8 +94,13 @@ func (s scratch) readOutput() ([]byte, error) {
 		return nil, fmt.Errorf("cannot be read: %w", errors.Unwrap(err))
 	}
 	defer f.Close()
-	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
+	info, err := f.Stat()
+	if err != nil || !info.Mode().IsRegular() {
 		return nil, errors.New("is not a plain file")
+	}
+	// The daemon may be able to read what the job could only link to.
+	if stat, user := info.Sys().(*syscall.Stat_t), s.user(); stat.Nlink > 1 && (user == nil || stat.Uid != user.Uid) {
+		return nil, errors.New("is a link to another user's file")
 	}
 	text, err := io.ReadAll(io.LimitReader(f, maxOutputFile+1))
 	if len(text) > maxOutputFile {
@@ -97,25 +109,15 @@ func (s scratch) readOutput() ([]byte, error) {
 	return text, err
 }
 
-func (s scratch) remove() {
-	if s.isDirectory() {
-		os.RemoveAll(string(s))
-		return
-	}
-	for _, path := range []string{s.script(), s.output(), s.socket()} {
-		_ = syscall.Unlink(path)
-	}
-}
-
 // sweepScratch deletes the files of work that an earlier daemon had no time to clear.
 func (r *Runner) sweepScratch() {
 	inUse := map[string]bool{}
 	for _, m := range r.processes {
-		inUse[filepath.Base(m.Process.Scratch)] = true
+		inUse[strings.TrimSuffix(filepath.Base(m.Process.Scratch), ".")] = true
 	}
 	files, _ := os.ReadDir(r.scratchDir)
 	for _, file := range files {
-		if name, _, _ := strings.Cut(file.Name(), "."); !inUse[name+"."] {
+		if name, _, _ := strings.Cut(file.Name(), "."); !inUse[name] {
 			os.RemoveAll(filepath.Join(r.scratchDir, file.Name()))
 		}
 	}
