@@ -77,7 +77,8 @@ func (w *watcher) reread() *config.File {
 	if err == nil && file.ID != w.current.ID {
 		err = fmt.Errorf("%s: the id cannot change while the daemon runs; put back %s, or restart", w.path, w.current.ID)
 	}
-	if w.fault = err; err != nil {
+	w.fault = err
+	if err != nil {
 		return w.current.File
 	}
 	return file
@@ -85,7 +86,8 @@ func (w *watcher) reread() *config.File {
 
 func (d *Daemon) takeReload(next *catalogue.Catalogue, fileFault error) {
 	d.inbox.Put(func() {
-		if d.fileFault = fileFault; fileFault != nil {
+		d.fileFault = fileFault
+		if fileFault != nil {
 			d.log.Error("the host's file is refused, and the last good one stays in force", "error", fileFault)
 		} else {
 			d.log.Info("the host's file, env files and checkouts were read again")

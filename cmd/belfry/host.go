@@ -57,10 +57,10 @@ func runHostDaemon(cmd *cobra.Command, options hostd.Options) error {
 	if err != nil {
 		return err
 	}
-	hangUps := make(chan os.Signal, 1)
-	signal.Notify(hangUps, syscall.SIGHUP)
+	reloads := make(chan os.Signal, 1)
+	signal.Notify(reloads, syscall.SIGHUP)
 	go func() {
-		for range hangUps {
+		for range reloads {
 			daemon.Reload()
 		}
 	}()
@@ -126,7 +126,8 @@ The token and the address are saved in --data, so that belfry host needs neither
 					again += " --" + name + " " + flag.Value.String()
 				}
 			}
-			if p.Line("Saved the token. From now on, start the daemon with: %s", again); noStart {
+			p.Line("Saved the token. From now on, start the daemon with: %s", again)
+			if noStart {
 				return nil
 			}
 			return runHostDaemon(cmd, options)

@@ -206,7 +206,8 @@ type envFile struct {
 func readEnvFile(path string, earlier envFile) envFile {
 	read := envFile{stamp: StampOf(path)}
 	var data []byte
-	if data, read.err = userfile.ReadFile(path); read.err == nil {
+	data, read.err = userfile.ReadFile(path)
+	if read.err == nil {
 		read.variables, read.err = secret.ParseEnv(path, data)
 	}
 	if read.err != nil {

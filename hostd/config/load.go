@@ -36,7 +36,8 @@ func Read(path string) (*File, error) {
 		return nil, err
 	}
 	f := &File{Host: Defaults()}
-	if f.source, err = userfile.Parse(path, data, &f.Host); err != nil {
+	f.source, err = userfile.Parse(path, data, &f.Host)
+	if err != nil {
 		return nil, err
 	}
 	dir, err := filepath.Abs(filepath.Dir(path))

@@ -12,6 +12,7 @@ import (
 	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/hostd/ledger"
 	"github.com/belfry/belfry/hostd/spool"
+	"github.com/belfry/belfry/internal/timing"
 )
 
 func failed(reason events.Reason, message string) events.Ending {
@@ -94,9 +95,7 @@ func (w *run) result() *hostproto.WorkEnded {
 		result.Message = w.members[at].name() + ": " + result.Message
 	}
 	for _, m := range w.members {
-		if m.ended.FinishedAt.After(result.FinishedAt) {
-			result.FinishedAt = m.ended.FinishedAt
-		}
+		result.FinishedAt = timing.Later(result.FinishedAt, m.ended.FinishedAt)
 		if result.Output == "" && result.Status == events.Succeeded {
 			result.Output = m.ended.Output
 		}

@@ -20,7 +20,6 @@ import (
 	"github.com/belfry/belfry/hostd/control"
 	"github.com/belfry/belfry/hostd/ledger"
 	"github.com/belfry/belfry/hostd/process"
-	"github.com/belfry/belfry/internal/fsutil"
 )
 
 // markPrefix keeps this data directory's processes apart from those of a copy of it.
@@ -37,29 +36,22 @@ func (r *Runner) mark(m *member) string {
 func (r *Runner) startProcess(m *member, task *catalogue.Task) {
 	mark := r.mark(m)
 	r.processes[mark] = m
-	// Off the loop, as a working directory or PATH can be on a file system that hangs.
-	job, files, secrets, timeout := m.run.job, scratchOf(m), m.run.masker.Values(), m.run.timeout(task)
-	ctx, cancel := context.WithTimeoutCause(context.Background(), cmp.Or(timeout, prepareTimeout), errTimeout)
-	m.cancel = cancel
-	go func() {
-		defer cancel()
-		var spec *process.Spec
-		err := fsutil.Until(ctx, func() (err error) {
-			spec, err = specFor(job, task, m.index, files)
-			return err
-		})
-		r.daemon.Post(func() {
-			if err = cmp.Or(m.run.stopped, err); err == nil && m.Board {
-				err = r.openBoard(m)
-			}
-			if err != nil {
-				r.endMember(m, endedBy(err))
-				return
-			}
-			spec.ID, spec.Secrets, spec.Timeout, m.launched = mark, secrets, timeout, true
-			r.supervisor.Start(spec)
-		})
-	}()
+	job, files, timeout := m.run.job, scratchOf(m), m.run.timeout(task)
+	var spec *process.Spec
+	r.prepare(m.run, task, func(context.Context) (err error) {
+		spec, err = specFor(job, task, m.index, files)
+		return err
+	}, func(err error) {
+		if err == nil && m.Board {
+			err = r.openBoard(m)
+		}
+		if err != nil {
+			r.endMember(m, endedBy(err))
+			return
+		}
+		spec.ID, spec.Secrets, spec.Timeout, m.launched = mark, m.run.masker.Values(), timeout, true
+		r.supervisor.Start(spec)
+	})
 }
 
 func specFor(job *Job, task *catalogue.Task, index int, files scratch) (*process.Spec, error) {

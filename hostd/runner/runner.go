@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -81,9 +82,9 @@ type run struct {
 	left    int
 	// admitted is where timeouts count from, and started when its first process or call began.
 	admitted, started time.Time
-	stopped           error              // why it is being ended
-	cancel            context.CancelFunc // of its preparation
-	writer            *member            // whose output came last
+	stopped           error                // why it is being ended
+	cancels           []context.CancelFunc // of its preparations
+	writer            *member              // whose output came last
 }
 
 type member struct {
@@ -94,8 +95,6 @@ type member struct {
 	// deadline aborts the call.
 	deadline *time.Timer
 	board    *board
-	// cancel gives up the preparation of its process.
-	cancel context.CancelFunc
 	// launched says that the keeper has it.
 	launched bool
 	ended    *hostproto.WorkEnded
@@ -132,8 +131,8 @@ func New(dir string, daemon Daemon, state *ledger.State, link *uplink.Link, mask
 		}
 	}
 	r.sweepScratch()
-	r.supervisor = process.Supervise(keeperDir, adopted, func(news []process.Event) {
-		daemon.Post(func() { r.handleEvents(news) })
+	r.supervisor = process.Supervise(keeperDir, adopted, func(batch []process.Event) {
+		daemon.Post(func() { r.handleEvents(batch) })
 	})
 	return r, nil
 }
@@ -178,42 +177,41 @@ func (r *Runner) Start(job *Job) {
 		w.masker = secret.NewMasker(append(slices.Clone(w.masker.Values()), job.Launch.Token))
 	}
 	job.Work.DueLocal = cmp.Or(job.Work.DueLocal, job.Work.DueAt.UTC().Format(time.RFC3339Nano))
+	startMembers := func(err error) {
+		w.stopped = err
+		r.startMembers(w)
+	}
 	switch checkout := job.Checkout; {
 	case job.DirUnchecked:
 		r.log(&w.members[0], fmt.Appendf(nil, "[belfry: waiting for the file system of %s]\n", job.Dir))
-		r.prepareAndStart(w, func(context.Context) error {
+		r.prepare(w, job.Tasks[0], func(context.Context) error {
 			_, err := job.Catalogue.AwaitDirectory(job.Dir)
 			return err
-		})
+		}, startMembers)
 	case checkout != nil && checkout.Clone == config.CloneOnDemand && !catalogue.CheckedOut(checkout.Path):
 		r.log(&w.members[0], fmt.Appendf(nil, "[belfry: cloning %s]\n", checkout.Name))
-		r.prepareAndStart(w, func(ctx context.Context) error {
+		r.prepare(w, job.Tasks[0], func(ctx context.Context) error {
 			return catalogue.Clone(ctx, checkout.URL, checkout.Path, job.Tasks[0])
-		})
+		}, startMembers)
 	default:
 		r.startMembers(w)
 	}
 }
 
-func (r *Runner) prepareAndStart(w *run, prepare func(context.Context) error) {
-	task := w.job.Tasks[0]
-	ctx, cancel := context.WithTimeout(context.Background(), cmp.Or(w.timeout(task), prepareTimeout))
-	w.cancel = cancel
+// prepare runs work off the loop, since it may meet a file system that hangs, and then calls next on the loop.
+func (r *Runner) prepare(w *run, task *catalogue.Task, work func(context.Context) error, next func(error)) {
+	ctx, cancel := context.WithTimeoutCause(context.Background(), cmp.Or(w.timeout(task), prepareTimeout), errTimeout)
+	w.cancels = append(w.cancels, cancel)
 	r.preparing.Go(func() {
 		defer cancel()
 		err := task.Fault
 		if err == nil {
-			err = fsutil.Until(ctx, func() error { return prepare(ctx) })
+			err = fsutil.Until(ctx, func() error { return work(ctx) })
 		}
-		if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			err = errTimeout
+		if err != nil {
+			err = cmp.Or(context.Cause(ctx), err)
 		}
-		r.daemon.Post(func() {
-			if w.stopped == nil {
-				w.stopped = err
-			}
-			r.startMembers(w)
-		})
+		r.daemon.Post(func() { next(cmp.Or(w.stopped, err)) })
 	})
 }
 
@@ -265,12 +263,7 @@ func (r *Runner) StartedAt(id events.DispatchID) (at time.Time, begun bool) {
 
 // Running lists what is in progress.
 func (r *Runner) Running() []events.DispatchID {
-	ids := make([]events.DispatchID, 0, len(r.runs))
-	for id := range r.runs {
-		ids = append(ids, id)
-	}
-	slices.Sort(ids)
-	return ids
+	return append([]events.DispatchID{}, slices.Sorted(maps.Keys(r.runs))...)
 }
 
 // Calls counts the calls in progress.
@@ -311,14 +304,12 @@ func (r *Runner) Interrupt() {
 
 func (r *Runner) abort(w *run, cause error) {
 	w.stopped = cause
-	if w.cancel != nil {
-		w.cancel()
+	for _, cancel := range w.cancels {
+		cancel()
 	}
-	for i := range w.members {
-		if c := w.members[i].call; c != nil {
-			c.Abort(cause)
-		} else if cancel := w.members[i].cancel; cancel != nil {
-			cancel()
+	for _, m := range w.members {
+		if m.call != nil {
+			m.call.Abort(cause)
 		}
 	}
 }

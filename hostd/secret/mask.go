@@ -165,7 +165,8 @@ func (s *Stream) mask(text []byte, limit int) []byte {
 	for _, spelling := range s.spellings {
 		for at := 0; ; at++ {
 			next := bytes.Index(text[at:], spelling)
-			if at += next; next < 0 || at >= limit {
+			at += next
+			if next < 0 || at >= limit {
 				break
 			}
 			found = append(found, span{at, at + len(spelling)})

@@ -26,7 +26,7 @@ func Replace(path string, fill func(io.Writer) error) error {
 	return ReplaceChecked(path, fill, func(string) error { return nil })
 }
 
-// ReplaceChecked is Replace with a look at the new file before it takes the old one's place.
+// ReplaceChecked is Replace with a check of the new file before it takes the old one's place.
 func ReplaceChecked(path string, fill func(io.Writer) error, accept func(written string) error) error {
 	// A rename would put a plain file in the place of a device or a pipe.
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
@@ -41,7 +41,7 @@ func ReplaceChecked(path string, fill func(io.Writer) error, accept func(written
 	}
 	defer os.Remove(file.Name())
 	defer file.Close()
-	buffered := bufio.NewWriter(&trickle{file: file})
+	buffered := bufio.NewWriter(&syncingWriter{file: file})
 	for _, step := range []func() error{
 		func() error { return fill(buffered) }, buffered.Flush, file.Sync,
 		func() error { return accept(file.Name()) },
@@ -57,15 +57,16 @@ func ReplaceChecked(path string, fill func(io.Writer) error, accept func(written
 // syncEvery keeps each sync of a large file short, as the journal's and the ledger's wait behind it.
 const syncEvery = 2 << 20
 
-type trickle struct {
+type syncingWriter struct {
 	file     *os.File
 	unsynced int
 }
 
-func (t *trickle) Write(p []byte) (int, error) {
-	n, err := t.file.Write(p)
-	if t.unsynced += n; err == nil && t.unsynced >= syncEvery {
-		t.unsynced, err = 0, t.file.Sync()
+func (w *syncingWriter) Write(p []byte) (int, error) {
+	n, err := w.file.Write(p)
+	w.unsynced += n
+	if err == nil && w.unsynced >= syncEvery {
+		w.unsynced, err = 0, w.file.Sync()
 	}
 	return n, err
 }
