@@ -5,8 +5,10 @@ import (
 	"crypto/x509"
 	"errors"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
+	"runtime"
 	"strconv"
 	"strings"
 	"sync"
@@ -289,6 +291,23 @@ func TestAReceiverThatClosesEachConnectionGetsEveryCallOnce(t *testing.T) {
 	}
 	if arrived.Load() != calls {
 		t.Errorf("%d calls arrived", arrived.Load())
+	}
+}
+
+func TestAResetEndsOnlyAnAnswerWithNoLength(t *testing.T) {
+	t.Parallel()
+	target := aim(t, "POST", receiver(t, func(w http.ResponseWriter, r *http.Request) {
+		header, _ := io.ReadAll(r.Body)
+		conn, _, _ := w.(http.Hijacker).Hijack()
+		_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\n"+string(header)+"\r\n\r\nok")
+		_ = conn.(*net.TCPConn).SetLinger(0)
+		conn.Close()
+	}).URL, nil)
+	if got := complete(t, target, "Server: test"); runtime.GOOS == "linux" && (got.Err != nil || string(got.Reply) != "ok") {
+		t.Errorf("with no length: %+v", got) // macOS drops what is unread at a reset.
+	}
+	if got := complete(t, target, "Content-Length: 9"); got.Err == nil {
+		t.Error("an answer that was cut short succeeded")
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"unicode"
 
 	"github.com/belfry/belfry/events"
@@ -144,6 +145,10 @@ func readAnswer(response *http.Response) Result {
 	if response.Body != http.NoBody {
 		result.Reply, err = io.ReadAll(io.LimitReader(response.Body, MaxReply+1))
 		result.Cut = len(result.Reply) > MaxReply
+	}
+	// An answer with no length ends with its connection, which is reset if the receiver left the request unread.
+	if response.ContentLength < 0 && response.TransferEncoding == nil && errors.Is(err, syscall.ECONNRESET) {
+		err = nil
 	}
 	switch {
 	case response.StatusCode/100 == 3:
