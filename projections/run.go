@@ -114,6 +114,16 @@ func (r *Run) StepCount() int {
 	return len(r.Steps)
 }
 
+// PlannedSteps are the steps that a queued run will have.
+func (r *Run) PlannedSteps() (steps []events.Step) {
+	if r.Defaults != nil {
+		for _, step := range r.plan.Steps {
+			steps = append(steps, FillStep(step, r.Defaults))
+		}
+	}
+	return steps
+}
+
 // OutputBytes is the size of the outputs that a live run's steps have given.
 func (r *Run) OutputBytes() int { return r.outputBytes }
 
