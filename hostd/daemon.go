@@ -22,7 +22,6 @@ import (
 	"github.com/belfry/belfry/hostd/config"
 	"github.com/belfry/belfry/hostd/control"
 	"github.com/belfry/belfry/hostd/runner"
-	"github.com/belfry/belfry/hostd/spool"
 	"github.com/belfry/belfry/hostd/store"
 	"github.com/belfry/belfry/hostd/uplink"
 	"github.com/belfry/belfry/internal/async"
@@ -63,19 +62,19 @@ type Daemon struct {
 	catalogue   *catalogue.Catalogue
 	fileFault   error
 	store       *store.Store
-	spool       *spool.Spool
+	spool       *uplink.Spool
 	link        *uplink.Link
 	runner      *runner.Runner
 	clock       uplink.Clock
 	effects     []func() // wait for the next commit
 	diskFault   error
-	awake       time.Time // since when ticks may fire
+	firingSince time.Time // since when ticks may fire
 	heardAt     time.Time
 	trouble     string // why the engine is out of reach, as last logged
 	unsheddable int64  // what shedding last left in the outbox
 	holdingFrom time.Time
-	floodedAt   time.Time
-	leaving     *departure
+	burstAt     time.Time
+	stopping    *shutdown
 }
 
 // Open takes the data directory and reads the host's file and ledger. The caller must go on to Run.
@@ -111,11 +110,10 @@ func Open(options Options) (_ *Daemon, err error) {
 func (d *Daemon) openState(dir string) (err error) {
 	// Under another id the same directory is another host, with none of this one's schedules or results.
 	ledgerDir := filepath.Join(dir, "ledger-"+string(d.id))
-	if d.store, err = store.Open(ledgerDir, time.Local); err != nil {
-		d.store = nil
+	if d.store, err = store.Open(ledgerDir, time.Local, d.log); err != nil {
 		return err
 	}
-	if d.spool, err = spool.Open(filepath.Join(ledgerDir, "output")); err != nil {
+	if d.spool, err = uplink.OpenSpool(filepath.Join(ledgerDir, "output")); err != nil {
 		return err
 	}
 	if d.listener, err = fsutil.ListenSocket(control.Socket(dir)); err != nil {
@@ -142,10 +140,10 @@ func (d *Daemon) Reload() { d.watcher.ask() }
 func (d *Daemon) Run(ctx context.Context) error {
 	background, stop := context.WithCancel(context.Background())
 	sent := make(chan error, 1)
-	go func() { sent <- d.converse(background) }()
+	go func() { sent <- d.runConnection(background) }()
 	go d.watcher.watch(background, d.takeReload)
 	go control.Serve(d.listener, d.answer)
-	defer context.AfterFunc(ctx, func() { d.inbox.Put(func() { d.leave(false) }) })()
+	defer context.AfterFunc(ctx, func() { d.inbox.Put(func() { d.beginShutdown(false) }) })()
 
 	d.runRounds()
 	stop()
@@ -159,17 +157,17 @@ func (d *Daemon) Run(ctx context.Context) error {
 	}
 }
 
-// converse connects and sends, off the loop, so that no state of the network can delay a fire.
-func (d *Daemon) converse(ctx context.Context) error {
+// runConnection connects and sends, off the loop, so that no state of the network can delay a fire.
+func (d *Daemon) runConnection(ctx context.Context) error {
 	conn, err := d.dialer.Dial(ctx, d.id, uplink.Handlers{
-		Order:     func(order *hostproto.HostOrder) { d.inbox.Put(func() { d.obey(order) }) },
+		Order:     func(order *hostproto.HostOrder) { d.inbox.Put(func() { d.handleOrder(order) }) },
 		Connected: func() { d.inbox.Put(d.link.Reconnected) },
-		Trouble:   func(err error) { d.inbox.Put(func() { d.loseTouch(err.Error()) }) },
+		Trouble:   func(err error) { d.inbox.Put(func() { d.noteTrouble(err.Error()) }) },
 	})
 	if errors.Is(err, context.Canceled) {
 		return nil
 	} else if err != nil {
-		d.inbox.Put(func() { d.leave(false) })
+		d.inbox.Put(func() { d.beginShutdown(false) })
 		return fmt.Errorf("connect: %w", err)
 	}
 	defer conn.Close()
@@ -184,7 +182,7 @@ func (d *Daemon) converse(ctx context.Context) error {
 			err = conn.Publish(subject, data)
 		}
 		if err != nil {
-			d.inbox.Put(func() { d.loseTouch(err.Error()) })
+			d.inbox.Put(func() { d.noteTrouble(err.Error()) })
 		}
 	}
 	return nil

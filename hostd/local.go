@@ -44,11 +44,11 @@ func (d *Daemon) decide(request control.Request) (reply control.Reply, err error
 	case request.Schedules:
 		return control.Reply{Schedules: d.listSchedules()}, nil
 	case request.Stop != nil:
-		d.leave(request.Stop.Work)
+		d.beginShutdown(request.Stop.Work)
 		return reply, nil
 	case d.diskFault != nil:
 		err = events.Problemf(events.Conflict, "", "%v", d.diskFault).Try("free some disk space")
-	case d.leaving != nil:
+	case d.stopping != nil:
 		err = events.Problemf(events.Conflict, "", "the daemon is stopping").Try("start it again")
 	case request.Edit != nil:
 		id, err = d.edit(request.Edit)
@@ -65,7 +65,7 @@ func (d *Daemon) decide(request control.Request) (reply control.Reply, err error
 
 func (d *Daemon) status() *control.Status {
 	status := &control.Status{
-		Host: d.id, PID: os.Getpid(), Version: d.options.Version, Connected: d.inTouch(time.Now()),
+		Host: d.id, PID: os.Getpid(), Version: d.options.Version, Connected: d.connected(time.Now()),
 		Workers: d.store.Workers(), MaxWorkers: d.catalogue.MaxWorkers, Running: d.runner.Running(), Schedules: len(d.listSchedules()),
 		UnsentReports: len(d.store.Outbox()), UnsentBytes: d.spool.Size(), Faults: []string{},
 	}

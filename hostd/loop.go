@@ -7,17 +7,19 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events/hostproto"
+	"github.com/belfry/belfry/hostd/catalogue"
+	"github.com/belfry/belfry/hostd/store"
 	"github.com/belfry/belfry/internal/timing"
 )
 
 const (
-	// choreEvery also bounds how long a change of the wall clock, or the end of a suspend, goes unnoticed.
-	choreEvery = time.Second
-	// While more than floodCalls are in progress, or a burst began less than floodGap ago,
-	// results wait up to floodHold: getting the calls out comes first.
-	floodCalls, floodGap, floodHold = 256, 20 * time.Millisecond, 500 * time.Millisecond
-	// A daemon that is stopping gives calls callGrace to finish, and the engine farewellGrace to take the last reports.
-	callGrace, farewellGrace = 5 * time.Second, 2 * time.Second
+	// upkeepEvery also bounds how long a change of the wall clock, or the end of a suspend, goes unnoticed.
+	upkeepEvery = time.Second
+	// While more than burstCalls are in progress, or a burst began less than burstGap ago,
+	// results wait up to burstHold: getting the calls out comes first.
+	burstCalls, burstGap, burstHold = 256, 20 * time.Millisecond, 500 * time.Millisecond
+	// A daemon that is stopping gives calls callGrace to finish, and the engine lastReportsGrace to take the last reports.
+	callGrace, lastReportsGrace = 5 * time.Second, 2 * time.Second
 )
 
 var errSilence = errors.New("no engine answers")
@@ -28,6 +30,8 @@ type loop Daemon
 func (l *loop) Post(f func())        { l.inbox.Put(f) }
 func (l *loop) AfterCommit(f func()) { l.effects = append(l.effects, f) }
 
+func (l *loop) Catalogue() *catalogue.Catalogue { return l.catalogue }
+
 func (l *loop) Spool(chunk hostproto.LogChunk) {
 	if l.spool.Add(chunk, min(4<<20, int64(l.catalogue.MaxOutbox)/16)) != nil {
 		l.store.ShedOutput(int64(len(chunk.Data)))
@@ -37,12 +41,12 @@ func (l *loop) Spool(chunk hostproto.LogChunk) {
 func (d *Daemon) afterCommit(f func()) { (*loop)(d).AfterCommit(f) }
 
 func (d *Daemon) runRounds() {
-	d.awake = d.wallClock()
-	d.store.ClockWentBack(d.awake)
+	d.firingSince = d.wallClock()
+	d.store.ClockWentBack(d.firingSince)
 	timer := time.NewTimer(0)
 	defer timer.Stop()
-	var choresAt, wakeAt time.Time
-	for lastWall, hold := d.awake, false; ; {
+	var upkeepAt, wakeAt time.Time
+	for lastWall, hold := d.firingSince, false; ; {
 		answered := d.runner.Answered()
 		if hold {
 			answered = nil
@@ -57,8 +61,8 @@ func (d *Daemon) runRounds() {
 		if wall.Before(lastWall.Add(-time.Second)) {
 			d.store.ClockWentBack(wall)
 		}
-		if wall.Before(d.awake) {
-			d.awake = wall
+		if wall.Before(d.firingSince) {
+			d.firingSince = wall
 		}
 		lastWall = wall
 		// A tick must know what is still running.
@@ -71,20 +75,21 @@ func (d *Daemon) runRounds() {
 			happened()
 		}
 		now := time.Now()
-		if hold = d.holdsResults(now); !hold {
+		hold = d.holdsResults(now)
+		if !hold {
 			d.runner.TakeAnswers()
 		}
-		chores := !now.Before(choresAt)
-		if chores {
-			choresAt = now.Add(choreEvery)
+		upkeep := !now.Before(upkeepAt)
+		if upkeep {
+			upkeepAt = now.Add(upkeepEvery)
 		}
-		next := timing.Earliest(choresAt, d.finishRound(now, chores, hold))
-		if d.leaving != nil && d.mayLeave(now) {
+		next := timing.Earliest(upkeepAt, d.finishRound(now, upkeep, hold))
+		if d.stopping != nil && d.mayExit(now) {
 			return
-		} else if d.leaving != nil {
+		} else if d.stopping != nil {
 			next = timing.Earliest(next, now.Add(20*time.Millisecond))
 		} else if tick := d.store.NextTick(); !tick.IsZero() && d.diskFault == nil {
-			next = timing.Earliest(next, time.Now().Add(min(choreEvery, tick.Sub(d.wallClock()))))
+			next = timing.Earliest(next, time.Now().Add(min(upkeepEvery, tick.Sub(d.wallClock()))))
 		}
 		if wakeAt.IsZero() || next.Before(wakeAt) {
 			wakeAt = next
@@ -96,36 +101,39 @@ func (d *Daemon) runRounds() {
 func (d *Daemon) wallClock() time.Time { return d.options.Now().UTC() }
 
 // finishRound commits, acts and sends. It returns when it next has something to do.
-func (d *Daemon) finishRound(now time.Time, chores, hold bool) time.Time {
+func (d *Daemon) finishRound(now time.Time, upkeep, hold bool) time.Time {
 	d.boundOutbox(now)
-	if !hold || chores || len(d.effects) > 0 || d.store.Urgent() {
-		// Results are synced lazily while the engine is there to take them.
-		d.commit(chores || !d.inTouch(now))
+	if !hold || upkeep || len(d.effects) > 0 {
+		d.commit(upkeep)
 	}
-	if chores {
-		d.doChores(now)
+	if upkeep {
+		d.doUpkeep(now, hold)
 	}
 	if d.diskFault != nil {
-		return now.Add(choreEvery) // Silence takes the host offline, which tells someone and sends work elsewhere.
+		return now.Add(upkeepEvery) // Silence takes the host offline, which tells someone and sends work elsewhere.
 	}
 	if message := d.link.Next(now, hold); message != nil {
 		d.outgoing.Put(message)
 	}
 	if hold {
-		return now.Add(floodGap)
+		return now.Add(burstGap)
 	}
 	return d.link.Wake()
 }
 
-func (d *Daemon) commit(sync bool) {
+func (d *Daemon) commit(all bool) {
 	for again := true; again; again = len(d.effects) > 0 || d.store.Unsaved() {
-		err := d.store.Commit(sync)
+		err := d.store.Commit(all)
 		if err != nil && d.diskFault == nil {
 			d.log.Error("nothing will start until the ledger can be written", "error", err)
 		} else if err == nil && d.diskFault != nil {
 			d.log.Info("the ledger can be written again")
 		}
-		if d.diskFault = err; err != nil {
+		d.diskFault = err
+		if errors.Is(err, store.ErrFailed) {
+			d.beginShutdown(false) // The next daemon adopts the work.
+		}
+		if err != nil {
 			return
 		}
 		effects := d.effects
@@ -137,28 +145,27 @@ func (d *Daemon) commit(sync bool) {
 }
 
 func (d *Daemon) holdsResults(now time.Time) bool {
-	if since := now.Sub(d.floodedAt); d.runner.Calls() <= floodCalls && (since < 0 || since > floodGap) {
+	if since := now.Sub(d.burstAt); d.runner.Calls() <= burstCalls && (since < 0 || since > burstGap) {
 		d.holdingFrom = time.Time{}
 		return false
 	}
 	if d.holdingFrom.IsZero() {
 		d.holdingFrom = now
 	}
-	return now.Sub(d.holdingFrom) < floodHold
+	return now.Sub(d.holdingFrom) < burstHold
 }
 
-func (d *Daemon) doChores(now time.Time) {
-	if err := d.store.Tidy(); err != nil && d.diskFault == nil {
-		d.log.Warn("the ledger stays large", "error", err)
-	}
-	if err := d.store.Err(); err != nil {
-		d.log.Error("the ledger's archive is damaged", "error", err)
+func (d *Daemon) doUpkeep(now time.Time, hold bool) {
+	if !hold && d.diskFault == nil {
+		if err := d.store.Compact(); err != nil {
+			d.log.Warn("the ledger stays large", "error", err)
+		}
 	}
 	if d.link.Idle() {
 		d.spool.Sent(true)
 	}
-	if !d.heardAt.IsZero() && !d.inTouch(now) && d.trouble == "" {
-		d.loseTouch(cmp.Or(d.diskFault, errSilence).Error())
+	if !d.heardAt.IsZero() && !d.connected(now) && d.trouble == "" {
+		d.noteTrouble(cmp.Or(d.diskFault, errSilence).Error())
 	}
 }
 
@@ -177,40 +184,40 @@ func (d *Daemon) boundOutbox(now time.Time) {
 		d.unsheddable = d.store.OutboxBytes()
 	}
 	d.unsheddable = min(d.unsheddable, results)
-	if d.inTouch(now) {
+	if d.connected(now) {
 		d.store.ReportShed()
 	}
 }
 
-func (d *Daemon) inTouch(now time.Time) bool {
+func (d *Daemon) connected(now time.Time) bool {
 	return d.trouble == "" && !d.heardAt.IsZero() && now.Sub(d.heardAt) < hostproto.SilenceLimit
 }
 
-func (d *Daemon) loseTouch(why string) {
-	if why != d.trouble && d.leaving == nil {
+func (d *Daemon) noteTrouble(why string) {
+	if why != d.trouble && d.stopping == nil {
 		d.log.Warn(fmt.Sprintf("host %s is not connected, and keeps trying", d.id), "reason", why)
 	}
 	d.trouble = why
 }
 
-// departure is a shutdown in progress.
-type departure struct {
+// shutdown is a shutdown in progress.
+type shutdown struct {
 	endWork  bool
 	began    time.Time
 	workOver time.Time
 }
 
-func (d *Daemon) leave(endWork bool) {
-	if d.leaving == nil {
-		d.leaving = &departure{began: time.Now()}
+func (d *Daemon) beginShutdown(endWork bool) {
+	if d.stopping == nil {
+		d.stopping = &shutdown{began: time.Now()}
 		d.link.Goodbye()
 	}
-	d.leaving.endWork = d.leaving.endWork || endWork
+	d.stopping.endWork = d.stopping.endWork || endWork
 }
 
-func (d *Daemon) mayLeave(now time.Time) bool {
-	left, overdue := d.runner.Unadoptable(), now.Sub(d.leaving.began)-callGrace
-	if d.leaving.endWork {
+func (d *Daemon) mayExit(now time.Time) bool {
+	left, overdue := d.runner.Unadoptable(), now.Sub(d.stopping.began)-callGrace
+	if d.stopping.endWork {
 		running := d.runner.Running()
 		for _, id := range running {
 			d.runner.Cancel(id)
@@ -219,13 +226,13 @@ func (d *Daemon) mayLeave(now time.Time) bool {
 	} else if overdue > 0 {
 		d.runner.Interrupt()
 	}
-	if left > 0 && overdue < farewellGrace {
+	if left > 0 && overdue < lastReportsGrace {
 		return false
 	}
-	if d.leaving.workOver.IsZero() {
-		d.leaving.workOver = now
+	if d.stopping.workOver.IsZero() {
+		d.stopping.workOver = now
 	}
-	if !d.link.Idle() && d.inTouch(now) && now.Sub(d.leaving.workOver) < farewellGrace {
+	if !d.link.Idle() && d.connected(now) && now.Sub(d.stopping.workOver) < lastReportsGrace {
 		return false
 	}
 	if running := len(d.runner.Running()); running > 0 {

@@ -7,19 +7,19 @@ import (
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/hostproto"
+	"github.com/belfry/belfry/hostd/control"
 	"github.com/belfry/belfry/hostd/ledger"
 	"github.com/belfry/belfry/hostd/runner"
-	"github.com/belfry/belfry/hostd/sandbox"
 	"github.com/belfry/belfry/internal/trust"
 )
 
-func (d *Daemon) obey(order *hostproto.HostOrder) {
+func (d *Daemon) handleOrder(order *hostproto.HostOrder) {
 	now := time.Now()
 	if order.Ledger != d.store.Identity.Ledger {
 		return
 	}
 	if order.Protocol > hostproto.Version {
-		d.loseTouch(fmt.Sprintf("the server speaks protocol %d and this host %d; upgrade the host", order.Protocol, hostproto.Version))
+		d.noteTrouble(fmt.Sprintf("the server speaks protocol %d and this host %d; upgrade the host", order.Protocol, hostproto.Version))
 		return
 	}
 	if order.Boot == d.store.Identity.Boot {
@@ -30,8 +30,8 @@ func (d *Daemon) obey(order *hostproto.HostOrder) {
 		return
 	}
 	d.store.Learn(ledger.Server{Ahead: d.clock.Ahead, Home: cmp.Or(order.Home, d.store.Server().Home)})
-	if len(order.Dispatches) > floodCalls {
-		d.floodedAt = now
+	if len(order.Dispatches) > burstCalls {
+		d.burstAt = now
 	}
 	for i := range order.Dispatches {
 		d.admit(&order.Dispatches[i], order.Now, now)
@@ -54,22 +54,23 @@ func (d *Daemon) obey(order *hostproto.HostOrder) {
 
 func (d *Daemon) takeAnswer(order *hostproto.HostOrder, now time.Time) {
 	if order.Rejected != "" {
-		d.loseTouch(events.Printable(order.Rejected))
+		d.noteTrouble(events.Printable(order.Rejected))
 		return
 	}
-	if d.link.Heard(order); order.Introduce {
+	d.link.Heard(order)
+	if order.Introduce {
 		return
 	}
-	if !d.inTouch(now) && d.leaving == nil {
+	if !d.connected(now) && d.stopping == nil {
 		d.log.Info(fmt.Sprintf("host %s is connected", d.id))
 	}
 	if d.heardAt.IsZero() {
 		close(d.ready)
 	}
 	d.heardAt, d.trouble = now, ""
-	if order.Shutdown && d.leaving == nil {
+	if order.Shutdown && d.stopping == nil {
 		d.log.Info("the server has stopped this sandbox")
-		d.leave(true)
+		d.beginShutdown(true)
 	}
 }
 
@@ -78,7 +79,7 @@ func (d *Daemon) admit(dispatch *hostproto.Dispatch, engineNow, now time.Time) {
 	plan := ledger.Plan{MaxWorkers: catalogue.MaxWorkers}
 	work, checkout, err := catalogue.Find(dispatch)
 	switch {
-	case d.leaving != nil:
+	case d.stopping != nil:
 		plan.Refused = &hostproto.Refused{Refusal: events.RefusedStopped, Message: "it is shutting down"}
 	case err != nil:
 		plan.Refused = &hostproto.Refused{Refusal: events.RefusedUnable, Message: events.Clip(err.Error())}
@@ -118,7 +119,7 @@ func (d *Daemon) launcherVariables(launch *hostproto.Launch) map[string]string {
 	connection := d.options.Connection
 	token, pin := trust.SplitToken(launch.Token)
 	_, ownPin := trust.SplitToken(connection.Token)
-	return sandbox.Variables(launch, trust.PinToken(token, cmp.Or(pin, ownPin)), connection.PublicServers(), connection.CAFile)
+	return control.LauncherVariables(launch, trust.PinToken(token, cmp.Or(pin, ownPin)), connection.PublicServers(), connection.CAFile)
 }
 
 func (d *Daemon) recall(recall *hostproto.Recall) {
@@ -126,14 +127,5 @@ func (d *Daemon) recall(recall *hostproto.Recall) {
 	for _, schedule := range d.store.Schedules() {
 		d.store.Hold(schedule)
 	}
-	reports := d.store.Recall(recall.Since)
-	d.link.Recall(recall.Epoch, func(yield func(*hostproto.Report) bool) {
-		for report, err := range reports {
-			if err != nil {
-				d.log.Error("part of the ledger's archive cannot be recalled", "error", err)
-			} else if !yield(report) {
-				return
-			}
-		}
-	})
+	d.link.Recall(recall.Epoch, d.store.Recall(recall.Since))
 }

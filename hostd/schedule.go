@@ -19,10 +19,10 @@ import (
 
 // fireDue fires nothing that could not be recorded. Those ticks are counted as missed once the disk is back.
 func (d *Daemon) fireDue(now time.Time) {
-	if d.diskFault != nil || d.leaving != nil {
+	if d.diskFault != nil || d.stopping != nil {
 		return
 	}
-	for _, firing := range d.store.Due(now, d.awake) {
+	for _, firing := range d.store.Due(now, d.firingSince) {
 		d.fire(firing)
 	}
 }
@@ -30,7 +30,7 @@ func (d *Daemon) fireDue(now time.Time) {
 // fire checks a schedule against the catalogue as it is now.
 func (d *Daemon) fire(firing ledger.Firing) {
 	schedule, offered := d.store.Schedule(firing.ID), d.catalogue
-	if schedule == nil || d.leaving != nil {
+	if schedule == nil || d.stopping != nil {
 		return
 	}
 	plan := ledger.Plan{MaxWorkers: offered.MaxWorkers}

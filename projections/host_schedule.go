@@ -77,7 +77,8 @@ func (h *Host) request(at time.Time, request events.RunNow) {
 }
 
 func (hs *HostSchedule) noteTick(tick, next time.Time) {
-	if hs.NextRunAt = next; tick.After(hs.LastTick) {
+	hs.NextRunAt = next
+	if tick.After(hs.LastTick) {
 		hs.LastTick = tick
 	}
 }

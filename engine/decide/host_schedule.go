@@ -58,7 +58,8 @@ func (c SaveHostSchedule) save(e *Engine, h *projections.Host, was events.HostSc
 		spec.Cron = strings.Join(strings.Fields(*c.Cron), " ")
 	}
 	if c.Dir != nil {
-		if spec.Dir = *c.Dir; spec.Dir != "" {
+		spec.Dir = *c.Dir
+		if spec.Dir != "" {
 			spec.Dir = path.Clean(spec.Dir)
 		}
 	}
@@ -113,8 +114,8 @@ func (c DeleteHostSchedule) decide(e *Engine) (Done, error) {
 	})
 }
 
-// runNowPatience keeps a request from starting work long after someone asked.
-const runNowPatience = time.Minute
+// runNowTimeout keeps a request from starting work long after someone asked.
+const runNowTimeout = time.Minute
 
 // RunHostSchedule asks an online host to fire a schedule now. The answer is the id that the run will have.
 type RunHostSchedule struct{ HostScheduleRef }
@@ -124,7 +125,7 @@ func (c RunHostSchedule) decide(e *Engine) (events.RunID, error) {
 		if !h.Online {
 			return "", events.Problemf(events.Conflict, "", "host %s is offline", h.ID).Try("run it on the host itself, or wait for the host")
 		}
-		request := events.RunNow{ID: c.ID, Request: freshID[events.RunID](e), Deadline: e.now.Add(runNowPatience)}
+		request := events.RunNow{ID: c.ID, Request: freshID[events.RunID](e), Deadline: e.now.Add(runNowTimeout)}
 		run := events.HostRunID(h.ID, c.ID, time.Time{}, request.Request)
 		e.emit(&events.HostScheduleRequested{About: events.About{Project: h.HomeProject(), Host: h.ID, By: e.by}, RunNow: request})
 		if !s.Heard {

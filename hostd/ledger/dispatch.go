@@ -9,12 +9,13 @@ import (
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/hostproto"
+	"github.com/belfry/belfry/internal/timing"
 )
 
 // Entry is some work that the host has started or refused. It is never changed, only replaced.
 type Entry struct {
 	ID events.DispatchID `json:"id"`
-	// Due is the same whenever this id is asked for, which tells where an archived entry would be.
+	// Due is the same whenever this id is asked for, so one that is due after all archived entries is new.
 	Due time.Time `json:"due,omitzero"`
 	// At is when it was recorded, by the engine's clock.
 	At      time.Time `json:"at"`
@@ -92,7 +93,7 @@ func (s *State) Admit(d *hostproto.Dispatch, plan Plan, engineNow time.Time) Ver
 		return Answered
 	}
 	entry.Members = plan.Members
-	s.promise(Record{Begun: entry})
+	s.record(Record{Begun: entry})
 	return Start
 }
 
@@ -116,11 +117,11 @@ func (s *State) End(id events.DispatchID, ended *hostproto.WorkEnded) {
 		ended.Outcome = outcomeOf(entry, ended)
 		s.noteOutcome(entry, ended.Outcome)
 	}
-	s.note(s.numbered(hostproto.Report{Dispatch: id, Ended: ended}))
+	s.record(s.numbered(hostproto.Report{Dispatch: id, Ended: ended}))
 }
 
 // Note records progress.
-func (s *State) Note(p Progress) { s.note(Record{Progress: &p}) }
+func (s *State) Note(p Progress) { s.record(Record{Progress: &p}) }
 
 // Entry returns the entry if it is in memory, as running ones always are.
 func (s *State) Entry(id events.DispatchID) *Entry { return s.entries[id] }
@@ -131,27 +132,32 @@ func (s *State) Entries() iter.Seq[*Entry] { return maps.Values(s.entries) }
 // Workers counts the slots in use.
 func (s *State) Workers() int { return s.workers }
 
-// Recalled is the entry's report for a recall, or nil if the recall does not ask about it.
-func (e *Entry) Recalled(since time.Time) *hostproto.Report {
+// Recalled is an entry's report for a recall, or nil if the recall does not ask about it.
+func (s *State) Recalled(e *Entry, since time.Time) *hostproto.Report {
 	switch {
 	case e.Schedule != "":
 		return nil
 	case e.Final == nil:
-		return &hostproto.Report{Dispatch: e.ID, Recalled: true, Started: e.At}
-	case e.Final.Ended == nil || e.LastActive().Before(since):
+		var started time.Time
+		for _, member := range e.Members {
+			if member.Process != nil {
+				started = timing.Earliest(started, member.Process.StartedAt)
+			}
+		}
+		return &hostproto.Report{Dispatch: e.ID, Recalled: true, Started: started, Accepted: started.IsZero()}
+	case e.Final.Ended == nil || s.LastActive(e).Before(since):
 		return nil
 	}
 	return &hostproto.Report{Dispatch: e.ID, Recalled: true, Ended: e.Final.Ended}
 }
 
-// LastActive is about when the work ended, by the engine's clock, and errs towards later.
-func (e *Entry) LastActive() time.Time {
+// LastActive is about when an entry's work ended, by the engine's clock, and errs towards later.
+func (s *State) LastActive(e *Entry) time.Time {
 	const slack = time.Minute
 	if e.Final == nil || e.Final.Ended == nil {
 		return e.At
 	}
-	ended := e.Final.Ended
-	return e.At.Add(max(0, ended.FinishedAt.Sub(ended.StartedAt)) + slack)
+	return timing.Later(e.At, e.Final.Ended.FinishedAt.Add(s.server.Ahead)).Add(slack)
 }
 
 func (s *State) find(id events.DispatchID, due time.Time) *Entry {
@@ -168,8 +174,8 @@ func (s *State) fullMessage(plan Plan) string {
 }
 
 func (s *State) refuse(entry *Entry, refused *hostproto.Refused) {
-	s.note(Record{Begun: entry})
-	s.promise(s.numbered(hostproto.Report{Dispatch: entry.ID, Refused: refused}))
+	s.record(Record{Begun: entry})
+	s.record(s.numbered(hostproto.Report{Dispatch: entry.ID, Refused: refused}))
 }
 
 func (s *State) repeat(entry *Entry) Verdict {
@@ -178,14 +184,14 @@ func (s *State) repeat(entry *Entry) Verdict {
 	}
 	// A fire that was refused has no answer to repeat: the engine never heard of its dispatch.
 	if entry.Final.Number <= s.acknowledged && entry.Final.Fired == nil {
-		s.note(Record{Begun: entry})
-		s.note(s.numbered(*entry.Final))
+		s.record(Record{Begun: entry})
+		s.record(s.numbered(*entry.Final))
 	}
 	return Answered
 }
 
 // settled reports whether the engine has committed the entry's answer. One that was stopped before it arrived has no
-// due time to be archived under, so it stays until long after its dispatch would be too late anyway.
+// due time to be found by in the archive, so it stays until long after its dispatch would be too late anyway.
 func (s *State) settled(entry *Entry) bool {
 	if entry.Final == nil || entry.Final.Number > s.acknowledged {
 		return false

@@ -1,4 +1,4 @@
-// Package ledger is a host's memory and its decisions: what it has started, what it owes the server, and when its own
+// Package ledger is a host's state and its decisions: what it has started, what it has yet to report, and when its own
 // schedules fire. It does no I/O and reads no clock.
 //
 // Every decision changes the state through records. The caller stores TakeRecords before it acts on a decision or
@@ -34,7 +34,7 @@ type Server struct {
 
 // State is the ledger. It is not safe for concurrent use.
 type State struct {
-	// Archived finds an entry that has left memory. With a zero due time it may look at recent entries only.
+	// Archived finds an entry that has left memory. The due time, which may be zero, only saves searching.
 	Archived func(id events.DispatchID, due time.Time) *Entry
 
 	entries map[events.DispatchID]*Entry
@@ -54,7 +54,6 @@ type State struct {
 	server    Server
 
 	unsaved []Record
-	urgent  bool
 }
 
 // New returns an empty ledger for a host whose local time is zone.
@@ -88,23 +87,16 @@ func (s *State) Apply(r Record) {
 	}
 }
 
-// note records a change whose loss in a power cut breaks no promise.
-func (s *State) note(r Record) {
+func (s *State) record(r Record) {
 	s.Apply(r)
 	s.unsaved = append(s.unsaved, r)
 }
 
-// promise records a change that must be on the disk before anyone acts on it.
-func (s *State) promise(r Record) {
-	s.note(r)
-	s.urgent = true
-}
-
-// TakeRecords returns the changes since the last call, and whether acting on them has to wait for an fsync.
-func (s *State) TakeRecords() (records []Record, urgent bool) {
-	records, urgent = s.unsaved, s.urgent
-	s.unsaved, s.urgent = nil, false
-	return records, urgent
+// TakeRecords returns the changes since the last call.
+func (s *State) TakeRecords() []Record {
+	records := s.unsaved
+	s.unsaved = nil
+	return records
 }
 
 // Server returns what was last learnt from the engine.
@@ -113,7 +105,7 @@ func (s *State) Server() Server { return s.server }
 // Learn keeps what the engine has said, unless only its clock differs, by less than a second.
 func (s *State) Learn(server Server) {
 	if server.Home != s.server.Home || (server.Ahead-s.server.Ahead).Abs() >= time.Second {
-		s.note(Record{Server: &server})
+		s.record(Record{Server: &server})
 	}
 }
 
@@ -148,9 +140,6 @@ func (s *State) Forget(settled []*Entry) {
 		}
 	}
 }
-
-// Urgent reports whether a decision is waiting to be stored.
-func (s *State) Urgent() bool { return s.urgent }
 
 // Unsaved reports whether TakeRecords has anything.
 func (s *State) Unsaved() bool { return len(s.unsaved) > 0 }

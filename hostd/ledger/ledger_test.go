@@ -59,8 +59,8 @@ func TestADispatchStartsOnceAndARefusalStands(t *testing.T) {
 		}
 	}
 	admit("a", noon, ledger.Start)
-	if _, urgent := s.TakeRecords(); !urgent {
-		t.Error("a start need not wait for the disk")
+	if len(s.TakeRecords()) == 0 {
+		t.Error("a start leaves no record")
 	}
 	admit("a", noon, ledger.Running)
 	admit("b", noon, ledger.Answered)

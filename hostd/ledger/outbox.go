@@ -25,7 +25,7 @@ func (s *State) OutboxBytes() int64 { return s.outboxBytes }
 // Acknowledge records that the engine has committed every report up to this one.
 func (s *State) Acknowledge(through events.ReportNumber) {
 	if through > s.acknowledged {
-		s.note(Record{Acknowledged: through})
+		s.record(Record{Acknowledged: through})
 	}
 }
 
@@ -33,7 +33,7 @@ func (s *State) Acknowledge(through events.ReportNumber) {
 func (s *State) ShedOutput(bytes int64) {
 	unreported := s.shed
 	unreported.LogBytes += bytes
-	s.note(Record{Shedding: &Shedding{Unreported: unreported}})
+	s.record(Record{Shedding: &Shedding{Unreported: unreported}})
 }
 
 // ShedResults drops the oldest finished fires of host schedules until the outbox is down to the given size. Reports up
@@ -62,15 +62,15 @@ func (s *State) ShedResults(host events.HostID, sent events.ReportNumber, downTo
 		}
 	}
 	if len(shedding.Reports) > 0 {
-		s.note(Record{Shedding: &shedding})
+		s.record(Record{Shedding: &shedding})
 	}
 }
 
 // ReportShed tells the engine what has been shed. Waiting for a link keeps a long outage to one such report.
 func (s *State) ReportShed() {
 	if shed := s.shed; shed != (events.Shed{}) {
-		s.promise(s.numbered(hostproto.Report{Shed: &shed}))
-		s.note(Record{Shedding: &Shedding{}})
+		s.record(s.numbered(hostproto.Report{Shed: &shed}))
+		s.record(Record{Shedding: &Shedding{}})
 	}
 }
 

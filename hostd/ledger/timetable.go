@@ -77,7 +77,8 @@ func (s *State) Merge(synced hostproto.SyncedSchedule, now time.Time) {
 // Edit makes a change on the host, with a version later than any that the host has seen.
 func (s *State) Edit(spec events.HostScheduleSpec, now time.Time) {
 	held := s.copyOf(spec.ID)
-	if spec.Version = held.Spec.Version; spec == held.Spec || held.Spec.Deleted {
+	spec.Version = held.Spec.Version
+	if spec == held.Spec || held.Spec.Deleted {
 		return
 	}
 	spec.Version = spec.Version.Next(now.Add(s.server.Ahead))
@@ -88,7 +89,7 @@ func (s *State) Edit(spec events.HostScheduleSpec, now time.Time) {
 
 // Hold tells the engine what the host's copy is.
 func (s *State) Hold(schedule *Schedule) {
-	s.promise(s.numbered(hostproto.Report{Holds: &hostproto.HeldSchedule{Spec: schedule.Spec, NextRunAt: schedule.next}}))
+	s.record(s.numbered(hostproto.Report{Holds: &hostproto.HeldSchedule{Spec: schedule.Spec, NextRunAt: schedule.next}}))
 }
 
 // define never fires for the past: a new calendar counts from now.
@@ -143,7 +144,7 @@ func (s *State) Due(now, awake time.Time) (due []Firing) {
 			held := *schedule
 			held.Through = last
 			miss := &events.HostMiss{ID: held.Spec.ID, Count: count, From: first, To: last, NextRunAt: s.keep(held).next}
-			s.promise(s.numbered(hostproto.Report{Missed: miss}))
+			s.record(s.numbered(hostproto.Report{Missed: miss}))
 		}
 	}
 	return due
@@ -184,15 +185,15 @@ func (s *State) Fire(host events.HostID, f Firing, plan Plan, refusal events.Out
 	held.LastRunAt, held.LastOutcome, held.LastFire = now, fire.Outcome, entry.ID
 	fire.NextRunAt = s.keep(held).next
 	fired := s.numbered(hostproto.Report{Fired: fire})
-	s.promise(fired)
+	s.record(fired)
 	if fire.Outcome == events.OutcomeStarted {
 		entry.Members = plan.Members
-		s.note(Record{Begun: entry})
+		s.record(Record{Begun: entry})
 		return fire
 	}
 	if f.Request != "" {
 		entry.Final = fired.Report
-		s.note(Record{Begun: entry})
+		s.record(Record{Begun: entry})
 	}
 	return nil
 }
@@ -234,7 +235,7 @@ func (s *State) copyOf(id events.HostScheduleID) Schedule {
 }
 
 func (s *State) keep(schedule Schedule) *Schedule {
-	s.note(Record{Schedule: &schedule})
+	s.record(Record{Schedule: &schedule})
 	return s.schedules[schedule.Spec.ID]
 }
 

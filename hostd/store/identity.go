@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -17,7 +18,7 @@ import (
 )
 
 // Format is the version of everything in a ledger's directory.
-const Format = 1
+const Format = 2
 
 // Identity names one daemon's use of one incarnation of a ledger.
 type Identity struct {
@@ -48,33 +49,43 @@ func placeOf(dir string) (Place, error) {
 	return Place{Machine: events.DigestOf(bytes.TrimSpace(machine)), Path: path, Inode: stat.Ino}, nil
 }
 
-// nextIdentity counts a boot. hasRecords says whether the ledger that the identity vouches for is still there.
-func nextIdentity(dir string, hasRecords bool) (Identity, error) {
-	path := filepath.Join(dir, "identity.json")
-	var id Identity
-	stored, err := os.ReadFile(path)
+func identityPath(dir string) string { return filepath.Join(dir, "identity.json") }
+
+func readIdentity(dir string) (id Identity, err error) {
+	stored, err := os.ReadFile(identityPath(dir))
 	if err == nil {
 		err = json.Unmarshal(stored, &id)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return id, damaged(path, err)
+		return id, damaged(identityPath(dir), err)
 	}
 	if id.Format > Format {
 		return id, fmt.Errorf("%s has format %d, and this Belfry reads up to %d; upgrade it", dir, id.Format, Format)
 	}
-	place, err := placeOf(dir)
+	return id, nil
+}
+
+func writeIdentity(dir string, id Identity) error {
+	id.Format = Format
+	stored, err := json.Marshal(id)
 	if err != nil {
+		return err
+	}
+	return fsutil.WriteFile(identityPath(dir), stored)
+}
+
+// nextIdentity counts a boot. hasRecords says whether the ledger that the identity names is still there.
+func nextIdentity(dir string, hasRecords bool) (Identity, error) {
+	id, badID := readIdentity(dir)
+	place, err := placeOf(dir)
+	if err := cmp.Or(badID, err); err != nil {
 		return id, err
 	}
 	if id.Place != place || !hasRecords {
 		id = Identity{Ledger: events.LedgerID(uuid.NewString()), Place: place}
 	}
-	id.Format, id.Boot = Format, id.Boot+1
-	stored, err = json.Marshal(id)
-	if err != nil {
-		return id, err
-	}
-	return id, fsutil.WriteFile(path, stored)
+	id.Boot++
+	return id, writeIdentity(dir, id)
 }
 
 func damaged(path string, cause error) error {

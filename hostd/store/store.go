@@ -1,159 +1,176 @@
-// Package store keeps a ledger on disk.
+// Package store keeps a ledger on disk, in Pebble.
 //
-// Commits are appended to a log, with at most one fsync each. When the log has grown, a new one is begun, and in the
-// background the state at that point is written as a snapshot and its settled entries as an archive. Memory so holds
-// only what is live, while the ledger still knows a dispatch from months ago.
+// Each commit's records are one key of a log. When the log has grown, a checkpoint replaces it with the records of
+// what is live, and moves settled entries to the archive. Memory so holds only what is live, while the ledger still
+// knows a dispatch from months ago.
 package store
 
 import (
 	"cmp"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+	json "github.com/goccy/go-json"
+
 	"github.com/belfry/belfry/hostd/ledger"
 	"github.com/belfry/belfry/internal/fsutil"
 )
+
+// checkpointAfter is how far the log may outgrow twice its latest checkpoint.
+const checkpointAfter = 1 << 20
 
 // Store is a ledger with its files. It is not safe for concurrent use.
 type Store struct {
 	*ledger.State
 	Identity Identity
 
-	dir          string
-	log          *logFile
-	generation   int
-	snapshotSize int64
-	mustSync     bool
-	lastCommit   time.Time
-	archive      *archive
-	compacting   chan compaction // nil unless one is going on
-	archived     []compaction    // their entries are still in memory
+	dir string
+	db  *database
+	// commits holds a number that next has reached on disk. Without it, damage to the last 32 KiB of Pebble's
+	// write-ahead log would pass for a torn write, and the ledger would forget work that it has started.
+	commits *os.File
+	unsaved []ledger.Record
+	next    int64 // the number of the next commit
+	summary summary
+
+	logSize, checkpointSize int64
 }
 
 // Open reads the ledger in dir, or starts one. The caller holds a lock on it.
-func Open(dir string, zone *time.Location) (*Store, error) {
-	if err := cmp.Or(os.MkdirAll(dir, 0o700), fsutil.RemoveLeftovers(dir)); err != nil {
+func Open(dir string, zone *time.Location, log *slog.Logger) (_ *Store, err error) {
+	path := filepath.Join(dir, "db")
+	if err := cmp.Or(os.MkdirAll(path, 0o700), fsutil.RemoveLeftovers(dir)); err != nil {
 		return nil, err
 	}
 	s := &Store{State: ledger.New(zone), dir: dir}
-	logs, err := s.generations("log")
+	s.Archived = s.findArchived
+	if err := migrate(dir, path, log); err != nil {
+		return nil, err
+	}
+	found, err := pebble.Peek(path, vfs.Default)
 	if err != nil {
+		return nil, damaged(path, err)
+	}
+	if s.Identity, err = nextIdentity(dir, found.Exists); err != nil {
 		return nil, err
 	}
-	if s.Identity, err = nextIdentity(dir, len(logs) > 0); err != nil {
+	if s.db, err = openDatabase(path, log); pebble.IsCorruptionError(err) {
+		return nil, damaged(path, err)
+	} else if err != nil {
 		return nil, err
 	}
-	if s.archive, err = openArchive(dir); err != nil {
-		return nil, err
+	flags := os.O_RDWR | os.O_CREATE
+	if s.Identity.Boot == 1 {
+		flags |= os.O_TRUNC // A new incarnation has promised nothing.
 	}
-	s.Archived = s.archive.find
-	if len(logs) == 0 {
-		return s, s.beginLog()
+	if s.commits, err = os.OpenFile(filepath.Join(dir, "commits"), flags, 0o600); err != nil {
+		return nil, errors.Join(err, s.db.Close())
 	}
-	return s, s.load(logs[len(logs)-1])
+	if err := s.load(); err != nil {
+		return nil, errors.Join(damaged(path, err), s.db.Close(), s.commits.Close())
+	}
+	return s, nil
 }
 
-func (s *Store) path(kind string, generation int) string {
-	return filepath.Join(s.dir, fmt.Sprintf("%s.%d", kind, generation))
-}
-
-func (s *Store) generations(kind string) (found []int, err error) {
-	entries, err := os.ReadDir(s.dir)
-	for _, entry := range entries {
-		var n int
-		if _, err := fmt.Sscanf(entry.Name(), kind+".%d", &n); err == nil && entry.Name() == filepath.Base(s.path(kind, n)) {
-			found = append(found, n)
-		}
-	}
-	slices.Sort(found)
-	return found, err
-}
-
-// load applies the latest snapshot and every log from its generation on.
-func (s *Store) load(last int) error {
-	snapshots, err := s.generations("snapshot")
-	if err != nil {
+func (s *Store) load() error {
+	if err := s.db.get([]byte{summaryKey}, &s.summary); err != nil && !errors.Is(err, pebble.ErrNotFound) {
 		return err
 	}
-	var files []string
-	first := 1
-	if len(snapshots) > 0 {
-		first = snapshots[len(snapshots)-1]
-		files = append(files, s.path("snapshot", first))
-	}
-	s.generation = max(first, last)
-	for generation := first; generation <= s.generation; generation++ {
-		files = append(files, s.path("log", generation))
-	}
-	var size int64
-	for i, path := range files {
-		var torn bool
-		if size, torn, err = replay(path, s.State); os.IsNotExist(err) {
-			return damaged(path, errors.New("it is missing"))
-		} else if err != nil {
-			return err
-		} else if torn && i < len(files)-1 {
-			return damaged(path, fmt.Errorf("the commit at byte %d fails its checksum", size))
-		}
-	}
-	if err := s.openLog(size); err != nil {
-		return err
-	}
-	return errors.Join(s.log.file.Truncate(size), s.log.file.Sync())
-}
-
-func (s *Store) openLog(size int64) error {
-	file, err := os.OpenFile(s.path("log", s.generation), os.O_WRONLY, 0)
-	if err == nil {
-		s.log = &logFile{file: file, synced: size}
+	err := s.db.scan(logKey, 0, func(key, value []byte) (bool, error) {
+		s.next, s.logSize = numberIn(key)+1, s.logSize+int64(len(value))
+		return true, applyRecords(s.State, value)
+	})
+	var made int64
+	if err == nil && binary.Read(s.commits, binary.BigEndian, &made) == nil && made > s.next {
+		return fmt.Errorf("it has %d of the %d commits that were made", s.next, made)
 	}
 	return err
 }
 
-func (s *Store) beginLog() error {
-	path := s.path("log", s.generation+1)
-	err := fsutil.WriteFile(path, nil)
-	if s.generation++; err == nil {
-		err = s.openLog(0)
+func applyRecords(state *ledger.State, encoded []byte) error {
+	var records []ledger.Record
+	if err := json.Unmarshal(encoded, &records); err != nil {
+		return err
 	}
-	if err != nil {
-		s.generation--
-		os.Remove(path)
+	for _, record := range records {
+		state.Apply(record)
 	}
-	return err
-}
-
-// Commit stores the ledger's changes, with an fsync if they need one or sync is set. After an error nothing may be
-// acted on until a later Commit succeeds.
-func (s *Store) Commit(sync bool) error {
-	records, urgent := s.TakeRecords()
-	if len(records) > 0 {
-		s.lastCommit = time.Now()
-	}
-	s.mustSync = s.mustSync || urgent || sync
-	if err := s.log.append(records, s.mustSync); err != nil {
-		return fmt.Errorf("write the ledger: %w", err)
-	}
-	s.mustSync = false
 	return nil
 }
 
-// Err reports an archive that could not be read. The ledger then took the dispatch for one that it had started.
-func (s *Store) Err() error {
-	err := s.archive.err
-	s.archive.err = nil
+// Commit stores the ledger's changes with one fsync. Unless all is set, acknowledgements alone wait for the next
+// commit: losing one only repeats some reports. After an error nothing may be acted on until a later Commit succeeds.
+func (s *Store) Commit(all bool) error {
+	s.unsaved = append(s.unsaved, s.TakeRecords()...)
+	needed := func(r ledger.Record) bool { return all || r.Acknowledged == 0 }
+	if err := s.db.wait(); err != nil || !slices.ContainsFunc(s.unsaved, needed) {
+		return err
+	}
+	batch := s.db.NewBatch()
+	if err := s.addToLog(batch, s.unsaved); err != nil {
+		return err
+	}
+	s.unsaved = nil
+	return s.write(batch)
+}
+
+func (s *Store) addToLog(batch *pebble.Batch, records []ledger.Record) error {
+	size, err := put(batch, numberedKey(logKey, s.next), records)
+	if err == nil {
+		s.next, s.logSize = s.next+1, s.logSize+size
+	}
+	return err
+}
+
+// write always syncs, since Pebble keeps an unsynced write in the process, where a kill would lose it.
+func (s *Store) write(batch *pebble.Batch) error {
+	err := s.db.write(func() error { return cmp.Or(batch.Commit(pebble.Sync), batch.Close()) })
+	if err == nil {
+		// This needs no sync, and may fail: a count that is too low only checks less.
+		_, _ = s.commits.WriteAt(binary.BigEndian.AppendUint64(nil, uint64(s.next)), 0)
+	}
+	return err
+}
+
+// Compact writes a checkpoint if the log has grown. Its errors cost only space.
+func (s *Store) Compact() error {
+	if s.logSize < checkpointAfter+2*s.checkpointSize {
+		return nil
+	}
+	return s.checkpoint()
+}
+
+func (s *Store) checkpoint() error {
+	if err := s.Commit(true); err != nil {
+		return err
+	}
+	records, settled := s.Checkpoint()
+	batch := s.db.NewBatch()
+	s.logSize = 0
+	err := cmp.Or(batch.DeleteRange([]byte{logKey}, numberedKey(logKey, s.next), nil), s.addToLog(batch, records), s.archive(batch, settled))
+	if err == nil {
+		err = s.write(batch)
+	}
+	if err == nil {
+		s.Forget(settled)
+		s.checkpointSize = s.logSize
+	}
 	return err
 }
 
 // Close commits what is left.
 func (s *Store) Close() error {
-	if s.compacting != nil {
-		<-s.compacting
+	err := s.Commit(true)
+	if err == nil {
+		err = s.db.write(s.db.Close)
 	}
-	s.archive.close()
-	return errors.Join(s.Commit(true), s.log.file.Close())
+	return errors.Join(err, s.commits.Close())
 }

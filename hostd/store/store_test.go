@@ -2,8 +2,10 @@ package store
 
 import (
 	"bytes"
-	"flag"
+	"encoding/json"
+	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -16,10 +18,9 @@ import (
 )
 
 var (
-	noon = time.Date(2027, 1, 4, 12, 0, 0, 0, time.UTC)
-	plan = ledger.Plan{Members: []ledger.Member{{Profile: "job", Call: true}}, MaxWorkers: 1 << 20}
-
-	rewrite = flag.Bool("rewrite", false, "write the fixture of the present format")
+	noon  = time.Date(2027, 1, 4, 12, 0, 0, 0, time.UTC)
+	plan  = ledger.Plan{Members: []ledger.Member{{Profile: "job", Call: true}}, MaxWorkers: 1 << 20}
+	noLog = slog.New(slog.DiscardHandler)
 )
 
 func must(t testing.TB, err error) {
@@ -31,10 +32,46 @@ func must(t testing.TB, err error) {
 
 func open(t testing.TB, dir string) *Store {
 	t.Helper()
-	s, err := Open(dir, time.UTC)
+	s, err := Open(dir, time.UTC, noLog)
 	must(t, err)
-	t.Cleanup(func() { s.Close() })
+	t.Cleanup(func() { _ = s.Close() })
 	return s
+}
+
+// crash leaves the files as a kill would: as they are now, without anything that closing writes.
+func (s *Store) crash(t *testing.T) {
+	t.Helper()
+	saved := t.TempDir()
+	must(t, os.CopyFS(saved, os.DirFS(s.db.dir)))
+	must(t, s.db.Close())
+	s.db.failure = ErrFailed
+	must(t, os.RemoveAll(s.db.dir))
+	must(t, os.CopyFS(s.db.dir, os.DirFS(saved)))
+}
+
+func refused(t *testing.T, dir, want string) {
+	t.Helper()
+	if _, err := Open(dir, time.UTC, noLog); err == nil || !strings.Contains(err.Error(), want) {
+		t.Fatalf("opening gives %v, want %q", err, want)
+	}
+}
+
+// edit rewrites the files that match a pattern.
+func edit(t *testing.T, pattern string, change func([]byte) []byte) {
+	t.Helper()
+	paths, _ := filepath.Glob(pattern)
+	if len(paths) == 0 {
+		t.Fatal("there is no", pattern)
+	}
+	for _, path := range paths {
+		content, err := os.ReadFile(path)
+		must(t, err)
+		must(t, os.WriteFile(path, change(content), 0o600))
+	}
+}
+
+func replace(old, with string) func([]byte) []byte {
+	return func(content []byte) []byte { return bytes.Replace(content, []byte(old), []byte(with), 1) }
 }
 
 func (s *Store) admit(id string) ledger.Verdict {
@@ -47,24 +84,14 @@ func (s *Store) finish(id string) {
 
 func (s *Store) acknowledgeAll() { s.Acknowledge(s.Outbox()[len(s.Outbox())-1].Number) }
 
-// compactNow does at once what Tidy spreads over seconds.
-func (s *Store) compactNow(t testing.TB) {
-	must(t, s.compact())
-	done := <-s.compacting
-	must(t, done.err)
-	s.compacting = nil
-	s.archive.add(done.shelf)
-	s.Forget(done.settled)
-}
-
-// fill leaves something of every kind in the archive, the snapshot and the log.
+// fill leaves something of every kind in the archive, the checkpoint and the log.
 func fill(t *testing.T, s *Store) {
 	s.admit("archived")
 	s.finish("archived")
 	s.acknowledgeAll()
 	s.admit("running")
 	s.Merge(hostproto.SyncedSchedule{Spec: events.HostScheduleSpec{ID: "s", Profile: "job", Cron: "@hourly", Dir: "/srv", Enabled: true, Version: 7}}, noon)
-	s.compactNow(t)
+	must(t, s.checkpoint())
 	s.admit("unsent")
 	s.finish("unsent")
 	must(t, s.Commit(false))
@@ -87,6 +114,7 @@ func TestACrashForgetsNothing(t *testing.T) {
 	dir := t.TempDir()
 	crashed := open(t, dir)
 	fill(t, crashed)
+	crashed.crash(t)
 	s := open(t, dir)
 	checkFilled(t, s)
 	if s.Identity.Ledger != crashed.Identity.Ledger || s.Identity.Boot != 2 {
@@ -94,91 +122,148 @@ func TestACrashForgetsNothing(t *testing.T) {
 	}
 }
 
-func TestFormat1Opens(t *testing.T) {
-	if *rewrite {
-		must(t, os.RemoveAll("testdata/format1"))
-		fill(t, open(t, "testdata/format1"))
-		must(t, os.WriteFile("testdata/format1/identity.json", []byte(`{"format":1,"ledger":"fixture","boot":1}`), 0o600))
-	}
+// format1 copies the fixture, which is what fill left in that format, and makes it the original.
+func format1(t *testing.T) string {
 	dir := t.TempDir()
 	must(t, os.CopyFS(dir, os.DirFS("testdata/format1")))
-	checkFilled(t, open(t, dir))
+	place, err := placeOf(dir)
+	must(t, err)
+	id, err := json.Marshal(Identity{Format: 1, Ledger: "fixture", Boot: 1, Place: place})
+	must(t, err)
+	must(t, os.WriteFile(identityPath(dir), id, 0o600))
+	return dir
+}
+
+func TestFormat1IsMigratedWhereverACrashInterrupts(t *testing.T) {
+	imported := func(t *testing.T, dir string) {
+		archives, _ := filepath.Glob(filepath.Join(dir, "archive.*"))
+		must(t, importFormat1(dir, filepath.Join(dir, "db"), map[string][]string{"log": {"log.2"}, "snapshot": {"snapshot.2"}, "archive": archives}, noLog))
+	}
+	for name, before := range map[string]func(*testing.T, string){
+		"untouched": func(*testing.T, string) {},
+		"with a torn end": func(t *testing.T, dir string) {
+			edit(t, filepath.Join(dir, "log.2"), func(log []byte) []byte { return append(log, log[:40]...) })
+		},
+		"half imported": func(t *testing.T, dir string) {
+			imported(t, dir)
+			edit(t, filepath.Join(dir, "db", "*.log"), func(log []byte) []byte { return log[:len(log)/2] })
+		},
+		"imported": imported,
+		"half deleted": func(t *testing.T, dir string) {
+			imported(t, dir)
+			id, err := readIdentity(dir)
+			must(t, errors.Join(err, writeIdentity(dir, id), os.Remove(filepath.Join(dir, "snapshot.2"))))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := format1(t)
+			before(t, dir)
+			open(t, dir).crash(t)
+			s := open(t, dir)
+			checkFilled(t, s)
+			if left, _ := filepath.Glob(filepath.Join(dir, "*.2*")); len(left) > 0 || s.Identity.Ledger != "fixture" || s.Identity.Boot != 3 {
+				t.Errorf("it is now %+v, and %v are left", s.Identity, left)
+			}
+		})
+	}
+}
+
+func TestADamagedFormat1IsRefusedAndKept(t *testing.T) {
+	for pattern, damage := range map[string][2]string{"snapshot.2": {"running", "runnin6"}, "archive.*": {`"final":`, `"final";`}} {
+		dir := format1(t)
+		edit(t, filepath.Join(dir, pattern), replace(damage[0], damage[1]))
+		refused(t, dir, "is damaged")
+		edit(t, filepath.Join(dir, pattern), replace(damage[1], damage[0]))
+		checkFilled(t, open(t, dir))
+	}
 }
 
 func TestANewerFormatIsRefused(t *testing.T) {
 	dir := t.TempDir()
-	must(t, os.WriteFile(filepath.Join(dir, "identity.json"), []byte(`{"format":2}`), 0o600))
-	if _, err := Open(dir, time.UTC); err == nil || !strings.Contains(err.Error(), "upgrade") {
-		t.Error(err)
-	}
+	must(t, os.WriteFile(identityPath(dir), []byte(`{"format":3}`), 0o600))
+	refused(t, dir, "upgrade")
 }
 
 func TestACopyOrAnEmptiedLedgerIsANewIncarnation(t *testing.T) {
 	dir, clone := t.TempDir(), t.TempDir()
-	original := open(t, dir).Identity.Ledger
+	original := open(t, dir)
+	fill(t, original)
+	original.crash(t)
 	must(t, os.CopyFS(clone, os.DirFS(dir)))
-	must(t, os.Remove(filepath.Join(dir, "log.1")))
-	if open(t, clone).Identity.Ledger == original || open(t, dir).Identity.Ledger == original {
+	must(t, os.RemoveAll(filepath.Join(dir, "db")))
+	if id := original.Identity.Ledger; open(t, clone).Identity.Ledger == id || open(t, dir).Identity.Ledger == id {
 		t.Error("it passes for the original")
 	}
 }
 
-func TestATornTailIsDroppedAndDamageIsRefused(t *testing.T) {
+func TestDamageToTheLatestCommitsIsRefused(t *testing.T) {
 	dir := t.TempDir()
 	s := open(t, dir)
 	for _, id := range []string{"first", "second"} {
 		s.admit(id)
 		must(t, s.Commit(false))
 	}
-	path := filepath.Join(dir, "log.1")
-	whole, _ := os.ReadFile(path)
-	for _, cut := range []int{1, 30, len(whole)/2 - 3} {
-		must(t, os.WriteFile(path, whole[:len(whole)-cut], 0o600))
-		s := open(t, dir)
-		if s.admit("first") != ledger.Running || s.admit("second") != ledger.Start || s.Commit(false) != nil || open(t, dir).Workers() != 2 {
-			t.Errorf("with %d bytes torn off, the ledger does not carry on", cut)
+	s.crash(t)
+	edit(t, filepath.Join(dir, "db", "*.log"), replace("second", "5econd"))
+	refused(t, dir, "is damaged")
+}
+
+func TestAWriteThatFailsIsAnErrorAndOneThatWaitsForRoomCompletes(t *testing.T) {
+	s := open(t, t.TempDir())
+	room := make(chan struct{})
+	err := s.db.write(func() error {
+		for {
+			select {
+			case s.db.full <- struct{}{}:
+			case <-room:
+				return nil
+			}
 		}
+	})
+	s.admit("a")
+	if again := s.Commit(false); !errors.Is(err, errFull) || !errors.Is(again, errFull) {
+		t.Fatalf("a full disk gives %v and %v", err, again)
 	}
-	must(t, os.WriteFile(path, bytes.Replace(whole, []byte("first"), []byte("fir5t"), 1), 0o600))
-	if _, err := Open(dir, time.UTC); err == nil || !strings.Contains(err.Error(), "is damaged") {
-		t.Error(err)
+	close(room)
+	<-s.db.writing
+	must(t, s.Commit(false))
+	s.crash(t)
+	s = open(t, s.dir)
+	if s.admit("a") != ledger.Running {
+		t.Error("the record is lost")
+	}
+	must(t, s.db.Close()) // Pebble now panics.
+	s.admit("b")
+	for range 2 {
+		if err := s.Commit(false); !errors.Is(err, ErrFailed) {
+			t.Errorf("a commit gives %v", err)
+		}
 	}
 }
 
-func TestAFailedCommitGoesOutWithTheNext(t *testing.T) {
-	dir := t.TempDir()
-	s := open(t, dir)
-	writable := s.log.file
-	s.log.file, _ = os.Open(writable.Name())
-	s.admit("a")
-	for range 2 {
-		if s.Commit(false) == nil {
-			t.Fatal("a commit succeeded with no way to write")
+// archiveRuns finishes count runs, a second apart.
+func (s *Store) archiveRuns(t *testing.T, count int) {
+	for i := range count {
+		id := events.DispatchID(fmt.Sprint(i))
+		s.admit(string(id))
+		s.End(id, &hostproto.WorkEnded{Ending: events.Ending{Message: string(id)}, Result: events.Result{FinishedAt: noon.Add(time.Duration(i) * time.Second)}})
+		if i%300 == 299 {
+			s.acknowledgeAll()
+			must(t, s.checkpoint())
 		}
-	}
-	s.log.file.Close()
-	s.log.file = writable
-	must(t, s.Commit(false))
-	if s.log.synced == 0 || open(t, dir).admit("a") != ledger.Running {
-		t.Error("the record is lost")
 	}
 }
 
 func TestArchivedWorkIsAnsweredAndRecalled(t *testing.T) {
 	dir := t.TempDir()
 	s := open(t, dir)
-	for i := range 900 {
-		s.admit(fmt.Sprint(i))
-		if s.finish(fmt.Sprint(i)); i%300 == 299 {
-			s.acknowledgeAll()
-			s.compactNow(t)
-		}
-	}
+	s.archiveRuns(t, 900)
+	s.crash(t)
 	s = open(t, dir)
-	for since, want := range map[time.Time]int{noon: 900, noon.Add(time.Hour): 0} {
+	for since, want := range map[time.Time]int{noon: 900, noon.Add(11 * time.Minute): 300, noon.Add(time.Hour): 0} {
 		recalled := 0
-		for report, err := range s.Recall(since) {
-			if must(t, err); report.Recalled && report.Ended.Message == string(report.Dispatch) {
+		for report := range s.Recall(since) {
+			if report.Recalled && report.Ended.Message == string(report.Dispatch) {
 				recalled++
 			}
 		}
@@ -186,14 +271,42 @@ func TestArchivedWorkIsAnsweredAndRecalled(t *testing.T) {
 			t.Errorf("%d recalled since %v", recalled, since)
 		}
 	}
+	s.Stop("7", noon)
+	if s.Outbox()[0].Ended == nil {
+		t.Errorf("a late stop is answered with %+v", s.Outbox()[0])
+	}
 	for i := range 1000 {
 		if started := s.admit(fmt.Sprint(i)) == ledger.Start; started != (i >= 900) {
 			t.Fatalf("dispatch %d started: %v", i, started)
 		}
 	}
-	must(t, os.Truncate(s.archive.shelves[0].path, 10))
-	if s.admit("unknown") == ledger.Start || s.Err() == nil {
-		t.Error("work started that a damaged archive may hold")
+}
+
+func TestNothingStartsThatADamagedArchiveMayHold(t *testing.T) {
+	s := open(t, t.TempDir())
+	s.archiveRuns(t, 900)
+	must(t, s.db.Flush())
+	edit(t, filepath.Join(s.db.dir, "*.sst"), func(table []byte) []byte {
+		table[100] ^= 1
+		return table
+	})
+	for i := range 900 {
+		if s.admit(fmt.Sprint(i)) == ledger.Start {
+			t.Fatalf("dispatch %d starts again", i)
+		}
+	}
+	if message := s.Outbox()[0].Ended.Message; !strings.Contains(message, "is damaged") {
+		t.Errorf("the attempt ends with %q", message)
+	}
+}
+
+func TestTheOldestOfAFullArchiveGo(t *testing.T) {
+	defer func(limit int64) { maxArchiveBytes = limit }(maxArchiveBytes)
+	maxArchiveBytes = 100 << 10
+	s := open(t, t.TempDir())
+	s.archiveRuns(t, 1500)
+	if s.summary.Bytes > maxArchiveBytes || s.findArchived("0", noon) != nil || s.admit("1199") != ledger.Answered {
+		t.Errorf("the archive is %+v", s.summary)
 	}
 }
 
@@ -211,7 +324,7 @@ func BenchmarkRun(b *testing.B) {
 			must(b, s.Commit(false))
 		}
 		if i%24000 == 23999 {
-			s.compactNow(b)
+			must(b, s.checkpoint())
 		}
 	}
 }

@@ -99,7 +99,8 @@ func (c Connection) Dialer() (*Dialer, error) {
 }
 
 func parseServer(address string) (*url.URL, error) {
-	if address = strings.TrimSpace(address); !strings.Contains(address, "://") {
+	address = strings.TrimSpace(address)
+	if !strings.Contains(address, "://") {
 		address = "nats://" + address
 	}
 	server, err := url.Parse(address)

@@ -11,7 +11,6 @@ import (
 	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/hostd/config"
 	"github.com/belfry/belfry/hostd/ledger"
-	"github.com/belfry/belfry/hostd/spool"
 )
 
 const (
@@ -27,7 +26,7 @@ const (
 type Link struct {
 	header hostproto.HostMessage
 	ledger *ledger.State
-	spool  *spool.Spool
+	spool  *Spool
 
 	offer    events.Offer
 	offerDue bool
@@ -40,7 +39,7 @@ type Link struct {
 	flight      *flight
 	sentAt      time.Time
 	resendAt    time.Time
-	patience    time.Duration
+	backoff     time.Duration
 	reconnected bool // and no order has come since
 	goodbyeDue  bool
 }
@@ -72,7 +71,7 @@ type recall struct {
 }
 
 // New returns the link of one boot of a ledger.
-func New(id events.LedgerID, boot uint64, state *ledger.State, output *spool.Spool) *Link {
+func New(id events.LedgerID, boot uint64, state *ledger.State, output *Spool) *Link {
 	return &Link{
 		header: hostproto.HostMessage{Protocol: hostproto.Version, Ledger: id, Boot: boot},
 		ledger: state, spool: output, starts: map[time.Duration][]start{},
@@ -126,7 +125,7 @@ func (l *Link) Goodbye() { l.header.Goodbye, l.goodbyeDue = true, true }
 
 // Reconnected sends again at once, and asks the engine to do the same.
 func (l *Link) Reconnected() {
-	l.reconnected, l.resendAt, l.patience = true, time.Time{}, 0
+	l.reconnected, l.resendAt, l.backoff = true, time.Time{}, 0
 }
 
 // Sent is the last report that may have reached the engine.
@@ -153,13 +152,15 @@ func (l *Link) Heard(order *hostproto.HostOrder) {
 		}
 		return
 	}
-	if l.reconnected = false; f == nil {
+	l.reconnected = false
+	if f == nil {
 		return
 	}
 	for _, answer := range order.CardAnswers {
 		for _, ask := range f.asks {
 			if ask.Request.Ticket == answer.Ticket && !ask.over {
-				if ask.over = true; ask.Answered != nil {
+				ask.over = true
+				if ask.Answered != nil {
 					ask.Answered(answer)
 				}
 			}
@@ -177,8 +178,9 @@ func (l *Link) Heard(order *hostproto.HostOrder) {
 // Next returns a message that is due, or nil. The ledger must have been committed. With hold set it begins no batch.
 func (l *Link) Next(now time.Time, hold bool) *hostproto.HostMessage {
 	if l.flight == nil && !hold {
-		if l.flight = l.nextBatch(now); l.flight != nil {
-			l.resendAt, l.patience = time.Time{}, 0
+		l.flight = l.nextBatch(now)
+		if l.flight != nil {
+			l.resendAt, l.backoff = time.Time{}, 0
 		}
 	}
 	message := l.header
@@ -187,9 +189,9 @@ func (l *Link) Next(now time.Time, hold bool) *hostproto.HostMessage {
 		if l.flight != nil {
 			message = l.flight.message
 		}
-		l.patience = min(max(firstResend, l.patience*5/4), lastResend)
+		l.backoff = min(max(firstResend, l.backoff*5/4), lastResend)
 		// A slow line needs time to carry a large batch.
-		l.resendAt = now.Add(l.patience + time.Duration(len(message.Logs))*time.Millisecond)
+		l.resendAt = now.Add(l.backoff + time.Duration(len(message.Logs))*time.Millisecond)
 	case now.Sub(l.sentAt) < heartbeatAfter:
 		return nil
 	}
@@ -225,7 +227,8 @@ type batch struct {
 
 // add takes any one report into an empty batch, since each is far smaller than a message.
 func (b *batch) add(report *hostproto.Report) bool {
-	if b.room -= ledger.Size(report); b.room < 0 && len(b.message.Reports) > 0 {
+	b.room -= ledger.Size(report)
+	if b.room < 0 && len(b.message.Reports) > 0 {
 		return false
 	}
 	b.message.Reports = append(b.message.Reports, *report)
@@ -296,7 +299,8 @@ func (l *Link) addStarts(b *batch, now time.Time) {
 				break
 			}
 		}
-		if l.starts[delay] = queue; len(queue) == 0 {
+		l.starts[delay] = queue
+		if len(queue) == 0 {
 			delete(l.starts, delay)
 		}
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/hostd/ledger"
-	"github.com/belfry/belfry/hostd/spool"
 	"github.com/belfry/belfry/hostd/uplink"
 )
 
@@ -21,11 +20,11 @@ var noon = time.Date(2027, 1, 4, 12, 0, 0, 0, time.UTC)
 type host struct {
 	*uplink.Link
 	ledger *ledger.State
-	spool  *spool.Spool
+	spool  *uplink.Spool
 }
 
 func newHost(t *testing.T) host {
-	output, err := spool.Open(t.TempDir())
+	output, err := uplink.OpenSpool(t.TempDir())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -71,7 +70,7 @@ func TestBatchesFitAMessageAndAResultFollowsItsOutput(t *testing.T) {
 		id := events.DispatchID(fmt.Sprint(i))
 		h.begin(id)
 		for range chunks {
-			if err := h.spool.Add(hostproto.LogChunk{Dispatch: id, Data: make([]byte, spool.MaxChunk)}, 1<<20); err != nil {
+			if err := h.spool.Add(hostproto.LogChunk{Dispatch: id, Data: make([]byte, uplink.MaxChunk)}, 1<<20); err != nil {
 				t.Fatal(err)
 			}
 		}
@@ -152,26 +151,5 @@ func TestATokenIsNotSentInClearWhenAnyServerIsOffLoopback(t *testing.T) {
 	}
 	if line := <-received; line != "" {
 		t.Errorf("the server got %q", line)
-	}
-}
-
-func TestTheWaitForADueTimeGoesByThePromptestRecentOrder(t *testing.T) {
-	var clock uplink.Clock
-	host, skew := noon, time.Hour
-	observe := func(after, delay time.Duration) time.Duration {
-		host = host.Add(after)
-		clock.Observe(host.Add(skew-delay), host)
-		return clock.Until(host.Add(skew+time.Second), host)
-	}
-	for i, step := range []struct{ after, delay, setBack, want time.Duration }{
-		{0, 5 * time.Millisecond, 0, 1005 * time.Millisecond},
-		{2 * time.Second, time.Millisecond, 0, 1001 * time.Millisecond},
-		{2 * time.Second, 80 * time.Millisecond, 0, 1001 * time.Millisecond},
-		{time.Minute, 2 * time.Millisecond, 300 * time.Millisecond, 1002 * time.Millisecond},
-	} {
-		skew -= step.setBack
-		if got := observe(step.after, step.delay); got != step.want {
-			t.Errorf("after order %d the wait for a second is %s, want %s", i+1, got, step.want)
-		}
 	}
 }

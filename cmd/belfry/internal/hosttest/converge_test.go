@@ -12,7 +12,6 @@ import (
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/hostd/ledger"
-	"github.com/belfry/belfry/hostd/spool"
 	"github.com/belfry/belfry/hostd/uplink"
 	"github.com/belfry/belfry/projections"
 )
@@ -50,7 +49,7 @@ type pair struct {
 	disk    []ledger.Record
 	synced  int
 	ledger  *ledger.State
-	spool   *spool.Spool
+	spool   *uplink.Spool
 	link    *uplink.Link
 	running []events.DispatchID
 
@@ -77,7 +76,7 @@ func throughJSON[T any](value T) (copied T) {
 func newPair(t *testing.T, seed uint64) *pair {
 	p := &pair{
 		T: t, Rand: rand.New(rand.NewPCG(seed, 0)), now: time.Date(2027, 1, 4, 12, 0, 0, 0, time.UTC),
-		spool: must(spool.Open(t.TempDir())), fired: map[events.RunID]bool{}, deleted: map[events.HostScheduleID]bool{},
+		spool: must(uplink.OpenSpool(t.TempDir())), fired: map[events.RunID]bool{}, deleted: map[events.HostScheduleID]bool{},
 	}
 	p.restartEngine()
 	p.round(func() { must(decide.Do(p.engine, "ada", decide.JoinHost{ID: hostID})) })
@@ -156,8 +155,9 @@ func (p *pair) restartHost() {
 }
 
 func (p *pair) commit() {
-	records, urgent := p.ledger.TakeRecords()
-	if p.disk = append(p.disk, throughJSON(records)...); urgent {
+	records := p.ledger.TakeRecords()
+	p.disk = append(p.disk, throughJSON(records)...)
+	if slices.ContainsFunc(records, func(r ledger.Record) bool { return r.Acknowledged == 0 }) {
 		p.synced = len(p.disk)
 	}
 }

@@ -1,4 +1,4 @@
-package spool_test
+package uplink_test
 
 import (
 	"bytes"
@@ -9,14 +9,14 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/belfry/belfry/events/hostproto"
-	"github.com/belfry/belfry/hostd/spool"
+	"github.com/belfry/belfry/hostd/uplink"
 )
 
 func TestEveryByteIsTakenInOrderOrCountedAsShed(t *testing.T) {
 	root := t.TempDir()
 	rapid.Check(t, func(t *rapid.T) {
 		dir, _ := os.MkdirTemp(root, "")
-		s, err := spool.Open(dir)
+		s, err := uplink.OpenSpool(dir)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -58,7 +58,7 @@ func TestEveryByteIsTakenInOrderOrCountedAsShed(t *testing.T) {
 
 func TestReopeningKeepsUnsentOutputAndSkipsWhatIsTorn(t *testing.T) {
 	dir := t.TempDir()
-	s, _ := spool.Open(dir)
+	s, _ := uplink.OpenSpool(dir)
 	for offset := range int64(12) {
 		if err := s.Add(hostproto.LogChunk{Dispatch: "d", Offset: offset, Data: []byte("x")}, 1); err != nil {
 			t.Fatal(err)
@@ -68,7 +68,7 @@ func TestReopeningKeepsUnsentOutputAndSkipsWhatIsTorn(t *testing.T) {
 	if err := os.Truncate(filepath.Join(dir, "12"), 9); err != nil {
 		t.Fatal(err)
 	}
-	s, err := spool.Open(dir)
+	s, err := uplink.OpenSpool(dir)
 	if err != nil || !s.Holds("d") {
 		t.Fatal("the output is gone", err)
 	}
