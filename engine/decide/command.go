@@ -1,6 +1,8 @@
 package decide
 
 import (
+	"reflect"
+
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/projections"
 )
@@ -23,6 +25,36 @@ func Do[R any](e *Engine, by events.Actor, command Command[R]) (R, error) {
 	e.by = ""
 	e.settle()
 	return answer, err
+}
+
+// Err is the fault, if any, that has made the state untrustworthy in this round. End returns it too.
+func (e *Engine) Err() error { return e.broken }
+
+type untyped struct {
+	command any
+	do      func(*Engine) (any, error)
+}
+
+func (u untyped) decide(e *Engine) (any, error) { return u.do(e) }
+
+// Untyped lets commands with different answers share a queue.
+func Untyped[R any](command Command[R]) Command[any] {
+	return untyped{command, func(e *Engine) (any, error) { return command.decide(e) }}
+}
+
+func unwrap(command any) any {
+	if u, wrapped := command.(untyped); wrapped {
+		return u.command
+	}
+	return command
+}
+
+// ProjectOf is a command's Project field. It is empty for a command about the fleet.
+func ProjectOf[R any](command Command[R]) events.ProjectName {
+	if field := reflect.Indirect(reflect.ValueOf(unwrap(command))).FieldByName("Project"); field.Kind() == reflect.String {
+		return events.ProjectName(field.String())
+	}
+	return ""
 }
 
 // NotFound is the refusal for a name that names nothing.

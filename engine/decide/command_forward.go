@@ -54,7 +54,7 @@ var forwardable = map[string]commandType{
 
 type commandType struct {
 	reflect.Type
-	do func(e *Engine, by events.Actor, command Forwarded) ([]byte, error)
+	decode func(body []byte) (Command[any], error)
 }
 
 var commandNames = func() map[reflect.Type]string {
@@ -75,7 +75,8 @@ type Forwarded struct {
 }
 
 // Forward encodes a command, which must be a struct and not a pointer to one.
-func Forward[R any](command Command[R]) (Forwarded, error) {
+func Forward[R any](wrapped Command[R]) (Forwarded, error) {
+	command := unwrap(wrapped)
 	name := commandNames[reflect.TypeOf(command)]
 	if name == "" {
 		return Forwarded{}, fmt.Errorf("%T is not in the table of commands that can be forwarded", command)
@@ -84,13 +85,17 @@ func Forward[R any](command Command[R]) (Forwarded, error) {
 	return Forwarded{name, body}, err
 }
 
-// DoForwarded is Do for a forwarded command. The answer is its R, encoded.
-func (e *Engine) DoForwarded(by events.Actor, command Forwarded) ([]byte, error) {
-	known, found := forwardable[command.Name]
+// Decode returns the command. Its answer is of the type that the sender expects.
+func (f Forwarded) Decode() (Command[any], error) {
+	known, found := forwardable[f.Name]
 	if !found {
-		return nil, leaderLacks(command.Name)
+		return nil, leaderLacks(f.Name)
 	}
-	return known.do(e, by, command)
+	command, err := known.decode(f.Body)
+	if unknown, ok := errors.AsType[*json.SemanticError](err); ok && errors.Is(err, json.ErrUnknownName) {
+		return nil, leaderLacks(unknown.JSONPointer.LastToken() + " in " + f.Name)
+	}
+	return command, err
 }
 
 func leaderLacks(what string) error {
@@ -98,19 +103,9 @@ func leaderLacks(what string) error {
 }
 
 func typeOf[R any, C Command[R]](C) commandType {
-	return commandType{reflect.TypeFor[C](), func(e *Engine, by events.Actor, forwarded Forwarded) ([]byte, error) {
+	return commandType{reflect.TypeFor[C](), func(body []byte) (Command[any], error) {
 		var command C
-		err := json.Unmarshal(forwarded.Body, &command, wireFormat, jsonv1.ReportErrorsWithLegacySemantics(false))
-		if unknown, ok := errors.AsType[*json.SemanticError](err); ok && errors.Is(err, json.ErrUnknownName) {
-			return nil, leaderLacks(unknown.JSONPointer.LastToken() + " in " + forwarded.Name)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("forwarded %s: %w", forwarded.Name, err)
-		}
-		answer, err := Do(e, by, command)
-		if err != nil {
-			return nil, err
-		}
-		return events.Marshal(answer)
+		err := json.Unmarshal(body, &command, wireFormat, jsonv1.ReportErrorsWithLegacySemantics(false))
+		return Untyped(command), err
 	}}
 }

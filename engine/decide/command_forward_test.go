@@ -9,8 +9,22 @@ import (
 	"testing"
 	"time"
 
+	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/projections"
 )
+
+// DoForwarded decides a forwarded command as a leader does, for the stories of this package's tests.
+func (e *Engine) DoForwarded(by events.Actor, forwarded Forwarded) ([]byte, error) {
+	command, err := forwarded.Decode()
+	if err != nil {
+		return nil, err
+	}
+	answer, err := Do(e, by, command)
+	if err != nil {
+		return nil, err
+	}
+	return events.Marshal(answer)
+}
 
 func TestALeaderRefusesACommandOrFieldThatItDoesNotKnow(t *testing.T) {
 	for lacks, command := range map[string]Forwarded{

@@ -59,14 +59,14 @@ func sleepBriefly(d time.Duration) {
 	}
 }
 
-// pulse notices that a process was stopped or starved, after which what it believes may be stale.
-type pulse struct {
+// pauseWatch notices that a process was stopped or starved, after which what it believes may be stale.
+type pauseWatch struct {
 	mu         sync.Mutex
 	last, woke time.Time
 }
 
 // awakeSince notes a sign of life, and returns the end of the last gap that was longer than limit.
-func (p *pulse) awakeSince(limit time.Duration) time.Time {
+func (p *pauseWatch) awakeSince(limit time.Duration) time.Time {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := time.Now()

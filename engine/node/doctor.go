@@ -17,8 +17,10 @@ import (
 	"github.com/belfry/belfry/projections"
 )
 
-// checkupPatience keeps a diagnosis prompt when the cluster is not.
-const checkupPatience = 3 * time.Second
+// checkupTimeout keeps a diagnosis prompt when the cluster is not.
+const checkupTimeout = 3 * time.Second
+
+const historyTopic doctor.Topic = "history"
 
 func checkupSubject(node events.NodeName) string { return "belfry.node.checkup." + string(node) }
 
@@ -28,26 +30,23 @@ type checkup struct {
 	Zones  string         `json:"zones"`
 }
 
-// skews are the hosts whose clocks are off, as the leader last heard them.
-type skews struct {
+// hostSkews are the hosts whose clocks are off, as the leader last heard them.
+type hostSkews struct {
 	mu     sync.Mutex
 	byHost map[events.HostID]time.Duration
 }
 
-func (s *skews) note(host events.HostID, skew time.Duration) {
+func (s *hostSkews) note(host events.HostID, skew time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if skew.Abs() <= doctor.SkewLimit {
 		delete(s.byHost, host)
 		return
 	}
-	if s.byHost == nil {
-		s.byHost = map[events.HostID]time.Duration{}
-	}
 	s.byHost[host] = skew
 }
 
-func (s *skews) check() doctor.Check {
+func (s *hostSkews) check() doctor.Check {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.byHost) == 0 {
@@ -68,10 +67,29 @@ func firstFew(items []string) string {
 	return strings.Join(items, ", ")
 }
 
-func (n *Node) checkup() checkup {
-	c := checkup{Checks: doctor.Machine(n.config.Dir, *n.disk.Load()), Zones: doctor.ZoneFingerprint()}
-	if n.leader.Load().mine {
-		c.Checks = append(c.Checks, n.skews.check())
+// diagnosis checks a node and its peers.
+type diagnosis struct{ *Node }
+
+// ownNeeds never waits, as each heartbeat carries them.
+func (n diagnosis) ownNeeds() (needs []projections.Need) {
+	for _, check := range n.storage.Checks() {
+		if check.Topic == doctor.Journal && check.Verdict == doctor.Failed {
+			needs = append(needs, projections.Need{Kind: NeedJournalDamaged, Message: fmt.Sprintf("on server %s, %s", n.config.Name, check.Detail), Remedy: check.Remedy})
+		}
+	}
+	if n.replica.leader.Load().mine {
+		needs = append(needs, n.loop.faults.needs()...)
+	}
+	return needs
+}
+
+func (n diagnosis) checkup() checkup {
+	c := checkup{Checks: slices.Concat(doctor.Machine(n.config.Dir, n.storage.Disk()), n.storage.Checks()), Zones: doctor.ZoneFingerprint()}
+	if n.replica.leader.Load().mine {
+		c.Checks = append(c.Checks, n.loop.skews.check())
+	}
+	if n.readers.history.isLagging() {
+		c.Checks = append(c.Checks, doctor.Note(historyTopic, "is %d commits behind, and is reading them from the journal; firing goes on, and reads of finished runs wait", n.Status().HistoryLag))
 	}
 	for i := range c.Checks {
 		c.Checks[i].Server = n.config.Name
@@ -79,8 +97,8 @@ func (n *Node) checkup() checkup {
 	return c
 }
 
-func (n *Node) serveCheckups() error {
-	return n.subscribe(n.life, checkupSubject(n.config.Name), func(m *nats.Msg) {
+func (n diagnosis) serve() error {
+	return subscribe(n.life, n.config.Conn, checkupSubject(n.config.Name), func(m *nats.Msg) {
 		if encoded, err := events.Marshal(n.checkup()); err == nil {
 			_ = m.Respond(encoded) // The asker reports the silence.
 		}
@@ -88,7 +106,9 @@ func (n *Node) serveCheckups() error {
 }
 
 // Diagnose checks every server that it can reach. It works without a quorum.
-func (n *Node) Diagnose(ctx context.Context) []doctor.Check {
+func (n *Node) Diagnose(ctx context.Context) []doctor.Check { return diagnosis{n}.run(ctx) }
+
+func (n diagnosis) run(ctx context.Context) []doctor.Check {
 	own := n.checkup()
 	checks := slices.Concat(n.checkJournal(ctx), own.Checks)
 	for _, peer := range n.peers.list() {
@@ -100,10 +120,10 @@ func (n *Node) Diagnose(ctx context.Context) []doctor.Check {
 	return append(checks, n.checkVersions(ctx))
 }
 
-func (n *Node) checkJournal(ctx context.Context) []doctor.Check {
-	ctx, cancel := context.WithTimeout(ctx, checkupPatience)
+func (n diagnosis) checkJournal(ctx context.Context) []doctor.Check {
+	ctx, cancel := context.WithTimeout(ctx, checkupTimeout)
 	defer cancel()
-	leader := doctor.Pass(doctor.Leader, "%s leads, at commit %d", n.leader.Load().node, n.applied.get())
+	leader := doctor.Pass(doctor.Leader, "%s leads, at commit %d", n.replica.leader.Load().node, n.replica.applied.Get())
 	if err := n.Ready(ctx); err != nil {
 		leader = doctor.Fail(doctor.Leader, "a write would not succeed: %v", err)
 	}
@@ -135,8 +155,8 @@ func (n *Node) checkJournal(ctx context.Context) []doctor.Check {
 	return checks
 }
 
-func (n *Node) checkPeer(ctx context.Context, peer Peer, zones string) []doctor.Check {
-	ctx, cancel := context.WithTimeout(ctx, checkupPatience)
+func (n diagnosis) checkPeer(ctx context.Context, peer Peer, zones string) []doctor.Check {
+	ctx, cancel := context.WithTimeout(ctx, checkupTimeout)
 	defer cancel()
 	var theirs checkup
 	if !peer.Silent {
@@ -158,8 +178,8 @@ func (n *Node) checkPeer(ctx context.Context, peer Peer, zones string) []doctor.
 	return checks
 }
 
-func (n *Node) checkVersions(ctx context.Context) doctor.Check {
-	ctx, cancel := context.WithTimeout(ctx, checkupPatience)
+func (n diagnosis) checkVersions(ctx context.Context) doctor.Check {
+	ctx, cancel := context.WithTimeout(ctx, checkupTimeout)
 	defer cancel()
 	var others []string
 	for _, peer := range n.peers.live() {

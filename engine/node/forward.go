@@ -5,12 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/klauspost/compress/s2"
 	"github.com/nats-io/nats.go"
 
+	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/internal/timing"
 )
 
 // A command or its answer may be larger than a NATS message, so each travels in numbered parts.
@@ -27,16 +30,28 @@ const (
 
 func commandSubject(node events.NodeName) string { return "belfry.node.command." + string(node) }
 
-func (n *Node) sendParts(subject, reply string, whole []byte) error {
+// forwarder sends commands to the leader, and on the leader answers them.
+type forwarder struct {
+	node      *Node
+	answering atomic.Int32
+}
+
+type forwarded struct {
+	By events.Actor `json:"by"`
+	decide.Forwarded
+}
+
+func sendParts(conn *nats.Conn, subject, reply string, whole []byte) error {
 	rest := s2.Encode(nil, whole)
 	for number := 0; len(rest) > 0; number++ {
 		m := nats.NewMsg(subject)
 		m.Reply, m.Data = reply, rest[:min(len(rest), partSize)]
 		m.Header.Set(partHeader, strconv.Itoa(number))
-		if rest = rest[len(m.Data):]; len(rest) > 0 {
+		rest = rest[len(m.Data):]
+		if len(rest) > 0 {
 			m.Header.Set(moreHeader, "true")
 		}
-		if err := n.config.Conn.PublishMsg(m); err != nil {
+		if err := conn.PublishMsg(m); err != nil {
 			return err
 		}
 	}
@@ -67,6 +82,8 @@ type answer struct {
 	Problem *events.Problem `json:"problem,omitempty"`
 	// Again means that nothing was done, and the command should go to the next leader.
 	Again bool `json:"again,omitempty"`
+	// Busy means that nothing was done, because the project has too many commands waiting.
+	Busy bool `json:"busy,omitempty"`
 	// Unknown means that the command may have been recorded.
 	Unknown bool   `json:"unknown,omitempty"`
 	Error   string `json:"error,omitempty"`
@@ -80,6 +97,8 @@ func (a answer) err() error {
 		return a.Problem
 	case a.Again:
 		return errNotLeading
+	case a.Busy:
+		return errBusy
 	case a.Unknown:
 		return ErrOutcomeUnknown
 	case a.Error != "":
@@ -88,22 +107,30 @@ func (a answer) err() error {
 	return nil
 }
 
-// forward has another node run an encoded command. It returns errNotLeading if it is safe to try again.
-func (n *Node) forward(ctx context.Context, leader *leadership, command []byte) ([]byte, error) {
-	replies := make(chan *nats.Msg, maxParts)
+// send has the leader decide a command, and returns the encoded answer, or errNotLeading if it is safe to try again.
+func (f *forwarder) send(ctx context.Context, leader *leadership, by events.Actor, command decide.Command[any]) ([]byte, error) {
+	body, err := decide.Forward(command)
+	if err != nil {
+		return nil, err
+	}
+	encoded, err := events.Marshal(forwarded{by, body})
+	if err != nil {
+		return nil, err
+	}
+	n, replies := f.node, make(chan *nats.Msg, maxParts)
 	inbox, err := n.config.Conn.ChanSubscribe(n.config.Conn.NewInbox(), replies)
 	if err != nil {
 		return nil, errNotLeading
 	}
 	defer inbox.Unsubscribe() //nolint:errcheck // It fails only on a closed connection.
-	if n.sendParts(commandSubject(leader.node), inbox.Subject, command) != nil {
+	if sendParts(n.config.Conn, commandSubject(leader.node), inbox.Subject, encoded) != nil {
 		return nil, errNotLeading
 	}
 	var reply assembly
 	var whole []byte
 	for whole == nil {
 		// Once another has been elected, an answer that has not come is not coming.
-		deposed := n.leader.Load().term != leader.term
+		deposed := n.replica.leader.Load().term != leader.term
 		select {
 		case m := <-replies:
 			if m.Header.Get("Status") == noResponders {
@@ -125,16 +152,16 @@ func (n *Node) forward(ctx context.Context, leader *leadership, command []byte) 
 		return nil, fmt.Errorf("%w: %w", ErrOutcomeUnknown, err)
 	}
 	// Reads check for themselves, so this wait only makes a revoked token fail here at once.
-	n.learn(a.Seq)
+	n.replica.learn(a.Seq)
 	wait, cancel := context.WithTimeout(ctx, stallLimit)
 	defer cancel()
-	_ = n.applied.reach(wait, a.Seq)
+	_ = n.replica.applied.Wait(wait, a.Seq)
 	return a.Result, a.err()
 }
 
-func (n *Node) serveForwarded() error {
+func (f *forwarder) serve() error {
 	arriving := map[string]*assembly{}
-	return n.subscribe(n.life, commandSubject(n.config.Name), func(m *nats.Msg) {
+	return subscribe(f.node.life, f.node.config.Conn, commandSubject(f.node.config.Name), func(m *nats.Msg) {
 		for reply, stale := range arriving {
 			if time.Since(stale.began) > partTimeout {
 				delete(arriving, reply)
@@ -148,30 +175,55 @@ func (n *Node) serveForwarded() error {
 			delete(arriving, m.Reply)
 		}
 		if command != nil {
-			n.answering.Add(1)
+			f.answering.Add(1)
 			go func() {
-				defer n.answering.Add(-1)
-				n.answerForwarded(m.Reply, command)
+				defer f.answering.Add(-1)
+				f.answer(m.Reply, command)
 			}()
 		}
 	})
 }
 
-func (n *Node) answerForwarded(reply string, command []byte) {
-	ctx, done := n.patient(n.life)
-	defer done()
-	result, err := n.runForwarded(ctx, command)
-	a := answer{Result: result, Seq: n.applied.get()}
+func (f *forwarder) answer(reply string, command []byte) {
+	result, err := f.decide(command)
+	a := answer{Result: result, Seq: f.node.replica.applied.Get(), Busy: errors.Is(err, errBusy), Unknown: errors.Is(err, ErrOutcomeUnknown)}
 	a.Problem, _ = errors.AsType[*events.Problem](err)
-	a.Again = errors.Is(err, errNotLeading) || errors.Is(err, ErrUnavailable)
-	if a.Unknown = errors.Is(err, ErrOutcomeUnknown); err != nil {
+	a.Again = errors.Is(err, errNotLeading) || errors.Is(err, ErrUnavailable) && !a.Busy
+	if err != nil {
 		a.Error = err.Error()
 	}
 	encoded, err := events.Marshal(a)
 	if err == nil {
-		err = n.sendParts(reply, "", encoded)
+		err = sendParts(f.node.config.Conn, reply, "", encoded)
 	}
 	if err != nil {
-		n.log.Warn("cannot answer a command from another server", "error", err)
+		f.node.log.Warn("cannot answer a command from another server", "error", err)
+	}
+}
+
+func (f *forwarder) decide(encoded []byte) ([]byte, error) {
+	var received forwarded
+	if err := events.Unmarshal(encoded, &received); err != nil {
+		return nil, fmt.Errorf("read a command from another server: %w", err)
+	}
+	if !f.node.replica.leader.Load().mine {
+		return nil, errNotLeading
+	}
+	command, err := received.Decode()
+	if err != nil {
+		return nil, err
+	}
+	ctx, done := f.node.withTimeout(f.node.life)
+	defer done()
+	result, err := f.node.loop.submit(ctx, received.By, command)
+	if err != nil {
+		return nil, err
+	}
+	return events.Marshal(result)
+}
+
+// drain waits briefly for the answers to commands that have been decided.
+func (f *forwarder) drain() {
+	for waited := 0; f.answering.Load() > 0 && waited < 100 && timing.Sleep(f.node.life, 5*time.Millisecond); waited++ {
 	}
 }

@@ -9,10 +9,12 @@ import (
 	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/belfry/belfry/engine/decide"
+	"github.com/belfry/belfry/engine/storage"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/hostproto"
-	"github.com/belfry/belfry/events/journal"
 	"github.com/belfry/belfry/internal/timing"
+	"github.com/belfry/belfry/projections"
 )
 
 // hostMessage is what a host sent, on the subject that only it may use.
@@ -27,22 +29,33 @@ const (
 	maxStoringBytes    = 64 << 20
 )
 
-// listenToHosts never answers a message's reply subject, which a host could aim at any stream.
-func (t *term) listenToHosts() error {
+// hostLink carries hosts' messages to one term's rounds, and the rounds' orders back.
+type hostLink struct {
+	node     *Node
+	received chan hostMessage
+	orders   chan []decide.Order
+}
+
+func newHostLink(n *Node) *hostLink {
+	return &hostLink{n, make(chan hostMessage, maxWaitingMessages), make(chan []decide.Order, 16)}
+}
+
+// listen never answers a message's reply subject, which a host could aim at any stream.
+func (h *hostLink) listen(ctx context.Context) error {
 	room := semaphore.NewWeighted(maxStoringBytes)
 	var storing sync.Map // the hosts whose output is being stored
-	return t.subscribe(t.lasting, hostproto.AllMessages, func(raw *nats.Msg) {
+	return subscribe(ctx, h.node.config.Conn, hostproto.AllMessages, func(raw *nats.Msg) {
 		m, err := decodeHostMessage(raw)
 		if err != nil {
-			t.log.Debug("dropped a message from a host", "host", m.sender, "error", err)
+			h.node.log.Debug("dropped a message from a host", "host", m.sender, "error", err)
 			return
 		}
 		// A batch may have waited in the outbox, but a heartbeat is always fresh.
 		if m.Batch == 0 && !m.SentAt.IsZero() {
-			t.skews.note(m.sender, m.SentAt.Sub(t.Now()))
+			h.node.loop.skews.note(m.sender, m.SentAt.Sub(h.node.Now()))
 		}
 		if len(m.Logs) == 0 {
-			t.queue(m)
+			h.queue(m)
 			return
 		}
 		size := int64(len(raw.Data))
@@ -55,10 +68,10 @@ func (t *term) listenToHosts() error {
 		}
 		go func() {
 			defer room.Release(size)
-			stored := t.storeOutput(m)
+			stored := h.storeOutput(ctx, m)
 			storing.Delete(m.sender)
 			if stored {
-				t.queue(m)
+				h.queue(m)
 			}
 		}()
 	})
@@ -73,45 +86,52 @@ func decodeHostMessage(raw *nats.Msg) (hostMessage, error) {
 }
 
 // storeOutput comes before the reports are decided, so that a run never ends ahead of its log.
-func (t *term) storeOutput(m hostMessage) bool {
-	if t.disk.Load().Full() {
-		return false
-	}
-	ctx, cancel := context.WithTimeout(t.lasting, requestPatience)
+func (h *hostLink) storeOutput(term context.Context, m hostMessage) bool {
+	ctx, cancel := context.WithTimeout(term, requestTimeout)
 	defer cancel()
-	_, err := t.output.Append(ctx, journal.Record{Host: m.sender, Chunks: m.Logs})
-	if err != nil && t.lasting.Err() == nil {
-		t.log.Warn("cannot store a host's output; it will send it again", "host", m.sender, "error", err)
+	projects := map[events.RunID]events.ProjectName{}
+	err := h.node.ReadLocal(ctx, func(state *projections.State) {
+		for _, chunk := range m.Logs {
+			if id, _ := chunk.Dispatch.Parts(); state.Runs[id] != nil {
+				projects[id] = state.Runs[id].Project
+			}
+		}
+	})
+	if err == nil {
+		err = h.node.storage.StoreOutput(ctx, m.sender, m.Logs, projects)
+	}
+	if err != nil && term.Err() == nil && !errors.Is(err, storage.ErrNoRoom) {
+		h.node.log.Warn("cannot store a host's output; it will send it again", "host", m.sender, "error", err)
 		timing.Sleep(ctx, time.Second)
 	}
 	m.Logs = nil
 	return err == nil
 }
 
-func (t *term) queue(m hostMessage) {
+func (h *hostLink) queue(m hostMessage) {
 	select {
-	case t.heard <- m:
+	case h.received <- m:
 	default:
 	}
 }
 
 // sendOrders encodes one round's orders while the loop decides the next.
-func (t *term) sendOrders() {
+func (h *hostLink) sendOrders() {
 	var encoded []byte
-	for orders := range t.orders {
+	for orders := range h.orders {
 		for i := range orders {
 			order := &orders[i]
 			for _, dispatch := range order.Dispatches {
 				if launch := dispatch.Launch; launch != nil {
-					launch.Token = t.PinToken(t.launchToken(launch.ID))
+					launch.Token = h.node.PinToken(h.node.LaunchToken(launch.ID))
 				}
 			}
 			var err error
 			if encoded, err = events.Append(encoded[:0], &order.HostOrder); err == nil {
-				err = t.config.Conn.Publish(hostproto.OrderSubject(order.Host), encoded)
+				err = h.node.config.Conn.Publish(hostproto.OrderSubject(order.Host), encoded)
 			}
 			if err != nil && !errors.Is(err, nats.ErrReconnectBufExceeded) {
-				t.log.Warn("cannot send to a host; what it leaves unanswered is sent again", "host", order.Host, "error", err)
+				h.node.log.Warn("cannot send to a host; what it leaves unanswered is sent again", "host", order.Host, "error", err)
 			}
 		}
 	}

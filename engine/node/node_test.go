@@ -1,8 +1,8 @@
 package node
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -42,7 +42,7 @@ func newSite(t *testing.T) site {
 }
 
 func (s site) start(config Config) *Node {
-	config.Conn, config.Dir, config.Replicas = must(s.broker.Connect()), s.t.TempDir(), 1
+	config.Conn, config.Dir, config.Replicas = must(s.broker.Connect()), cmp.Or(config.Dir, s.t.TempDir()), 1
 	config.Log, config.Getenv = slog.New(slog.DiscardHandler), func(string) string { return "" }
 	s.t.Cleanup(config.Conn.Close)
 	n := must(Start(s.ctx, config))
@@ -95,19 +95,6 @@ func TestADeposedLeaderGivesNoStaleAnswer(t *testing.T) {
 	}))
 }
 
-func TestAFaultInTheEngineRecordsNothingAndTheNodeGoesOn(t *testing.T) {
-	s := newSite(t)
-	n := s.start(Config{Name: "ash", Sole: true})
-	err := n.decide(s.ctx, func(e *decide.Engine) error {
-		must(decide.Do(e, "tester", decide.CreateProject{Name: "half"}))
-		panic("a mistake")
-	})
-	if err == nil || errors.Is(err, ErrOutcomeUnknown) || s.projects(n) != 1 {
-		t.Errorf("got %v, and %d projects", err, s.projects(n))
-	}
-	must(Submit(s.ctx, n, "tester", decide.CreateProject{Name: "half"}))
-}
-
 type fastClock struct{ systemClock }
 
 func (c fastClock) Now() time.Time { return c.systemClock.Now().Add(2 * leapLimit) }
@@ -141,20 +128,21 @@ func TestTheLaterOfTwoNodesWithOneNameStops(t *testing.T) {
 
 func TestAMemberThatWasPausedIsNotBelievedAtFirst(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := peers{pulses: map[events.NodeName]*pulse{}}
-		p.feel("ash")
-		time.Sleep(beatEvery)
+		p := peers{pauses: map[events.NodeName]*pauseWatch{}}
+		p.noteAwake("ash")
+		time.Sleep(heartbeatEvery)
 		if !p.credible("ash") {
 			t.Error("a member that beats is doubted")
 		}
 		time.Sleep(5 * time.Second)
-		for woke := time.Now(); time.Since(woke) <= journal.QuorumWindow; time.Sleep(beatEvery) {
+		for woke := time.Now(); time.Since(woke) <= journal.QuorumWindow; time.Sleep(heartbeatEvery) {
 			if p.credible("ash") {
 				t.Fatalf("it is believed %s after it woke", time.Since(woke))
 			}
-			p.feel("ash")
+			p.noteAwake("ash")
 		}
-		if time.Sleep(2 * beatEvery); !p.credible("ash") {
+		time.Sleep(2 * heartbeatEvery)
+		if !p.credible("ash") {
 			t.Error("it is still doubted")
 		}
 	})

@@ -14,11 +14,14 @@ import (
 	"github.com/belfry/belfry/engine/doctor"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
+	"github.com/belfry/belfry/internal/async"
+	"github.com/belfry/belfry/internal/timing"
+	"github.com/belfry/belfry/projections"
 )
 
 const (
-	beatSubject = "belfry.node.beat"
-	beatEvery   = 200 * time.Millisecond
+	heartbeatSubject = "belfry.node.beat"
+	heartbeatEvery   = 200 * time.Millisecond
 	// stallLimit is how long a commit may take before the leader stops saying that it leads.
 	stallLimit = 800 * time.Millisecond
 	// silenceLimit is how long a follower waits to hear the leader before it claims.
@@ -44,22 +47,37 @@ type Peer struct {
 	HostAddresses []string        `json:"host_addresses,omitempty"`
 	// DefaultZone should be the same on all nodes.
 	DefaultZone string `json:"default_zone"`
+	// Needs are the troubles that only it can see.
+	Needs []projections.Need `json:"needs,omitempty"`
 
 	// Skew is how far its clock was ahead of the listener's when it was last heard.
 	Skew time.Duration `json:"skew_ns,omitempty"`
-	// Silent means that it has stopped beating.
+	// Silent means that its heartbeats have stopped.
 	Silent bool `json:"silent,omitempty"`
 	heard  time.Time
 }
 
+// peers sends this node's heartbeats, and tracks those of the others.
 type peers struct {
+	node    *Node
+	started time.Time
+	beatNow async.Signal
+	paused  pauseWatch // of this process
+
 	mu       sync.Mutex
 	byName   map[events.NodeName]Peer
 	since    time.Time // when listening began
 	anyHeard time.Time
-	pulses   map[events.NodeName]*pulse // of every node, this one too
+	pauses   map[events.NodeName]*pauseWatch // of every node, this one too
 	// leaderHeard is by this machine's steady clock, and leaderAlive by the leader's wall clock.
 	leaderHeard, leaderAlive time.Time
+}
+
+func newPeers(n *Node) *peers {
+	return &peers{
+		node: n, started: n.Now(), beatNow: async.NewSignal(),
+		byName: map[events.NodeName]Peer{}, pauses: map[events.NodeName]*pauseWatch{},
+	}
 }
 
 // forgetAfter keeps a node that was removed for good from being reported for ever.
@@ -83,13 +101,13 @@ func (p *peers) live() []Peer {
 // replaceableAfter is a pause just short of the least in which NATS replaces a stream's leader.
 const replaceableAfter = 3 * time.Second
 
-func (p *peers) feel(name events.NodeName) {
+func (p *peers) noteAwake(name events.NodeName) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.pulses[name] == nil {
-		p.pulses[name] = new(pulse)
+	if p.pauses[name] == nil {
+		p.pauses[name] = new(pauseWatch)
 	}
-	p.pulses[name].awakeSince(replaceableAfter)
+	p.pauses[name].awakeSince(replaceableAfter)
 }
 
 // credible reports whether a member's embedded NATS can be believed when it says that it
@@ -97,117 +115,121 @@ func (p *peers) feel(name events.NodeName) {
 func (p *peers) credible(name events.NodeName) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	signs := p.pulses[name]
-	return signs == nil || time.Since(signs.awakeSince(replaceableAfter)) > journal.QuorumWindow+beatEvery
+	watch := p.pauses[name]
+	return watch == nil || time.Since(watch.awakeSince(replaceableAfter)) > journal.QuorumWindow+heartbeatEvery
 }
 
 // hearLeader notes a sign of life. A zero alive only gives the leader more time.
 func (p *peers) hearLeader(alive time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.leaderHeard = time.Now(); alive.After(p.leaderAlive) {
-		p.leaderAlive = alive
-	}
+	p.leaderHeard, p.leaderAlive = time.Now(), timing.Later(p.leaderAlive, alive)
 }
 
-func (p *peers) leader() (heard, alive time.Time) {
+func (p *peers) lastAlive() time.Time {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.leaderHeard, p.leaderAlive
+	return p.leaderAlive
 }
 
-func (n *Node) self() Peer {
+// untilSilent is how long the leader has left to be heard, before this node claims.
+func (p *peers) untilSilent(leader events.NodeName) time.Duration {
+	timeout := silenceLimit
+	if leader == "" {
+		timeout = 0
+	}
+	if slices.ContainsFunc(p.live(), func(peer Peer) bool { return peer.Name != leader && peer.Name < p.node.config.Name }) {
+		timeout += claimStagger
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	// A follower that was itself paused could not have heard the leader meanwhile.
+	heard := timing.Later(p.leaderHeard, p.paused.awakeSince(stallLimit))
+	// Until it has had time to hear the others, a node cannot know whether it is fit to lead.
+	return max(time.Until(heard.Add(timeout)), time.Until(p.since.Add(heartbeatEvery*3/2)))
+}
+
+func (p *peers) self() Peer {
+	n := p.node
 	return Peer{
-		Name: n.config.Name, Version: n.config.Version, Generation: n.config.Generation, Leading: n.leading(),
-		Seq: n.applied.get(), Now: n.Now(), Disk: *n.disk.Load(), DefaultZone: n.config.Engine.DefaultZone,
-		HostAddresses: n.config.HostAddresses, Started: n.started,
+		Name: n.config.Name, Version: n.config.Version, Generation: n.config.Generation, Leading: n.loop.leading(),
+		Seq: n.replica.applied.Get(), Now: n.Now(), Disk: n.storage.Disk(), DefaultZone: n.config.Engine.DefaultZone,
+		HostAddresses: n.config.HostAddresses, Started: p.started, Needs: diagnosis{n}.ownNeeds(),
 	}
 }
 
-// leading reports whether this node decides, and its commits go through.
-func (n *Node) leading() bool {
-	return n.leader.Load().mine && !n.writing.Load().stalled()
+// listen starts the time in which this node learns of the others.
+func (p *peers) listen(ctx context.Context) error {
+	p.since, p.anyHeard = time.Now(), time.Now()
+	return subscribe(ctx, p.node.config.Conn, heartbeatSubject, p.hear)
 }
 
-func (n *Node) meetPeers() error {
-	n.peers.byName, n.peers.since, n.peers.anyHeard = map[events.NodeName]Peer{}, time.Now(), time.Now()
-	n.peers.pulses = map[events.NodeName]*pulse{}
-	if err := n.subscribe(n.life, beatSubject, n.hearBeat); err != nil {
-		return err
-	}
-	n.spawn("send heartbeats", func(ctx context.Context) error {
-		ticker := time.NewTicker(beatEvery)
-		defer ticker.Stop()
-		for {
-			n.pulse.awakeSince(stallLimit)
-			beat, err := events.Marshal(n.self())
-			if err != nil {
-				return err
-			}
-			_ = n.config.Conn.Publish(beatSubject, beat) // To the others, a failure is silence.
-			select {
-			case <-ticker.C:
-			case <-n.beat:
-			case <-ctx.Done():
-				return nil
-			}
+func (p *peers) sendHeartbeats(ctx context.Context) error {
+	ticker := time.NewTicker(heartbeatEvery)
+	defer ticker.Stop()
+	for {
+		p.paused.awakeSince(stallLimit)
+		heartbeat, err := events.Marshal(p.self())
+		if err != nil {
+			return err
 		}
-	})
-	return nil
-}
-
-// subscribe lasts as long as ctx.
-func (n *Node) subscribe(ctx context.Context, subject string, handle nats.MsgHandler) error {
-	subscription, err := n.config.Conn.Subscribe(subject, handle)
-	if err == nil {
-		context.AfterFunc(ctx, func() { _ = subscription.Unsubscribe() })
+		_ = p.node.config.Conn.Publish(heartbeatSubject, heartbeat) // To the others, a failure is silence.
+		select {
+		case <-ticker.C:
+		case <-p.beatNow:
+		case <-ctx.Done():
+			return nil
+		}
 	}
-	return err
 }
 
-func (n *Node) hearBeat(m *nats.Msg) {
+func (p *peers) hear(m *nats.Msg) {
 	var peer Peer
 	if events.Unmarshal(m.Data, &peer) != nil {
 		return
 	}
-	n.peers.feel(peer.Name)
+	n := p.node
+	p.noteAwake(peer.Name)
 	if peer.Name == n.config.Name {
-		// Neither would hear the other lead, so they would depose each other for ever. A beat
+		// Neither would hear the other lead, so they would depose each other for ever. A heartbeat
 		// of this node's own last run can arrive late, but was not sent after this one began.
-		if peer.Started.Before(n.started) && peer.Now.After(n.started.Add(doctor.SkewLimit)) {
+		if peer.Started.Before(p.started) && peer.Now.After(p.started.Add(doctor.SkewLimit)) {
 			n.end(fmt.Errorf("another server is called %s; give this one its own --name", peer.Name))
 		}
 		return
 	}
 	peer.heard, peer.Skew = time.Now(), peer.Now.Sub(n.Now())
-	n.peers.mu.Lock()
-	n.peers.byName[peer.Name], n.peers.anyHeard = peer, peer.heard
-	n.peers.mu.Unlock()
-	if peer.Leading && peer.Name == n.leader.Load().node {
-		n.peers.hearLeader(peer.Now)
+	p.mu.Lock()
+	p.byName[peer.Name], p.anyHeard = peer, peer.heard
+	p.mu.Unlock()
+	if peer.Leading && peer.Name == n.replica.leader.Load().node {
+		p.hearLeader(peer.Now)
 	}
-	if n.learn(peer.Seq); peer.Generation < n.config.Generation {
-		n.reconsider.send()
+	n.replica.learn(peer.Seq)
+	if peer.Generation < n.config.Generation {
+		n.replica.recheck.Notify()
 	}
 }
 
 // fitToLead is false with a full disk, or while a node of an older generation could lead.
-func (n *Node) fitToLead() bool {
-	return !n.disk.Load().Full() && !slices.ContainsFunc(n.peers.live(), func(peer Peer) bool {
-		return peer.Generation < n.config.Generation && !peer.Disk.Full()
+func (p *peers) fitToLead() bool {
+	return !p.node.storage.Disk().Full() && !slices.ContainsFunc(p.live(), func(peer Peer) bool {
+		return peer.Generation < p.node.config.Generation && !peer.Disk.Full()
 	})
 }
 
-// skewFromPeers is how far this node's clock is from all the others', if that is past the limit.
-func (n *Node) skewFromPeers() (skew time.Duration) {
-	for _, peer := range n.peers.live() {
-		if skew = -peer.Skew; skew.Abs() <= leapLimit {
+// skew is how far this node's clock is from all the others', if that is past the limit.
+func (p *peers) skew() (skew time.Duration) {
+	for _, peer := range p.live() {
+		skew = -peer.Skew
+		if skew.Abs() <= leapLimit {
 			return 0
 		}
 	}
 	return skew
 }
 
+// leads reports whether another node of this name has lately said that it leads.
 func (p *peers) leads(name events.NodeName) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -217,9 +239,8 @@ func (p *peers) leads(name events.NodeName) bool {
 
 // CutOff reports that this node has heard from no other for a while, though it was awake to listen.
 func (n *Node) CutOff() bool {
-	const patience = 2 * silenceLimit
-	woke := n.pulse.awakeSince(stallLimit)
-	n.peers.mu.Lock()
-	defer n.peers.mu.Unlock()
-	return !n.config.Sole && time.Since(woke) > patience && time.Since(n.peers.anyHeard) > patience
+	p := n.peers
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return !n.config.Sole && time.Since(timing.Later(p.anyHeard, p.paused.awakeSince(stallLimit))) > 2*silenceLimit
 }

@@ -3,8 +3,6 @@ package node
 import (
 	"cmp"
 	"context"
-	"math"
-	"slices"
 	"sync"
 	"time"
 
@@ -13,8 +11,6 @@ import (
 	"github.com/belfry/belfry/projections"
 	"github.com/belfry/belfry/projections/history"
 )
-
-const wholeLock = math.MaxInt32
 
 // Read calls look with a state that has every change acknowledged, by any node, before the call.
 // Nothing fires while look runs, so it must be brief, must not call the node, and must copy what it keeps.
@@ -28,7 +24,7 @@ func (n *Node) Read(ctx context.Context, look func(*projections.State)) error {
 // View answers for finished runs and cards as well as live ones.
 func (n *Node) View() history.View {
 	return history.View{History: n.history, Read: func(ctx context.Context, look func(*projections.State) error) (err error) {
-		defer n.archive.hurry()
+		defer n.readers.history.hurry()
 		unread := n.Read(ctx, func(state *projections.State) { err = look(state) })
 		return cmp.Or(unread, err)
 	}}
@@ -36,29 +32,30 @@ func (n *Node) View() history.View {
 
 // ReadLocal is Read without asking whether other nodes have got further. It suits metrics.
 func (n *Node) ReadLocal(ctx context.Context, look func(*projections.State)) error {
-	if !n.lock.TryAcquire(1) {
-		ctx, done := n.patient(ctx)
-		defer done()
-		if n.lock.Acquire(ctx, 1) != nil {
-			return context.Cause(ctx)
+	return n.replica.lock.read(func() (context.Context, func()) { return n.withTimeout(ctx) }, func() error {
+		if n.replica.broken {
+			return errStopping
 		}
-	}
-	defer n.lock.Release(1)
-	if n.broken {
-		return errStopping
-	}
-	look(n.state)
-	return nil
+		look(n.replica.state)
+		return nil
+	})
 }
+
+// Changed returns the last message that this node has applied, and a channel that is closed
+// at the next. Call it before reading, and no change is missed.
+func (n *Node) Changed() (uint64, <-chan struct{}) { return n.replica.applied.Watch() }
+
+// Observe has each commit passed to observer, in order and off the fire path. The first observer gets all since Start.
+func (n *Node) Observe(observer func(Committed)) { n.readers.observe(observer) }
 
 // Sync waits until this node has every change acknowledged before the call.
 func (n *Node) Sync(ctx context.Context) error {
 	if n.config.Sole {
 		return nil
 	}
-	ctx, done := n.patient(ctx)
+	ctx, done := n.withTimeout(ctx)
 	defer done()
-	b := n.barriers.join(n)
+	b := n.barriers.join()
 	select {
 	case <-b.passed:
 	case <-ctx.Done():
@@ -67,7 +64,18 @@ func (n *Node) Sync(ctx context.Context) error {
 	if b.err != nil {
 		return n.whyUnavailable()
 	}
-	return n.applied.reach(ctx, b.last)
+	return n.replica.applied.Wait(ctx, b.last)
+}
+
+func (n *Node) lastStored() (uint64, error) {
+	for {
+		info, err := n.journal.Info(n.life)
+		if err != nil || n.peers.credible(events.NodeName(info.Leader)) {
+			n.replica.learn(info.Last)
+			return info.Last, err
+		}
+		timing.Sleep(n.life, 20*time.Millisecond)
+	}
 }
 
 // barrier is one question to the journal's stream, on behalf of all the readers that came before it was sent.
@@ -78,12 +86,14 @@ type barrier struct {
 }
 
 type barriers struct {
+	ask func() (last uint64, err error)
+
 	mu     sync.Mutex
 	next   *barrier
 	asking bool
 }
 
-func (all *barriers) join(n *Node) *barrier {
+func (all *barriers) join() *barrier {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if all.next == nil {
@@ -93,7 +103,7 @@ func (all *barriers) join(n *Node) *barrier {
 		all.asking = true
 		go func() {
 			for b := all.take(); b != nil; b = all.take() {
-				b.last, b.err = n.askLast()
+				b.last, b.err = all.ask()
 				close(b.passed)
 			}
 		}()
@@ -106,48 +116,4 @@ func (all *barriers) take() (b *barrier) {
 	defer all.mu.Unlock()
 	b, all.next, all.asking = all.next, nil, all.next != nil
 	return b
-}
-
-func (n *Node) askLast() (uint64, error) {
-	for {
-		info, err := n.journal.Info(n.life)
-		if err != nil || n.peers.credible(events.NodeName(info.Leader)) {
-			n.learn(info.Last)
-			return info.Last, err
-		}
-		timing.Sleep(n.life, 20*time.Millisecond)
-	}
-}
-
-// learn tells the loop that a message is stored.
-func (n *Node) learn(seq uint64) {
-	if n.known.raise(seq); seq > n.applied.get() {
-		n.reconsider.send()
-	}
-}
-
-// Changed returns the last message that this node has applied, and a channel that is closed
-// at the next. Call it before reading, and no change is missed.
-func (n *Node) Changed() (uint64, <-chan struct{}) { return n.applied.watch() }
-
-// Committed is a commit as an observer sees it. All of it is shared, and read-only.
-type Committed struct {
-	history.Commit
-	Finished projections.Finished
-	// Took is how long the journal took to acknowledge it. It is zero if another node decided it.
-	Took time.Duration
-}
-
-// Observe has each new commit passed to observer, in order and off the fire path.
-func (n *Node) Observe(observer func(Committed)) {
-	for {
-		old := n.observers.Load()
-		observers := []func(Committed){observer}
-		if old != nil {
-			observers = slices.Concat(*old, observers)
-		}
-		if n.observers.CompareAndSwap(old, &observers) {
-			return
-		}
-	}
 }

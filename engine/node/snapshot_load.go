@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"math"
 	"os"
 	"path/filepath"
 
@@ -12,45 +14,49 @@ import (
 	"github.com/belfry/belfry/projections/history"
 )
 
-// startingPoint is the newest sound snapshot, else the journal's base.
-func (n *Node) startingPoint(ctx context.Context) (*projections.State, journal.Head, error) {
-	for _, path := range n.shelf.Paths() {
-		state, head, err := n.loadShelved(ctx, path)
-		if err == nil {
-			return state, head, nil
+// snapshotFiles finds the state from which to read the journal.
+type snapshotFiles struct {
+	dir     journal.SnapshotDir
+	journal *journal.Journal
+	log     *slog.Logger
+}
+
+var errSnapshotTooNew = errors.New("the snapshot is past the commit that is wanted")
+
+// load returns the newest sound snapshot at or before commit last, else the journal's base. preload may be nil.
+func (s snapshotFiles) load(ctx context.Context, last uint64, preload *Preload) (*projections.State, journal.Head, error) {
+	for _, path := range s.dir.Paths() {
+		if preload == nil || preload.path != path {
+			preload = startReading(path, last)
 		}
-		if _, damaged := errors.AsType[*journal.DamageError](err); damaged || ctx.Err() != nil {
-			return nil, head, err
+		select {
+		case <-preload.done:
+		case <-ctx.Done():
+			return nil, journal.Head{}, context.Cause(ctx)
+		}
+		err := preload.err
+		if errors.Is(err, errSnapshotTooNew) || errors.Is(err, os.ErrNotExist) {
+			continue
+		}
+		if err == nil {
+			err = s.journal.Holds(ctx, preload.head)
+		}
+		if _, damaged := errors.AsType[*journal.DamageError](err); damaged || err == nil || ctx.Err() != nil {
+			return preload.state, preload.head, err
 		}
 		if _, newer := errors.AsType[*journal.NewerFormatError](err); newer {
-			return nil, head, fmt.Errorf("%s: %w", path, err)
+			return nil, journal.Head{}, fmt.Errorf("%s: %w", path, err)
 		}
-		n.log.Warn("discarding a snapshot; its state is rebuilt from the journal", "file", path, "why", err)
-		if err := os.Remove(path); err != nil {
-			return nil, head, err
+		s.log.Warn("discarding a snapshot; its state is rebuilt from the journal", "file", path, "why", err)
+		if err := os.RemoveAll(path); err != nil {
+			return nil, journal.Head{}, err
 		}
 	}
-	return history.Start(ctx, n.journal)
+	return history.Start(ctx, s.journal)
 }
 
-func (n *Node) loadShelved(ctx context.Context, path string) (*projections.State, journal.Head, error) {
-	read := n.headStart
-	if n.headStart = nil; read == nil || read.path != path {
-		read = startReading(path)
-	}
-	select {
-	case <-read.done:
-	case <-ctx.Done():
-		return nil, journal.Head{}, context.Cause(ctx)
-	}
-	if read.err != nil {
-		return nil, read.head, read.err
-	}
-	return read.state, read.head, n.journal.Holds(ctx, read.head)
-}
-
-// HeadStart is a snapshot that is being read.
-type HeadStart struct {
+// Preload is a snapshot that is being read.
+type Preload struct {
 	path  string
 	done  chan struct{}
 	state *projections.State
@@ -58,34 +64,37 @@ type HeadStart struct {
 	err   error
 }
 
-// TakeHeadStart begins to read the newest snapshot in a data directory, which needs no NATS. It is nil if there is none.
-func TakeHeadStart(dir string) *HeadStart {
-	if paths := shelfIn(dir).Paths(); len(paths) > 0 {
-		return startReading(paths[0])
+// StartPreload begins to read the newest snapshot in a data directory, which needs no NATS. It is nil if there is none.
+func StartPreload(dir string) *Preload {
+	if paths := snapshotsIn(dir).Paths(); len(paths) > 0 {
+		return startReading(paths[0], math.MaxUint64)
 	}
 	return nil
 }
 
-func shelfIn(dir string) journal.Shelf { return journal.Shelf(filepath.Join(dir, SnapshotDir)) }
-
-func startReading(path string) *HeadStart {
-	read := &HeadStart{path: path, done: make(chan struct{})}
-	go func() {
-		defer close(read.done)
-		var snapshot *journal.Snapshot
-		if snapshot, read.err = journal.OpenSnapshotFile(path); read.err == nil {
-			defer snapshot.Close()
-			read.head = snapshot.Head
-			read.state, read.err = loadSnapshot(snapshot)
-		}
-	}()
-	return read
+func snapshotsIn(dir string) journal.SnapshotDir {
+	return journal.SnapshotDir(filepath.Join(dir, SnapshotDir))
 }
 
-func loadSnapshot(snapshot *journal.Snapshot) (*projections.State, error) {
-	state, err := projections.Load(snapshot)
-	if err == nil && (state.Position.Seq != snapshot.Head.Seq || state.Position.Hash != snapshot.Head.Hash.String()) {
-		err = fmt.Errorf("its header names commit %d, and its contents commit %d", snapshot.Head.Seq, state.Position.Seq)
+func startReading(path string, last uint64) *Preload {
+	p := &Preload{path: path, done: make(chan struct{})}
+	go func() {
+		defer close(p.done)
+		p.err = p.read(last)
+	}()
+	return p
+}
+
+func (p *Preload) read(last uint64) error {
+	snapshot, err := journal.OpenSnapshotFile(p.path)
+	if err != nil {
+		return err
 	}
-	return state, err
+	defer snapshot.Close()
+	p.head = snapshot.Head
+	if p.head.Seq > last {
+		return errSnapshotTooNew
+	}
+	p.state, err = history.LoadSnapshot(snapshot)
+	return err
 }

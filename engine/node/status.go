@@ -25,35 +25,43 @@ type Status struct {
 
 // Status never waits for a commit or for another node.
 func (n *Node) Status() Status {
-	s := Status{Peer: n.self(), Leader: n.leader.Load().node, Peers: n.peers.list()}
+	s := Status{Peer: n.peers.self(), Leader: n.replica.leader.Load().node, Peers: n.peers.list()}
 	behind := func(ahead, at uint64) uint64 { return max(ahead, at) - at }
-	s.Lag, s.HistoryLag = behind(n.known.get(), s.Seq), behind(s.Seq, n.history.Head().Seq)
+	s.Lag, s.HistoryLag = behind(n.replica.known.Get(), s.Seq), behind(s.Seq, n.history.Head().Seq)
 	if s.Leading {
-		s.FeedLag = behind(s.Seq, n.fed.Load())
+		s.FeedLag = behind(s.Seq, n.loop.feed.fed.Load())
 	}
 	return s
 }
 
-// readyPatience keeps a probe from waiting out an election.
-const readyPatience = time.Second
+// readyTimeout keeps a probe from waiting out an election.
+const readyTimeout = time.Second
 
 // Ready returns nil if a write would succeed, and otherwise an ErrUnavailable that says why not.
 func (n *Node) Ready(ctx context.Context) error {
-	if n.isLeaving() || n.life.Err() != nil {
+	if n.leaving.Err() != nil || n.life.Err() != nil {
 		return errStopping
 	}
-	ctx, cancel := context.WithTimeout(ctx, readyPatience)
+	ctx, cancel := context.WithTimeout(ctx, readyTimeout)
 	defer cancel()
-	if n.Sync(ctx) == nil {
-		leader := n.leader.Load()
-		switch {
-		case leader.mine && n.leading():
-			return nil
-		case leader.node != "" && leader.node != n.config.Name && n.peers.leads(leader.node):
-			return nil
-		}
+	if n.Sync(ctx) == nil && (n.loop.leading() || n.peers.leads(n.replica.leader.Load().node)) {
+		return nil
 	}
 	return n.whyUnavailable()
+}
+
+func (n *Node) whyUnavailable() error {
+	switch {
+	case n.storage.Disk().Full():
+		return ErrDiskFull
+	case !n.replica.leader.Load().mine || n.replica.writing.Load().stalled():
+		return errNoQuorum
+	case !n.loop.leading():
+		return errStalled
+	case n.config.Sole:
+		return errBusy
+	}
+	return errNoQuorum // An idle leader does not notice that it is cut off.
 }
 
 // AwaitReady returns once Ready does so without an error.
@@ -71,22 +79,24 @@ func (n *Node) AwaitReady(ctx context.Context) error {
 
 // What the servers themselves can need of a person.
 const (
-	NeedDiskLow     projections.NeedKind = "disk_low"
-	NeedDiskFull    projections.NeedKind = "disk_full"
-	NeedServerDown  projections.NeedKind = "server_down"
-	NeedServerClock projections.NeedKind = "server_clock"
+	NeedDiskLow        projections.NeedKind = "disk_low"
+	NeedDiskFull       projections.NeedKind = "disk_full"
+	NeedServerDown     projections.NeedKind = "server_down"
+	NeedServerClock    projections.NeedKind = "server_clock"
+	NeedJournalDamaged projections.NeedKind = "journal_damaged"
+	NeedEngineFault    projections.NeedKind = "engine_fault"
 )
 
 const replaceServer = "start it, or replace it with an empty server of the same name"
 
-// Needs lists the servers' own troubles, which go ahead of the state's in Needs you.
+// Needs lists the servers' own troubles, which go ahead of the state's in Needs you. One that names a project is only for those who see it.
 func (n *Node) Needs() (needs []projections.Need) {
 	add := func(kind projections.NeedKind, subject string, check doctor.Check) {
 		if check.Verdict != doctor.OK {
 			needs = append(needs, projections.Need{Kind: kind, Message: subject + " " + check.Detail, Remedy: check.Remedy})
 		}
 	}
-	for _, peer := range append([]Peer{n.self()}, n.peers.list()...) {
+	for _, peer := range append([]Peer{n.peers.self()}, n.peers.list()...) {
 		server, space := "server "+string(peer.Name), NeedDiskLow
 		if peer.Silent {
 			add(NeedServerDown, server, doctor.Warn(doctor.Replicas, "has not been heard from since %s", peer.Now.Format(time.RFC3339)).Try(replaceServer))
@@ -95,6 +105,7 @@ func (n *Node) Needs() (needs []projections.Need) {
 		if peer.Disk.Full() {
 			space = NeedDiskFull
 		}
+		needs = append(needs, peer.Needs...)
 		add(space, "the disk of "+server, peer.Disk.Check())
 		add(NeedServerClock, server+" is", doctor.Skew(peer.Skew, string(n.config.Name)))
 	}

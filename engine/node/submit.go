@@ -3,7 +3,6 @@ package node
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -18,7 +17,9 @@ var errNotLeading = errors.New("this server does not lead")
 
 // request is a command waiting for the loop.
 type request struct {
-	decide func(*decide.Engine) error
+	command decide.Command[any]
+	project events.ProjectName
+	decide  func(*decide.Engine) error
 	// taken is set by whichever comes first: the loop, or the sender giving up.
 	taken   atomic.Bool
 	refusal error // the engine's
@@ -28,31 +29,39 @@ type request struct {
 	done   chan error
 }
 
+// refuse answers a request that the loop has not taken.
+func (r *request) refuse(err error) {
+	if r.taken.CompareAndSwap(false, true) {
+		r.done <- err
+	}
+}
+
+// digest is the same for equal commands.
+func (r *request) digest() events.Digest {
+	forwarded, _ := decide.Forward(r.command) // Every command has an encoding.
+	return events.DeriveID[events.Digest](forwarded.Name + string(forwarded.Body))
+}
+
 // Submit has the leader decide a command, and returns once what it decided is durable. A refusal
 // is an *events.Problem. After ErrUnavailable nothing has changed; after ErrOutcomeUnknown it may have.
 func Submit[R any](ctx context.Context, n *Node, by events.Actor, command decide.Command[R]) (R, error) {
-	ctx, done := n.patient(ctx)
+	ctx, done := n.withTimeout(ctx)
 	defer done()
-	for {
+	for untyped := decide.Untyped(command); ; {
 		var answer R
-		var err error
-		switch leader := n.leader.Load(); {
+		err := errNotLeading
+		switch leader := n.replica.leader.Load(); {
 		case leader.mine:
-			// The loop may still write to this after a sender that gave up has gone.
-			var decided R
-			err = n.decide(ctx, func(e *decide.Engine) (err error) {
-				decided, err = decide.Do(e, by, command)
-				return err
-			})
-			if err == nil {
-				answer = decided
+			var decided any
+			decided, err = n.loop.submit(ctx, by, untyped)
+			answer, _ = decided.(R)
+		case n.peers.leads(leader.node):
+			var encoded []byte
+			if encoded, err = n.forwarder.send(ctx, leader, by, untyped); err == nil {
+				err = events.Unmarshal(encoded, &answer)
 			}
-		case leader.node != "" && leader.node != n.config.Name && n.peers.leads(leader.node):
-			err = forwardCommand(ctx, n, leader, by, command, &answer)
-		case n.disk.Load().Full() && !slices.ContainsFunc(n.peers.live(), func(p Peer) bool { return !p.Disk.Full() }):
+		case n.storage.Disk().Full() && !slices.ContainsFunc(n.peers.live(), func(p Peer) bool { return !p.Disk.Full() }):
 			err = ErrDiskFull
-		default:
-			err = errNotLeading
 		}
 		if !errors.Is(err, errNotLeading) {
 			return answer, err
@@ -63,15 +72,28 @@ func Submit[R any](ctx context.Context, n *Node, by events.Actor, command decide
 	}
 }
 
-// decide has this node's loop run a command.
-func (n *Node) decide(ctx context.Context, command func(*decide.Engine) error) error {
-	r := &request{decide: command, done: make(chan error, 1)}
+// submit has this node's loop decide a command.
+func (l *loop) submit(ctx context.Context, by events.Actor, command decide.Command[any]) (any, error) {
+	var answer any
+	if err := l.send(ctx, &request{command: command, project: decide.ProjectOf(command), decide: func(e *decide.Engine) (err error) {
+		answer, err = decide.Do(e, by, command)
+		return err
+	}}); err != nil {
+		return nil, err // The loop may still write the answer of a sender that gave up.
+	}
+	return answer, nil
+}
+
+func (l *loop) send(ctx context.Context, r *request) (err error) {
+	if err := l.faults.refusal(r); err != nil {
+		return err
+	}
+	r.done = make(chan error, 1)
 	select {
-	case n.requests <- r:
+	case l.requests <- r:
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	var err error
 	select {
 	case err = <-r.done:
 	case <-ctx.Done():
@@ -79,10 +101,8 @@ func (n *Node) decide(ctx context.Context, command func(*decide.Engine) error) e
 			return context.Cause(ctx)
 		}
 		return ErrOutcomeUnknown
-	case <-n.left:
-		if r.taken.CompareAndSwap(false, true) {
-			return errStopping
-		}
+	case <-l.exited:
+		r.refuse(errStopping)
 		err = <-r.done
 	}
 	if err != nil {
@@ -90,57 +110,12 @@ func (n *Node) decide(ctx context.Context, command func(*decide.Engine) error) e
 	}
 	// "No change" and "no such thing" write nothing, so the fence has not shown that they came from the present state.
 	if !r.fenced {
-		if err := n.Sync(ctx); err != nil {
+		if err := l.node.Sync(ctx); err != nil {
 			return err
 		}
-		if n.leader.Load().term != r.term {
+		if l.replica.leader.Load().term != r.term {
 			return errNotLeading
 		}
 	}
 	return r.refusal
-}
-
-// turnAway answers a request that reached a node which does not lead.
-func turnAway(r *request) {
-	if r.taken.CompareAndSwap(false, true) {
-		r.done <- errNotLeading
-	}
-}
-
-type forwarded struct {
-	By events.Actor `json:"by"`
-	decide.Forwarded
-}
-
-func forwardCommand[R any](ctx context.Context, n *Node, leader *leadership, by events.Actor, command decide.Command[R], answer *R) error {
-	body, err := decide.Forward(command)
-	if err != nil {
-		return err
-	}
-	encoded, err := events.Marshal(forwarded{by, body})
-	if err == nil {
-		encoded, err = n.forward(ctx, leader, encoded)
-	}
-	if err != nil {
-		return err
-	}
-	return events.Unmarshal(encoded, answer)
-}
-
-func (n *Node) runForwarded(ctx context.Context, encoded []byte) ([]byte, error) {
-	var command forwarded
-	if err := events.Unmarshal(encoded, &command); err != nil {
-		return nil, fmt.Errorf("read a command from another server: %w", err)
-	}
-	if !n.leader.Load().mine {
-		return nil, errNotLeading
-	}
-	var answer []byte
-	if err := n.decide(ctx, func(e *decide.Engine) (err error) {
-		answer, err = e.DoForwarded(command.By, command.Forwarded)
-		return err
-	}); err != nil {
-		return nil, err
-	}
-	return answer, nil
 }

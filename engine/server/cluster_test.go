@@ -15,6 +15,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/belfry/belfry/engine/auth"
 	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/engine/doctor"
 	"github.com/belfry/belfry/engine/node"
@@ -112,7 +113,7 @@ func TestTheSecretIsRotatedAndTheReleaseUpgradedOneMemberAtATime(t *testing.T) {
 			t.Errorf("with %d members upgraded, upgraded member %d leads", i+1, leader)
 		}
 	}
-	if _, err := servers[1].Node.Authenticate(t.Context(), oldToken); !errors.Is(err, node.ErrBadToken) || len(host.received()) != 3 {
+	if _, err := servers[1].Node.Authenticate(t.Context(), oldToken); !errors.Is(err, auth.ErrBadToken) || len(host.received()) != 3 {
 		t.Errorf("%d dispatches; the admin token of the old secret: %v", len(host.received()), err)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/belfry/belfry/engine/auth"
 	"github.com/belfry/belfry/engine/node"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/internal/trust"
@@ -125,8 +126,8 @@ func (a *adminTokens) provide(c *Config, creds credentials) error {
 		return err
 	}
 	// All members of a cluster derive the same one, and it changes with their secret.
-	derived := node.DeriveToken(creds.secret, "admin")
-	wasDerived := strings.HasPrefix(token, node.DerivedTokenPrefix)
+	derived := auth.DeriveToken(creds.secret, "admin")
+	wasDerived := strings.HasPrefix(token, auth.DerivedTokenPrefix)
 	switch {
 	case token == "" && a.variable != "" && !c.KeepAdminToken:
 		return nil

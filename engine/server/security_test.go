@@ -14,8 +14,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/belfry/belfry/engine/auth"
 	"github.com/belfry/belfry/engine/decide"
-	"github.com/belfry/belfry/engine/node"
 	"github.com/belfry/belfry/engine/server"
 	"github.com/belfry/belfry/engine/server/servertest"
 	"github.com/belfry/belfry/events"
@@ -196,11 +196,11 @@ func TestALostAdminTokenIsReplacedFromTheDataDirectory(t *testing.T) {
 	}
 	old := visit(t, s.NATS, nats.Token(s.Token))
 	fresh := must(server.ReplaceAdminToken(s.Data))
-	if holder := must(s.Node.Authenticate(t.Context(), fresh)); holder != (projections.Token{ID: holder.ID, Name: node.FirstAdmin, Role: events.RoleAdmin}) {
+	if holder := must(s.Node.Authenticate(t.Context(), fresh)); holder != (projections.Token{ID: holder.ID, Name: auth.FirstAdmin, Role: events.RoleAdmin}) {
 		t.Errorf("the new token is %+v", holder)
 	}
 	<-old.closed
-	if _, err := s.Node.Authenticate(t.Context(), s.Token); !errors.Is(err, node.ErrBadToken) {
+	if _, err := s.Node.Authenticate(t.Context(), s.Token); !errors.Is(err, auth.ErrBadToken) {
 		t.Errorf("the old token: %v", err)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/goccy/go-json"
 	"github.com/nats-io/nats.go"
 
+	"github.com/belfry/belfry/engine/auth"
 	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/engine/node"
 	"github.com/belfry/belfry/events/trigger"
@@ -48,14 +49,14 @@ type Server struct {
 	Addresses
 	Node *node.Node
 
-	config    Config
-	dir       dataDir
-	creds     credentials
-	admins    adminTokens
-	embedded  *broker.Embedded // nil on an external NATS
-	conn      *nats.Conn
-	web       web
-	headStart *node.HeadStart // until the node has it
+	config   Config
+	dir      dataDir
+	creds    credentials
+	admins   adminTokens
+	embedded *broker.Embedded // nil on an external NATS
+	conn     *nats.Conn
+	web      web
+	preload  *node.Preload // until the node has it
 	// started is closed once Node is set.
 	started chan struct{}
 	// undo takes the server apart, last step first.
@@ -73,7 +74,7 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 		}
 		return err
 	})
-	for _, step := range []func(context.Context) error{s.openDataDir, s.listen, s.takeHeadStart, s.connect, s.prepareJournal, s.startNode, s.serve} {
+	for _, step := range []func(context.Context) error{s.openDataDir, s.listen, s.preloadSnapshot, s.connect, s.prepareJournal, s.startNode, s.serve} {
 		if err := step(ctx); err != nil {
 			return nil, errors.Join(err, s.Stop())
 		}
@@ -160,21 +161,21 @@ func (s *Server) AdminToken() (string, error) {
 	return s.dir.read(adminTokenFile)
 }
 
-// takeHeadStart has the snapshot read while NATS checks its store, which after a crash is all of it.
-func (s *Server) takeHeadStart(context.Context) error {
-	s.headStart = node.TakeHeadStart(s.Data)
+// preloadSnapshot has the snapshot read while NATS checks its store, which after a crash is all of it.
+func (s *Server) preloadSnapshot(context.Context) error {
+	s.preload = node.StartPreload(s.Data)
 	return nil
 }
 
 func (s *Server) startNode(ctx context.Context) (err error) {
-	defer func() { s.headStart = nil }()
+	defer func() { s.preload = nil }()
 	c := &s.config
 	s.Node, err = node.Start(ctx, node.Config{
-		Name: c.Name, Version: c.Version, Dir: s.Data, HeadStart: s.headStart, Conn: s.conn, Replicas: s.replicas(), Sole: c.mode() == standalone,
+		Name: c.Name, Version: c.Version, Dir: s.Data, Preload: s.preload, Conn: s.conn, Replicas: s.replicas(), Sole: c.mode() == standalone,
 		ExternalNATS: c.mode() == external, HostAddresses: s.hostAddresses(),
 		Engine: decide.Config{DefaultZone: cmp.Or(c.env(DefaultZoneVariable), "UTC")},
-		Secret: s.creds.secret, Pin: s.Pin, Retain: c.Retain, Quota: c.Quota, Getenv: c.Getenv, Log: c.Log, Clock: c.Clock, Generation: c.Generation,
-		OnUnknownToken: func() { s.admins.refresh(s.Node) },
+		Retain: c.Retain, Quota: c.Quota, Getenv: c.Getenv, Log: c.Log, Clock: c.Clock, Generation: c.Generation,
+		Auth: auth.Config{Secret: s.creds.secret, Pin: s.Pin, OnUnknownToken: func() { s.admins.refresh(s.Node) }},
 	})
 	if err != nil {
 		return explainDamage(err)

@@ -13,6 +13,7 @@ import (
 	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/engine/doctor"
 	"github.com/belfry/belfry/engine/node"
+	"github.com/belfry/belfry/engine/notify"
 	"github.com/belfry/belfry/engine/server"
 	"github.com/belfry/belfry/engine/server/servertest"
 	"github.com/belfry/belfry/events"
@@ -126,7 +127,7 @@ func TestWebhooksAndTheMonitorAreCalledAtAddressesThatStayOutOfTheJournal(t *tes
 	}))
 	defer receiver.Close()
 	clock := new(steppedClock)
-	config := servertest.Config(t, map[string]string{"BELFRY_WEBHOOK_OPS": receiver.URL + "/hook-secret", node.MonitorVariable: receiver.URL + "/alive"})
+	config := servertest.Config(t, map[string]string{"BELFRY_WEBHOOK_OPS": receiver.URL + "/hook-secret", notify.MonitorVariable: receiver.URL + "/alive"})
 	config.Clock = clock
 	s := servertest.StartWith(t, config)
 	if first := <-calls; first != "GET /alive " {

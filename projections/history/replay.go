@@ -32,6 +32,15 @@ func Start(ctx context.Context, source journal.Source) (*projections.State, jour
 	return state, base.Head, err
 }
 
+// LoadSnapshot reads a snapshot's state, and checks it against the snapshot's header.
+func LoadSnapshot(snapshot *journal.Snapshot) (*projections.State, error) {
+	state, err := projections.Load(snapshot)
+	if err == nil && (state.Position.Seq != snapshot.Head.Seq || state.Position.Hash != snapshot.Head.Hash.String()) {
+		err = fmt.Errorf("its header names commit %d, and its contents commit %d", snapshot.Head.Seq, state.Position.Seq)
+	}
+	return state, err
+}
+
 // Fold applies a commit and returns what it finished.
 func Fold(state *projections.State, commit Commit) (projections.Finished, error) {
 	for _, event := range commit.Events {

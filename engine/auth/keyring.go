@@ -1,0 +1,179 @@
+// Package auth says what a token stands for.
+package auth
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"maps"
+	"sync"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/internal/async"
+	"github.com/belfry/belfry/internal/trust"
+	"github.com/belfry/belfry/projections"
+)
+
+// ErrBadToken is the answer to a token that is unknown or revoked.
+var ErrBadToken = errors.New("the token is unknown or revoked")
+
+// FirstAdmin is the name under which the holder of a server's own admin token acts.
+const FirstAdmin events.Actor = "admin"
+
+// DerivedTokenPrefix starts each token made by DeriveToken.
+const DerivedTokenPrefix = "bfd_"
+
+// DeriveToken returns the token that every holder of the cluster secret makes for a purpose.
+func DeriveToken(secret, purpose string) string {
+	mac := hmac.New(sha256.New, []byte(secret))
+	mac.Write([]byte(purpose))
+	return DerivedTokenPrefix + hex.EncodeToString(mac.Sum(nil)[:20])
+}
+
+// Config describes a Keyring.
+type Config struct {
+	// Secret is shared by all servers. Sandboxes' tokens derive from it.
+	Secret string
+	// Pin names the servers' generated authority, if they use one.
+	Pin string
+	// OnUnknownToken, if set, is a last chance to call SetAdminTokens before a token is refused.
+	OnUnknownToken func()
+}
+
+type tokensByHash = map[events.TokenHash]projections.Token
+
+// Keyring is a copy of the committed tokens, so that checking one never waits for a commit. It is safe for concurrent use.
+type Keyring struct {
+	config  Config
+	catchUp func(context.Context) error
+
+	mu             sync.RWMutex
+	tokens, admins tokensByHash
+	ids            map[events.TokenID]bool // of both
+	revocations    async.Watermark
+}
+
+// NewKeyring returns an empty keyring. catchUp returns once every acknowledged commit has been applied to it.
+func NewKeyring(config Config, catchUp func(context.Context) error) *Keyring {
+	return &Keyring{config: config, catchUp: catchUp, tokens: tokensByHash{}, ids: map[events.TokenID]bool{}}
+}
+
+// LaunchToken is the token with which one launch of a sandbox connects.
+func (k *Keyring) LaunchToken(launch events.LaunchID) string {
+	return DeriveToken(k.config.Secret, "launch "+string(launch))
+}
+
+// PinToken returns a new token as it should be handed out: with the pin of the servers' authority, if they use one.
+func (k *Keyring) PinToken(secret string) string { return trust.PinToken(secret, k.config.Pin) }
+
+// SetAdminTokens replaces the admin tokens that only this server accepts. They
+// stay out of the journal, since one that a person chose may be easy to guess from its hash.
+func (k *Keyring) SetAdminTokens(secrets ...string) {
+	admins := tokensByHash{}
+	for _, token := range secrets {
+		if secret, _ := trust.SplitToken(token); secret != "" {
+			hash := events.HashToken(secret)
+			id := events.DeriveID[events.TokenID](DeriveToken(k.config.Secret, string(hash)))
+			admins[hash] = projections.Token{ID: id, Name: FirstAdmin, Role: events.RoleAdmin}
+		}
+	}
+	k.replace(&k.admins, admins)
+}
+
+// LoadTokens replaces the committed tokens with those of a state.
+func (k *Keyring) LoadTokens(state *projections.State) {
+	tokens := make(tokensByHash, len(state.Tokens))
+	for hash, token := range state.Tokens {
+		tokens[hash] = *token
+	}
+	for _, host := range state.Fleet {
+		if box := host.Sandbox; box != nil && box.Launch != "" {
+			tokens[events.HashToken(k.LaunchToken(box.Launch))] = projections.Token{
+				ID: events.TokenID(box.Launch), Name: host.ID.Actor(), Role: events.RoleHost, Host: host.ID,
+			}
+		}
+	}
+	k.replace(&k.tokens, tokens)
+}
+
+// UpdateTokens takes in a commit that has just been applied to the state.
+func (k *Keyring) UpdateTokens(state *projections.State, committed []events.Event) {
+	for _, event := range committed {
+		switch e := event.(type) {
+		case *events.TokenCreated:
+			if token := state.Tokens[e.Hash]; token != nil {
+				k.mu.Lock()
+				k.tokens[e.Hash], k.ids[token.ID] = *token, true
+				k.mu.Unlock()
+			}
+		case *events.TokenRevoked, *events.HostRemoved, *events.SandboxLaunching, *events.SandboxStopped, *events.SandboxFailed:
+			k.LoadTokens(state)
+			return
+		}
+	}
+}
+
+func (k *Keyring) replace(which *tokensByHash, with tokensByHash) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if maps.Equal(*which, with) {
+		return
+	}
+	*which = with
+	clear(k.ids)
+	for _, tokens := range []tokensByHash{k.tokens, k.admins} {
+		for _, token := range tokens {
+			k.ids[token.ID] = true
+		}
+	}
+	k.revocations.Raise(k.revocations.Get() + 1)
+}
+
+func (k *Keyring) find(secret string) (projections.Token, error) {
+	hash := events.HashToken(secret)
+	k.mu.RLock()
+	defer k.mu.RUnlock()
+	for _, tokens := range []tokensByHash{k.tokens, k.admins} {
+		if token, found := tokens[hash]; found {
+			return token, nil
+		}
+	}
+	return projections.Token{}, ErrBadToken
+}
+
+// Authenticate returns what a token stands for, or ErrBadToken. Any other error means that the server cannot tell.
+func (k *Keyring) Authenticate(ctx context.Context, token string) (projections.Token, error) {
+	secret, _ := trust.SplitToken(token)
+	if secret == "" {
+		return projections.Token{}, ErrBadToken
+	}
+	found, err := k.find(secret)
+	// It may have been issued a moment ago, in the data directory or through another server.
+	if err != nil && k.config.OnUnknownToken != nil {
+		k.config.OnUnknownToken()
+		found, err = k.find(secret)
+	}
+	if err == nil {
+		return found, nil
+	}
+	if err := k.catchUp(ctx); err != nil {
+		return found, err
+	}
+	return k.find(secret)
+}
+
+// Honours reports whether a token that once authenticated still would.
+func (k *Keyring) Honours(id events.TokenID) bool {
+	k.mu.RLock()
+	defer k.mu.RUnlock()
+	return k.ids[id]
+}
+
+// Revoked returns a channel that is closed when some token may have stopped working.
+// Whoever keeps a connection open for a token authenticates it again then.
+func (k *Keyring) Revoked() <-chan struct{} {
+	_, changed := k.revocations.Watch()
+	return changed
+}
