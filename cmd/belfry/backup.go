@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -21,15 +23,20 @@ func init() {
 
 func backupCommand() *cobra.Command {
 	var data string
+	var salvage bool
 	cmd := &cobra.Command{
 		Use:   "backup FILE",
 		Short: "Save the journal and runs' output to a file",
 		Long: `Save everything that a running system has recorded, without disturbing it. FILE is replaced only by a whole, verified backup.
 A backup holds scripts, inputs and output, and no token or secret.`,
 		Example: `  belfry backup belfry.backup
-  belfry backup belfry.backup --data /var/lib/belfry    # from a stopped server, as after a lost quorum`,
+  belfry backup belfry.backup --data /var/lib/belfry    # from a stopped server, as after a lost quorum
+  belfry backup saved.backup --data /var/lib/belfry --salvage    # from a damaged journal`,
 		Args: argsAsInUse,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if salvage {
+				return salvageJournal(cmd, args[0], data)
+			}
 			if data != "" {
 				return saveBackup(cmd, args[0], func(w io.Writer) error {
 					return server.BackUpStopped(cmd.Context(), w, data, filepath.Dir(args[0]), slog.Default())
@@ -43,7 +50,7 @@ A backup holds scripts, inputs and output, and no token or secret.`,
 					}
 					defer download.Close()
 					if _, err := io.Copy(w, download); err != nil {
-						return fmt.Errorf("the backup broke off: %w; `belfry audit verify` tells whether the journal is damaged", err)
+						return fmt.Errorf("the backup broke off: %w; `belfry doctor` tells whether the journal is damaged", err)
 					}
 					return nil
 				})
@@ -52,7 +59,41 @@ A backup holds scripts, inputs and output, and no token or secret.`,
 	}
 	addClientFlags(cmd)
 	cmd.Flags().StringVar(&data, "data", "", "read this data directory of a stopped server")
+	cmd.Flags().BoolVar(&salvage, "salvage", false, "with --data: save all up to any damage, and export what can be read past it")
 	return cmd
+}
+
+func salvageJournal(cmd *cobra.Command, file, data string) error {
+	if data == "" {
+		return errors.New("--salvage reads a stopped server's files; stop the server, and give its directory with --data")
+	}
+	saved, err := server.Salvage(cmd.Context(), file, data, slog.Default())
+	if err != nil && saved.Rest == nil {
+		return err
+	}
+	p := printerOf(cmd)
+	return errors.Join(err, p.Result(saved, func() {
+		if saved.Damage == "" {
+			p.Line("The journal is sound.")
+		} else {
+			p.Line("Found: %s.", saved.Damage)
+		}
+		if before := saved.Before; before != nil {
+			p.Line("Saved and verified %s: up to commit %d, of %s.", before.File, before.Head.Seq, display.Time(before.At))
+		} else {
+			p.Line("Nothing before the damage makes a backup, so %s was not written.", file)
+		}
+		if rest := saved.Rest; rest != nil {
+			p.Line("Exported to %s what can be read past that: %d of commits %d to %d.", rest.File, rest.Commits, rest.First, rest.Last)
+		}
+		if latest := saved.Latest; latest != nil {
+			p.Line("Saved and verified %s: the state at commit %d, of %s, without the history before commit %d.",
+				latest.File, latest.Head.Seq, display.Time(latest.At), latest.First)
+		}
+		if newest := cmp.Or(saved.Latest, saved.Before); newest != nil {
+			p.Hint("To go on: belfry restore %s --data NEW_DIR. Keep %s, which is unchanged and has the server's secret.", newest.File, data)
+		}
+	}))
 }
 
 func saveBackup(cmd *cobra.Command, file string, fill func(io.Writer) error) error {

@@ -17,7 +17,7 @@ func doctorCommand() *cobra.Command {
 	var data string
 	cmd := &cobra.Command{
 		Use:   "doctor",
-		Short: "Check clocks, zone data, fsync, replicas, disks and versions",
+		Short: "Check clocks, zone data, fsync, replicas, disks, the journal and versions",
 		Long:  "Check every server of a running system. It exits with 1 if a check fails; a warning is not a failure.",
 		Args:  argsAsInUse,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -26,7 +26,11 @@ func doctorCommand() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				return printChecks(printerOf(cmd), doctor.Machine(data, disk))
+				checks := doctor.Machine(data, disk)
+				if last, err := storage.Dir(data).Check(); last > 0 || err != nil {
+					checks = append(checks, storage.JournalCheck(last, err))
+				}
+				return printChecks(printerOf(cmd), checks)
 			}
 			return withSession(cmd, func(s *session) error {
 				checks, err := s.api.Diagnose(s.ctx)

@@ -13,6 +13,7 @@ import (
 	"github.com/gofrs/flock"
 	"golang.org/x/sys/unix"
 
+	"github.com/belfry/belfry/engine/storage"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
 	"github.com/belfry/belfry/internal/fsutil"
@@ -25,7 +26,7 @@ const DataFormat = 1
 const (
 	lockFile         = "lock"
 	identityFile     = "identity.json"
-	storeDir         = "nats"
+	storeDir         = storage.StoreDir
 	secretFile       = "secret"
 	adminTokenFile   = "admin.token"
 	authorityFile    = "tls/ca.pem"

@@ -67,6 +67,9 @@ func (s *Server) embed(ctx context.Context) (err error) {
 	} else if err := s.restoreAlone(ctx); err != nil {
 		return err
 	}
+	if err := s.protectJournal(); err != nil {
+		return explainDamage(err)
+	}
 	if s.embedded, err = broker.Start(ctx, config); err != nil {
 		return fmt.Errorf("%w; if the address is taken, choose another with --nats or --cluster", err)
 	}
@@ -79,6 +82,10 @@ func (s *Server) embed(ctx context.Context) (err error) {
 	s.NATS = scheme + dialable(s.embedded.Addr())
 	s.conn, err = s.embedded.Connect()
 	return err
+}
+
+func (s *Server) protectJournal() error {
+	return storage.Dir(s.Data).Protect(s.config.mode() == clustered, s.config.Log)
 }
 
 // hostAddresses are for other machines, and hold no credentials.
@@ -125,7 +132,7 @@ func (s *Server) reviveStore(ctx context.Context) {
 			continue
 		}
 		s.config.Log.Warn("restarting NATS, which stopped using its store after a failed write")
-		if err := s.embedded.Restart(ctx); err != nil && ctx.Err() == nil {
+		if err := s.embedded.Restart(ctx, s.protectJournal); err != nil && ctx.Err() == nil {
 			s.config.Log.Error("NATS did not restart; trying again", "error", err)
 		}
 		wait = 5 * time.Second

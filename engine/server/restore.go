@@ -14,6 +14,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/belfry/belfry/engine/storage"
 	"github.com/belfry/belfry/events/journal"
 	"github.com/belfry/belfry/internal/broker"
 	"github.com/belfry/belfry/internal/fsutil"
@@ -99,7 +100,7 @@ func (s *Server) restoreAlone(ctx context.Context) error {
 	return errors.Join(os.Rename(building, s.dir.path(storeDir)), fsutil.Sync(s.Data))
 }
 
-// prepareJournal loads a staged backup, or makes sure that no other member is about to.
+// prepareJournal loads a staged backup, or makes sure that no other member is about to and that NATS has lost nothing.
 func (s *Server) prepareJournal(ctx context.Context) error {
 	staged := s.dir.has(stagedBackupFile)
 	if s.config.mode() == clustered {
@@ -112,7 +113,7 @@ func (s *Server) prepareJournal(ctx context.Context) error {
 		}
 	}
 	if !staged {
-		return nil
+		return explainDamage(storage.Dir(s.Data).Confirm(ctx, s.conn, s.replicas()))
 	}
 	if err := s.restoreInto(ctx, s.conn); err != nil {
 		return fmt.Errorf("%s: %w", s.dir.path(stagedBackupFile), err)
@@ -158,48 +159,9 @@ func (s *Server) meetMembers(ctx context.Context, staged bool) error {
 	return nil
 }
 
-// BackUpStopped writes a backup from the data directory of a server that is not running. It is the
-// way back from a lost quorum. It works on a copy of the store, which it makes under scratch.
-func BackUpStopped(ctx context.Context, w io.Writer, path, scratch string, log *slog.Logger) error {
-	if !dataDir(path).has(storeDir) {
-		return fmt.Errorf("%s holds no journal; give the --data that the server was started with", path)
-	}
-	dir, unlock, err := lockDataDir(path)
-	if err != nil {
-		return err
-	}
-	defer unlock() //nolint:errcheck // The lock goes with the process anyway.
-	if _, err := dir.identity(); err != nil {
-		return err
-	}
-	copied, err := os.MkdirTemp(scratch, ".belfry-store-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(copied)
-	if err := broker.CopyStreams(copied, dir.path(storeDir), func(stream string) bool { return stream != journal.FeedStream }); err != nil {
-		return fmt.Errorf("copy the store: %w", err)
-	}
-	return withStore(ctx, copied, log, func(conn *nats.Conn) error {
-		if exists, err := journal.Exists(ctx, conn); err != nil || !exists {
-			return errors.Join(err, fmt.Errorf("%s holds no journal that can be opened", path))
-		}
-		j, err := journal.Open(ctx, conn, 1)
-		if err != nil {
-			return err
-		}
-		output, err := j.OpenOutput(ctx)
-		if err != nil {
-			return err
-		}
-		return journal.WriteBackup(ctx, w, j, output)
-	})
-}
-
 func explainDamage(err error) error {
 	if _, damaged := errors.AsType[*journal.DamageError](err); damaged {
-		return fmt.Errorf("%w; nothing past it is read. Restore a backup into an empty data directory, "+
-			"or if the other members of a cluster are sound, start this one again with an empty directory", err)
+		return fmt.Errorf("%w; nothing past it is read. %s", err, storage.DamageRemedy)
 	}
 	return err
 }

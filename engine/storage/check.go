@@ -10,6 +10,7 @@ import (
 
 	"github.com/belfry/belfry/engine/doctor"
 	"github.com/belfry/belfry/events/journal"
+	"github.com/belfry/belfry/internal/broker"
 	"github.com/belfry/belfry/internal/timing"
 )
 
@@ -43,7 +44,7 @@ func (s *Storage) keepChecking(ctx context.Context) {
 // JournalCheck words the result of reading the stored journal through.
 func JournalCheck(last uint64, err error) doctor.Check {
 	_, unreadable := errors.AsType[*fs.PathError](err)
-	if _, damaged := errors.AsType[*journal.DamageError](err); damaged || unreadable {
+	if isDamage(err) || unreadable {
 		return doctor.Fail(doctor.Journal, "%v", err).Try(DamageRemedy)
 	}
 	if err != nil {
@@ -63,6 +64,16 @@ func (s *Storage) checkJournal(ctx context.Context) (uint64, error) {
 		}
 		return ctx.Err()
 	}
+	// The block that is being appended to would otherwise be copied at every pass.
+	copied := s.journalCheck.Load().Verdict == doctor.Failed
+	visit := func(file broker.BlockFile, block broker.Block) error {
+		if block.Condition == broker.Damaged && !copied {
+			if err := Dir(s.config.Dir).keepCopy(file, block, s.config.Log); err != nil {
+				s.config.Log.Error(err.Error())
+			}
+		}
+		return pace(len(block.Raw))
+	}
 	for {
 		base, err := baseHead(ctx, s.parts.Journal)
 		if err != nil {
@@ -73,7 +84,7 @@ func (s *Storage) checkJournal(ctx context.Context) (uint64, error) {
 			last, err = checkChain(ctx, s.parts.Journal, base, pace)
 		} else {
 			// Reading through NATS would check any one replica, and could make it cut a damaged block.
-			last, err = Dir(s.config.Dir).check(max(base.Seq, 1), pace)
+			last, err = Dir(s.config.Dir).check(max(base.Seq, 1), visit)
 		}
 		// A trim during the pass looks like a gap.
 		if now, baseErr := baseHead(ctx, s.parts.Journal); err == nil || baseErr != nil || now == base {
@@ -83,7 +94,7 @@ func (s *Storage) checkJournal(ctx context.Context) (uint64, error) {
 }
 
 // baseHead is the commit after which a trimmed journal starts.
-func baseHead(ctx context.Context, j *journal.Journal) (journal.Head, error) {
+func baseHead(ctx context.Context, j journal.Source) (journal.Head, error) {
 	base, err := j.Base(ctx)
 	if errors.Is(err, journal.ErrNoSnapshot) {
 		return journal.Head{}, nil

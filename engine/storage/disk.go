@@ -9,15 +9,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/belfry/belfry/engine/doctor"
-	"github.com/belfry/belfry/internal/broker"
 )
 
 // StoreDir is where a data directory has the store of the embedded NATS.
 const StoreDir = "nats"
-
-func streamDir(dir, stream string) string {
-	return broker.StreamDir(filepath.Join(dir, StoreDir), stream)
-}
 
 // MeasureDisk looks at the file system that holds dir. With a quota, it also adds up the directory.
 func MeasureDisk(dir string, quota doctor.Size) (doctor.Disk, error) {
@@ -80,7 +75,7 @@ func (s *Storage) measure() error {
 	}
 	now, was := &space{Disk: disk, roomAt: time.Now()}, s.space.Load()
 	for _, kind := range bulkKinds {
-		now.bulk += sizeOf(streamDir(s.config.Dir, kind.stream))
+		now.bulk += sizeOf(Dir(s.config.Dir).stream(kind.stream))
 	}
 	if was != nil && now.room() < largestMessage {
 		now.roomAt = was.roomAt

@@ -24,8 +24,8 @@ func pack(message []byte) []byte {
 	return packed[:1+len(s2.Encode(packed[1:], message))]
 }
 
-// unpack undoes pack. It passes on what it cannot read, for the reader to report.
-func unpack(data []byte) []byte {
+// Unpack undoes pack. It passes on what it cannot read, for the reader to report.
+func Unpack(data []byte) []byte {
 	if len(data) == 0 || data[0] != packedMark {
 		return data
 	}

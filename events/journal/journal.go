@@ -53,7 +53,7 @@ func Open(ctx context.Context, conn *nats.Conn, replicas int) (*Journal, error) 
 
 func attach(conn *nats.Conn, replicas int) (*Journal, error) {
 	js, err := jetstream.New(conn)
-	return &Journal{stream: stream{js, Stream, replicas}}, err
+	return &Journal{stream: stream{js: js, name: Stream, replicas: replicas}}, err
 }
 
 func (j *Journal) config() jetstream.StreamConfig {
@@ -160,16 +160,23 @@ func (j *Journal) Messages(ctx context.Context, after uint64) Messages {
 		if last, err := j.lastFrom(ctx, after); err != nil {
 			yield(nil, err)
 		} else {
-			j.Between(ctx, after, last)(yield)
+			j.between(ctx, j.stream, after, last)(yield)
 		}
 	}
 }
 
 // Between yields the messages after one sequence, up to and including another that is known to be stored.
+// It reads little ahead.
 func (j *Journal) Between(ctx context.Context, after, last uint64) Messages {
+	from := j.stream
+	from.batchBytes = smallBatchBytes
+	return j.between(ctx, from, after, last)
+}
+
+func (j *Journal) between(ctx context.Context, from stream, after, last uint64) Messages {
 	return func(yield func([]byte, error) bool) {
 		next := after + 1
-		for m, err := range j.stream.between(ctx, after, last) {
+		for m, err := range from.between(ctx, after, last) {
 			if err != nil {
 				yield(nil, err)
 				return
@@ -177,7 +184,8 @@ func (j *Journal) Between(ctx context.Context, after, last uint64) Messages {
 			if m.seq != next {
 				break
 			}
-			if next++; !yield(m.data, nil) {
+			next++
+			if !yield(m.data, nil) {
 				return
 			}
 		}

@@ -93,7 +93,7 @@ type Output struct{ Bulk }
 
 // OpenOutput finds or creates the output stream.
 func (j *Journal) OpenOutput(ctx context.Context) (*Output, error) {
-	o := &Output{Bulk{stream{j.stream.js, OutputStream, j.stream.replicas}, outputPrefix, outputSubject}}
+	o := &Output{Bulk{j.stream.sibling(OutputStream), outputPrefix, outputSubject}}
 	return o, o.stream.ensure(ctx, jetstream.StreamConfig{
 		Description: "What Belfry's runs printed, for thirty days",
 		Subjects:    []string{outputSubject, outputPrefix + ".*.*"},

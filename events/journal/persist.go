@@ -23,6 +23,8 @@ const (
 
 	readBatchMessages = 4096
 	readBatchBytes    = 4 << 20
+	// smallBatchBytes is for readers that may be many, and slow.
+	smallBatchBytes = 256 << 10
 )
 
 // persist calls attempt until it gets an answer from JetStream or ctx ends.

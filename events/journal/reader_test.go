@@ -141,7 +141,7 @@ func TestStreamsCompressMessagesAndNeverBlocks(t *testing.T) {
 	j := new(Journal)
 	_, raws := sealAll(200, 1, 100)
 	for _, raw := range raws {
-		if packed := pack(raw); len(packed) > min(len(raw), 4000) || !bytes.Equal(unpack(packed), raw) {
+		if packed := pack(raw); len(packed) > min(len(raw), 4000) || !bytes.Equal(Unpack(packed), raw) {
 			t.Errorf("%d bytes are stored as %d", len(raw), len(packed))
 		}
 	}
@@ -157,7 +157,7 @@ func FuzzParseMessage(f *testing.F) {
 		f.Add(append([]byte{packedMark}, s2.Encode(nil, raw)...))
 	}
 	f.Fuzz(func(t *testing.T, raw []byte) {
-		raw = unpack(raw)
+		raw = Unpack(raw)
 		m, err := ParseMessage(raw)
 		if _, whole, chainErr := NewChainAfter(m.Seq - 1).Add(raw); err != nil && (whole || chainErr == nil) {
 			t.Fatalf("the chain took a message that does not parse: %v", err)
@@ -175,7 +175,7 @@ func FuzzParseMessage(f *testing.F) {
 func FuzzDecodeRecord(f *testing.F) {
 	f.Add([]byte(`{"output":1,"host":"ash","chunks":[{"dispatch_id":"d","offset":0,"size":2}]}` + "\nhi"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		r, _ := decodeRecord(stored{1, data})
+		r, _ := decodeRecord(stored{seq: 1, data: data})
 		size := 0
 		for _, chunk := range r.Chunks {
 			size += len(chunk.Data)

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,14 @@ type stream struct {
 	js       jetstream.JetStream
 	name     string
 	replicas int
+	// batchBytes bounds what one request reads, if it is not zero.
+	batchBytes int
+}
+
+// sibling is another stream in the same place.
+func (s stream) sibling(name string) stream {
+	s.name = name
+	return s
 }
 
 type stored struct {
@@ -99,7 +108,7 @@ func (s stream) get(ctx context.Context, start string, limit int) (batch []store
 			return err
 		}
 		defer inbox.Unsubscribe() //nolint:errcheck // It fails only on a closed connection.
-		request := fmt.Appendf(nil, `{%s,"batch":%d,"max_bytes":%d}`, start, limit, readBatchBytes)
+		request := fmt.Appendf(nil, `{%s,"batch":%d,"max_bytes":%d}`, start, limit, cmp.Or(s.batchBytes, readBatchBytes))
 		if err := conn.PublishRequest("$JS.API.DIRECT.GET."+s.name, inbox.Subject, request); err != nil {
 			return err
 		}
@@ -126,7 +135,7 @@ func (s stream) get(ctx context.Context, start string, limit int) (batch []store
 			if err != nil {
 				return fmt.Errorf("read %s: %w", s.name, err)
 			}
-			batch = append(batch, stored{at, unpack(reply.Data), len(reply.Data)})
+			batch = append(batch, stored{at, Unpack(reply.Data), len(reply.Data)})
 		}
 		return nil
 	})
@@ -183,7 +192,8 @@ func (s stream) between(ctx context.Context, after, last uint64) iter.Seq2[store
 				return
 			}
 			for _, m := range batch {
-				if after = m.seq; after > last || !yield(m, nil) {
+				after = m.seq
+				if after > last || !yield(m, nil) {
 					return
 				}
 			}
@@ -195,7 +205,7 @@ func (s stream) between(ctx context.Context, after, last uint64) iter.Seq2[store
 func (s stream) watch(subject string, stored func(seq uint64, data []byte)) (stop func(), err error) {
 	subscription, err := s.js.Conn().Subscribe(subject, func(m *nats.Msg) {
 		if seq, err := strconv.ParseUint(m.Header.Get(jetstream.SequenceHeader), 10, 64); err == nil {
-			stored(seq, unpack(m.Data))
+			stored(seq, Unpack(m.Data))
 		}
 	})
 	return func() { _ = subscription.Unsubscribe() }, err

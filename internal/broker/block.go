@@ -50,6 +50,8 @@ type Block struct {
 	// Records are all that can be read, also past damage. The first Sound of them come before any.
 	Records []Record
 	Sound   int
+	// readable are the bytes of each sound record, those that mark deletions too.
+	readable [][]byte
 }
 
 // BlockFile is a block of a stream, or a copy of one, whose file name starts with the block's number.
@@ -95,7 +97,10 @@ func (f BlockFile) Read() (block Block, err error) {
 		if size > 0 && block.Condition == Torn {
 			block.Condition = Damaged
 		}
-		if size > 0 && record.Seq != 0 && record.Seq&notAMessage == 0 {
+		if size > 0 {
+			block.readable = append(block.readable, rest[:size])
+		}
+		if record.Seq != 0 && record.Seq&notAMessage == 0 {
 			block.Records = append(block.Records, record)
 		}
 		if block.Condition == Intact {

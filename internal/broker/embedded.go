@@ -179,8 +179,12 @@ func (e *Embedded) Failed() bool {
 }
 
 // Restart stops the server and starts it again, which is the only way back from Failed.
-func (e *Embedded) Restart(ctx context.Context) error {
+// In between it calls whileStopped, whose error leaves the server stopped.
+func (e *Embedded) Restart(ctx context.Context, whileStopped func() error) error {
 	e.Stop()
+	if err := whileStopped(); err != nil {
+		return err
+	}
 	return e.start(ctx)
 }
 

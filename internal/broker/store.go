@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -12,29 +13,59 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 )
 
-func streamsDir(store string) string {
-	return filepath.Join(store, server.JetStreamStoreDir, server.DEFAULT_GLOBAL_ACCOUNT, "streams")
-}
-
 // StreamDir is where a store keeps a stream.
-func StreamDir(store, stream string) string { return filepath.Join(streamsDir(store), stream) }
+func StreamDir(store, stream string) string {
+	return filepath.Join(store, server.JetStreamStoreDir, server.DEFAULT_GLOBAL_ACCOUNT, "streams", stream)
+}
 
 // BlocksDir is where the directory of a stream or a Raft log has its blocks.
 func BlocksDir(dir string) string { return filepath.Join(dir, "msgs") }
 
-// CopyStreams copies the wanted streams of a stopped server into a new store, as single
+// RaftLogs lists the directories of a store's Raft logs. Each is named as a stream's is, by the name of its contents.
+func RaftLogs(store string) (dirs []string) {
+	parent := filepath.Join(store, server.JetStreamStoreDir, server.DEFAULT_SYSTEM_ACCOUNT, "_js_")
+	entries, _ := os.ReadDir(parent) // A standalone server has none.
+	for _, entry := range entries {
+		dirs = append(dirs, filepath.Join(parent, entry.Name()))
+	}
+	return dirs
+}
+
+// CopyStreams copies those of the named streams that a stopped server has into a new store, as single
 // replicas and without the state of Raft, so a cluster member's copy opens as a standalone server's.
-func CopyStreams(to, from string, wanted func(stream string) bool) error {
-	streams, err := os.ReadDir(streamsDir(from))
+// It leaves out records that cannot be read, at the first of which NATS would give up.
+func CopyStreams(to, from string, streams ...string) error {
 	for _, stream := range streams {
-		if name := stream.Name(); err == nil && wanted(name) {
-			copied := filepath.Join(streamsDir(to), name)
-			if err = os.CopyFS(copied, os.DirFS(filepath.Join(streamsDir(from), name))); err == nil {
-				err = makeSingle(copied)
-			}
+		if _, err := os.Stat(StreamDir(from, stream)); os.IsNotExist(err) {
+			continue
+		}
+		copied := StreamDir(to, stream)
+		if err := os.CopyFS(copied, os.DirFS(StreamDir(from, stream))); err != nil {
+			return err
+		}
+		if err := errors.Join(makeSingle(copied), dropUnreadable(copied)); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
+}
+
+func dropUnreadable(dir string) error {
+	files, err := BlockFiles(filepath.Base(dir), BlocksDir(dir))
+	if err != nil {
+		return err
+	}
+	for _, file := range files {
+		block, err := file.Read()
+		if err == nil && block.Condition != Intact {
+			// Without its index, NATS reads the blocks to find what they hold.
+			err = errors.Join(os.WriteFile(file.Path, bytes.Join(block.readable, nil), 0o600), os.RemoveAll(filepath.Join(BlocksDir(dir), "index.db")))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // makeSingle edits a stored stream's settings. NATS offers no way to do so without a quorum.
