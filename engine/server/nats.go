@@ -125,7 +125,8 @@ func (s *Server) replicas() int {
 // reviveStore restarts NATS after it has given up on its store, once the disk has room.
 func (s *Server) reviveStore(ctx context.Context) {
 	for wait := time.Second; timing.Sleep(ctx, wait); {
-		if wait = time.Second; !s.embedded.Failed() {
+		wait = time.Second
+		if !s.embedded.Failed() {
 			continue
 		}
 		if disk, err := storage.MeasureDisk(s.Data, 0); err != nil || disk.Full() {
@@ -142,11 +143,11 @@ func (s *Server) reviveStore(ctx context.Context) {
 // InProcessConn reaches the embedded NATS without a socket. The connection still needs a token.
 func (s *Server) InProcessConn() (net.Conn, error) { return s.embedded.InProcessConn() }
 
-// admitPatience is under the two seconds for which NATS clients wait to be let in.
-const admitPatience = 1500 * time.Millisecond
+// admitTimeout is under the two seconds for which NATS clients wait to be let in.
+const admitTimeout = 1500 * time.Millisecond
 
 func (s *Server) admit(token string) (broker.Grant, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), admitPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), admitTimeout)
 	defer cancel()
 	select {
 	case <-s.started:
@@ -194,7 +195,8 @@ func (s *Server) sweepClients(ctx context.Context) {
 	for changed := s.Node.Revoked(); ; {
 		select {
 		case <-look.C:
-			if s.admins.refresh(s.Node); !s.Node.CutOff() {
+			s.admins.refresh(s.Node)
+			if !s.Node.CutOff() {
 				continue
 			}
 		case <-changed:
@@ -205,12 +207,21 @@ func (s *Server) sweepClients(ctx context.Context) {
 		if s.embedded == nil {
 			continue
 		}
-		cutOff := s.Node.CutOff()
-		if err := s.embedded.Sweep(func(holder string) bool {
-			id, isHost := strings.CutPrefix(holder, hostHolder)
-			return s.Node.Honours(events.TokenID(id)) && (!isHost || !cutOff)
-		}); err != nil {
-			s.config.Log.Error("cannot drop the connections of revoked tokens", "error", err)
-		}
+		s.sweep(false)
+		timing.Sleep(ctx, lastOrderGrace)
+		s.sweep(true)
+	}
+}
+
+// lastOrderGrace lets the order that tells a host of its removal arrive before its connection ends.
+const lastOrderGrace = 500 * time.Millisecond
+
+func (s *Server) sweep(hostsToo bool) {
+	cutOff := s.Node.CutOff()
+	if err := s.embedded.Sweep(func(holder string) bool {
+		id, isHost := strings.CutPrefix(holder, hostHolder)
+		return isHost && !hostsToo || s.Node.Honours(events.TokenID(id)) && (!isHost || !cutOff)
+	}); err != nil {
+		s.config.Log.Error("cannot drop the connections of revoked tokens", "error", err)
 	}
 }
