@@ -34,6 +34,9 @@ func (d Dir) check(first uint64, visit func(broker.BlockFile, broker.Block) erro
 			if next != 0 && record.Seq > next {
 				found("it is missing from " + filepath.Dir(file.Path))
 			}
+			if string(record.Subject) != journal.AppendSubject {
+				found("its record is garbled in " + file.Path)
+			}
 			next, last = max(next, record.Seq+1), record.Seq
 		}
 		if damaged {

@@ -44,10 +44,13 @@ func (d Dir) records(ctx context.Context, after uint64) iter.Seq2[broker.Record,
 			}
 			slices.SortStableFunc(records, func(a, b broker.Record) int { return cmp.Compare(a.Seq, b.Seq) })
 			for _, record := range records {
-				if record.Seq > after && !yield(broker.Record{Seq: record.Seq, Data: journal.Unpack(record.Data)}, nil) {
+				if record.Seq <= after || string(record.Subject) != journal.AppendSubject {
+					continue
+				}
+				if !yield(broker.Record{Seq: record.Seq, Data: journal.Unpack(record.Data)}, nil) {
 					return
 				}
-				after = max(after, record.Seq)
+				after = record.Seq
 			}
 			records = nil
 		}
