@@ -140,7 +140,7 @@ func TestDamageAfterACleanStopIsReportedWhileFiringGoesOn(t *testing.T) {
 	for i := range 200 {
 		source := make([]byte, 24<<10)
 		rand.Read(source)
-		do(t, s, decide.SaveScript{Project: "flipped", Name: events.SourceName(fmt.Sprint("s", i)), Source: fmt.Sprintf("%x", source)})
+		do(t, s, decide.SaveScript{Project: "flipped", Name: events.SourceName(fmt.Sprint("reports/s", i)), Source: fmt.Sprintf("%x", source)})
 	}
 	check(s.Stop())
 	flipIn(config.Dir, journal.Stream, "flipped")

@@ -25,29 +25,28 @@ func (d Dir) Check() (uint64, error) {
 // check expects every message from first on, or if that is zero, from the first that it finds. It is safe while NATS runs.
 func (d Dir) check(first uint64, visit func(broker.BlockFile, broker.Block) error) (last uint64, err error) {
 	var damage error
-	next := first
-	found := func(problem string) {
-		damage = cmp.Or[error](damage, &journal.DamageError{Seq: max(next, 1), Problem: problem})
+	var chain *journal.Chain
+	if first != 0 {
+		chain = journal.NewChainAfter(first - 1)
 	}
-	err = eachBlock(d.stream(journal.Stream), func(file broker.BlockFile, block broker.Block, damaged bool) error {
+	err = eachBlock(d.stream(journal.Stream), func(file broker.BlockFile, block broker.Block) error {
 		for _, record := range block.Records[:block.Sound] {
-			if next != 0 && record.Seq > next {
-				found("it is missing from " + filepath.Dir(file.Path))
+			if chain == nil {
+				chain = journal.NewChainAfter(record.Seq - 1)
 			}
-			if string(record.Subject) != journal.AppendSubject {
-				found("its record is garbled in " + file.Path)
+			if damage == nil && record.Seq > chain.Head().Seq {
+				_, _, damage = chain.Add(journal.Unpack(record.Data))
+				last = chain.Head().Seq
 			}
-			next, last = max(next, record.Seq+1), record.Seq
 		}
-		if damaged {
-			found("it fails its checksum in " + file.Path)
+		if damage == nil && block.Condition == broker.Damaged {
+			damage = &journal.DamageError{Seq: max(last+1, first), Problem: "it fails its checksum in " + file.Path}
 		}
 		return visit(file, block)
 	})
-	next = first
-	baseErr := eachBlock(d.stream(journal.BaseStream), func(file broker.BlockFile, block broker.Block, damaged bool) error {
-		if damaged {
-			found("the base snapshot fails its checksum in " + file.Path)
+	baseErr := eachBlock(d.stream(journal.BaseStream), func(file broker.BlockFile, block broker.Block) error {
+		if damage == nil && block.Condition == broker.Damaged {
+			damage = &journal.DamageError{Seq: max(first, 1), Problem: "the base snapshot fails its checksum in " + file.Path}
 		}
 		return visit(file, block)
 	})
@@ -55,17 +54,25 @@ func (d Dir) check(first uint64, visit func(broker.BlockFile, broker.Block) erro
 }
 
 // eachBlock reads the blocks in the directory of a stream or a Raft log.
-func eachBlock(dir string, visit func(file broker.BlockFile, block broker.Block, damaged bool) error) error {
+func eachBlock(dir string, visit func(broker.BlockFile, broker.Block) error) error {
 	files, err := broker.BlockFiles(filepath.Base(dir), broker.BlocksDir(dir))
-	for i := 0; i < len(files) && err == nil; i++ {
-		var block broker.Block
-		block, err = files[i].Read()
+	if err != nil {
+		return err
+	}
+	for i, file := range files {
+		block, err := file.Read()
 		if errors.Is(err, fs.ErrNotExist) { // It has been trimmed.
-			err = nil
-		} else if err == nil {
-			// Only the last block is ever being written.
-			err = visit(files[i], block, block.Condition == broker.Damaged || block.Condition == broker.Torn && i+1 < len(files))
+			continue
+		}
+		if block.Condition == broker.Torn && i+1 < len(files) { // Only the last block is ever being written.
+			block.Condition = broker.Damaged
+		}
+		if err == nil {
+			err = visit(file, block)
+		}
+		if err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }

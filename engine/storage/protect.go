@@ -31,26 +31,23 @@ const (
 // It refuses a cluster member with a damaged journal, which would pass its gap to the other members' readers.
 func (d Dir) Protect(member bool, log *slog.Logger) error {
 	var damaged bool
-	keep := func(file broker.BlockFile, block broker.Block) error {
-		if block.Condition == broker.Intact {
-			return nil
+	// A member's latest commits may be only in a Raft log.
+	for _, dir := range append(broker.RaftLogs(d.path(StoreDir)), d.stream(journal.Stream), d.stream(journal.BaseStream)) {
+		if err := eachBlock(dir, func(file broker.BlockFile, block broker.Block) error {
+			if block.Condition == broker.Intact {
+				return nil
+			}
+			damaged = damaged || block.Condition == broker.Damaged
+			return d.keepCopy(file, block, log)
+		}); err != nil {
+			return err
 		}
-		return d.keepCopy(file, block, log)
 	}
-	_, err := d.check(0, func(file broker.BlockFile, block broker.Block) error {
-		damaged = damaged || block.Condition == broker.Damaged
-		return keep(file, block)
-	})
-	// A server that is alone goes on if its snapshot is past the damage. Confirm and the background check report it.
-	if err != nil && (!isDamage(err) || member && damaged) {
-		return err
-	}
-	if !member {
+	if !member { // It goes on if its snapshot is past the damage. Confirm and the background check report that.
 		return nil
 	}
-	// A member's latest commits may be only in its Raft log.
-	for _, dir := range broker.RaftLogs(d.path(StoreDir)) {
-		if err := eachBlock(dir, func(file broker.BlockFile, block broker.Block, _ bool) error { return keep(file, block) }); err != nil {
+	if damaged {
+		if _, err := d.Check(); err != nil {
 			return err
 		}
 	}

@@ -44,7 +44,7 @@ func (d Dir) records(ctx context.Context, after uint64) iter.Seq2[broker.Record,
 			}
 			slices.SortStableFunc(records, func(a, b broker.Record) int { return cmp.Compare(a.Seq, b.Seq) })
 			for _, record := range records {
-				if record.Seq <= after || string(record.Subject) != journal.AppendSubject {
+				if record.Seq <= after {
 					continue
 				}
 				if !yield(broker.Record{Seq: record.Seq, Data: journal.Unpack(record.Data)}, nil) {
@@ -198,10 +198,13 @@ func (s Stopped) export(ctx context.Context, file string, after uint64) (*Export
 	export := &Export{File: file}
 	err := fsutil.Replace(file, func(w io.Writer) error {
 		for record, err := range s.Dir.records(ctx, after) {
-			if err == nil {
-				_, err = w.Write(record.Data)
-			}
 			if err != nil {
+				return err
+			}
+			if _, err := journal.ParseMessage(record.Data); err != nil {
+				continue
+			}
+			if _, err := w.Write(record.Data); err != nil {
 				return err
 			}
 			export.Commits, export.First, export.Last = export.Commits+1, cmp.Or(export.First, record.Seq), record.Seq

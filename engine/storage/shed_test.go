@@ -94,7 +94,7 @@ func TestAFloodOfOutputIsShedFromItsOwnProjectAndNeverFillsTheDisk(t *testing.T)
 		s.print(t.Context(), map[events.ProjectName]int{"heavy": 512 << 10, "light": 200})
 		s.print(t.Context(), map[events.ProjectName]int{"light": 200})
 	}
-	eventually(t, "the room has come back", func() bool { return s.Disk().Free > quota/3 })
+	eventually(t, "the room has come back", func() bool { return len(s.Shed()) > 0 && sizeOf(s.config.Dir) < quota/2 })
 	if kept := s.recordsKept(t.Context()); kept["light"] != 2*messages || kept["heavy"] < messages/8 || kept["heavy"] > messages/2 {
 		t.Errorf("kept %v", kept)
 	}

@@ -19,9 +19,8 @@ const (
 	// Stream is the name of the journal's stream.
 	Stream = "BELFRY_JOURNAL"
 
-	// AppendSubject is the subject of every stored message.
-	AppendSubject = "belfry.journal.append"
-	// A subscriber to AppendSubject would also see the writes that the fence refused.
+	appendSubject = "belfry.journal.append"
+	// A subscriber to appendSubject would also see the writes that the fence refused.
 	storedSubject = "belfry.journal.stored"
 )
 
@@ -60,8 +59,8 @@ func attach(conn *nats.Conn, replicas int) (*Journal, error) {
 func (j *Journal) config() jetstream.StreamConfig {
 	return jetstream.StreamConfig{
 		Description: "Belfry's journal: the only record of what happened",
-		Subjects:    []string{AppendSubject},
-		RePublish:   &jetstream.RePublish{Source: AppendSubject, Destination: storedSubject},
+		Subjects:    []string{appendSubject},
+		RePublish:   &jetstream.RePublish{Source: appendSubject, Destination: storedSubject},
 		Discard:     jetstream.DiscardNew,
 		DenyDelete:  true,
 	}
@@ -117,7 +116,7 @@ func (j *Journal) Append(ctx context.Context, head Head, at time.Time, writer st
 }
 
 func (j *Journal) put(ctx context.Context, m Message) error {
-	_, err := j.stream.js.Publish(ctx, AppendSubject, pack(m.Raw), jetstream.WithExpectLastSequence(m.Seq-1), jetstream.WithRetryAttempts(0))
+	_, err := j.stream.js.Publish(ctx, appendSubject, pack(m.Raw), jetstream.WithExpectLastSequence(m.Seq-1), jetstream.WithRetryAttempts(0))
 	if !hasCode(err, jetstream.JSErrCodeStreamWrongLastSequence) {
 		return err
 	}

@@ -77,7 +77,7 @@ func (j *Journal) fill(ctx context.Context, backup *Backup, last uint64) error {
 		return err
 	}
 	last = max(last, backup.First-1)
-	if err := j.stream.load(ctx, func([]byte, int) string { return AppendSubject }, backup.Messages(ctx, last), last, last); err != nil {
+	if err := j.stream.load(ctx, func([]byte, int) string { return appendSubject }, backup.Messages(ctx, last), last, last); err != nil {
 		return err
 	}
 	output, err := j.OpenOutput(ctx)

@@ -40,9 +40,8 @@ const (
 // Record is a stored message whose checksum holds.
 type Record struct {
 	Seq uint64
-	// Subject is worth checking: the checksum does not cover where it ends and Data starts.
-	Subject []byte
-	Data    []byte
+	// Data needs a check of its own, since the checksum does not cover where it starts.
+	Data []byte
 }
 
 // Block is a block file's contents.
@@ -144,7 +143,7 @@ func readSized(b []byte, size int, headers bool, key []byte) (Record, int) {
 	if data > end || !bytes.Equal(sum.Sum(nil), b[end:size]) {
 		return Record{}, 0
 	}
-	return Record{binary.LittleEndian.Uint64(b[4:]), b[recordHeader:subjectEnd], b[data:end:end]}, size
+	return Record{binary.LittleEndian.Uint64(b[4:]), b[data:end:end]}, size
 }
 
 // isTorn reports whether the end of a block is a record that was never written whole.

@@ -57,7 +57,8 @@ func readAs(t *testing.T, file broker.BlockFile, contents []byte, size int) brok
 		t.Fatal(err)
 	}
 	block := must(file.Read())
-	if i := slices.IndexFunc(block.Records, func(r broker.Record) bool { return string(r.Subject) != "s" }); i >= 0 {
+	// NATS's checksum leaves out the lengths of subject and headers, and the journal's hashes make up for that.
+	if i := slices.IndexFunc(block.Records, func(r broker.Record) bool { return len(r.Data) != len(message(r.Seq, size)) }); i >= 0 {
 		block.Condition, block.Records = broker.Damaged, slices.Delete(block.Records, i, i+1)
 	}
 	for _, record := range block.Records {
