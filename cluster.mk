@@ -13,7 +13,7 @@ chaos:
 
 # One fault of each kind.
 chaos-short:
-	$(CHAOS) -timeout 10m -faults 8
+	$(CHAOS) -timeout 10m -faults 10
 
 fuzz-journal:
 	$(GO) test ./events/journal -run '^$$' -fuzz FuzzParseMessage -fuzztime 1m

@@ -58,7 +58,7 @@ func TestNothingOfABurstStartsBeforeItIsDue(t *testing.T) {
 				t.Fatalf("%s arrived %s after it was due; it had come before: %t", call.Schedule, call.at.Sub(due), seen[call.Schedule])
 			}
 			seen[call.Schedule] = true
-		case <-time.After(harness.Patience):
+		case <-time.After(harness.Timeout):
 			t.Fatalf("only %d fires arrived", len(seen))
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -58,9 +59,15 @@ func Neighbour(ctx context.Context, r *rig) error {
 	var results []neighbour.Result
 	stopSampling := r.sampleUsage()
 	bar, count := r.Printer.Progress("Calling every route"), neighbour.CallCount()
-	n.Round(ctx, r.servers[0].URL, func(result neighbour.Result) {
+	round, stopRound := context.WithCancel(ctx)
+	defer stopRound()
+	n.Round(round, r.servers[0].URL, func(result neighbour.Result) {
 		results = append(results, result)
 		bar.Set(len(results), count)
+		// Each further call to a server that is down would only wait for its timeout.
+		if result.Status == 0 || result.Status >= http.StatusInternalServerError {
+			stopRound()
+		}
 	})
 	bar.Done()
 	samples, end := stopSampling(), time.Now()

@@ -17,12 +17,14 @@ import (
 	"github.com/belfry/belfry/cmd/belfry/internal/launch"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/internal/timing"
 )
 
 var (
 	faults    = flag.Int("faults", 0, "faults to inject; with none, the chaos test is skipped")
 	fires     = flag.Int("fires", 0, "go on until this many fires have arrived")
 	schedules = flag.Int("schedules", 200, "schedules, each of which fires every ten seconds")
+	percent   = flag.Int("neighbour", 3, "how near to their limits the calls of a second project go, in percent")
 	seed      = flag.Uint64("seed", 1, "decides the order of faults and edits")
 )
 
@@ -31,6 +33,8 @@ type fault struct {
 	name   string
 	victim func() *launch.Server
 	inject func(*launch.Server) (mend func())
+	// atBurst has it come around an instant at which many fires are due.
+	atBurst bool
 }
 
 func (c *cluster) faults(hosts []*launch.Process, random *rand.Rand) []fault {
@@ -38,19 +42,23 @@ func (c *cluster) faults(hosts []*launch.Process, random *rand.Rand) []fault {
 	engineOnly := func() *launch.Server { return c.arrange(false) }
 	both := func() *launch.Server { return c.arrange(true) }
 	anyone := func() *launch.Server { return c.servers[random.IntN(len(c.servers))] }
+	noServer := func() *launch.Server { return nil }
+	killHost := func(*launch.Server) func() {
+		host := hosts[random.IntN(len(hosts))]
+		host.Kill()
+		return func() { c.Restart(host) }
+	}
 	return []fault{
-		{"clean stop of the leader", leader, c.stop},
-		{"clean stop of any server", anyone, c.stop},
-		{"kill -9 of the engine's leader", engineOnly, c.kill},
-		{"kill -9 of the leader of engine and stream", both, c.kill},
-		{"SIGSTOP of the leader", leader, c.freeze},
-		{"partition of the leader", leader, c.isolate},
-		{"full disk on the leader", leader, c.fillDisk},
-		{"kill -9 of a host", func() *launch.Server { return nil }, func(*launch.Server) func() {
-			host := hosts[random.IntN(len(hosts))]
-			host.Kill()
-			return func() { c.Restart(host) }
-		}},
+		{"clean stop of the leader", leader, c.stop, false},
+		{"clean stop of any server", anyone, c.stop, false},
+		{"kill -9 of the engine's leader", engineOnly, c.kill, false},
+		{"kill -9 of the leader of engine and stream", both, c.kill, false},
+		{"SIGSTOP of the leader", leader, c.freeze, false},
+		{"partition of the leader", leader, c.isolate, false},
+		{"full disk on the leader", leader, c.fillDisk, false},
+		{"kill -9 of a host", noServer, killHost, false},
+		{"kill -9 of the leader at a burst", leader, c.kill, true},
+		{"kill -9 of a host at a burst", noServer, killHost, true},
 	}
 }
 
@@ -66,7 +74,7 @@ func TestChaos(t *testing.T) {
 	must(c.api.PatchSettings(t.Context(), events.DefaultProject, events.SettingsPatch{Autonomy: events.AutonomyPatch{ParkedConcurrency: new(1_000_000)}}))
 	firstDue := c.createSchedules(*schedules)
 
-	e := newEditors(t, c.api)
+	e, n := newEditors(t, c.api), c.openNeighbour(*percent)
 	editing, stopEditing := context.WithCancel(t.Context())
 	var editors sync.WaitGroup
 	defer editors.Wait()
@@ -75,6 +83,9 @@ func TestChaos(t *testing.T) {
 		editors.Go(func() { e.keepEditing(editing, c.servers[id%3].API, id, rand.New(rand.NewPCG(*seed, uint64(id+1)))) })
 	}
 
+	editors.Go(func() { c.keepCalling(editing, n) })
+
+	var bursts []burst
 	spans, injected := map[string][]span{}, 0
 	for deck := []fault(nil); injected < *faults || r.count() < *fires; injected++ {
 		if len(deck) == 0 {
@@ -83,13 +94,24 @@ func TestChaos(t *testing.T) {
 		}
 		f, victim := deck[0], deck[0].victim()
 		deck = deck[1:]
+		var b burst
 		began := time.Now()
+		if f.atBurst {
+			b = c.createBurst(len(bursts), random)
+			time.Sleep(time.Until(b.due.Add(burstOffsets[random.IntN(len(burstOffsets))])))
+			began = timing.Earliest(time.Now(), b.due)
+		}
 		mend := f.inject(victim)
+		if f.atBurst {
+			b.mayInterrupt = victim == nil && !time.Now().Before(b.due)
+			bursts = append(bursts, b)
+		}
 		// The fault lasts until the rest have carried on without its victim, and a little longer.
 		leaderOf(t, c.without(victim))
 		time.Sleep(time.Duration(random.IntN(500)) * time.Millisecond)
 		mend()
 		c.settle()
+		c.awaitBurst(b)
 		c.awaitWork(time.Now())
 		spans[f.name] = append(spans[f.name], span{began, time.Now()})
 		t.Logf("%3d %s %s: over in %s; the latest fire was %s late", injected+1, began.Format("15:04:05.000"), f.name,
@@ -110,7 +132,7 @@ func TestChaos(t *testing.T) {
 	}
 	c.awaitWork(time.Now().Add(time.Hour))
 
-	fates := c.account(r, firstDue, end)
+	fates := c.account(r, firstDue, bursts, end)
 	if verdict := e.verdict(); verdict != porcupine.Ok {
 		t.Errorf("the edits are not linearizable: %s", verdict)
 	}

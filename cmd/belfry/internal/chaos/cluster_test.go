@@ -85,8 +85,8 @@ func joined(servers []*launch.Server, part func(*launch.Server) string) string {
 }
 
 // startHost joins a host, and starts it with these variables and NATS addresses.
-func startHost(t *testing.T, site *harness.Site, api *client.Client, id events.HostID, config, servers string, env ...string) *launch.Process {
-	token := must(api.JoinHost(t.Context(), wire.NewHost{ID: id})).Token
+func startHost(t *testing.T, site *harness.Site, api *client.Client, join wire.NewHost, config, servers string, env ...string) *launch.Process {
+	id, token := join.ID, must(api.JoinHost(t.Context(), join)).Token
 	data := filepath.Join(site.Dir, string(id))
 	check(os.WriteFile(data+".yaml", []byte("id: "+string(id)+"\n"+config), 0o600))
 	host := must(site.Start(t.Context(), string(id), append(env, "BELFRY_HOST_TOKEN="+token), "host", "--data", data, "--config", data+".yaml", "--server", servers))
@@ -102,7 +102,11 @@ func startHost(t *testing.T, site *harness.Site, api *client.Client, id events.H
 }
 
 func (c *cluster) startHost(id events.HostID, config string) *launch.Process {
-	return startHost(c.t, c.Site, c.api, id, config, joined(c.servers, func(s *launch.Server) string { return s.NATS }))
+	return startHost(c.t, c.Site, c.api, wire.NewHost{ID: id}, config, c.natsAddresses())
+}
+
+func (c *cluster) natsAddresses() string {
+	return joined(c.servers, func(s *launch.Server) string { return s.NATS })
 }
 
 // leaderOf waits for one of the servers to say that it leads and can write.
@@ -171,7 +175,8 @@ func (c *cluster) arrange(together bool) (leader *launch.Server) {
 	c.t.Helper()
 	harness.Eventually(c.t, func() error {
 		streamLeader := c.settle()
-		if leader = leaderOf(c.t, c.servers); (streamLeader == leader) == together {
+		leader = leaderOf(c.t, c.servers)
+		if (streamLeader == leader) == together {
 			return nil
 		}
 		target := leader

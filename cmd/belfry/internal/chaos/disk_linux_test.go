@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/belfry/belfry/cmd/belfry/internal/harness"
+	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
 )
 
@@ -25,7 +26,7 @@ func TestAServerRecoversUnaidedFromARealFullDisk(t *testing.T) {
 	}
 	t.Cleanup(func() { check(unix.Unmount(disk, unix.MNT_DETACH)) })
 	s, r := site.Server(), newReceiver(t)
-	startHost(t, site, s.API, "db1", r.hostConfig(), s.NATS)
+	startHost(t, site, s.API, wire.NewHost{ID: "db1"}, r.hostConfig(), s.NATS)
 	fireOnce(t, s.API, r, "before")
 
 	filler := filepath.Join(disk, "filler")

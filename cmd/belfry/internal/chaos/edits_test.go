@@ -46,7 +46,8 @@ func newEditors(t *testing.T, api *client.Client) *editors {
 func (e *editors) keepEditing(ctx context.Context, api *client.Client, id int, random *rand.Rand) {
 	for n := 0; ctx.Err() == nil; n++ {
 		a := access{register: registers[random.IntN(len(registers))]}
-		if a.write = random.IntN(2) == 0; a.write {
+		a.write = random.IntN(2) == 0
+		if a.write {
 			a.value = fmt.Sprintf("# %d.%d", id, n)
 		}
 		_ = e.do(ctx, api, id, a) // A failure is part of the history.

@@ -17,6 +17,7 @@ import (
 	"github.com/belfry/belfry/cmd/belfry/internal/harness"
 	"github.com/belfry/belfry/cmd/belfry/internal/launch"
 	"github.com/belfry/belfry/engine/api/client"
+	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/engine/server/servertest"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/trigger"
@@ -89,10 +90,10 @@ func TestEnginesRunOnAStockNATSClusterWithCredentialsAndTLS(t *testing.T) {
 	}
 	servers := []*launch.Server{site.NewServer("x", "server", "--nats-ca", "ca.pem"), site.NewServer("y", "server", "--nats-ca", "ca.pem")}
 	api, r := startAll(t, site, servers), newReceiver(t)
-	startHost(t, site, api, "db1", r.hostConfig(), as("db1:host-password"), "BELFRY_CA=ca.pem")
+	startHost(t, site, api, wire.NewHost{ID: "db1"}, r.hostConfig(), as("db1:host-password"), "BELFRY_CA=ca.pem")
 
 	fireOnce(t, api, r, "first")
-	must(feed.NextMsg(harness.Patience))
+	must(feed.NextMsg(harness.Timeout))
 	if report := site.Run("belfry", "doctor"); !strings.Contains(report, "sync_interval") || !strings.Contains(report, "3 replicas") {
 		t.Errorf("doctor says:\n%s", report)
 	}

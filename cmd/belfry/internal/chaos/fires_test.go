@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -83,8 +84,8 @@ func calling(name events.ScheduleName, when trigger.Trigger, overlap events.Over
 var everyPeriod = trigger.Trigger{Kind: trigger.Interval, EverySecs: int(period / time.Second)}
 
 // account compares what the receiver saw with the journal, for each occurrence from the first
-// due times until end. It returns how many came to each fate.
-func (c *cluster) account(r *receiver, firstDue map[events.ScheduleName]time.Time, end time.Time) map[string]int {
+// due times until end, and each of the bursts. It returns how many came to each fate.
+func (c *cluster) account(r *receiver, firstDue map[events.ScheduleName]time.Time, bursts []burst, end time.Time) map[string]int {
 	file := filepath.Join(c.Dir, "final.backup")
 	c.Run("belfry", "backup", file)
 	backup := must(journal.OpenBackup(file))
@@ -127,7 +128,8 @@ func (c *cluster) account(r *receiver, firstDue map[events.ScheduleName]time.Tim
 	defer r.mu.Unlock()
 	totals, complaints := map[string]int{}, 0
 	complain := func(o occurrence) {
-		if complaints++; complaints <= 20 {
+		complaints++
+		if complaints <= 20 {
 			c.t.Errorf("%s arrived %d times, and the journal says %q", o, len(r.arrivals[o]), fates[o])
 		}
 	}
@@ -136,17 +138,30 @@ func (c *cluster) account(r *receiver, firstDue map[events.ScheduleName]time.Tim
 			complain(o)
 		}
 	}
+	// Only a host's crash leaves it open whether a call was made.
+	const interrupted = "failed (interrupted)"
+	judge := func(o occurrence, excuses ...string) {
+		if len(fates[o]) != 1 {
+			complain(o)
+			return
+		}
+		fate, arrived := fates[o][0], len(r.arrivals[o]) > 0
+		totals[fate]++
+		if fate == "succeeded" && !arrived || fate == "missed" && arrived || fate != "succeeded" && !slices.Contains(excuses, fate) {
+			complain(o)
+		}
+	}
 	for name, due := range firstDue {
 		for ; due.Before(end); due = due.Add(period) {
-			o := occurrence{name, due.UnixNano()}
-			if len(fates[o]) != 1 {
-				complain(o)
-				continue
-			}
-			fate, arrived := fates[o][0], len(r.arrivals[o]) > 0
-			// Only a host's crash leaves it open whether a call was made.
-			if totals[fate]++; fate != "failed (interrupted)" && (fate != "succeeded" || !arrived) && (fate != "missed" || arrived) {
-				complain(o)
+			judge(occurrence{name, due.UnixNano()}, interrupted, "missed")
+		}
+	}
+	for _, b := range bursts {
+		for _, name := range b.schedules {
+			if o := (occurrence{name, b.due.UnixNano()}); b.mayInterrupt {
+				judge(o, interrupted)
+			} else {
+				judge(o)
 			}
 		}
 	}

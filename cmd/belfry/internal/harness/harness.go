@@ -18,8 +18,11 @@ import (
 	"github.com/belfry/belfry/events"
 )
 
-// Patience bounds every wait. It is long so that tests pass on a loaded machine.
-const Patience = time.Minute
+// Timeout bounds every wait. It is long so that tests pass on a loaded machine.
+const Timeout = time.Minute
+
+// Patience is the former name of Timeout.
+const Patience = Timeout
 
 var buildDir string
 
@@ -122,7 +125,8 @@ func (s *Site) Daemon(name, commands string) {
 // Keep stops the process when the test ends.
 func (s *Site) Keep(p *launch.Process) {
 	s.t.Cleanup(func() {
-		if p.Stop(); s.t.Failed() {
+		p.Stop()
+		if s.t.Failed() {
 			s.t.Logf("%s wrote:\n%s", p.Name, p.Log())
 		}
 	})
@@ -135,7 +139,7 @@ func (s *Site) Restart(p *launch.Process) {
 }
 
 func start(p *launch.Process) error {
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
 	defer cancel()
 	return p.Start(ctx)
 }
@@ -152,7 +156,7 @@ func (s *Site) Command(ctx context.Context, program string, args ...string) *exe
 
 // Try runs a program to its end and returns its standard output. An error holds its standard error.
 func (s *Site) Try(program string, args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
 	defer cancel()
 	var stderr bytes.Buffer
 	cmd := s.Command(ctx, program, args...)
@@ -172,7 +176,7 @@ func (s *Site) Run(program string, args ...string) string {
 	return stdout
 }
 
-// Eventually fails the test unless check passes within Patience.
+// Eventually fails the test unless check passes within Timeout.
 func Eventually(t testing.TB, check func() error) {
 	t.Helper()
 	if err := eventually(check); err != nil {
@@ -181,7 +185,7 @@ func Eventually(t testing.TB, check func() error) {
 }
 
 func eventually(check func() error) error {
-	giveUpAt := time.Now().Add(Patience)
+	giveUpAt := time.Now().Add(Timeout)
 	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
 		if err := check(); err == nil || time.Now().After(giveUpAt) {
 			return err
