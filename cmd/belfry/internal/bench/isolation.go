@@ -61,7 +61,7 @@ func Neighbour(ctx context.Context, r *rig) error {
 	bar, count := r.Printer.Progress("Calling every route"), neighbour.CallCount()
 	round, stopRound := context.WithCancel(ctx)
 	defer stopRound()
-	n.Round(round, r.servers[0].URL, func(result neighbour.Result) {
+	n.Round(round, []string{r.servers[0].URL}, func(result neighbour.Result) {
 		results = append(results, result)
 		bar.Set(len(results), count)
 		// Each further call to a server that is down would only wait for its timeout.

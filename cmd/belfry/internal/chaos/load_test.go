@@ -4,10 +4,12 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"time"
 
 	"github.com/belfry/belfry/cmd/belfry/internal/bench/neighbour"
 	"github.com/belfry/belfry/cmd/belfry/internal/harness"
+	"github.com/belfry/belfry/cmd/belfry/internal/launch"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/trigger"
@@ -61,11 +63,12 @@ func (c *cluster) openNeighbour(percent int) *neighbour.Neighbour {
 	return n
 }
 
-// keepCalling has the neighbour call every route through each server in turn. Faults fail some of its calls, and it goes on.
+// keepCalling has the neighbour call every route, round after round. Faults fail some of its calls, and it goes on.
 func (c *cluster) keepCalling(ctx context.Context, n *neighbour.Neighbour) {
 	answered, failed := 0, 0
-	for round := 0; ctx.Err() == nil; round++ {
-		n.Round(ctx, c.servers[round%len(c.servers)].URL, func(result neighbour.Result) {
+	urls := strings.Split(joined(c.servers, func(s *launch.Server) string { return s.URL }), ",")
+	for ctx.Err() == nil {
+		n.Round(ctx, urls, func(result neighbour.Result) {
 			if result.Err != nil {
 				failed++
 			} else {

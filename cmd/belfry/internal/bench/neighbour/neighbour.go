@@ -11,6 +11,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -92,25 +93,27 @@ type Result struct {
 // round is one pass through the calls.
 type round struct {
 	*Neighbour
-	url string
+	// urls are the servers, the one in use first.
+	urls []string
 	// ids are what earlier answers named, by the placeholder that stands for each in a path.
 	ids map[string]string
 }
 
-// Round makes each call in turn to the server at url, and passes on each result. It can be repeated.
-func (n *Neighbour) Round(ctx context.Context, url string, report func(Result)) {
+// Round makes each call in turn, and passes on each result. It uses the first server until that fails. It can be repeated.
+func (n *Neighbour) Round(ctx context.Context, urls []string, report func(Result)) {
 	// Ending the context closes the streams that were left unread.
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	n.rounds++
-	r := round{n, url, map[string]string{}}
+	r := &round{n, urls, map[string]string{}}
 	for _, c := range n.calls() {
 		if ctx.Err() != nil {
 			return
 		}
 		result := Result{Name: strings.TrimSpace(c.request + " " + c.note), Began: time.Now()}
 		for range max(c.times, 1) {
-			if result.Status, result.Err = r.send(ctx, c); result.Err != nil {
+			result.Status, result.Err = r.sendToAny(ctx, c)
+			if result.Err != nil {
 				break
 			}
 		}
@@ -121,12 +124,23 @@ func (n *Neighbour) Round(ctx context.Context, url string, report func(Result)) 
 
 var httpClient = &http.Client{Timeout: callTimeout}
 
-func (r round) send(ctx context.Context, c call) (status int, err error) {
+func (r *round) sendToAny(ctx context.Context, c call) (status int, err error) {
+	for range r.urls {
+		status, err = r.send(ctx, c)
+		if status != 0 && status < http.StatusInternalServerError {
+			break
+		}
+		r.urls = slices.Concat(r.urls[1:], r.urls[:1])
+	}
+	return status, err
+}
+
+func (r *round) send(ctx context.Context, c call) (status int, err error) {
 	method, path := c.methodAndPath()
 	for placeholder, id := range r.ids {
 		path = strings.ReplaceAll(path, placeholder, id)
 	}
-	request, err := http.NewRequestWithContext(ctx, method, r.url+path, strings.NewReader(c.body))
+	request, err := http.NewRequestWithContext(ctx, method, r.urls[0]+path, strings.NewReader(c.body))
 	if err != nil {
 		return 0, err
 	}
