@@ -2,8 +2,12 @@ package events
 
 import "time"
 
-// MaxPushBytes bounds one push as JSON.
-const MaxPushBytes = 64 << 20
+// The limits of one push, which is applied while no schedule can fire.
+const (
+	// MaxPushBytes bounds its changes as JSON, and also the definitions that they replace.
+	MaxPushBytes   = 16 << 20
+	MaxPushChanges = 20_000
+)
 
 // Export is every definition in a project at one moment.
 type Export struct {
@@ -26,6 +30,7 @@ type StoredItem struct {
 	Version Digest    `json:"version" doc:"What a change to this item gives as was"`
 	Spent   bool      `json:"spent,omitempty" doc:"A once that has fired; saving it with the same instant does not arm it again"`
 	LastDue time.Time `json:"last_due_at,omitzero" doc:"For a once, the latest instant at which the schedule has fired"`
+	Paused  *Pause    `json:"paused,omitempty" doc:"A pause that a push lifts only with resume. The schedule is not enabled"`
 	Stale   bool      `json:"stale,omitempty" doc:"An endpoint whose publication differs from the drafts"`
 }
 
@@ -35,6 +40,7 @@ type Change struct {
 	Was     Digest `json:"was,omitempty" doc:"The version being replaced or deleted; left out for a new item"`
 	Save    *Item  `json:"save,omitempty" doc:"Left out to delete"`
 	Publish bool   `json:"publish,omitempty" doc:"Publish this endpoint again, from the drafts as the push leaves them"`
+	Resume  bool   `json:"resume,omitempty" doc:"Lift this schedule's pause, if it is saved as enabled"`
 }
 
 // PushPreview is what a push would do. With any refusal it would change nothing.

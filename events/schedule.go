@@ -47,6 +47,9 @@ const (
 	PausedByEvent PauseSource = "pause"
 )
 
+// OutlivesPush is true of a schedule's pause unless its definition is known to be the cause. p may be nil.
+func (p *Pause) OutlivesPush() bool { return p != nil && p.Source != PausedByDefinition }
+
 // ScheduleResumed arms the schedule from now; a once is armed for its old instant.
 type ScheduleResumed struct {
 	About

@@ -31,7 +31,7 @@ func pushCommand() *cobra.Command {
 		Use:   "push DIR",
 		Short: "Make a project match a directory of files",
 		Long: `Push shows how the files differ from the server, then applies all of the changes or none.
-On a terminal it asks first. It deletes nothing without --prune.`,
+On a terminal it asks first. It deletes nothing without --prune, and lifts no pause without --resume.`,
 		Example: `  belfry push ./jobs --dry-run
   belfry push ./jobs --prune --yes
   belfry push ./jobs --dry-run --prune --exit-code   # fail a CI job on drift`,
@@ -43,8 +43,9 @@ On a terminal it asks first. It deletes nothing without --prune.`,
 	flags.BoolVar(&f.exitCode, "exit-code", false, "with --dry-run, exit with status 2 if there are changes")
 	flags.BoolVar(&f.Prune, "prune", false, "delete the definitions that have no file")
 	flags.BoolVar(&f.Publish, "publish", false, "bring published endpoints up to date with the drafts")
+	flags.BoolVar(&f.Resume, "resume", false, "lift the pause of each schedule whose file says that it is enabled")
 	flags.StringVar(&f.planID, "plan", "", "apply only if the plan still has this `ID`, which a dry run printed")
-	flags.BoolVarP(&f.yes, "yes", "y", false, "do not ask")
+	flags.BoolVarP(&f.yes, "yes", "y", false, "do not ask, even if most of the project is pruned")
 	return cmd
 }
 
@@ -78,6 +79,9 @@ func (f pushFlags) push(s *session, dir string) error {
 
 func (f pushFlags) apply(s *session, plan *files.Plan) error {
 	changes := words.Count(len(plan.Changes), "change")
+	if deletes, stored, most := plan.PrunesMost(); most && !f.yes {
+		return fmt.Errorf("this would delete %d of the %d definitions in project %s, so nothing was applied; check the directory, and add --yes if that is meant", deletes, stored, s.project)
+	}
 	asks := len(plan.Changes) > 0 && !f.yes && f.planID == "" && !s.JSON && display.IsTerminal(s.cmd.InOrStdin())
 	if asks && !agreesToPush(s, changes) {
 		return errors.New("nothing was applied")

@@ -27,6 +27,9 @@ func validateCommand() *cobra.Command {
 				return err
 			}
 			checkout.CheckReferences()
+			if err := checkout.CheckDialects(); err != nil {
+				return err
+			}
 			return cmp.Or(out.Result(checkout.Report(), func() {
 				if warnOf(out, checkout.Warnings); checkout.Err() == nil {
 					out.Line("%s: %s, no faults.", args[0], words.Count(len(checkout.Files), "file"))

@@ -3,7 +3,6 @@ package decide
 import (
 	"cmp"
 	"errors"
-	"maps"
 	"slices"
 	"time"
 
@@ -11,13 +10,7 @@ import (
 	"github.com/belfry/belfry/projections"
 )
 
-// CheckedPush is changes that have each been checked alone. That is most of the work, and needs no state.
-type CheckedPush struct {
-	// changes are in the order of saving, so all that an item can name is settled before it.
-	changes []checkedChange
-	now     time.Time
-}
-
+// checkedChange has been checked by itself. That is most of a push's work, and needs no state.
 type checkedChange struct {
 	events.Change
 	events.Item
@@ -26,13 +19,17 @@ type checkedChange struct {
 	fault     error
 }
 
-// CheckPush keeps what it finds wrong for the preview or the push to report.
-func CheckPush(changes []events.Change, defaultZone string, now time.Time) CheckedPush {
-	push := CheckedPush{make([]checkedChange, len(changes)), now}
+// checkChanges returns the changes in the order of saving, so all that an item can name is settled before it.
+func checkChanges(changes []events.Change, defaultZone string, now time.Time) ([]checkedChange, error) {
+	if len(changes) > events.MaxPushChanges {
+		return nil, events.Problemf(events.Invalid, "changes", "there are %d, and the limit of one push is %d", len(changes), events.MaxPushChanges).Try("push some of them first")
+	}
+	checked := make([]checkedChange, len(changes))
 	for i, change := range slices.SortedStableFunc(slices.Values(changes), func(a, b events.Change) int { return a.Compare(b.ItemKey) }) {
-		c := &push.changes[i]
-		switch c.Change = change; {
-		case i > 0 && push.changes[i-1].ItemKey == change.ItemKey:
+		c := &checked[i]
+		c.Change = change
+		switch {
+		case i > 0 && checked[i-1].ItemKey == change.ItemKey:
 			c.fault = events.Problemf(events.Invalid, "", "is changed twice").Try("give one change for each item")
 		case change.Save != nil:
 			c.fault = c.checkSave(defaultZone, now)
@@ -40,11 +37,20 @@ func CheckPush(changes []events.Change, defaultZone string, now time.Time) Check
 			c.fault = events.Problemf(events.Invalid, "save", "is required, as there is nothing here that can be deleted").Try("give the definition")
 		}
 	}
-	return push
+	return checked, nil
+}
+
+// storedSchedule is the schedule that the change concerns, or nil.
+func (c *checkedChange) storedSchedule(p *projections.Project) *projections.Schedule {
+	if c.Kind != events.ItemSchedule {
+		return nil
+	}
+	return p.Schedule(events.ScheduleName(c.Name))
 }
 
 func (c *checkedChange) checkSave(defaultZone string, now time.Time) (err error) {
-	if c.Item = *c.Save; c.Key().Kind == events.ItemSchedule {
+	c.Item = *c.Save
+	if c.Key().Kind == events.ItemSchedule {
 		c.spec = new(events.ScheduleSpec)
 		*c.spec, err = c.Schedule.Spec(defaultZone, now)
 	} else {
@@ -59,18 +65,23 @@ func (c *checkedChange) checkSave(defaultZone string, now time.Time) (err error)
 // pushTrial is a push tried out on a copy of a project's definitions.
 type pushTrial struct {
 	project *projections.Project
-	// after has the scripts, workflows and endpoints as the push leaves them, and nothing else.
+	// after has the scripts, workflows and endpoints as the push leaves them, and no schedules.
 	after    *projections.Project
 	saves    []checkedChange
 	deletes  []events.ItemKey
 	refusals []events.ItemRefusal
+	// plans caches resolve. An entry stays true because nothing is resolved before all that it can name is settled.
+	plans map[events.Target]*projections.Plan
+	// storedBytes is the size of the stored definitions that were compared or published.
+	storedBytes int
 }
 
-func (push CheckedPush) try(p *projections.Project) *pushTrial {
-	t := &pushTrial{project: p, after: &projections.Project{
-		Name: p.Name, Scripts: maps.Clone(p.Scripts), Workflows: maps.Clone(p.Workflows), Endpoints: maps.Clone(p.Endpoints),
-	}}
-	for _, change := range push.changes {
+// stepBytes is what one published step counts for in storedBytes.
+const stepBytes = 100
+
+func tryPush(p *projections.Project, changes []checkedChange) *pushTrial {
+	t := &pushTrial{project: p, after: p.CopyWith(), saves: make([]checkedChange, 0, len(changes)), plans: map[events.Target]*projections.Plan{}}
+	for _, change := range changes {
 		err := cmp.Or(change.fault, t.checkUnedited(change.Change))
 		if err == nil && change.Save == nil {
 			t.tryDelete(change.ItemKey)
@@ -78,9 +89,22 @@ func (push CheckedPush) try(p *projections.Project) *pushTrial {
 			err = t.trySave(change)
 		}
 		t.refuse(change.ItemKey, err)
+		if t.storedBytes > events.MaxPushBytes {
+			t.refuse(change.ItemKey, events.Problemf(events.Invalid, "", "with it, what the push replaces or publishes is over the limit of %d MiB", events.MaxPushBytes>>20).Try("push some of the changes first"))
+			break
+		}
 	}
-	t.checkNothingIsStranded()
+	t.checkDeletedAreUnused()
 	return t
+}
+
+func (t *pushTrial) resolve(target events.Target) (plan *projections.Plan, err error) {
+	plan = t.plans[target]
+	if plan == nil {
+		plan, err = t.after.Resolve(target)
+		t.plans[target] = plan
+	}
+	return plan, err
 }
 
 func (t *pushTrial) refuse(key events.ItemKey, err error) {
@@ -93,7 +117,7 @@ func (t *pushTrial) refuse(key events.ItemKey, err error) {
 func (t *pushTrial) checkUnedited(change events.Change) error {
 	var happened string
 	switch current, exists := t.project.Item(change.ItemKey); {
-	case !exists && change.Was == "", exists && current.Item.Version() == change.Was:
+	case !exists && change.Was == "", exists && t.version(current.Item) == change.Was:
 		return nil
 	case !exists:
 		happened = "deleted"
@@ -103,6 +127,12 @@ func (t *pushTrial) checkUnedited(change events.Change) error {
 		happened = "changed"
 	}
 	return events.Problemf(events.Conflict, "", "it was %s on the server after the plan was made", happened).Try("plan again to see the difference")
+}
+
+func (t *pushTrial) version(stored events.Item) events.Digest {
+	encoded, _ := events.Marshal(stored) // A stored item always encodes.
+	t.storedBytes += len(encoded)
+	return events.DigestOf(encoded)
 }
 
 func (t *pushTrial) tryDelete(key events.ItemKey) {
@@ -126,9 +156,13 @@ func (t *pushTrial) trySave(save checkedChange) error {
 		t.after.Workflows[save.Workflow.Name] = &projections.Workflow{WorkflowSpec: save.Workflow.WorkflowSpec}
 	case events.ItemEndpoint:
 		save.publishes = t.tryEndpoint(save.Endpoint, save.Publish)
+	case events.ItemSchedule:
+		if err := checkDialects(save.storedSchedule(t.project), save.spec); err != nil {
+			return err
+		}
 	}
 	for _, ref := range save.References() {
-		if _, err := t.after.Resolve(ref.To.Target()); err != nil {
+		if _, err := t.resolve(ref.To.Target()); err != nil {
 			problem, _ := errors.AsType[*events.Problem](err)
 			problem.Field = ref.Field
 			return problem.Try("check its name, or add it to the push%s", publishHint(ref.To))
@@ -150,34 +184,54 @@ func (t *pushTrial) tryEndpoint(item *events.EndpointItem, again bool) (publishe
 	if old := t.after.Endpoint(item.Route); old != nil {
 		endpoint.Published = old.Published
 	}
-	if publishes = again || item.Published && endpoint.Published == nil; publishes {
-		plan, _ := t.after.Resolve(item.Target)
+	publishes = again || item.Published && endpoint.Published == nil
+	if publishes {
+		plan, _ := t.resolve(item.Target)
 		endpoint.Published = &projections.Publication{Plan: cmp.Or(plan, &projections.Plan{})}
+		t.storedBytes += stepBytes * len(endpoint.Published.Plan.Steps)
 	}
 	t.after.Endpoints[item.String()] = endpoint
 	return publishes
 }
 
-// checkNothingIsStranded refuses to delete what an item outside the push still names.
-func (t *pushTrial) checkNothingIsStranded() {
-	if len(t.deletes) == 0 || len(t.refusals) > 0 {
+// checkDeletedAreUnused refuses to delete what an item outside the push still names.
+func (t *pushTrial) checkDeletedAreUnused() {
+	deleted := deletedTargets(t.deletes)
+	if len(deleted) == 0 || len(t.refusals) > 0 {
 		return
 	}
-	isDeleted := map[events.ItemKey]bool{}
+	inPush := map[events.ItemKey]bool{}
 	for _, save := range t.saves {
-		isDeleted[save.ItemKey] = false
+		inPush[save.ItemKey] = true
 	}
 	for _, key := range t.deletes {
-		isDeleted[key] = true
+		inPush[key] = true
 	}
-	for _, item := range t.project.Items() {
-		if _, inPush := isDeleted[item.Key()]; inPush {
-			continue
+	check := func(user events.ItemKey, used events.Target) {
+		if deleted[used] && !inPush[user] {
+			key, _ := used.Key()
+			t.refuse(key, events.Problemf(events.Conflict, "", "cannot be deleted while %s uses it", user).Try("keep it, or change or delete that too"))
+			delete(deleted, used)
 		}
+	}
+	for _, key := range t.project.KeysOfDrafts() {
+		item, _ := t.project.Item(key)
 		for _, ref := range item.References() {
-			if isDeleted[ref.To] {
-				t.refuse(ref.To, events.Problemf(events.Conflict, "", "cannot be deleted while %s uses it", item.Key()).Try("keep it, or change or delete that too"))
-			}
+			check(key, ref.To.Target())
 		}
 	}
+	for s := range t.project.Schedules("") {
+		check(events.ItemKey{Kind: events.ItemSchedule, Name: string(s.Name)}, s.Target)
+	}
+}
+
+// deletedTargets leaves out schedules, which nothing can name.
+func deletedTargets(deletes []events.ItemKey) map[events.Target]bool {
+	targets := map[events.Target]bool{}
+	for _, key := range deletes {
+		if key.Kind != events.ItemSchedule {
+			targets[key.Target()] = true
+		}
+	}
+	return targets
 }

@@ -1,7 +1,6 @@
 package decide
 
 import (
-	"slices"
 	"time"
 
 	"github.com/belfry/belfry/events"
@@ -28,18 +27,20 @@ func dueAfter(spec *events.ScheduleSpec, after, last time.Time) time.Time {
 	return firstDue(spec, after, last)
 }
 
-// mostBlackoutsPassed ends the search in a schedule that is always blacked out.
-const mostBlackoutsPassed = 400
+// These end the search in a schedule that is always blacked out.
+const (
+	maxBlackoutsPassed = 400
+	maxWindowsChecked  = 50_000
+)
 
 // upcomingFires is Upcoming without the due times that fall in a blackout.
 func upcomingFires(spec *events.ScheduleSpec, first time.Time, n int) (due []time.Time) {
-	for at, passed := first, 0; !at.IsZero() && len(due) < n && passed < mostBlackoutsPassed; {
+	for at, passed := first, 0; !at.IsZero() && len(due) < n && passed < maxBlackoutsPassed && passed*len(spec.Blackouts) < maxWindowsChecked; {
 		after := at
-		if i := slices.IndexFunc(spec.Blackouts, func(w events.Window) bool { return w.Contains(at) }); i >= 0 {
-			_, closes := spec.Blackouts[i].Next(at)
-			after, passed = closes.Add(-1), passed+1
-		} else {
+		if _, closes := spec.Blackout(at); closes.IsZero() {
 			due = append(due, at)
+		} else {
+			after, passed = closes.Add(-1), passed+1
 		}
 		at = dueAfter(spec, after, at)
 	}

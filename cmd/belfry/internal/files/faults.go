@@ -59,6 +59,26 @@ func (c *Checkout) Report() Report {
 	return report
 }
 
+// CheckDialects adds a fault for each cron that a server would refuse as new. A file that is as
+// it was last pulled or pushed holds a stored schedule, which keeps its meaning, so that is only a warning.
+func (c *Checkout) CheckDialects() error {
+	base, err := loadSynced(c.Dir)
+	for _, key := range c.Keys() {
+		f := c.Files[key]
+		if f.Item.Schedule == nil {
+			continue
+		}
+		switch ambiguous := f.Item.Schedule.CheckDialects(nil); {
+		case ambiguous == nil:
+		case base.version(key) == f.version:
+			c.Warnings = append(c.Warnings, c.place(f, ambiguous))
+		default:
+			c.Faults = append(c.Faults, c.place(f, ambiguous))
+		}
+	}
+	return err
+}
+
 // CheckReferences adds a fault for each name that leads nowhere. If the checkout has no
 // file of that kind at all, those may well be kept on the server, so it only warns.
 func (c *Checkout) CheckReferences() {

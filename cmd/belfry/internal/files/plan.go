@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/belfry/belfry/events"
@@ -27,6 +26,7 @@ const (
 	Create  Action = "create"
 	Update  Action = "update"
 	Publish Action = "publish"
+	Resume  Action = "resume"
 	Delete  Action = "delete"
 )
 
@@ -35,7 +35,9 @@ type PlanOptions struct {
 	// Prune deletes what has no file.
 	Prune bool
 	// Publish brings each published endpoint up to date with the drafts.
-	Publish  bool
+	Publish bool
+	// Resume lifts the pause of each schedule whose file says that it is enabled.
+	Resume   bool
 	Progress Progress
 }
 
@@ -48,7 +50,9 @@ type Plan struct {
 	// ServerOnly have no file, and stay.
 	ServerOnly []events.ItemKey `json:"server_only,omitempty"`
 	// Stale endpoints will go on running a publication that differs from the drafts.
-	Stale    []events.ItemKey `json:"stale,omitempty"`
+	Stale []events.ItemKey `json:"stale,omitempty"`
+	// Paused stay so, although their files say that they are enabled.
+	Paused   []PausedSchedule `json:"paused,omitempty"`
 	Warnings Faults           `json:"-"`
 	Applied  bool             `json:"applied"`
 
@@ -58,6 +62,14 @@ type Plan struct {
 	base     synced
 	request  []events.Change
 	now      time.Time
+	// stored counts the server's definitions, without the settings.
+	stored int
+}
+
+// PausedSchedule is a pause that a push leaves in place.
+type PausedSchedule struct {
+	Name events.ScheduleName `json:"name"`
+	events.Pause
 }
 
 // Planned is one change, explained.
@@ -69,21 +81,21 @@ type Planned struct {
 	// Diff is a script's, in unified form.
 	Diff      string `json:"diff,omitempty"`
 	Publishes bool   `json:"publishes,omitempty"`
+	Resumes   bool   `json:"resumes,omitempty"`
+	// FiredAt is set for a once that is moved to or before this, its last fire.
+	FiredAt time.Time `json:"fired_at,omitzero"`
 	// Reverts is set if the server's copy was edited since this checkout last agreed with it.
 	Reverts bool        `json:"reverts,omitempty"`
 	Next    []time.Time `json:"next,omitempty"`
 	NoHost  string      `json:"no_host,omitempty"`
 
-	item events.Item
+	item        events.Item
+	staysPaused bool
 }
 
 // NewPlan compares a directory with the server, and has the server check the changes. It changes nothing.
 func NewPlan(ctx context.Context, server Server, project events.ProjectName, dir string, now time.Time, options PlanOptions) (*Plan, error) {
 	export, err := server.Export(ctx, project)
-	if err != nil {
-		return nil, err
-	}
-	remote, err := indexExport(export)
 	if err != nil {
 		return nil, err
 	}
@@ -94,18 +106,20 @@ func NewPlan(ctx context.Context, server Server, project events.ProjectName, dir
 	if err := c.Err(); err != nil {
 		return nil, err
 	}
-	p := &Plan{Changes: []Planned{}, Warnings: c.Warnings, server: server, project: project, checkout: c, now: now}
+	remote, err := indexExport(export, c)
+	if err != nil {
+		return nil, err
+	}
+	p := &Plan{Changes: []Planned{}, stored: len(remote) - 1, Warnings: c.Warnings, server: server, project: project, checkout: c, now: now}
 	if p.base, err = readSynced(dir, export); err != nil {
 		return nil, err
 	}
-	if faults := c.oncesThatWouldFireAgain(remote); faults != nil {
-		return nil, faults
-	}
-	p.planSaves(remote, options.Publish)
+	p.planSaves(remote, options)
 	p.planDeletes(remote, options.Prune)
 	encoded, err := events.Marshal(p.request)
-	if len(encoded) > events.MaxPushBytes {
-		err = fmt.Errorf("the changes come to %d MiB, and the limit of one push is %d; push some of the files first", len(encoded)>>20, events.MaxPushBytes>>20)
+	if len(encoded) > events.MaxPushBytes || len(p.request) > events.MaxPushChanges {
+		err = fmt.Errorf("there are %d changes in %d MiB, and the limit of one push is %d in %d MiB; push some of the files first",
+			len(p.request), len(encoded)>>20, events.MaxPushChanges, events.MaxPushBytes>>20)
 	}
 	if err != nil {
 		return nil, err
@@ -114,24 +128,7 @@ func NewPlan(ctx context.Context, server Server, project events.ProjectName, dir
 	return p, p.preview(ctx)
 }
 
-// oncesThatWouldFireAgain finds files that would take a once back to an instant it has passed, as
-// they do when someone has since moved it on the server. The engine would see a new occurrence, long overdue.
-func (c *Checkout) oncesThatWouldFireAgain(remote map[events.ItemKey]*stored) (faults Faults) {
-	for key, s := range remote {
-		f := c.Files[key]
-		if f == nil || s.LastDue.IsZero() {
-			continue
-		}
-		if local := f.Item.Schedule; *local.Enabled && local.Trigger.Kind == trigger.Once && local.Trigger != s.Schedule.Trigger && !local.Trigger.At.After(s.LastDue) {
-			faults = append(faults, c.place(f, events.Problemf(events.Conflict, "trigger.at", "the schedule already fired at %s, and this would fire it again now", s.LastDue.Format(time.RFC3339)).
-				Try("pull the server's instant, give a later one, or set enabled: false")))
-		}
-	}
-	slices.SortFunc(faults, func(a, b *userfile.Error) int { return strings.Compare(a.File, b.File) })
-	return faults
-}
-
-func (p *Plan) planSaves(remote map[events.ItemKey]*stored, republish bool) {
+func (p *Plan) planSaves(remote map[events.ItemKey]*stored, options PlanOptions) {
 	// moved are the items that will run differently. Keys come in the order of reference, so one pass finds them.
 	moved := map[events.ItemKey]bool{}
 	for _, key := range p.checkout.Keys() {
@@ -145,24 +142,60 @@ func (p *Plan) planSaves(remote map[events.ItemKey]*stored, republish bool) {
 			planned.Action, change.Was, planned.item = Publish, s.Version, s.effect(f.Item)
 		}
 		if s != nil && differs {
-			planned.Action, planned.Reverts = Update, !slices.Contains([]events.Digest{"", s.fileVersion}, p.base.version(key))
+			planned.Action, planned.Reverts = Update, p.base.version(key) != "" && !s.unchangedSince(p.base.version(key))
 			planned.Fields, planned.Diff = events.DiffItems(s.asFile, planned.item)
 		}
 		if endpoint := f.Item.Endpoint; endpoint != nil && s != nil && s.Endpoint.Published {
 			stale := s.Stale || usesMoved || endpoint.Target != s.Endpoint.Target
-			if change.Publish = stale && republish; stale && !republish {
+			change.Publish = stale && options.Publish
+			if stale && !options.Publish {
 				p.Stale = append(p.Stale, key)
 			}
 			planned.Publishes = change.Publish
 		} else if endpoint != nil {
 			planned.Publishes = endpoint.Published
 		}
-		if differs || change.Publish {
+		if s != nil && s.Schedule != nil {
+			p.planSchedule(s, &planned, options.Resume)
+			change.Resume = planned.Resumes
+		}
+		if differs || change.Publish || change.Resume {
 			p.Changes, p.request = append(p.Changes, planned), append(p.request, change)
 		} else {
 			p.Unchanged++
 		}
 	}
+}
+
+// planSchedule adds what follows from where a stored schedule stands.
+func (p *Plan) planSchedule(s *stored, planned *Planned, resume bool) {
+	local := planned.item.Schedule
+	if !*local.Enabled {
+		return
+	}
+	if local.Trigger.Kind == trigger.Once && local.Trigger != s.Schedule.Trigger && !local.Trigger.At.After(s.LastDue) {
+		planned.FiredAt = s.LastDue
+	}
+	switch {
+	case s.Paused == nil:
+	case !resume:
+		planned.staysPaused = true
+		p.Paused = append(p.Paused, PausedSchedule{local.Name, *s.Paused})
+	case planned.Action == Update:
+		planned.Resumes = true
+	default:
+		planned.Action, planned.Resumes = Resume, true
+	}
+}
+
+// PrunesMost reports a plan that deletes more than five definitions and over half of the project, as the wrong directory would.
+func (p *Plan) PrunesMost() (deletes, stored int, most bool) {
+	for _, change := range p.Changes {
+		if change.Action == Delete {
+			deletes++
+		}
+	}
+	return deletes, p.stored, deletes > 5 && 2*deletes > p.stored
 }
 
 func (p *Plan) planDeletes(remote map[events.ItemKey]*stored, prune bool) {

@@ -1,6 +1,7 @@
 package files
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,9 +10,10 @@ import (
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/trigger"
+	"github.com/belfry/belfry/internal/words"
 )
 
-var actionMarks = map[Action]string{Create: "+", Update: "~", Publish: "^", Delete: "-"}
+var actionMarks = map[Action]string{Create: "+", Update: "~", Publish: "^", Resume: ">", Delete: "-"}
 
 // Text is the plan for people. Unless full is set, it only counts the new items past the first hundred;
 // what it would change or delete is always shown.
@@ -35,6 +37,9 @@ func (p *Plan) Text(full bool) string {
 	for _, key := range p.Stale {
 		out.line("%s keeps running its published copy, which differs from the drafts; --publish replaces it", key)
 	}
+	for _, paused := range p.Paused {
+		out.line("schedule %s stays paused (%s, at %s); --resume lifts the pause", paused.Name, cmp.Or(paused.Message, "by "+string(paused.By)), words.Clock(paused.At))
+	}
 	if n := len(p.ServerOnly); n == 1 {
 		out.line("%s has no file, and stays; --prune deletes it", p.ServerOnly[0])
 	} else if n > 1 {
@@ -45,7 +50,7 @@ func (p *Plan) Text(full bool) string {
 		return out.String()
 	}
 	var totals []string
-	for _, action := range []Action{Create, Update, Publish, Delete} {
+	for _, action := range []Action{Create, Update, Publish, Resume, Delete} {
 		if counts[action] > 0 {
 			totals = append(totals, fmt.Sprintf("%d to %s", counts[action], action))
 		}
@@ -69,8 +74,16 @@ func (c Planned) describe(out *text, now time.Time) {
 	if c.Publishes {
 		out.line("    is published from the drafts")
 	}
-	if schedule != nil {
+	if c.Resumes {
+		out.line("    is resumed")
+	}
+	if c.staysPaused {
+		out.line("    next: none while it is paused")
+	} else if schedule != nil {
 		out.line("    next: %s", nextText(schedule, c.Next, now))
+	}
+	if !c.FiredAt.IsZero() {
+		out.line("    it already fired at %s, and a new instant fires it again", words.Clock(c.FiredAt))
 	}
 	if c.NoHost != "" {
 		out.line("    no host can run it now: %s", c.NoHost)

@@ -35,11 +35,11 @@ type PullReport struct {
 // A file that already says the same is not touched, however it is laid out.
 func Pull(dir string, export events.Export, now time.Time, options PullOptions) (PullReport, error) {
 	report := PullReport{Written: []string{}, Removed: []string{}, Kept: []string{}, Orphaned: []string{}, Conflicts: []string{}}
-	remote, err := indexExport(export)
+	c, err := readOrEmpty(dir, export.DefaultZone, now, options.Progress)
 	if err != nil {
 		return report, err
 	}
-	c, err := readOrEmpty(dir, export.DefaultZone, now, options.Progress)
+	remote, err := indexExport(export, c)
 	if err != nil {
 		return report, err
 	}
@@ -60,9 +60,12 @@ func Pull(dir string, export events.Export, now time.Time, options PullOptions) 
 			was = s.fileVersion
 		case f == nil || options.Force || f.version == was || s.agreesWith(f):
 			out := outputFor(s.Item, f)
+			if s.Schedule != nil {
+				out.item = s.asFile
+			}
 			outputs, report.Written = append(outputs, out), append(report.Written, c.shown(out.path))
 			was = s.fileVersion
-		case s.fileVersion == was:
+		case s.unchangedSince(was):
 			report.Kept = append(report.Kept, c.shown(f.Path))
 		default:
 			report.Conflicts = append(report.Conflicts, c.shown(f.Path))

@@ -130,9 +130,6 @@ func TestPlannedTimesAreThoseThatFollow(t *testing.T) {
 		files{"schedules/a.yaml": file}.into(t, dir)
 		s.round(time.Duration(rapid.IntRange(1, 200).Draw(rt, "wait"))*time.Second, func() {})
 		plan, err := s.plan(dir, PlanOptions{})
-		if strings.Contains(fmt.Sprint(err), "already fired") {
-			return
-		}
 		must(t, err)
 		s.now = s.now.Add(-time.Second) // The push happens at the instant of the plan.
 		must(t, plan.Apply(t.Context()))
@@ -171,7 +168,11 @@ func TestPushIsAllOrNothing(t *testing.T) {
 func TestPushRefusesToOverwriteAnEditMadeSinceThePlan(t *testing.T) {
 	ref := decide.ScheduleRef{Project: events.DefaultProject, Name: "nightly"}
 	for happened, edit := range map[string]func(*server) error{
-		"changed": func(s *server) error { return do(s, decide.PauseSchedule{ScheduleRef: ref}) },
+		"changed": func(s *server) error {
+			draft := s.project().Schedule("nightly").Spec().Draft()
+			draft.Enabled = new(false)
+			return do(s, decide.ReplaceSchedule{ScheduleRef: ref, Draft: draft})
+		},
 		"deleted": func(s *server) error { return do(s, decide.DeleteSchedule{ScheduleRef: ref}) },
 		"created": func(s *server) error {
 			return do(s, decide.SaveScript{Project: events.DefaultProject, Name: "db/new", Source: "theirs"})
@@ -231,8 +232,10 @@ func TestAOnceThatFiredIsNotArmedAgain(t *testing.T) {
 
 	// Someone moves it on, and then an old checkout is pushed.
 	s.push(files{"schedules/once.yaml": strings.Replace(once, "T13", "T20", 1)}.into(t, dir), PlanOptions{})
-	_, err := s.plan(files{"schedules/once.yaml": once}.into(t, dir), PlanOptions{})
-	expect(t, err, "once.yaml:1: trigger.at: the schedule already fired at 2027-01-04T13:00:00Z")
+	expect(t, s.push(files{"schedules/once.yaml": once}.into(t, dir), PlanOptions{}), "next: at once", "it already fired at 2027-01-04 13:00")
+	if s.project().Schedule("once").LastRun == fired {
+		t.Error("a new instant did not fire, as it does through PUT")
+	}
 }
 
 func TestAPublicationStaysFrozenUntilAsked(t *testing.T) {

@@ -65,21 +65,23 @@ func throughJSON[T any](t testing.TB, value T) (copied T) {
 func (s *server) project() *projections.Project { return s.state.Projects[events.DefaultProject] }
 
 func (s *server) export() events.Export {
-	export := s.project().Export(serverZone)
-	export.AddVersions()
-	return throughJSON(s.t, export)
+	return throughJSON(s.t, s.project().Definitions().Export(serverZone))
 }
 
 func (s *server) Export(context.Context, events.ProjectName) (events.Export, error) {
 	return s.export(), nil
 }
 
-func (s *server) PreviewPush(_ context.Context, _ events.ProjectName, changes []events.Change) (events.PushPreview, error) {
-	return throughJSON(s.t, decide.CheckPush(throughJSON(s.t, changes), serverZone, s.now).Preview(s.state, s.project())), nil
+func (s *server) PreviewPush(ctx context.Context, project events.ProjectName, changes []events.Change) (events.PushPreview, error) {
+	preview, err := decide.PreviewPush(ctx, project, throughJSON(s.t, changes), serverZone, s.now, func(_ context.Context, look func(*projections.State)) error {
+		look(s.state)
+		return nil
+	})
+	return throughJSON(s.t, preview), err
 }
 
 func (s *server) Push(_ context.Context, project events.ProjectName, changes []events.Change) error {
-	return do(s, decide.Push{Project: project, Changes: throughJSON(s.t, changes)})
+	return do(s, decide.Prepare(decide.Push{Project: project, Changes: throughJSON(s.t, changes)}, serverZone, s.now))
 }
 
 func (s *server) plan(dir string, options PlanOptions) (*Plan, error) {

@@ -28,22 +28,27 @@ type synced struct {
 	Versions map[string]events.Digest `json:"versions"`
 }
 
+// readSynced starts afresh if the stored versions are of another project.
 func readSynced(dir string, export events.Export) (synced, error) {
-	fresh := synced{syncedFormat, string(export.ProjectID) + " " + export.CreatedAt.UTC().Format(time.RFC3339Nano), map[string]events.Digest{}}
+	origin := string(export.ProjectID) + " " + export.CreatedAt.UTC().Format(time.RFC3339Nano)
+	stored, err := loadSynced(dir)
+	if stored.Origin != origin {
+		stored = synced{Format: syncedFormat, Origin: origin}
+	}
+	return stored, err
+}
+
+func loadSynced(dir string) (stored synced, err error) {
 	path := filepath.Join(dir, syncedFile)
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return fresh, nil
+		return stored, nil
 	}
-	var stored synced
-	if err = cmp.Or(err, events.Unmarshal(data, &stored)); err != nil {
-		return fresh, fmt.Errorf("read %s: %w; delete it, which loses no definition", path, err)
+	if err := cmp.Or(err, events.Unmarshal(data, &stored)); err != nil {
+		return stored, fmt.Errorf("read %s: %w; delete it, which loses no definition", path, err)
 	}
 	if stored.Format > syncedFormat {
-		return fresh, fmt.Errorf("%s has format %d, and this belfry knows %d; upgrade belfry", path, stored.Format, syncedFormat)
-	}
-	if stored.Origin != fresh.Origin {
-		return fresh, nil
+		return stored, fmt.Errorf("%s has format %d, and this belfry knows %d; upgrade belfry", path, stored.Format, syncedFormat)
 	}
 	return stored, nil
 }
@@ -68,9 +73,11 @@ type stored struct {
 	events.StoredItem
 	asFile      events.Item
 	fileVersion events.Digest
+	// switchedVersion is, for a paused schedule, the version of asFile with the opposite value of enabled.
+	switchedVersion events.Digest
 }
 
-func indexExport(export events.Export) (map[events.ItemKey]*stored, error) {
+func indexExport(export events.Export, c *Checkout) (map[events.ItemKey]*stored, error) {
 	all := make(map[events.ItemKey]*stored, len(export.Items))
 	for _, item := range export.Items {
 		// Names become paths, so they are checked again. Instants are not: this clock may be behind the server's.
@@ -79,14 +86,39 @@ func indexExport(export events.Export) (map[events.ItemKey]*stored, error) {
 			return nil, fmt.Errorf("this belfry cannot read all of the server's %q, and would lose part of it; use the server's version of belfry", item.Key())
 		}
 		item.Item = normal
-		s := &stored{item, normal, item.Version}
+		s := &stored{StoredItem: item, asFile: normal, fileVersion: item.Version}
 		if item.Script != nil {
 			s.asFile, _, _ = decodeItem(events.ItemScript, pathFor(item.Key()), "", []byte(item.Script.Source))
 			s.fileVersion = s.asFile.Version()
 		}
+		if item.Paused != nil && !item.Spent {
+			s.separatePause(c.Files[item.Key()])
+		}
 		all[item.Key()] = s
 	}
 	return all, nil
+}
+
+// separatePause keeps a pause out of the schedule's file, which may be nil. Written there
+// as enabled: false, it would switch the schedule off again at the first push after a resume.
+func (s *stored) separatePause(f *File) {
+	enabled := s.Paused.Source == events.PausedByEvent || s.Paused.Reason != ""
+	if f != nil {
+		enabled = *f.Item.Schedule.Enabled
+	}
+	s.asFile = withEnabled(s.Item, enabled)
+	s.fileVersion, s.switchedVersion = s.asFile.Version(), withEnabled(s.Item, !enabled).Version()
+}
+
+func withEnabled(schedule events.Item, enabled bool) events.Item {
+	draft := *schedule.Schedule
+	draft.Enabled = &enabled
+	return events.Item{Schedule: &draft}
+}
+
+// unchangedSince reports whether the server's copy still has a version, apart from a pause.
+func (s *stored) unchangedSince(version events.Digest) bool {
+	return version != "" && (version == s.fileVersion || version == s.switchedVersion)
 }
 
 // effect is what the server would hold after saving a file's item. Saving can neither
@@ -94,8 +126,7 @@ func indexExport(export events.Export) (map[events.ItemKey]*stored, error) {
 func (s *stored) effect(local events.Item) events.Item {
 	switch {
 	case s.Spent && !*s.Schedule.Enabled && local.Schedule.Trigger == s.Schedule.Trigger:
-		local.Schedule = new(*local.Schedule)
-		local.Schedule.Enabled = s.Schedule.Enabled
+		local = withEnabled(local, false)
 	case s.Endpoint != nil && s.Endpoint.Published:
 		local.Endpoint = &events.EndpointItem{EndpointSpec: local.Endpoint.EndpointSpec, Published: true}
 	}
