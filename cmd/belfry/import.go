@@ -49,11 +49,13 @@ or say what differs with --host, --user, --timezone and --cron. A FILE of - is s
 	flags.StringVar(&f.zone, "timezone", "", "zone that cron ran in (default this machine's)")
 	flags.StringVar(&f.dialect, "cron", "", "which cron ran the file: debian or cronie (default this machine's)")
 	flags.StringVar(&f.Prefix, "prefix", "", "start of each schedule's name (default the host)")
-	flags.StringVar(&f.EnvFile, "env-file", "", "file to add secrets to (default crontab-HOST.env in your belfry configuration)")
+	flags.StringVar(&f.EnvDir, "env-dir", "", "`directory` for each job's secrets (default crontab-HOST in your belfry configuration)")
+	flags.StringVar(&f.EnvFile, "env-file", "", "add the secrets of all jobs to this one `file` instead")
 	flags.BoolVar(&f.Disabled, "disabled", false, "write the schedules with enabled: false")
 	flags.BoolVar(&f.Force, "force", false, "replace files of the same name")
 	flags.BoolVar(&f.strict, "strict", false, "exit with status 1 if any line was not imported")
 	cmd.MarkFlagsMutuallyExclusive("user", "system")
+	cmd.MarkFlagsMutuallyExclusive("env-dir", "env-file")
 	completeFlag(cmd, "cron", completeWords(string(crontab.Debian), string(crontab.Cronie)))
 	addJSONFlag(cmd)
 	return cmd
@@ -87,7 +89,8 @@ func (f importFlags) run(cmd *cobra.Command, source string) (err error) {
 	}
 	out := printerOf(cmd)
 	err = out.Result(report, func() {
-		if fmt.Fprint(out.Err, report.NotesText()); len(report.Jobs) > 0 {
+		fmt.Fprint(out.Err, report.NotesText())
+		if len(report.Jobs) > 0 {
 			out.Text("", report.Text())
 		}
 	})

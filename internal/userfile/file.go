@@ -94,6 +94,15 @@ func Text(name string, data []byte) ([]byte, error) {
 
 // UTF8 is Text that leaves line endings alone.
 func UTF8(name string, data []byte) ([]byte, error) {
+	text, err := Bytes(name, data)
+	if err == nil {
+		err = checkLines(name, text, utf8.Valid)
+	}
+	return text, err
+}
+
+// Bytes is UTF8 for a format that also allows bytes of other encodings, as a crontab does.
+func Bytes(name string, data []byte) ([]byte, error) {
 	if len(data) > MaxBytes {
 		return nil, &Error{File: name, Message: fmt.Sprintf("the file is larger than the limit of %d MiB; make it smaller", MaxBytes>>20)}
 	}
@@ -101,13 +110,18 @@ func UTF8(name string, data []byte) ([]byte, error) {
 	if err != nil {
 		return nil, &Error{File: name, Message: err.Error()}
 	}
+	return text, checkLines(name, text, func(line []byte) bool { return bytes.IndexByte(line, 0) < 0 })
+}
+
+func checkLines(name string, text []byte, valid func([]byte) bool) error {
 	number := 0
 	for line := range bytes.Lines(text) {
-		if number++; !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
-			return nil, &Error{File: name, Line: number, Message: "this is not UTF-8 text; save the file as UTF-8"}
+		number++
+		if !valid(line) {
+			return &Error{File: name, Line: number, Message: "this is not UTF-8 text; save the file as UTF-8"}
 		}
 	}
-	return text, nil
+	return nil
 }
 
 // Empty reports a file that holds nothing but comments and blanks.

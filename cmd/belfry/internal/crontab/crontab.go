@@ -7,9 +7,11 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/charmap"
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/trigger"
@@ -31,7 +33,7 @@ type Options struct {
 	System   bool
 	User     string
 	Disabled bool
-	// Secrets is what the host's env file already holds.
+	// Secrets are those that the host already has, whose names are taken.
 	Secrets map[string]string
 	Machine
 }
@@ -42,6 +44,8 @@ type Job struct {
 	User     string
 	Schedule events.ScheduleDraft
 	Script   string // the source of the schedule's target
+	// Secrets are the variables that the script needs from the host.
+	Secrets map[string]string
 }
 
 // Note is about a line that did not carry over, or did with a difference.
@@ -55,10 +59,6 @@ type Note struct {
 type Result struct {
 	Jobs  []Job
 	Notes []Note
-	// EnvFile is the lines to add to the host's env file.
-	EnvFile string
-	// NeedsEnvFile is also set if the file already held all that the jobs need.
-	NeedsEnvFile bool
 }
 
 type importer struct {
@@ -68,21 +68,20 @@ type importer struct {
 	// Each job gets a copy of the variables, so without limits a small file could make a huge project.
 	settings, scriptBytes int
 	// What the lines so far have set.
-	variables  []variable
-	zone       string
-	jitterSecs int
-	comment    string
-	names      map[string]bool
-	repeats    map[string]int // how often each name has been numbered
+	variables []variable
+	zone      string
+	comment   string
+	names     map[string]bool
+	repeats   map[string]int // how often each name has been numbered
 }
 
 // Import reads the crontab that was saved at path. A fault in one line is a Note, not an error.
 func Import(path string, data []byte, options Options) (Result, error) {
-	text, err := userfile.Text(path, data)
+	text, err := userfile.Bytes(path, data)
 	if err != nil {
 		return Result{}, err
 	}
-	lines := strings.Split(strings.ReplaceAll(string(text), "\r", "\n"), "\n")
+	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), "\n")
 	if options, err = options.complete(path, lines); err != nil {
 		return Result{}, err
 	}
@@ -153,6 +152,9 @@ func (im *importer) read(line string) {
 // describe makes a description of the comment above a job, unless it is a line that was
 // commented out, the heading of the columns, or might hold a secret.
 func describe(line string) string {
+	if !utf8.ValidString(line) {
+		line, _ = charmap.Windows1252.NewDecoder().String(line) // It has a character for every byte.
+	}
 	text := strings.Trim(line, "#"+blanks)
 	_, _, isVariable := parseVariable(text)
 	if text == "" || isVariable || strings.ContainsAny(text[:1], "*@|0123456789") || strings.Contains(text, " dom ") ||
@@ -180,10 +182,10 @@ func (im *importer) set(name, value string) {
 			im.note("the jobs below follow CRON_TZ, which Debian's cron ignores; remove the line to keep them in %s", im.Zone)
 		}
 	case "RANDOM_DELAY":
-		minutes, err := strconv.ParseUint(value, 10, 16)
-		if im.jitterSecs = int(minutes) * 60; err != nil || im.jitterSecs > trigger.MaxEverySecs {
-			im.jitterSecs = 0
-			im.skip(fmt.Errorf("RANDOM_DELAY %q is not 0 to 1440 minutes, so the jobs below have no delay", value))
+		if im.Dialect == Cronie {
+			im.note("RANDOM_DELAY is dropped: cronie draws one delay for all jobs, and a jitter_secs on each would change their order")
+		} else {
+			im.note("Debian's cron ignores RANDOM_DELAY, and so does the import")
 		}
 	}
 	im.export(name, value)
@@ -194,10 +196,10 @@ func (im *importer) export(name, value string) {
 		im.skip(fmt.Errorf("a shell cannot set a variable called %q; rename it with letters, digits and _", name))
 		return
 	}
-	v := variable{name, events.ShellWord(value)}
+	v := variable{name: name, value: value}
 	if secretVariable(name, value) {
-		v.word = im.hide(name, value)
-		im.note("%s looks like a secret, so its value is in the env file and not in the project", name)
+		v.secretKey = im.secretKey(name, value)
+		im.note("%s looks like a secret, so its value is in an env file and not in the project", name)
 	}
 	im.variables = append(slices.DeleteFunc(im.variables, func(old variable) bool { return old.name == name }), v)
 }
@@ -207,7 +209,8 @@ func (im *importer) addJob(line, comment string) error {
 	if err != nil {
 		return err
 	}
-	if e.user = cmp.Or(e.user, im.User); !isUserName(e.user) {
+	e.user = cmp.Or(e.user, im.User)
+	if !isUserName(e.user) {
 		return fmt.Errorf("%.40q is not a user's name; a system crontab has one between the times and the command", e.user)
 	}
 	cron, err := im.translate(e)
@@ -216,34 +219,43 @@ func (im *importer) addJob(line, comment string) error {
 	}
 	command, input := splitInput(e.command, im.Dialect)
 	name := im.nameFor(command)
+	overlap := events.OverlapParallel
+	if strings.Contains(e.options, "s") {
+		overlap = events.OverlapSkip
+	}
 	draft := events.ScheduleDraft{
 		Name: name,
 		// Cron runs a job with a star in its minute or hour by the clock, so also in an hour that repeats.
 		Trigger: trigger.Trigger{Kind: trigger.Cron, Cron: cron, Timezone: im.zone, RepeatHour: e.followsClock()},
 		Target:  events.Target{Kind: events.TargetScript, Name: "cron/" + string(name)},
-		Inputs:  events.EmptyObject, Enabled: new(!im.Disabled), OnOverlap: new(events.OverlapParallel), CatchUp: new(false),
+		Inputs:  events.EmptyObject, Enabled: new(!im.Disabled), OnOverlap: &overlap, CatchUp: new(false),
 		Options: events.Options{
-			Description: comment, JitterSecs: im.jitterSecs,
-			Execution: events.Execution{RunOn: events.RunOnHost(im.Host), RunOnFallback: events.FallbackNone, MaxWaitSecs: maxWaitSecs},
+			Description: comment,
+			Execution:   events.Execution{RunOn: events.RunOnHost(im.Host), RunOnFallback: events.FallbackNone, MaxWaitSecs: maxWaitSecs},
 		},
 	}
 	spec, err := draft.Spec(im.Zone, time.Time{})
 	if err != nil {
 		return err
 	}
-	script := im.script(e.user, name, command, input)
+	script, secrets := im.script(e.user, name, command, input)
 	im.scriptBytes += len(script)
 	if err := events.CheckScript(script); err != nil {
 		return err
 	}
+	for key, value := range secrets {
+		if !utf8.ValidString(value) {
+			return fmt.Errorf("the secret %s is not UTF-8, which an env file must be; convert the crontab with iconv", key)
+		}
+	}
 	im.noteDifferences(e, input)
 	im.names[string(name)] = true
-	im.Jobs = append(im.Jobs, Job{im.line, e.user, spec.Draft(), script})
+	im.Jobs = append(im.Jobs, Job{im.line, e.user, spec.Draft(), script, secrets})
 	return nil
 }
 
 func (im *importer) noteDifferences(e entry, input string) {
-	if e.hadOptions {
+	if strings.Trim(e.options, "s") != "" {
 		im.note("cron's options for logging and mail (-, -n, -q) are dropped; every run is recorded")
 	}
 	if input != "" {

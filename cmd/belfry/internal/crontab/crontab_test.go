@@ -66,13 +66,16 @@ func TestJobsRunAsUnderCron(t *testing.T) {
 		`@daily printf '\%s\n' 'a\\b'`:                                      "a\\b\n",
 		"DB_PASSWORD=pa$s'w\"x\n@daily echo \"$DB_PASSWORD\"":               "pa$s'w\"x\n",
 		`@daily echo 'a' "https://bob:hunter2@example.com"`:                 "a https://bob:hunter2@example.com\n",
+		"# caf\xe9\nA=\xe9t\xe9\n@daily echo $A \xff":                       "\xe9t\xe9 \xff\n",
+		`@daily cat%JOB%JOB_`:                                               "JOB\nJOB_\n",
+		"7 * * * * -ns echo hi":                                             "hi\n",
 		`@daily cat%password=hunter2`:                                       "password=hunter2\n",
 	} {
 		result := mustImport(t, crontab, options(t))
 		if len(result.Jobs) != 1 {
 			t.Fatalf("%q: %+v", crontab, result)
 		}
-		if got, err := run(result.Jobs[0], result.EnvFile); got != want || err != nil {
+		if got, err := run(result.Jobs[0], EnvLines(result.Jobs[0].Secrets)); got != want || err != nil {
 			t.Errorf("%q: got %q, %v, want %q", crontab, got, err, want)
 		}
 	}
@@ -113,9 +116,9 @@ func TestSchedules(t *testing.T) {
 	}
 	want := []string{
 		`3 db1-poll: */5 * * * * Europe/Berlin, repeat true, jitter 0, ""`,
-		`8 db1-dump: 30 2 * * mon-fri Asia/Tokyo, repeat false, jitter 120, "Nightly dump"`,
-		`9 db1-dump-2: */60 * * * * Asia/Tokyo, repeat true, jitter 120, ""`,
-		`10 db1-dump-3: @weekly Asia/Tokyo, repeat false, jitter 120, ""`,
+		`8 db1-dump: 30 2 * * mon-fri Asia/Tokyo, repeat false, jitter 0, "Nightly dump"`,
+		`9 db1-dump-2: */60 * * * * Asia/Tokyo, repeat true, jitter 0, ""`,
+		`10 db1-dump-3: @weekly Asia/Tokyo, repeat false, jitter 0, ""`,
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got:\n%s", strings.Join(got, "\n"))
@@ -141,6 +144,9 @@ func TestNoLineIsDroppedSilently(t *testing.T) {
 		"0 22-2 * * * /bin/x":            "runs backwards",
 		"0 0 * * fri-sun /bin/x":         "no days at all",
 		"0 0 L * * /bin/x":               "never ran as written",
+		"5/10 * * * * /bin/x":            "write 5-59/10",
+		"@daily -x /bin/x":               "neither a command",
+		"PASSWORD=\xe9\n@daily /x/y":     "not UTF-8",
 		"0 0 * * *":                      "no command",
 		"0 0 0 * * * /bin/x":             "more than five times",
 		"  --flag continued":             "cannot continue",
@@ -172,6 +178,8 @@ func TestUserColumn(t *testing.T) {
 		{"/etc/cron.d/app", "@daily deploy /bin/x", "deploy db1-app-x"},
 		{"/var/spool/cron/crontabs/alice", "@daily root /bin/x", "alice db1-root"},
 		{"copy", "17 *\t* * *\troot\tcd / && run-parts --report /etc/cron.hourly", "root db1-cron-hourly"},
+		{"stdin", "0 2 * * * backup --full /srv", me(t).Username + " db1-backup"},
+		{"stdin", "0 2 * * * daemon /srv", "could be a user or a command"},
 		{"copy", "@daily no-such-word now", "could be a user or a command"},
 		{"copy", "@daily root /bin/x\n@daily /bin/y", "line 1 seems to name a user and line 2 does not"},
 	} {
@@ -202,8 +210,8 @@ func TestSecretsStayOutOfTheProject(t *testing.T) {
 		}
 	}
 	plain := "PATH=/opt/bin\nPASSWORD_FILE=/etc/pw\n@daily /bin/x --token $TOKEN --password-file /etc/pw\n@daily mysql -p$PW"
-	if result := mustImport(t, plain, options(t)); result.EnvFile != "" {
-		t.Errorf("needlessly hidden: %s", result.EnvFile)
+	if result := mustImport(t, plain, options(t)); len(result.Jobs[0].Secrets)+len(result.Jobs[1].Secrets) > 0 {
+		t.Errorf("needlessly hidden: %+v", result.Jobs)
 	}
 }
 
@@ -212,12 +220,45 @@ func TestSecretsOfOneNameKeepTheirOwnValues(t *testing.T) {
 	o.Secrets = map[string]string{"CRONTAB_TOKEN": "one"}
 	result := mustImport(t, "TOKEN=one\n@daily echo $TOKEN\nTOKEN=two\n@daily echo $TOKEN", o)
 	for i, want := range []string{"one\n", "two\n"} {
-		if got, err := run(result.Jobs[i], "CRONTAB_TOKEN=one\n"+result.EnvFile); got != want || err != nil {
+		if got, err := run(result.Jobs[i], EnvLines(result.Jobs[i].Secrets)); got != want || err != nil {
 			t.Errorf("job %d: got %q, %v", i, got, err)
 		}
 	}
 	if got, err := run(result.Jobs[0], ""); err == nil || !strings.Contains(got, "CRONTAB_TOKEN") {
 		t.Errorf("without its env file the job gave %q, %v", got, err)
+	}
+}
+
+func TestAJobGetsOnlyItsOwnVariables(t *testing.T) {
+	result := mustImport(t, "@daily env\n@daily PGPASSWORD=hunter2 /bin/x\nAPI_TOKEN=own\n@daily env", options(t))
+	shared := "SHARED=hunter2\nBELFRY_RUN_ID=7\n"
+	for _, job := range result.Jobs {
+		shared += EnvLines(job.Secrets)
+	}
+	for _, i := range []int{0, 2} {
+		got, err := run(result.Jobs[i], shared)
+		if err != nil || strings.Contains(got, "hunter2") || strings.Contains(got, secretPrefix) ||
+			!strings.Contains(got, "BELFRY_RUN_ID=7") || strings.Contains(got, "API_TOKEN=own") != (i == 2) {
+			t.Errorf("job %d: %v, with the environment\n%s", i, err, got)
+		}
+		if len(result.Jobs[i].Secrets) != i/2 {
+			t.Errorf("job %d has the secrets %v", i, result.Jobs[i].Secrets)
+		}
+	}
+}
+
+func TestSingleInstanceOptionAndLatin1Comment(t *testing.T) {
+	s := mustImport(t, "# Sauvegarde d'\xe9t\xe9\n7 * * * * -ns echo hi", options(t)).Jobs[0].Schedule
+	if *s.OnOverlap != events.OverlapSkip || s.Description != "Sauvegarde d'été" {
+		t.Errorf("got %s, %q", *s.OnOverlap, s.Description)
+	}
+}
+
+func TestTheShellsZoneIsNotCrons(t *testing.T) {
+	want := localZone()
+	t.Setenv("TZ", "Pacific/Chatham")
+	if got := localZone(); got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }
 
@@ -227,7 +268,7 @@ func TestAnyValueReachesTheJobUnchanged(t *testing.T) {
 		value := rapid.StringMatching("[a1 '\"\\\\$`#%(é~]{0,8}").Draw(rt, "value")
 		name := rapid.SampledFrom([]string{"PLAIN", "SECRET"}).Draw(rt, "name")
 		result := mustImport(t, fmt.Sprintf("%s='%s'\n@daily printf \\%%s \"$%[1]s\"", name, value), o)
-		got, err := run(result.Jobs[0], result.EnvFile)
+		got, err := run(result.Jobs[0], EnvLines(result.Jobs[0].Secrets))
 		if err != nil || got != value {
 			rt.Fatalf("got %q, %v, notes %v", got, err, result.Notes)
 		}

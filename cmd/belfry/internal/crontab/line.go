@@ -2,6 +2,7 @@ package crontab
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 )
 
@@ -27,15 +28,18 @@ func unquote(text string) string {
 
 // entry is a job's line, cut into its columns.
 type entry struct {
-	times      []string // five fields, or one macro
-	user       string
-	command    string
-	hadOptions bool
+	times   []string // five fields, or one macro
+	user    string
+	command string
+	// options are the letters of -n, -q and -s, which cronie and the BSDs take before a command, and - for a line that starts with one.
+	options string
 }
 
 func parseEntry(line string, hasUser bool) (entry, error) {
 	var e entry
-	line, e.hadOptions = strings.CutPrefix(line, "-")
+	if rest, unlogged := strings.CutPrefix(line, "-"); unlogged {
+		line, e.options = rest, "-"
+	}
 	fields := 5
 	if strings.HasPrefix(line, "@") {
 		fields = 1
@@ -51,10 +55,14 @@ func parseEntry(line string, hasUser bool) (entry, error) {
 	if hasUser {
 		e.user, line = cutWord(line)
 	}
-	for word, rest := cutWord(line); word == "-n" || word == "-q"; word, rest = cutWord(line) {
-		line, e.hadOptions = rest, true
+	for word, rest := cutWord(line); strings.HasPrefix(word, "-"); word, rest = cutWord(line) {
+		if !isOptions(word) {
+			return e, fmt.Errorf("%.40q is neither a command nor one of cron's options -n, -q and -s", word)
+		}
+		line, e.options = rest, e.options+word[1:]
 	}
-	if e.command = line; line == "" || line[0] == '%' {
+	e.command = line
+	if line == "" || line[0] == '%' {
 		return e, errors.New("there is no command; a job is five times, then the user in a system crontab, then the command")
 	}
 	if word, _ := cutWord(line); word == "*" || word == "?" {
@@ -62,6 +70,8 @@ func parseEntry(line string, hasUser bool) (entry, error) {
 	}
 	return e, nil
 }
+
+func isOptions(word string) bool { return strings.HasPrefix(word, "-") && madeOf(word[1:], "nqs") }
 
 func cutWord(text string) (word, rest string) {
 	if end := strings.IndexAny(text, blanks); end >= 0 {

@@ -74,11 +74,12 @@ func LocalHost() events.HostID {
 	return events.HostID(name)
 }
 
+// localZone is the machine's. It ignores TZ, which belongs to the importer's shell and not to cron.
 func localZone() string {
 	link, _ := os.Readlink("/etc/localtime")
 	_, linked, _ := strings.Cut(link, "zoneinfo/")
 	named, _ := os.ReadFile("/etc/timezone")
-	for _, name := range []string{strings.TrimPrefix(os.Getenv("TZ"), ":"), linked, strings.TrimSpace(string(named))} {
+	for _, name := range []string{linked, strings.TrimSpace(string(named))} {
 		if zone, err := trigger.Zone(name); err == nil {
 			return zone.String()
 		}
@@ -145,7 +146,16 @@ func sixthColumn(text string) (isUser, isCommand bool) {
 	if !isUserName(word) || rest == "" || slices.Contains(preparations, word) || slices.Contains(wrappers, word) {
 		return false, true
 	}
+	next, _ := cutWord(rest)
 	_, noAccount := user.Lookup(word)
-	_, noProgram := exec.LookPath(word)
-	return noAccount == nil, noProgram == nil || rest[0] == '-' && noAccount != nil
+	if strings.HasPrefix(next, "-") && (!isOptions(next) || noAccount != nil) {
+		return false, true
+	}
+	// Accounts such as backup share their names with people's scripts, so one counts only if a program follows it.
+	return word == "root" || noAccount == nil && isProgram(next), isProgram(word)
+}
+
+func isProgram(word string) bool {
+	_, err := exec.LookPath(word)
+	return err == nil || slices.Contains(preparations, word)
 }

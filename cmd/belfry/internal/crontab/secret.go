@@ -1,13 +1,16 @@
 package crontab
 
 import (
+	"cmp"
+	"maps"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
 )
 
-// secretPrefix keeps a secret from acting on jobs that did not set it, since one env file serves them all.
+// secretPrefix keeps a secret such as PGPASSWORD from acting on other scripts that share its env file.
 const secretPrefix = "CRONTAB_"
 
 const secretWords = `passw(or)?d|passphrase|secret|token|credential|api_?key|webhook`
@@ -42,23 +45,22 @@ func secretVariable(name, value string) bool {
 	return value != "" && !pointsToFile && (secretName(name) || secretText(value))
 }
 
-// hide puts a value in the env file and returns the shell word that reads it from there.
-func (im *importer) hide(name, value string) string {
-	im.NeedsEnvFile = true
+// secretKey names a value in the env files. Two values of one variable get two keys.
+func (im *importer) secretKey(name, value string) string {
 	key := secretPrefix + name
-	for n := 2; ; n++ {
-		if held, taken := im.Secrets[key]; !taken {
-			break
-		} else if held == value {
-			return secretReference(key)
-		}
+	for n := 2; cmp.Or(im.Secrets[key], value) != value; n++ {
 		key = secretPrefix + name + "_" + strconv.Itoa(n)
 	}
 	im.Secrets[key] = value
-	im.EnvFile += key + `="` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "\n", `\n`).Replace(value) + "\"\n"
-	return secretReference(key)
+	return key
 }
 
-func secretReference(key string) string {
-	return `"${` + key + `?is not in the env_file of this host}"`
+// EnvLines writes variables as an env file.
+func EnvLines(variables map[string]string) string {
+	var lines strings.Builder
+	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "\n", `\n`)
+	for _, key := range slices.Sorted(maps.Keys(variables)) {
+		lines.WriteString(key + `="` + escape.Replace(variables[key]) + "\"\n")
+	}
+	return lines.String()
 }

@@ -36,7 +36,7 @@ func (im *importer) translate(e entry) (string, error) {
 }
 
 func (im *importer) translateItem(field timeField, item, command string) (string, error) {
-	span, stepText, _ := strings.Cut(item, "/")
+	span, stepText, stepped := strings.Cut(item, "/")
 	first, last, isRange := strings.Cut(strings.ToLower(span), "-")
 	sunday := []string{"0", "00", "sun", "sunday"}
 	step, _ := strconv.Atoi(stepText)
@@ -47,6 +47,8 @@ func (im *importer) translateItem(field timeField, item, command string) (string
 		return "", fmt.Errorf("to Debian's cron the weekdays %s are no days at all; end the range with 7 to run on them", span)
 	case strings.Contains(item, "~"):
 		return im.pick(field, item, command)
+	case stepped && !isRange && span != "*":
+		return "", fmt.Errorf("cron refuses %s %q, a step with no range, so the job never ran; write %s-%d/%s", field.name, item, span, field.max, stepText)
 	case step > size:
 		im.note("a step counts within its field, so cron read %s %s as its first value alone; the import does too", field.name, item)
 		return span + "/" + strconv.Itoa(size), nil

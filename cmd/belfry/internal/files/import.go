@@ -3,6 +3,7 @@ package files
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -17,7 +18,9 @@ import (
 type ImportOptions struct {
 	crontab.Options
 	Dir string
-	// EnvFile receives the secrets. It defaults to a file for the host in the user's configuration.
+	// EnvDir receives a file for each job with secrets. It defaults to a directory for the host in the user's configuration.
+	EnvDir string
+	// EnvFile, if set, receives the secrets of all jobs instead.
 	EnvFile  string
 	ParseEnv crontab.EnvParser
 	// Force replaces files of the same name.
@@ -31,7 +34,8 @@ type ImportReport struct {
 	Host   events.HostID  `json:"host"`
 	Jobs   []ImportedJob  `json:"jobs"`
 	Notes  []crontab.Note `json:"notes"`
-	// EnvFile is set if some job needs it.
+	// One of EnvDir and EnvFile is set if some job has secrets.
+	EnvDir  string `json:"env_dir,omitempty"`
 	EnvFile string `json:"env_file,omitempty"`
 }
 
@@ -43,16 +47,15 @@ type ImportedJob struct {
 	Trigger  string              `json:"trigger"`
 }
 
-// ImportCrontab adds a crontab's jobs to a checkout, and its secrets to an env file outside it.
-func ImportCrontab(source string, data []byte, options ImportOptions) (ImportReport, error) {
-	report := ImportReport{Source: source, Dir: options.Dir, Host: options.Host, Jobs: []ImportedJob{}}
-	envFile, noEnvFile := options.envFilePath()
-	var err error
-	if options.Secrets, err = options.ParseEnv.ReadFile(envFile); err != nil {
+// ImportCrontab adds a crontab's jobs to a checkout, and their secrets to env files outside it.
+func ImportCrontab(source string, data []byte, options ImportOptions) (report ImportReport, err error) {
+	report = ImportReport{Source: source, Dir: options.Dir, Host: options.Host, Jobs: []ImportedJob{}}
+	if options.Secrets, err = options.ParseEnv.ReadFile(options.EnvFile); err != nil {
 		return report, err
 	}
 	result, err := crontab.Import(source, data, options.Options)
-	if report.Notes = append([]crontab.Note{}, result.Notes...); err != nil || len(result.Jobs) == 0 {
+	report.Notes = append([]crontab.Note{}, result.Notes...)
+	if err != nil || len(result.Jobs) == 0 {
 		return report, err
 	}
 	var items []events.Item
@@ -61,34 +64,76 @@ func ImportCrontab(source string, data []byte, options ImportOptions) (ImportRep
 		items = append(items, events.Item{Script: script}, events.Item{Schedule: &job.Schedule})
 		report.Jobs = append(report.Jobs, ImportedJob{job.Line, job.Schedule.Name, job.User, job.Schedule.Trigger.String()})
 	}
-	return report, add(options.Dir, items, options.Force, func() error {
-		if !result.NeedsEnvFile {
+	withSecrets := slices.DeleteFunc(slices.Clone(result.Jobs), func(job crontab.Job) bool { return len(job.Secrets) == 0 })
+	err = add(options.Dir, items, options.Force, func() error {
+		if len(withSecrets) == 0 {
 			return nil
 		}
-		if report.EnvFile = envFile; noEnvFile != nil {
-			return noEnvFile
+		path, err := options.secretsPath()
+		if err != nil {
+			return err
 		}
-		return appendSecrets(envFile, result.EnvFile)
+		if options.EnvFile != "" {
+			report.EnvFile = path
+			return appendSecrets(path, options.Secrets, withSecrets)
+		}
+		report.EnvDir = path
+		return writeSecrets(path, withSecrets, options.Force)
 	})
+	return report, err
 }
 
-func (o ImportOptions) envFilePath() (string, error) {
-	if o.EnvFile == "" {
+func (o ImportOptions) secretsPath() (string, error) {
+	path := cmp.Or(o.EnvFile, o.EnvDir)
+	if path == "" {
 		config, err := os.UserConfigDir()
 		if err != nil {
-			return "", fmt.Errorf("the crontab has secrets, and %w; pass --env-file", err)
+			return "", fmt.Errorf("the crontab has secrets, and %w; pass --env-dir", err)
 		}
-		o.EnvFile = filepath.Join(config, "belfry", "crontab-"+string(o.Host)+".env")
+		path = filepath.Join(config, "belfry", "crontab-"+string(o.Host))
 	}
-	path, badPath := filepath.Abs(o.EnvFile)
+	path, badPath := filepath.Abs(path)
 	dir, badDir := filepath.Abs(o.Dir)
 	if inside, err := filepath.Rel(dir, path); err == nil && filepath.IsLocal(inside) {
-		return "", fmt.Errorf("the crontab has secrets, and %s is inside the project; pass an --env-file outside %s", path, dir)
+		return "", fmt.Errorf("the crontab has secrets, and %s is inside the project; pass an --env-dir outside %s", path, dir)
 	}
 	return path, cmp.Or(badPath, badDir)
 }
 
-func appendSecrets(path, lines string) error {
+// writeSecrets gives each job a file. Unless force is set, it writes none if one would replace a different file.
+func writeSecrets(dir string, jobs []crontab.Job, force bool) error {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	contents := map[string]string{}
+	for _, job := range jobs {
+		name := string(job.Schedule.Name) + ".env"
+		contents[name] = crontab.EnvLines(job.Secrets)
+		if old, err := readRegular(root, name); err == nil && string(old) != contents[name] && !force {
+			return fmt.Errorf("%s %s", filepath.Join(dir, name), holdsSomethingElse)
+		}
+	}
+	for name, lines := range contents {
+		if err := replaceFile(root, name, []byte(lines), 0o600); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// appendSecrets adds to one file the secrets that it does not hold yet.
+func appendSecrets(path string, held map[string]string, jobs []crontab.Job) error {
+	missing := map[string]string{}
+	for _, job := range jobs {
+		maps.Copy(missing, job.Secrets)
+	}
+	maps.DeleteFunc(missing, func(key, value string) bool { return held[key] == value })
+	lines := crontab.EnvLines(missing)
 	if lines == "" {
 		return nil
 	}
@@ -148,8 +193,11 @@ func (r ImportReport) Text() string {
 	out.line("%d imported into %s, %d not imported.", len(r.Jobs), r.Dir, r.Skipped())
 	slices.Sort(users)
 	settings := []string{"user: root"} // Only root can become each of several users.
-	if users = slices.Compact(users); len(users) == 1 {
+	if len(slices.Compact(users)) == 1 {
 		settings[0] = "user: " + users[0]
+	}
+	if r.EnvDir != "" {
+		settings = append(settings, "env_dir: "+strconv.Quote(r.EnvDir))
 	}
 	if r.EnvFile != "" {
 		settings = append(settings, "env_file: "+strconv.Quote(r.EnvFile))

@@ -121,6 +121,8 @@ func (c *Checkout) fileFor(key events.ItemKey) *File {
 	return c.broken[brokenKey(key.Kind, pathFor(key))]
 }
 
+const holdsSomethingElse = "holds something else; pass --prefix to keep both, or --force to replace it"
+
 // add writes normalized items into a checkout. Unless force is set, it writes none if one would replace a different file.
 // ready runs once nothing is in the way.
 func add(dir string, items []events.Item, force bool, ready func() error) error {
@@ -135,8 +137,9 @@ func add(dir string, items []events.Item, force bool, ready func() error) error 
 		if old != nil && old.version == item.Version() {
 			continue
 		}
-		if outputs = append(outputs, outputFor(item, old)); old != nil && !force {
-			taken = append(taken, &userfile.Error{File: c.shown(old.Path), Message: "holds something else; pass --prefix to keep both, or --force to replace it"})
+		outputs = append(outputs, outputFor(item, old))
+		if old != nil && !force {
+			taken = append(taken, &userfile.Error{File: c.shown(old.Path), Message: holdsSomethingElse})
 		}
 	}
 	if len(taken) > 0 {
