@@ -10,6 +10,7 @@ import (
 	"github.com/belfry/belfry/cmd/belfry/internal/files"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/hostd/config"
+	"github.com/belfry/belfry/internal/userfile"
 )
 
 func init() { addCommand(groupAdmin, schemaCommand) }
@@ -25,7 +26,7 @@ func fileKinds() (kinds []string) {
 
 func fileSchema(kind string) []byte {
 	if kind == hostFileKind {
-		return files.SchemaOf[config.Host](kind)
+		return userfile.Schema[config.Host]("Belfry host")
 	}
 	return files.Schema(events.ItemKind(kind))
 }

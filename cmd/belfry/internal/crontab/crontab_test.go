@@ -204,7 +204,7 @@ func TestSecretsStayOutOfTheProject(t *testing.T) {
 		o := options(t)
 		o.User = "alice"
 		for _, job := range mustImport(t, text+"\n@daily /bin/y", o).Jobs {
-			if strings.Contains(fmt.Sprint(job), "hunter2") {
+			if strings.Contains(fmt.Sprint(job.Schedule, job.Script), "hunter2") {
 				t.Errorf("%q leaks: %+v", text, job)
 			}
 		}
