@@ -103,10 +103,7 @@ func (r *Runner) returnCard(m *member) {
 
 // permitCard returns a card of a project that may not run the worker's profile. An older server offers those too.
 func (r *Runner) permitCard(m *member, answer hostproto.CardAnswer) hostproto.CardAnswer {
-	if m.run.job == nil {
-		return answer
-	}
-	work, err := m.run.job.Catalogue.Profile(m.Profile)
+	work, err := r.daemon.Catalogue().Profile(m.Profile)
 	if err == nil {
 		err = work.Permit(answer.Card.Project, false)
 	}

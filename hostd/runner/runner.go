@@ -35,6 +35,8 @@ type Daemon interface {
 	Post(f func())
 	// AfterCommit runs f once the ledger's changes so far are stored.
 	AfterCommit(f func())
+	// Catalogue is the one now in force.
+	Catalogue() *catalogue.Catalogue
 	// Spool keeps output for the engine.
 	Spool(hostproto.LogChunk)
 }

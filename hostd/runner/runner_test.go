@@ -24,7 +24,6 @@ import (
 	"github.com/belfry/belfry/hostd/control"
 	"github.com/belfry/belfry/hostd/ledger"
 	"github.com/belfry/belfry/hostd/runner"
-	"github.com/belfry/belfry/hostd/spool"
 	"github.com/belfry/belfry/hostd/uplink"
 	"github.com/belfry/belfry/internal/async"
 )
@@ -59,7 +58,7 @@ func newHost(t *testing.T, file string) *host {
 	h.shell("chmod 755 .")
 	h.write("host.yaml", "id: h\nallow_scripts: true\n"+file)
 	h.catalogue = catalogue.New(must(config.Load(h.dir+"/host.yaml")), nil)
-	output := must(spool.Open(h.dir + "/spool"))
+	output := must(uplink.OpenSpool(h.dir + "/spool"))
 	h.link = uplink.New("ledger", 1, h.ledger, output)
 	h.open()
 	t.Cleanup(func() {
@@ -237,6 +236,26 @@ func TestAnAdoptedProcessKeepsItsStart(t *testing.T) {
 	}
 }
 
+// Released ledgers hold a prefix in the data directory, or a directory of /tmp with only the output file in it.
+func TestAProcessWithAnEarlierScratchLayoutIsAdopted(t *testing.T) {
+	for _, layout := range []string{"/data/work/OLD.", "/belfry-OLD/"} {
+		h := newHost(t, "profiles: {wait: {command: [sh, -c, '"+untilReleased+"']}}")
+		id := h.start(profile("wait"))
+		h.awaitStart(id)
+		h.Close()
+		h.inbox.Take()
+		recorded := *h.ledger.Entry(id).Members[0].Process
+		recorded.Scratch = h.dir + layout
+		h.ledger.Note(ledger.Progress{ID: id, Process: &recorded})
+		h.shell("mkdir belfry-OLD; echo 7 >" + recorded.Scratch + "output")
+		h.open()
+		h.write("go", "")
+		if ended := h.awaitEnd(id); ended.Output != "7" {
+			t.Errorf("with %s it ended as %+v", layout, ended)
+		}
+	}
+}
+
 func TestACallIsToldItsLocalDueTimeAndReportsItsStart(t *testing.T) {
 	release := make(chan bool, 1)
 	receiver := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -290,7 +309,7 @@ func TestWhatWorksUnderCronWorks(t *testing.T) {
 			}
 			h.write("plain", "echo $0 $1")
 			h.prints(profile("plain"), "$DIR/plain arg\n")
-			h.prints(script(`printf %s "$0" >$BELFRY_OUTPUT.tmp; echo "\"$(dirname $0)\"" >$BELFRY_OUTPUT`), "")
+			h.prints(script(`echo "\"$(dirname $0)\"" >$BELFRY_OUTPUT`), "")
 			scratch := strings.Trim(string(h.reports[len(h.reports)-1].Ended.Output), `"`)
 			h.until(func() bool { _, err := os.Stat(scratch); return os.IsNotExist(err) })
 		})
