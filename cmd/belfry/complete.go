@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/belfry/belfry/engine/api/op"
+
 	"github.com/spf13/cobra"
 
 	"github.com/belfry/belfry/cmd/belfry/internal/remote"
@@ -32,6 +34,11 @@ func completeLive[T any](fetch func(s *session, typed string) (wire.Page[T], err
 		})
 		return offers, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder
 	}
+}
+
+// completeList is completeLive for the first page of a list.
+func completeList[T any](list func(*session, wire.Paging) (wire.Page[T], error), describe func(T) (name, about string)) cobra.CompletionFunc {
+	return completeLive(func(s *session, _ string) (wire.Page[T], error) { return list(s, wire.Paging{}) }, describe)
 }
 
 // completeEach completes each argument with the function at its position.
@@ -62,10 +69,7 @@ func completeContexts(*cobra.Command, []string, string) ([]cobra.Completion, cob
 }
 
 var (
-	completeProjects = completeLive(
-		func(s *session, _ string) (wire.Page[wire.Project], error) {
-			return s.api.Projects(s.ctx, wire.Paging{})
-		},
+	completeProjects = completeList(pageOf(op.ListProjects),
 		func(p wire.Project) (string, string) { return string(p.Name), words.Count(p.Schedules, "schedule") })
 	completeSchedules = completeLive(
 		func(s *session, typed string) (wire.Page[wire.Schedule], error) {
@@ -79,8 +83,7 @@ var (
 		func(r wire.Run) (string, string) {
 			return words.ShortID(r.ID), string(r.Status) + " " + r.Target.String()
 		})
-	completeHosts = completeLive(
-		func(s *session, _ string) (wire.Page[wire.Host], error) { return s.api.Hosts(s.ctx, wire.Paging{}) },
+	completeHosts = completeList(pageOf(op.ListHosts),
 		func(h wire.Host) (string, string) { return string(h.ID), string(h.State) })
 )
 
@@ -91,15 +94,9 @@ func completeSchedulesAndRuns(cmd *cobra.Command, given []string, typed string) 
 }
 
 var (
-	completeScripts = completeLive(
-		func(s *session, _ string) (wire.Page[wire.Script], error) {
-			return s.api.Scripts(s.ctx, s.project, wire.Paging{})
-		},
+	completeScripts = completeList(pageOf(op.ListScripts),
 		func(script wire.Script) (string, string) { return string(script.Name), "" })
-	completeWorkflows = completeLive(
-		func(s *session, _ string) (wire.Page[wire.Workflow], error) {
-			return s.api.Workflows(s.ctx, s.project, wire.Paging{})
-		},
+	completeWorkflows = completeList(pageOf(op.ListWorkflows),
 		func(w wire.Workflow) (string, string) { return string(w.Name), words.Count(w.StepCount, "step") })
 	completeProfiles = completeOffered(func(h wire.Host) (names []string) {
 		for _, profile := range h.Profiles {

@@ -22,12 +22,9 @@ func endpointCommand() *cobra.Command {
 	},
 		endpointSaveCommand(),
 		routeCommand("publish", "Freeze the target as it is now, for calls and schedules", func(s *session, route events.Route) error {
-			endpoint, err := s.api.PublishEndpoint(s.ctx, s.project, route)
-			return s.showEndpoint(endpoint, err)
+			return s.showEndpoint(s.api.PublishEndpoint(s.ctx, s.project, route))
 		}),
-		listCommand(listOf("List endpoints"), pages(func(s *session, paging wire.Paging) (wire.Page[wire.Endpoint], error) {
-			return s.api.Endpoints(s.ctx, s.project, paging)
-		}), render.Endpoints, try("No endpoints yet.", "endpoint save POST /PATH --script FOLDER/NAME --publish")),
+		listCommand(listOf("List endpoints"), pages(listEndpoints), render.Endpoints, try("No endpoints yet.", "endpoint save POST /PATH --script FOLDER/NAME --publish")),
 		routeCommand("show", "Show an endpoint's draft and publication", func(s *session, route events.Route) error {
 			endpoint, err := s.api.Endpoint(s.ctx, s.project, route)
 			if err != nil {
@@ -38,10 +35,11 @@ func endpointCommand() *cobra.Command {
 		endpointCallCommand(), endpointDeleteCommand())
 }
 
-var completeRoute = completeEach(completeWords("GET", "POST", "PUT", "PATCH", "DELETE"), completeLive(
-	func(s *session, _ string) (wire.Page[wire.Endpoint], error) {
-		return s.api.Endpoints(s.ctx, s.project, wire.Paging{})
-	},
+func listEndpoints(s *session, paging wire.Paging) (wire.Page[wire.Endpoint], error) {
+	return s.api.Endpoints(s.ctx, s.project, paging)
+}
+
+var completeRoute = completeEach(completeWords("GET", "POST", "PUT", "PATCH", "DELETE"), completeList(listEndpoints,
 	func(e wire.Endpoint) (string, string) { return e.Path, e.Target.String() }))
 
 func routeOf(args []string) (events.Route, error) {

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/belfry/belfry/engine/explain"
+
 	"github.com/spf13/cobra"
 
 	"github.com/belfry/belfry/cmd/belfry/internal/display"
@@ -142,5 +144,5 @@ func printEvent(p *display.Printer, entry events.Entry) {
 	about := entry.Event.Concerns()
 	subject := strings.Trim(string(about.Project)+"/"+string(about.Schedule), "/")
 	subject = strings.TrimSpace(subject + " " + words.ShortID(about.Run))
-	p.Line("%s  %-18s  %-24s  %s", display.Time(entry.At), events.TypeOf(entry.Event), cmp.Or(subject, "fleet"), local(audit.Sentence(entry.Event)))
+	p.Line("%s  %-18s  %-24s  %s", display.Time(entry.At), events.TypeOf(entry.Event), cmp.Or(subject, "fleet"), local(explain.Sentence(entry.Event)))
 }

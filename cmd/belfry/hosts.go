@@ -3,6 +3,8 @@ package main
 import (
 	"strings"
 
+	"github.com/belfry/belfry/engine/api/op"
+
 	"github.com/spf13/cobra"
 
 	"github.com/belfry/belfry/cmd/belfry/internal/edit"
@@ -50,7 +52,7 @@ func hostsListCommand(cmd *cobra.Command) *cobra.Command {
 	flags.StringVar((*string)(&work.RunOn), "run-on", "", "the `hosts` that the work allows: own, sandbox, host:ID or label:KEY=VALUE")
 	completeWorkFlags(cmd)
 	completeFlag(cmd, "kind", completeWords("profile", "crew", "script"))
-	list := listCommand(cmd, pages(func(s *session, paging wire.Paging) (wire.Page[wire.Host], error) { return s.api.Hosts(s.ctx, paging) }),
+	list := listCommand(cmd, pages(pageOf(op.ListHosts)),
 		render.Hosts, try("No hosts yet.", "hosts join ID")).RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if work == (wire.EligibilityQuery{}) {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -38,18 +39,11 @@ from run to run, each line labelled, until Ctrl-C.`,
 		case *following && !subject.OneRun:
 			return logs.All(s.ctx, subject.Schedule)
 		case subject.Run.ID == "":
-			s.Hint("Nothing has run yet. Wait for a run with `%s`.", s.suggest("logs -f%s", spaced(args)))
+			s.Hint("Nothing has run yet. Wait for a run with `%s`.", s.suggest("%s", strings.TrimSpace("logs -f "+string(subject.Schedule))))
 			return nil
 		}
 		return s.showLogs(logs, subject.Run, *following)
 	})
-}
-
-func spaced(args []string) (text string) {
-	for _, arg := range args {
-		text += " " + events.ShellWord(arg)
-	}
-	return text
 }
 
 func (s *session) showLogs(logs follow.Logs, run wire.Run, following bool) error {

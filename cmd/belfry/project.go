@@ -3,6 +3,8 @@ package main
 import (
 	"cmp"
 
+	"github.com/belfry/belfry/engine/api/op"
+
 	"github.com/spf13/cobra"
 
 	"github.com/belfry/belfry/cmd/belfry/internal/edit"
@@ -25,9 +27,7 @@ func projectCommand() *cobra.Command {
 				s.Line("Created project %s.", project.Name)
 				s.Hint("Work in it with --project %s, and let others in with `belfry token create NAME --role editor --project %[1]s`.", project.Name)
 			}),
-		listCommand(listOf("List projects"), pages(func(s *session, paging wire.Paging) (wire.Page[wire.Project], error) {
-			return s.api.Projects(s.ctx, paging)
-		}), render.Projects, try("No projects.", "project create NAME")),
+		listCommand(listOf("List projects"), pages(pageOf(op.ListProjects)), render.Projects, try("No projects.", "project create NAME")),
 		projectAction("show", "Show a project", (*client.Client).Project, shown(render.Project)),
 		projectAction("pause", "Stop all of a project's schedules from firing; runs that have begun go on", (*client.Client).PauseProject,
 			func(s *session, project wire.Project) { s.Line("Paused project %s.", project.Name) }),
@@ -82,8 +82,6 @@ A webhook's address is a secret, so it is given to the servers, in BELFRY_WEBHOO
 
 func locksCommand() *cobra.Command {
 	return listCommand(&cobra.Command{Use: "locks", Short: "Show who holds each lock, and who waits for it"},
-		pages(func(s *session, paging wire.Paging) (wire.Page[wire.Lock], error) {
-			return s.api.Locks(s.ctx, s.project, paging)
-		}),
+		pages(pageOf(op.ListLocks)),
 		render.Locks, func(*session) string { return "No lock is held or wanted." })
 }

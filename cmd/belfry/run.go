@@ -67,11 +67,7 @@ func runListCommand(name string) *cobra.Command {
 			query.Before = before.Format(time.RFC3339Nano)
 		}
 		filtered = query != wire.RunQuery{Paging: paging}
-		page, err := s.api.Runs(s.ctx, s.project, query)
-		if err == nil && query.Schedule != "" && len(page.Items) == 0 && paging.Cursor == "" && status+query.Before == "" {
-			_, err = s.api.Schedule(s.ctx, s.project, query.Schedule)
-		}
-		return page, err
+		return s.api.Runs(s.ctx, s.project, query)
 	}, render.Runs, func(s *session) string {
 		if filtered {
 			return "No run matches."
@@ -80,7 +76,7 @@ func runListCommand(name string) *cobra.Command {
 	})
 }
 
-// startCommand starts a run, and if asked, stays to its end.
+// startCommand starts a run, and if asked, waits for its end.
 func startCommand(cmd *cobra.Command, start func(*session, []string) (wire.Started, error)) *cobra.Command {
 	cmd.Args = argsAsInUse
 	wait := addWaitFlags(cmd)
@@ -90,7 +86,7 @@ func startCommand(cmd *cobra.Command, start func(*session, []string) (wire.Start
 			return err
 		}
 		if wait.ending || wait.output {
-			return s.stayWith(started.Request, wait.output)
+			return s.waitFor(started.Request, wait.output)
 		}
 		return s.Result(started, func() {
 			s.Line("Started run %s.", started.Request)
@@ -112,8 +108,8 @@ func (s *session) logs() follow.Logs {
 	return follow.Logs{Printer: s.Printer, API: s.api, Project: s.project}
 }
 
-// stayWith waits for a run to end. With its output, the ending goes to standard error.
-func (s *session) stayWith(id events.RunID, output bool) (err error) {
+// waitFor waits for a run to end. With its output, the ending goes to standard error.
+func (s *session) waitFor(id events.RunID, output bool) (err error) {
 	run := wire.Run{ID: id}
 	if output {
 		_, err = s.logs().Run(s.ctx, run, true)

@@ -3,6 +3,8 @@ package main
 import (
 	"cmp"
 
+	"github.com/belfry/belfry/engine/api/op"
+
 	"github.com/spf13/cobra"
 
 	"github.com/belfry/belfry/cmd/belfry/internal/edit"
@@ -23,7 +25,7 @@ func sandboxCommand() *cobra.Command {
   belfry sandbox stop box1`,
 	},
 		sandboxCreateCommand(),
-		listCommand(listOf("List sandboxes"), pages(listSandboxes), render.Sandboxes, try("No sandboxes yet.", "sandbox create ID --launcher PROFILE")),
+		listCommand(listOf("List sandboxes"), pages(pageOf(op.ListSandboxes)), render.Sandboxes, try("No sandboxes yet.", "sandbox create ID --launcher PROFILE")),
 		sandboxAction("show", "Show a sandbox", (*client.Client).Sandbox, shown(render.Sandbox)),
 		sandboxUpdateCommand(),
 		sandboxAction("start", "Launch a sandbox that is stopped or has failed", (*client.Client).StartSandbox, tellSandbox),
@@ -33,12 +35,7 @@ func sandboxCommand() *cobra.Command {
 		}))
 }
 
-func listSandboxes(s *session, paging wire.Paging) (wire.Page[wire.Sandbox], error) {
-	return s.api.Sandboxes(s.ctx, paging)
-}
-
-var completeSandboxes = completeLive(
-	func(s *session, _ string) (wire.Page[wire.Sandbox], error) { return listSandboxes(s, wire.Paging{}) },
+var completeSandboxes = completeList(pageOf(op.ListSandboxes),
 	func(box wire.Sandbox) (string, string) { return string(box.ID), string(box.State) })
 
 func sandboxAction(name, short string, act inFleet[events.HostID, wire.Sandbox], tell func(*session, wire.Sandbox)) *cobra.Command {

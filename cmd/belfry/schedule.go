@@ -19,15 +19,8 @@ func init() {
 	addCommand(groupWork, scheduleCommand)
 }
 
-var moreScheduleCommands []func() *cobra.Command
-
-// addScheduleCommand lists a command under `belfry schedule`.
-func addScheduleCommand(build func() *cobra.Command) {
-	moreScheduleCommands = append(moreScheduleCommands, build)
-}
-
 func scheduleCommand() *cobra.Command {
-	cmd := parentCommand(&cobra.Command{
+	return parentCommand(&cobra.Command{
 		Use: "schedule", Aliases: []string{"schedules"}, Short: "Create, change and fire schedules",
 		Example: `  belfry schedule create hello --every 10s -- date
   belfry schedule list`,
@@ -35,11 +28,7 @@ func scheduleCommand() *cobra.Command {
 		scheduleCreateCommand(), scheduleListCommand(), scheduleShowCommand(), scheduleUpdateCommand(), scheduleDeleteCommand(),
 		scheduleSwitchCommand("pause", "Stop a schedule from firing; runs that have begun go on", "Paused", (*client.Client).PauseSchedule),
 		scheduleSwitchCommand("resume", "Let a paused schedule fire again, from now", "Resumed", (*client.Client).ResumeSchedule),
-		scheduleTriggerCommand(), scheduleBackfillCommand(), previewCommand())
-	for _, build := range moreScheduleCommands {
-		cmd.AddCommand(build())
-	}
-	return cmd
+		scheduleTriggerCommand(), scheduleBackfillCommand(), previewCommand(), scheduleHistoryCommand())
 }
 
 func (s *session) schedules() edit.Schedules { return edit.Schedules{API: s.api, Project: s.project} }
@@ -128,8 +117,8 @@ func (s *session) showSaved(verb string, saved edit.Saved, command []string) err
 		s.Line("%s schedule %s: %s.", verb, saved.Name, render.Trigger(saved.Trigger))
 		s.Line("%s", render.NextFire(s.Printer, saved.Schedule))
 	})
-	if doubt := edit.CommandDoubt(command); doubt != "" {
-		s.Note("Note: %s", doubt)
+	if warning := edit.CommandWarning(command); warning != "" {
+		s.Note("Note: %s", warning)
 	}
 	switch {
 	case saved.NoHost != "":
@@ -158,7 +147,7 @@ func scheduleListCommand() *cobra.Command {
 		if query != (wire.ScheduleQuery{Paging: query.Paging}) {
 			return "No schedule matches."
 		}
-		return "No schedules yet. Try `" + s.suggest("schedule create hello --every 10s -- date") + "`."
+		return try("No schedules yet.", "schedule create hello --every 10s -- date")(s)
 	})
 }
 

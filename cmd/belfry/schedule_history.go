@@ -10,8 +10,6 @@ import (
 	"github.com/belfry/belfry/events"
 )
 
-func init() { addScheduleCommand(scheduleHistoryCommand) }
-
 func scheduleHistoryCommand() *cobra.Command {
 	return inquiryCommand(&cobra.Command{
 		Use:               "history NAME",

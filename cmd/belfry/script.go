@@ -3,6 +3,8 @@ package main
 import (
 	"fmt"
 
+	"github.com/belfry/belfry/engine/api/op"
+
 	"github.com/spf13/cobra"
 
 	"github.com/belfry/belfry/cmd/belfry/internal/edit"
@@ -27,9 +29,7 @@ func scriptCommand() *cobra.Command {
   belfry script run reports/nightly -f`,
 	},
 		saveSourceCommand("script", "Store a script from a file, or from standard input", completeScripts, saveScript),
-		listCommand(listOf("List scripts"), pages(func(s *session, paging wire.Paging) (wire.Page[wire.Script], error) {
-			return s.api.Scripts(s.ctx, s.project, paging)
-		}), render.Scripts, try("No scripts yet.", "script save FOLDER/NAME FILE")),
+		listCommand(listOf("List scripts"), pages(pageOf(op.ListScripts)), render.Scripts, try("No scripts yet.", "script save FOLDER/NAME FILE")),
 		actionCommand("show NAME", "Print a script", completeScripts, inProject[events.SourceName, wire.Script]((*client.Client).Script).call,
 			func(s *session, script wire.Script) {
 				out := s.Output()
@@ -85,9 +85,7 @@ func workflowCommand() *cobra.Command {
   belfry workflow run ops/nightly -f`,
 	},
 		saveSourceCommand("workflow", "Store a workflow from a YAML or JSON file, or from standard input", completeWorkflows, saveWorkflow),
-		listCommand(listOf("List workflows"), pages(func(s *session, paging wire.Paging) (wire.Page[wire.Workflow], error) {
-			return s.api.Workflows(s.ctx, s.project, paging)
-		}), render.Workflows, try("No workflows yet.", "workflow save FOLDER/NAME FILE")),
+		listCommand(listOf("List workflows"), pages(pageOf(op.ListWorkflows)), render.Workflows, try("No workflows yet.", "workflow save FOLDER/NAME FILE")),
 		actionCommand("show NAME", "Show a workflow's steps", completeWorkflows, inProject[events.SourceName, wire.Workflow]((*client.Client).Workflow).call,
 			func(s *session, workflow wire.Workflow) { render.Steps(s.Printer, workflow.Steps) }),
 		runSourceCommand(events.TargetWorkflow, completeWorkflows),

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/belfry/belfry/engine/api/op"
+
 	"github.com/spf13/cobra"
 
 	"github.com/belfry/belfry/cmd/belfry/internal/display"
@@ -86,6 +88,13 @@ func listOf(short string) *cobra.Command {
 // pages fits a list that takes no arguments to listCommand.
 func pages[T any](fetch func(*session, wire.Paging) (wire.Page[T], error)) func(*session, []string, wire.Paging) (wire.Page[T], error) {
 	return func(s *session, _ []string, paging wire.Paging) (wire.Page[T], error) { return fetch(s, paging) }
+}
+
+// pageOf fetches a list that takes only paging, and the project if its path has one.
+func pageOf[T any](list op.Operation[wire.Paging, wire.Page[T]]) func(*session, wire.Paging) (wire.Page[T], error) {
+	return func(s *session, paging wire.Paging) (wire.Page[T], error) {
+		return client.Do(s.ctx, s.api.Operations, list, op.Path{Project: s.project}, paging)
+	}
 }
 
 // try is an empty list's message and the command that would fill it.

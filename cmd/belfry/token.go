@@ -43,8 +43,7 @@ func listTokens(s *session, paging wire.Paging) (wire.Page[wire.Token], error) {
 	return s.api.Tokens(s.ctx, s.tokenScope(), paging)
 }
 
-var completeTokens = completeLive(
-	func(s *session, _ string) (wire.Page[wire.Token], error) { return listTokens(s, wire.Paging{}) },
+var completeTokens = completeList(listTokens,
 	func(t wire.Token) (string, string) { return words.ShortID(t.ID), string(t.Name) })
 
 func revokeToken(s *session, typed string) error {

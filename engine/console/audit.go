@@ -74,7 +74,7 @@ func (v *visit) eventLog() error {
 		page.Filter.Project = v.project
 	}
 	found, err := v.api.Events(v.ctx, wire.EventQuery{EventFilter: page.Filter, Paging: v.paging("cursor")})
-	if page.Problem, err = mistake(cmp.Or(f.err, err)); err != nil {
+	if page.Problem, err = filterProblem(cmp.Or(f.err, err)); err != nil {
 		return err
 	}
 	rows := wire.Page[eventRow]{Next: found.Next}
@@ -97,7 +97,7 @@ type replayPage struct {
 	Problem string
 }
 
-// replay reads the journal, so it waits to be asked and is not live.
+// replay reads the journal, so it runs only on request and is not live.
 func (v *visit) replay() error {
 	query := wire.ReplayQuery{At: v.form.instant("at"), Seq: uint64(max(0, v.form.number("seq"))), Prefix: v.form.text("prefix"), Limit: pageSize}
 	page, err := replayPage{Asked: cmp.Or(query.At, v.Now.Add(-time.Hour).Truncate(time.Minute))}, v.form.err
@@ -106,7 +106,7 @@ func (v *visit) replay() error {
 		then, err = v.api.Replay(v.ctx, v.project, query, nil)
 		page.Then, page.Asked = &then, cmp.Or(query.At, then.At)
 	}
-	if page.Problem, err = mistake(err); err != nil {
+	if page.Problem, err = filterProblem(err); err != nil {
 		return err
 	}
 	v.Live = false

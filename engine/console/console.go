@@ -32,7 +32,7 @@ type Console struct {
 	// These wait for the first request, so that a server with no viewer pays nothing.
 	routes func() http.Handler
 	seal   func() cipher.AEAD
-	// links holds the pass of each unused sign-in link, by the hash of its code.
+	// links holds the credential of each unused sign-in link, by the hash of its code.
 	links sync.Map
 }
 

@@ -131,7 +131,7 @@ func (v *visit) driveEndpoint() error {
 	route := v.route()
 	switch v.r.PathValue("verb") {
 	case "publish":
-		return v.done(failure(v.api.PublishEndpoint(v.ctx, v.project, route)), "Published "+route.String(), "")
+		return v.done(errorOf(v.api.PublishEndpoint(v.ctx, v.project, route)), "Published "+route.String(), "")
 	case "delete":
 		return v.done(v.api.DeleteEndpoint(v.ctx, v.project, route, false), "Deleted "+route.String(), "endpoints")
 	}

@@ -47,8 +47,8 @@ func (s *slot) height() int {
 	return nodeHeight
 }
 
-// pull is the height at which the slot's edges would be shortest.
-func (s *slot) pull() (sum int) {
+// idealMiddle is the height at which the slot's edges would be shortest.
+func (s *slot) idealMiddle() (sum int) {
 	for _, source := range s.from {
 		sum += source.middle
 	}
@@ -63,10 +63,10 @@ func layOut(nodes []graphNode) *graph {
 	g := &graph{Nodes: nodes, NodeWidth: nodeWidth, NodeHeight: nodeHeight}
 	columns := intoColumns(nodes)
 	for index, column := range columns {
-		slices.SortStableFunc(column, func(a, b *slot) int { return cmp.Compare(a.pull(), b.pull()) })
+		slices.SortStableFunc(column, func(a, b *slot) int { return cmp.Compare(a.idealMiddle(), b.idealMiddle()) })
 		x, top := index*(nodeWidth+columnGap), 0
 		for _, s := range column {
-			top = max(top, s.pull()-s.height()/2)
+			top = max(top, s.idealMiddle()-s.height()/2)
 			s.middle = top + s.height()/2
 			for _, source := range s.from {
 				g.Edges = append(g.Edges, fmt.Sprintf("M%d %dc%d 0 %[3]d %d %d %[4]d", x-columnGap, source.middle, columnGap/2, s.middle-source.middle, columnGap))

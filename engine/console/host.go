@@ -66,14 +66,14 @@ func (v *visit) eligibility() error {
 		Profile: textOf[events.ProfileName](v.form, "profile"), Repo: textOf[events.RepoName](v.form, "repo"), RunOn: textOf[events.RunOn](v.form, "runOn"),
 	})
 	page := eligibilityPage{Verdicts: listingOf(v, "cursor", verdicts), Suggestions: v.fleetSuggestions().lists()}
-	if page.Problem, err = mistake(err); err != nil {
+	if page.Problem, err = filterProblem(err); err != nil {
 		return err
 	}
 	return v.render("eligibility", "Who can run it?", page)
 }
 
-// mistake separates what is wrong with a page's filters, which the page itself shows, from any other error.
-func mistake(err error) (string, error) {
+// filterProblem separates what is wrong with a page's filters, which the page itself shows, from any other error.
+func filterProblem(err error) (string, error) {
 	if wire.Is(err, events.Invalid) || wire.Is(err, events.NotFound) {
 		return sentence(err.Error()), nil
 	}
@@ -92,13 +92,13 @@ func (v *visit) driveHost() error {
 	id := v.hostID()
 	switch v.r.PathValue("verb") {
 	case "drain":
-		return v.done(failure(v.api.DrainHost(v.ctx, id)), string(id)+" takes no new work", "")
+		return v.done(errorOf(v.api.DrainHost(v.ctx, id)), string(id)+" takes no new work", "")
 	case "undrain":
-		return v.done(failure(v.api.UndrainHost(v.ctx, id)), string(id)+" takes work again", "")
+		return v.done(errorOf(v.api.UndrainHost(v.ctx, id)), string(id)+" takes work again", "")
 	case "start":
-		return v.done(failure(v.api.StartSandbox(v.ctx, id)), "Launching "+string(id), "")
+		return v.done(errorOf(v.api.StartSandbox(v.ctx, id)), "Launching "+string(id), "")
 	case "stop":
-		return v.done(failure(v.api.StopSandbox(v.ctx, id)), "Stopped "+string(id), "")
+		return v.done(errorOf(v.api.StopSandbox(v.ctx, id)), "Stopped "+string(id), "")
 	case "remove":
 		return v.done(v.api.RemoveHost(v.ctx, id, false), "Removed "+string(id), "hosts")
 	}

@@ -128,11 +128,11 @@ func (v *visit) driveHostSchedule() error {
 	host, id := v.hostID(), v.hostScheduleID()
 	switch v.r.PathValue("verb") {
 	case "run":
-		return v.done(failure(v.api.RunHostSchedule(v.ctx, host, id)), "Asked "+string(host)+" to run it now", "")
+		return v.done(errorOf(v.api.RunHostSchedule(v.ctx, host, id)), "Asked "+string(host)+" to run it now", "")
 	case "pause":
-		return v.done(failure(v.api.PatchHostSchedule(v.ctx, host, id, wire.HostSchedulePatch{Enabled: new(false)})), "Paused the schedule", "")
+		return v.done(errorOf(v.api.PatchHostSchedule(v.ctx, host, id, wire.HostSchedulePatch{Enabled: new(false)})), "Paused the schedule", "")
 	case "resume":
-		return v.done(failure(v.api.PatchHostSchedule(v.ctx, host, id, wire.HostSchedulePatch{Enabled: new(true)})), "Resumed the schedule", "")
+		return v.done(errorOf(v.api.PatchHostSchedule(v.ctx, host, id, wire.HostSchedulePatch{Enabled: new(true)})), "Resumed the schedule", "")
 	case "delete":
 		return v.done(v.api.DeleteHostSchedule(v.ctx, host, id), "Deleted the schedule", "hosts/"+string(host))
 	}

@@ -56,7 +56,7 @@ func (v *visit) writePage(status int, name string) error {
 	}
 	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	v.w.WriteHeader(status)
-	_, _ = page.WriteTo(v.w) // There is no one left to tell.
+	_, _ = page.WriteTo(v.w) // A write fails only if the client has gone.
 	return nil
 }
 

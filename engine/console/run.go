@@ -148,7 +148,7 @@ func (v *visit) output() error {
 func (v *visit) driveRun() error {
 	switch v.r.PathValue("verb") {
 	case "cancel":
-		return v.done(failure(v.api.CancelRun(v.ctx, v.project, v.runID())), "Cancelling the run", "")
+		return v.done(errorOf(v.api.CancelRun(v.ctx, v.project, v.runID())), "Cancelling the run", "")
 	case "rerun":
 		return v.started(v.api.Rerun(v.ctx, v.project, v.runID()))
 	}

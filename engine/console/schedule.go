@@ -99,9 +99,9 @@ func (v *visit) driveSchedule() error {
 	case "run":
 		return v.started(v.api.TriggerSchedule(v.ctx, v.project, name, wire.RunOptions{}))
 	case "pause":
-		return v.done(failure(v.api.PauseSchedule(v.ctx, v.project, name)), "Paused "+string(name), "")
+		return v.done(errorOf(v.api.PauseSchedule(v.ctx, v.project, name)), "Paused "+string(name), "")
 	case "resume":
-		return v.done(failure(v.api.ResumeSchedule(v.ctx, v.project, name)), "Resumed "+string(name), "")
+		return v.done(errorOf(v.api.ResumeSchedule(v.ctx, v.project, name)), "Resumed "+string(name), "")
 	case "delete":
 		return v.done(v.api.DeleteSchedule(v.ctx, v.project, name), "Deleted "+string(name), "schedules")
 	}

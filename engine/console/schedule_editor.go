@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"reflect"
+	"slices"
 
 	"github.com/belfry/belfry/engine/api/client"
 	"github.com/belfry/belfry/engine/api/op"
@@ -56,17 +57,58 @@ func (e scheduleEditor) Named(kind events.TargetKind) string {
 // A section of the form starts open if anything in it is set.
 
 func (e scheduleEditor) SetsRetries() bool {
-	return e.OnOverlap != events.OverlapSkip || e.MaxAttempts > 1
+	return e.OnOverlap != events.OverlapSkip || e.MaxAttempts > 1 || e.SetsOption("retries")
 }
 
 func (e scheduleEditor) SetsPlacement() bool { return !reflect.ValueOf(e.Execution).IsZero() }
 
 func (e scheduleEditor) SetsCalendar() bool {
-	return !e.CatchUp || e.CatchUpWindowSecs+e.JitterSecs+len(e.Blackouts) > 0 || !e.StartAt.IsZero() || !e.EndAt.IsZero()
+	return !e.CatchUp || e.SetsOption("calendar") || len(e.Blackouts) > 0 || !e.StartAt.IsZero() || !e.EndAt.IsZero()
 }
 
-func (e scheduleEditor) SetsBrakes() bool {
-	return e.PauseAfterFailures+e.MaxRunsPerDay+e.ExpectSuccessWithinSecs > 0
+func (e scheduleEditor) SetsOption(section string) bool {
+	return slices.ContainsFunc(optionFields(section, e.Options), func(f optionField) bool { return f.Value != "" })
+}
+
+// optionField is the control for one of events.ScheduleOptions.
+type optionField struct {
+	field
+	Switch bool
+}
+
+// optionFields lists those of one section of the editor, or with none, all.
+func optionFields(section string, options events.Options) (fields []optionField) {
+	for _, o := range events.ScheduleOptions() {
+		if section != "" && section != o.Section {
+			continue
+		}
+		f := optionField{field{Name: o.Name, Label: o.Label, Hint: sentence(o.Doc), Example: "None", Full: o.IsSwitch()}, o.IsSwitch()}
+		switch {
+		case o.IsSwitch():
+			f.Value = typed(o.Switch(&options))
+		case o.IsDuration():
+			f.Value, f.Hint = secs(*o.Number(&options)), f.Hint+" Such as `90s`, `15m` or `26h`."
+		default:
+			f.Value = typed(o.Number(&options))
+		}
+		fields = append(fields, f)
+	}
+	return fields
+}
+
+// readOptions undoes optionFields.
+func (f *form) readOptions(into *events.Options, section string) {
+	for _, o := range events.ScheduleOptions() {
+		switch {
+		case section != "" && section != o.Section:
+		case o.IsSwitch():
+			*o.Switch(into) = f.checked(o.Name)
+		case o.IsDuration():
+			*o.Number(into) = f.seconds(o.Name)
+		default:
+			*o.Number(into) = f.number(o.Name)
+		}
+	}
 }
 
 func (v *visit) newSchedule() error {
@@ -111,7 +153,7 @@ func (v *visit) createSchedule() error {
 	if v.form.err != nil {
 		return v.form.err
 	}
-	return v.done(failure(v.api.CreateSchedule(v.ctx, v.project, draft)), "Created "+string(draft.Name), "schedules/"+string(draft.Name))
+	return v.done(errorOf(v.api.CreateSchedule(v.ctx, v.project, draft)), "Created "+string(draft.Name), "schedules/"+string(draft.Name))
 }
 
 func (v *visit) replaceSchedule() error {
@@ -139,18 +181,14 @@ func (f *form) schedule() events.ScheduleDraft {
 		RetryBackoffSecs: f.ifGiven("retry_backoff_secs", f.seconds),
 		CatchUp:          new(f.checked("catch_up")),
 		Options: events.Options{
-			Description:             f.values.Get("description"),
-			Execution:               f.execution(),
-			RetryLost:               f.checked("retry_lost"),
-			RetryBackoff:            textOf[events.Backoff](f, "retry_backoff"),
-			NoRetryExitCodes:        f.numbers("no_retry_exit_codes"),
-			PauseAfterFailures:      f.number("pause_after_failures"),
-			MaxRunsPerDay:           f.number("max_runs_per_day"),
-			ExpectSuccessWithinSecs: f.seconds("expect_success_within_secs"),
-			CatchUpWindowSecs:       f.seconds("catch_up_window_secs"),
+			Description:      f.values.Get("description"),
+			Execution:        f.execution(),
+			RetryBackoff:     textOf[events.Backoff](f, "retry_backoff"),
+			NoRetryExitCodes: f.numbers("no_retry_exit_codes"),
 		},
 	}
 	f.readTiming(&draft)
+	f.readOptions(&draft.Options, "")
 	return draft
 }
 
@@ -171,7 +209,8 @@ func (f *form) readTiming(draft *events.ScheduleDraft) {
 		Kind: textOf[trigger.Kind](f, "trigger.kind"), Cron: f.text("trigger.cron"), Timezone: f.text("trigger.timezone"),
 		RepeatHour: f.checked("trigger.repeat_hour"), EverySecs: f.seconds("trigger.every_secs"), At: f.instant("trigger.at"),
 	}
-	draft.Enabled, draft.JitterSecs = new(f.checked("enabled")), f.seconds("jitter_secs")
+	draft.Enabled = new(f.checked("enabled"))
+	f.readOptions(&draft.Options, "calendar")
 	draft.StartAt, draft.EndAt = f.instant("start_at"), f.instant("end_at")
 	for {
 		row := fmt.Sprintf("blackouts[%d].", len(draft.Blackouts))

@@ -22,8 +22,8 @@ const (
 	linkLife    = 24 * time.Hour
 )
 
-// pass stands for a token until it expires.
-type pass struct {
+// credential stands for a token until it expires.
+type credential struct {
 	Token   string    `json:"token"`
 	Expires time.Time `json:"expires"`
 }
@@ -59,7 +59,7 @@ func notSignedIn() error {
 }
 
 // readCookie also names the session, by the sealed bytes: unlike their base64, those have only one spelling.
-func (v *visit) readCookie() (held pass, session events.Digest, valid bool) {
+func (v *visit) readCookie() (held credential, session events.Digest, valid bool) {
 	cookie, err := v.r.Cookie(v.console.cookieName())
 	if err != nil {
 		return held, "", false
@@ -88,13 +88,13 @@ func (v *visit) authenticate() error {
 	return err
 }
 
-func (v *visit) admit(token, next string) error {
+func (v *visit) startSession(token, next string) error {
 	if _, err := v.console.API.Open(v.ctx, token); wire.Is(err, wire.Unauthenticated) {
 		return events.Problemf(events.Invalid, "token", "%v", node.ErrBadToken).Try("check that you copied all of it, or ask an admin for a new one")
 	} else if err != nil {
 		return err
 	}
-	text, err := events.Marshal(pass{token, v.Now.Add(sessionLife)})
+	text, err := events.Marshal(credential{token, v.Now.Add(sessionLife)})
 	if err != nil {
 		return err
 	}
@@ -121,7 +121,7 @@ func (v *visit) home() error {
 
 func (v *visit) signInPage() error { return v.render("sign-in", "Sign in", v.Query.Get("next")) }
 
-func (v *visit) signIn() error { return v.admit(v.form.text("token"), v.form.text("next")) }
+func (v *visit) signIn() error { return v.startSession(v.form.text("token"), v.form.text("next")) }
 
 // signOut removes the cookie even if the journal cannot record the session's end, and then says so.
 func (v *visit) signOut() error {
@@ -140,15 +140,15 @@ func (v *visit) signOut() error {
 // SignInLink returns a path that signs its first visitor in with the token. It lasts a day, or until the server stops.
 func (c *Console) SignInLink(token string) string {
 	code := rand.Text()
-	c.links.Store(events.HashToken(code), pass{token, c.Node.Now().Add(linkLife)})
+	c.links.Store(events.HashToken(code), credential{token, c.Node.Now().Add(linkLife)})
 	return Root + "welcome#" + code
 }
 
 func (v *visit) welcomePage() error { return v.render("welcome", "Sign in", nil) }
 
 func (v *visit) redeemLink() error {
-	if link, unused := v.console.links.LoadAndDelete(events.HashToken(v.form.text("code"))); unused && v.Now.Before(link.(pass).Expires) {
-		return v.admit(link.(pass).Token, Root)
+	if link, unused := v.console.links.LoadAndDelete(events.HashToken(v.form.text("code"))); unused && v.Now.Before(link.(credential).Expires) {
+		return v.startSession(link.(credential).Token, Root)
 	}
 	if v.authenticate() == nil {
 		return v.answer(outcome{Location: Root})

@@ -43,7 +43,7 @@ var scripts = sourceKind{
 		return source{Text: script.Source, Version: script.Version, UpdatedAt: script.UpdatedAt, UpdatedBy: script.UpdatedBy}, err
 	},
 	write: func(v *visit, name events.SourceName, text string, condition wire.SavePrecondition) error {
-		return failure(client.Do(v.ctx, v.api, op.SaveScript, op.Path{Project: v.project, Source: name}, op.Both(condition, wire.ScriptSource{Source: text})))
+		return errorOf(client.Do(v.ctx, v.api, op.SaveScript, op.Path{Project: v.project, Source: name}, op.Both(condition, wire.ScriptSource{Source: text})))
 	},
 }
 
@@ -68,7 +68,7 @@ var workflows = sourceKind{
 		if err != nil {
 			return events.Problemf(events.Invalid, "source", "%v", err)
 		}
-		return failure(client.Do(v.ctx, v.api, op.SaveWorkflow, op.Path{Project: v.project, Source: name}, op.Both(condition, spec)))
+		return errorOf(client.Do(v.ctx, v.api, op.SaveWorkflow, op.Path{Project: v.project, Source: name}, op.Both(condition, spec)))
 	},
 }
 

@@ -149,7 +149,7 @@ func (v *visit) answer(result outcome) error {
 func (v *visit) writeOutcome(status int, result outcome) {
 	v.w.Header().Set("Content-Type", "application/json")
 	v.w.WriteHeader(status)
-	_ = json.NewEncoder(v.w).Encode(result) // There is no one left to tell.
+	_ = json.NewEncoder(v.w).Encode(result) // A write fails only if the client has gone.
 }
 
 // done answers an action with a notice, and a page of the project to go to if it names one, unless the action failed.
@@ -168,8 +168,8 @@ func (v *visit) started(run wire.Started, err error) error {
 	return v.done(err, "", "runs/"+string(run.Request))
 }
 
-// failure drops the answer of a command whose effect the next page shows.
-func failure[T any](_ T, err error) error { return err }
+// errorOf drops the answer of a command whose effect the next page shows.
+func errorOf[T any](_ T, err error) error { return err }
 
 func (v *visit) noPage() error {
 	return events.Problemf(events.NotFound, "", "there is no page %.200q", v.r.URL.Path)
@@ -180,7 +180,7 @@ func (v *visit) refuse(err error) {
 	status := wire.StatusOf(problem.Kind)
 	switch {
 	case v.posted() && v.scripted():
-		// A form that needs correcting is ordinary conversation, which a browser should not log as a failure.
+		// A form that needs correcting is routine, so a browser should not log it as a failure.
 		if problem.Kind == events.Invalid || problem.Kind == events.Conflict {
 			status = http.StatusOK
 		}

@@ -15,6 +15,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/internal/words"
@@ -30,7 +32,7 @@ func wordFuncs() template.FuncMap {
 		"orNil":    wire.TimeOrNull,
 		"duration": words.Duration,
 		"secs":     secs,
-		"count":    humanCount,
+		"count":    func(n int) string { return humanize.Comma(int64(n)) },
 		"counted":  words.Count,
 		"share":    func(part, whole int) percent { return percentOf(float64(part), float64(whole)) },
 		"short":    words.ShortID[events.RunID],
@@ -45,14 +47,6 @@ func wordFuncs() template.FuncMap {
 		"work":       work,
 		"offers":     offers,
 	}
-}
-
-// humanCount puts commas between thousands.
-func humanCount(n int) string {
-	if n < 1000 {
-		return fmt.Sprint(n)
-	}
-	return fmt.Sprintf("%s,%03d", humanCount(n/1000), n%1000)
 }
 
 func instant(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }

@@ -14,12 +14,12 @@ func (p *Printer) Output() io.WriteCloser { return p.OutputVia(p.Out) }
 
 // OutputVia is Output for text that reaches Out by way of another writer. It can be used again after Close.
 func (p *Printer) OutputVia(w io.Writer) io.WriteCloser {
-	return &jobOutput{out: w, tamed: IsTerminal(p.Out)}
+	return &jobOutput{out: w, sanitize: IsTerminal(p.Out)}
 }
 
 type jobOutput struct {
-	out   io.Writer
-	tamed bool
+	out      io.Writer
+	sanitize bool
 	// held is the start of a character or colour that the next write may complete.
 	held              []byte
 	coloured, midLine bool
@@ -28,7 +28,7 @@ type jobOutput struct {
 const longestColour = 64
 
 func (o *jobOutput) Write(data []byte) (int, error) {
-	if !o.tamed {
+	if !o.sanitize {
 		return o.out.Write(data)
 	}
 	var safe bytes.Buffer

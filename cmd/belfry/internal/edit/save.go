@@ -177,8 +177,8 @@ func commandScript(command []string) string {
 	return commandPreamble + strings.Join(words, " ") + "\n"
 }
 
-// CommandDoubt says what may surprise the author of a command, if anything.
-func CommandDoubt(command []string) string {
+// CommandWarning says what may surprise the author of a command, if anything.
+func CommandWarning(command []string) string {
 	switch {
 	case len(command) == 1 && strings.ContainsAny(command[0], " |;&<>$"):
 		return "no shell reads the command, so all of it is taken as a program's name; for a shell line, write: -- sh -c " + events.ShellWord(command[0])

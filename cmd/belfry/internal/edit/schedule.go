@@ -25,7 +25,7 @@ func Schedule() []Field[draft] {
 			One("disabled", "enabled", "save it paused", Pointer(Not), func(d *draft) **bool { return &d.Enabled }),
 		},
 		Within(Execution(), func(d *draft) *execution { return &d.Execution }),
-		overlapFields(), failureFields(), timeFields(),
+		overlapFields(), failureFields(), timeFields(), optionFields(),
 	)
 }
 
@@ -71,20 +71,30 @@ func failureFields() []Field[draft] {
 		One("retry-delay duration", "retry_backoff_secs", "wait before a retry (default 1m)", Pointer(Seconds), func(d *draft) **int { return &d.RetryBackoffSecs }),
 		One("retry-backoff fixed|exponential", "retry_backoff", "fixed (default), or exponential to double the delay each time", Word, func(d *draft) *events.Backoff { return &d.RetryBackoff }),
 		Many("no-retry-exit-codes codes", "no_retry_exit_codes", "exit codes that are not retried", Commas(Int), func(d *draft) *[]int { return &d.NoRetryExitCodes }),
-		One("retry-lost", "retry_lost", "retry a run whose host was lost, though it may still be going", Bool, func(d *draft) *bool { return &d.RetryLost }),
-		One("pause-after-failures n", "pause_after_failures", "pause after this many failures in a row", Int, func(d *draft) *int { return &d.PauseAfterFailures }),
-		One("max-runs-per-day n", "max_runs_per_day", "skip occurrences past this many in a day", Int, func(d *draft) *int { return &d.MaxRunsPerDay }),
-		One("expect-success-within duration", "expect_success_within_secs", "alert when no run has succeeded for this long", Seconds, func(d *draft) *int { return &d.ExpectSuccessWithinSecs }),
 	}
 }
 
 func timeFields() []Field[draft] {
 	return []Field[draft]{
 		One("catch-up", "catch_up", "after downtime, fire once for what was missed (default; =false to skip)", Pointer(Bool), func(d *draft) **bool { return &d.CatchUp }),
-		One("catch-up-window duration", "catch_up_window_secs", "skip an occurrence that is later than this", Seconds, func(d *draft) *int { return &d.CatchUpWindowSecs }),
-		One("jitter duration", "jitter_secs", "delay every fire by one fixed amount below this", Seconds, func(d *draft) *int { return &d.JitterSecs }),
 		Many("blackout window", "blackouts", `skip during 2027-12-25, "CRON for 2h" or FROM..TO; repeatable`, Windows, func(d *draft) *[]events.Window { return &d.Blackouts }),
 		One("start-at time", "start_at", "nothing is due before this", FutureTime, func(d *draft) *time.Time { return &d.StartAt }),
 		One("end-at time", "end_at", "nothing is due after this", FutureTime, func(d *draft) *time.Time { return &d.EndAt }),
 	}
+}
+
+// optionFields has a flag for each of events.ScheduleOptions.
+func optionFields() (fields []Field[draft]) {
+	for _, o := range events.ScheduleOptions() {
+		usage, number := strings.ToLower(o.Doc[:1])+o.Doc[1:], func(d *draft) *int { return o.Number(&d.Options) }
+		switch {
+		case o.IsSwitch():
+			fields = append(fields, One(o.Flag, o.Name, usage, Bool, func(d *draft) *bool { return o.Switch(&d.Options) }))
+		case o.IsDuration():
+			fields = append(fields, One(o.Flag+" duration", o.Name, usage, Seconds, number))
+		default:
+			fields = append(fields, One(o.Flag+" n", o.Name, usage, Int, number))
+		}
+	}
+	return fields
 }

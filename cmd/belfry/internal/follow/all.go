@@ -36,7 +36,7 @@ type feed struct {
 // Each line starts with its run. With a schedule's name, it keeps to that schedule.
 func (l Logs) All(ctx context.Context, schedule events.ScheduleName) error {
 	f := &feed{Logs: l, query: wire.RunQuery{Schedule: schedule, Paging: wire.Paging{Limit: wire.MaxRunsPage}}}
-	runs, err := f.opening(ctx)
+	runs, err := f.initialRuns(ctx)
 	if err != nil {
 		return err
 	}
@@ -46,7 +46,7 @@ func (l Logs) All(ctx context.Context, schedule events.ScheduleName) error {
 	streams, ctx := errgroup.WithContext(ctx)
 	streams.SetLimit(1 + mostFollowed)
 	streams.Go(func() error {
-		for away := false; ; {
+		for unreachable := false; ; {
 			for _, run := range slices.Backward(runs) {
 				if !streams.TryGo(func() error { return f.stream(ctx, run) }) {
 					f.note(run, "left out, as %d runs are being followed", mostFollowed)
@@ -55,19 +55,19 @@ func (l Logs) All(ctx context.Context, schedule events.ScheduleName) error {
 			if !timing.Sleep(ctx, pollEvery) {
 				return ctx.Err()
 			}
-			if runs, err = f.poll(ctx); err != nil && !passing(err) {
+			if runs, err = f.poll(ctx); err != nil && !isTransient(err) {
 				return err
 			}
-			if err != nil && !away {
+			if err != nil && !unreachable {
 				l.Printer.Note("The server is not answering. Waiting for it to return.")
 			}
-			away = err != nil
+			unreachable = err != nil
 		}
 	})
 	return streams.Wait()
 }
 
-func (f *feed) opening(ctx context.Context) ([]wire.Run, error) {
+func (f *feed) initialRuns(ctx context.Context) ([]wire.Run, error) {
 	latest, err := f.poll(ctx)
 	if err != nil {
 		return nil, err

@@ -26,9 +26,6 @@ func (l Logs) Find(ctx context.Context, typed string) (Subject, error) {
 			subject.Run = page.Items[max(0, slices.IndexFunc(page.Items, func(r wire.Run) bool { return r.Status != events.Skipped }))]
 			return subject, nil
 		}
-		if err == nil && typed != "" {
-			_, err = l.API.Schedule(ctx, l.Project, subject.Schedule)
-		}
 		if typed == "" || !wire.Is(err, events.NotFound) {
 			return subject, err
 		}

@@ -27,8 +27,8 @@ type Logs struct {
 
 const pollEvery = 500 * time.Millisecond
 
-// passing reports an error that a server's restart would explain.
-func passing(err error) bool {
+// isTransient reports an error that a server's restart would explain.
+func isTransient(err error) bool {
 	return errors.Is(err, client.ErrUnreachable) || wire.Is(err, wire.Unavailable)
 }
 
@@ -39,7 +39,7 @@ func (l Logs) Await(ctx context.Context, id events.RunID) (wire.Run, error) {
 	}
 	for {
 		run, err := l.API.AwaitRun(ctx, l.Project, id)
-		if !passing(err) || !timing.Sleep(ctx, pollEvery) {
+		if !isTransient(err) || !timing.Sleep(ctx, pollEvery) {
 			return run, err
 		}
 	}
@@ -48,7 +48,7 @@ func (l Logs) Await(ctx context.Context, id events.RunID) (wire.Run, error) {
 func (l Logs) awaitStart(ctx context.Context, id events.RunID) (wire.Run, error) {
 	for said := ""; ; {
 		run, err := l.API.Run(ctx, l.Project, id)
-		if err != nil && !passing(err) || err == nil && run.Phase != projections.Waiting && run.Phase != projections.Queued {
+		if err != nil && !isTransient(err) || err == nil && run.Phase != projections.Waiting && run.Phase != projections.Queued {
 			return run, err
 		}
 		if standing := render.Standing(l.Printer, run); err == nil && standing != said {
@@ -81,7 +81,7 @@ func (l Logs) Run(ctx context.Context, run wire.Run, follow bool) (written int64
 func (l Logs) copy(ctx context.Context, out *countingWriter, id events.RunID, follow bool) error {
 	for {
 		err := l.API.CopyLogs(ctx, out, l.Project, id, wire.LogQuery{Step: l.Step, Follow: follow, Offset: out.written})
-		if !follow || !passing(err) || !timing.Sleep(ctx, pollEvery) {
+		if !follow || !isTransient(err) || !timing.Sleep(ctx, pollEvery) {
 			return err
 		}
 	}

@@ -134,18 +134,24 @@ func Schedule(p *display.Printer, s wire.Schedule, command string) {
 	t.Field("Execution", Execution(s.Execution))
 	t.Field("On overlap", joined(string(s.OnOverlap), when(s.QueueCap != nil, "at most %d", wire.OrZero(s.QueueCap))))
 	t.Field("Attempts", joined(fmt.Sprint(s.MaxAttempts), when(s.MaxAttempts > 1, "%s apart", seconds(s.RetryBackoffSecs)),
-		when(s.RetryBackoff == events.BackoffExponential, "doubling"), when(s.RetryLost, "also when the host is lost"),
+		when(s.RetryBackoff == events.BackoffExponential, "doubling"),
 		when(len(s.NoRetryExitCodes) > 0, "not after exit code %s", display.List(s.NoRetryExitCodes))))
-	t.Field("Catch-up", joined(when(s.CatchUp, "fires once after downtime"), when(!s.CatchUp, "off"), when(s.CatchUpWindowSecs > 0, "if under %s late", seconds(s.CatchUpWindowSecs))))
-	t.Field("Jitter", when(s.JitterSecs > 0, "under %s", seconds(s.JitterSecs)))
+	t.Field("Catch-up", cmp.Or(when(s.CatchUp, "fires once after downtime"), "off"))
 	t.Field("Starts", s.StartAt)
 	t.Field("Ends", s.EndAt)
 	for _, blackout := range s.Blackouts {
 		t.Field("Blackout", window(blackout))
 	}
-	t.Field("Brakes", joined(when(s.PauseAfterFailures > 0, "pauses after %s in a row", words.Count(s.PauseAfterFailures, "failure")),
-		when(s.MaxRunsPerDay > 0, "at most %s a day", words.Count(s.MaxRunsPerDay, "run"))))
-	t.Field("Expects", when(s.ExpectSuccessWithinSecs > 0, "a success within %s", seconds(s.ExpectSuccessWithinSecs)))
+	for _, o := range events.ScheduleOptions() {
+		switch {
+		case o.IsSwitch():
+			t.Field(o.Label, when(*o.Switch(&s.Options), "yes"))
+		case o.IsDuration():
+			t.Field(o.Label, seconds(*o.Number(&s.Options)))
+		default:
+			t.Field(o.Label, when(*o.Number(&s.Options) > 0, "%d", *o.Number(&s.Options)))
+		}
+	}
 	t.Field("Now", joined(when(s.ActiveRuns > 0, "%d going", s.ActiveRuns), when(s.QueuedRuns > 0, "%d queued", s.QueuedRuns)))
 	t.Field("Last fire", wire.OrZero(s.LastFiredAt))
 	t.Field("Last success", s.LastSuccessAt)
