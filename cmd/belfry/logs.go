@@ -20,8 +20,8 @@ func logsCommand() *cobra.Command {
 		Use: "logs [RUN|SCHEDULE]", Aliases: []string{"log"}, Short: "Show a run's output, or follow runs as they come",
 		Long: `Show the output of a run, of a schedule's latest run, or of the project's latest run.
 
-With -f, a run is followed to its end. A schedule or the whole project is followed
-from run to run, each line labelled, until Ctrl-C.`,
+With -f, a run is followed to its end, and the command fails unless the run succeeds.
+A schedule or the whole project is followed from run to run, each line labelled, until Ctrl-C.`,
 		Example: `  belfry logs -f
   belfry logs nightly
   belfry logs 3f2a9c1e --step upload > upload.log`,
@@ -59,5 +59,8 @@ func (s *session) showLogs(logs follow.Logs, run wire.Run, following bool) error
 		about += " (no output)"
 	}
 	s.Hint("%s", about)
+	if following && run.Status != events.Succeeded {
+		return exitStatus(1)
+	}
 	return nil
 }

@@ -176,7 +176,7 @@ func (s *session) startRun(flags *edit.Flags[wire.NewRun], target events.Target)
 
 func rerunCommand() *cobra.Command {
 	return startCommand(&cobra.Command{
-		Use: "rerun RUN", Short: "Run again with a run's inputs, and its target as it is now", ValidArgsFunction: completeEach(completeRuns),
+		Use: "rerun RUN", Short: "Run again with a run's inputs and due time, and its target as it is now", ValidArgsFunction: completeEach(completeRuns),
 	}, func(s *session, args []string) (wire.Started, error) {
 		return s.api.Rerun(s.ctx, s.project, events.RunID(args[0]))
 	})

@@ -55,7 +55,7 @@ func TestScriptsAndWorkflows(t *testing.T) {
 	c.want(200, "GET "+workflow).has(steps)
 	same(t, "workflows", c.walk("/projects/default/workflows", "name"), []string{"ops/all"})
 	run := c.want(200, "POST "+workflow+"/run", `{"inputs":{"n":1}}`).text("request_id")
-	c.want(200, "GET "+runs+"/"+run+"?wait_secs=60").has(`{"status":"failed","reason":"no_host:b","inputs":{"n":1},"schedule_id":null,"unplaced_steps":2}`)
+	c.want(200, "GET "+runs+"/"+run+"?wait_secs=60").has(`{"status":"skipped","inputs":{"n":1},"schedule_id":null,"unplaced_steps":1}`)
 
 	c.refused(409, "", "DELETE "+script)
 	c.want(204, "DELETE "+script+"?force")

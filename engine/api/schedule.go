@@ -126,7 +126,7 @@ func previewCron(c *call, preview wire.CronPreview) (wire.Upcoming, error) {
 	}
 	cron, err := trigger.Trigger{Kind: trigger.Cron, Cron: preview.Cron, Timezone: preview.Timezone, RepeatHour: preview.RepeatHour}.
 		Normalize(c.node.Status().DefaultZone, c.Now())
-	if err != nil {
+	if err := cmp.Or(err, trigger.CheckDialect(cron.Cron)); err != nil {
 		return wire.Upcoming{}, events.Within("", err)
 	}
 	calendar, err := cron.Compile()

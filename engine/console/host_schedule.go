@@ -72,6 +72,10 @@ func (v *visit) hostPreview(host wire.Host, cron string, enabled bool) (preview,
 func (v *visit) previewHostSchedule() error {
 	host, noHost := v.api.Host(v.ctx, v.hostID())
 	fires, badCron := v.hostPreview(host, v.form.text("cron"), v.form.checked("enabled"))
+	// A cron that is already stored keeps its meaning.
+	if cron := v.form.text("cron"); cron != v.form.text("was.cron") {
+		badCron = cmp.Or(badCron, events.Within("", trigger.CheckDialect(cron)))
+	}
 	if err := cmp.Or(noHost, badCron); err != nil {
 		return err
 	}

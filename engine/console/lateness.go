@@ -28,27 +28,13 @@ var latenessLevels = []time.Duration{
 	time.Millisecond, 10 * time.Millisecond, 100 * time.Millisecond, time.Second, 10 * time.Second, time.Minute, 10 * time.Minute, time.Hour, day,
 }
 
-// lateBy reports false for a run that no schedule fired, or whose work has not begun.
-func lateBy(run wire.Run, near nearby) (time.Duration, bool) {
-	var began time.Time
-	for _, step := range run.Steps {
-		began = timing.Earliest(began, step.StartedAt)
-	}
-	due := run.DueAt
-	if schedule := near[run.Schedule]; schedule != nil {
-		due = due.Add(schedule.Policy.Jitter(schedule.ID))
-	}
-	// A host's clock may be behind the server's.
-	return max(0, began.Sub(due)), run.Cause == events.CauseSchedule && !began.IsZero()
-}
-
 // latenessOf takes runs newest first.
-func (v *visit) latenessOf(runs []wire.Run, near nearby) (chart lateness) {
+func (v *visit) latenessOf(runs []wire.Run) (chart lateness) {
 	var fires []wire.Run
 	var delays []time.Duration
 	for _, run := range runs {
-		if delay, fired := lateBy(run, near); fired {
-			fires, delays = append(fires, run), append(delays, delay)
+		if run.LateMs != nil {
+			fires, delays = append(fires, run), append(delays, time.Duration(*run.LateMs)*time.Millisecond)
 		}
 	}
 	if len(fires) == 0 {
@@ -64,7 +50,7 @@ func (v *visit) latenessOf(runs []wire.Run, near nearby) (chart lateness) {
 	for _, level := range levels {
 		chart.Levels = append(chart.Levels, tick{At: height(level), Label: words.Duration(level)})
 	}
-	window := axis{timing.Earliest(fires[len(fires)-1].StartedAt, v.Now.Add(-time.Minute)), v.Now}
+	window := axis{timing.Earliest(fires[len(fires)-1].CreatedAt, v.Now.Add(-time.Minute)), v.Now}
 	chart.Ticks = window.ticks(5, v.Zone)
 	for i, run := range fires {
 		chart.Dots = append(chart.Dots, dot{run.ID, runName(run) + " · " + words.Duration(delays[i]) + " late", window.at(run.StartedAt), height(delays[i])})

@@ -64,7 +64,7 @@ func (v *visit) overview() error {
 	for _, s := range spans {
 		page.Spans = append(page.Spans, choice{s.name, v.With("span", s.name), s == span})
 	}
-	page.Lateness = v.latenessOf(runs.Items, near)
+	page.Lateness = v.latenessOf(runs.Items)
 	if page.Timeline, err = v.timelineOf(span, runs, near); err != nil {
 		return err
 	}

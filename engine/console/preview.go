@@ -80,5 +80,11 @@ func (v *visit) previewSchedule() error {
 	if err = cmp.Or(v.form.err, err); err != nil {
 		return err
 	}
+	// A saved schedule keeps its cron's meaning, so only a new one is checked here.
+	if v.form.exact("updated_at").IsZero() {
+		if err := new(spec.Draft()).CheckDialects(nil); err != nil {
+			return err
+		}
+	}
 	return v.fragment("preview", v.previewOf(spec, time.Time{}))
 }

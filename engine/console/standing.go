@@ -74,6 +74,8 @@ func workStanding(phase projections.Phase, status events.Status, reason events.R
 		return lookUp(phases, phase)
 	case reason == events.Cancelled:
 		return standing{statuses[status].Tone, "Cancelled"}
+	case reason == events.NeedsSkipped:
+		return standing{waiting, "Needs a skipped step"}
 	}
 	return lookUp(statuses, status)
 }

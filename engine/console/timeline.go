@@ -68,7 +68,7 @@ func (v *visit) chooseSpan(runs wire.Page[wire.Run], near nearby) span {
 		reach = 0
 	}
 	if n := len(runs.Items); n > 0 {
-		reach = max(reach, v.Now.Sub(runs.Items[n-1].StartedAt))
+		reach = max(reach, v.Now.Sub(runs.Items[n-1].CreatedAt))
 	}
 	if asked := slices.IndexFunc(spans, func(s span) bool { return s.name == v.form.text("span") }); asked >= 0 {
 		return spans[asked]
@@ -92,7 +92,7 @@ func (v *visit) timelineOf(s span, latest wire.Page[wire.Run], near nearby) (tim
 		}
 	}
 	// If the project's latest runs reach back past the window, no lane needs a read of its own.
-	covered := latest.Next == "" || latest.Items[len(latest.Items)-1].StartedAt.Before(window.from)
+	covered := latest.Next == "" || latest.Items[len(latest.Items)-1].CreatedAt.Before(window.from)
 	chosen := v.nearest(near, window)
 	t.Partial = len(chosen) > mostLanes || len(near) < v.Project.Schedules
 	chosen = chosen[:min(mostLanes, len(chosen))]
@@ -142,8 +142,8 @@ var barHeights = map[tone]int{bad: 20, idle: 5}
 
 func (v *visit) drawPast(l *lane, window axis, runs wire.Page[wire.Run]) {
 	const laneHeight, usualHeight, narrowest = 26, 12, 0.4
-	if n := len(runs.Items); runs.Next != "" && window.holds(runs.Items[n-1].StartedAt) {
-		l.Elided = append(l.Elided, stretch{0, window.at(runs.Items[n-1].StartedAt)})
+	if n := len(runs.Items); runs.Next != "" && window.holds(runs.Items[n-1].CreatedAt) {
+		l.Elided = append(l.Elided, stretch{0, window.at(runs.Items[n-1].CreatedAt)})
 	}
 	for _, run := range slices.Backward(runs.Items) {
 		end := cmp.Or(wire.OrZero(run.FinishedAt), v.Now)

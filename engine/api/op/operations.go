@@ -47,7 +47,7 @@ var (
 	CancelRun = declare[None, wire.Run]("Runs", "cancelRun",
 		"POST /projects/{project}/runs/{run}/cancel", Member, "End a run")
 	Rerun = declare[None, wire.Started]("Runs", "rerun",
-		"POST /projects/{project}/runs/{run}/rerun", Member, "Run the current target with this run's inputs")
+		"POST /projects/{project}/runs/{run}/rerun", Member, "Run the current target with this run's inputs and due time")
 	ListScheduleRuns = declare[wire.RunQuery, wire.Page[wire.Run]]("Runs", "listScheduleRuns",
 		"GET /projects/{project}/schedules/{name}/runs", Viewer, "List a schedule's runs, newest first")
 	GetScheduleRun = declare[None, wire.Run]("Runs", "getScheduleRun",

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"slices"
 	"time"
 
 	"github.com/belfry/belfry/events"
@@ -39,6 +40,11 @@ type Run struct {
 	Unplaced     int                   `json:"unplaced_steps,omitempty" doc:"How many steps ended for want of a host"`
 	StepCount    int                   `json:"step_count"`
 	Steps        []Step                `json:"steps,omitempty" doc:"In a list, left out for a run of more than 20 steps"`
+}
+
+// Began reports whether the work of any of the run's listed steps has begun.
+func (r Run) Began() bool {
+	return slices.ContainsFunc(r.Steps, func(s Step) bool { return !s.StartedAt.IsZero() })
 }
 
 // Step is one step of a run.

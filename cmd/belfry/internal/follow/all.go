@@ -76,7 +76,7 @@ func (f *feed) initialRuns(ctx context.Context) ([]wire.Run, error) {
 	query.Status = events.Running
 	going, err := f.API.Runs(ctx, f.Project, query)
 	// A run that began since the poll is left to the next.
-	older := slices.DeleteFunc(going.Items, func(r wire.Run) bool { return f.seen[r.ID] || !r.StartedAt.Before(f.newest) })
+	older := slices.DeleteFunc(going.Items, func(r wire.Run) bool { return f.seen[r.ID] || !r.CreatedAt.Before(f.newest) })
 	var runs []wire.Run
 	for i, run := range latest {
 		if i == 0 || run.Status == events.Running {
@@ -102,7 +102,7 @@ func (f *feed) poll(ctx context.Context) (fresh []wire.Run, err error) {
 		f.Printer.Note("Runs are starting faster than they can be followed, so some are left out. Name a schedule to follow only that.")
 	}
 	if f.seen = seen; len(fresh) > 0 {
-		f.newest = fresh[0].StartedAt
+		f.newest = fresh[0].CreatedAt
 	}
 	return fresh, nil
 }

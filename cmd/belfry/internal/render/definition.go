@@ -32,7 +32,7 @@ func Steps(p *display.Printer, steps []events.Step) {
 	table := p.Table("STEP", "RUNS", "NEEDS", "EXECUTION")
 	for _, s := range steps {
 		kind, name := s.Work()
-		table.Row(s.ID, string(kind)+" "+cmp.Or(string(name), string(s.Script)), display.List(s.Needs), Execution(s.Execution))
+		table.Row(s.ID, string(kind)+" "+cmp.Or(string(name), string(s.Script)), display.List(s.Needs), joined(when(s.Optional, "optional"), Execution(s.Execution)))
 	}
 	table.Print()
 }

@@ -63,10 +63,14 @@ func Run(p *display.Printer, r wire.Run) {
 	t.Field("Inputs", when(r.Inputs != events.EmptyObject, "%s", r.Inputs))
 	t.Field("Cause", string(r.Cause)+when(r.By != "", " by %s", r.By))
 	t.Field("Attempt", when(r.Attempt > 1, "%d of request %s", r.Attempt, words.ShortID(r.Request)))
+	t.Field("Rerun of", r.RerunOf)
+	t.Field("Reruns", display.List(r.Reruns))
 	t.Field("Blocked by", r.Blocker)
 	t.Field("Locks", display.List(r.Locks))
 	t.Field("Due", r.DueAt)
-	t.Field("Started", r.StartedAt)
+	t.Field("Created", r.CreatedAt)
+	t.Field("Started", when(r.Began(), "%s", p.When(r.StartedAt)))
+	t.Field("Late by", when(r.LateMs != nil, "%s", words.Duration(time.Duration(wire.OrZero(r.LateMs))*time.Millisecond)))
 	t.Field("Finished", wire.OrZero(r.FinishedAt))
 	t.Print()
 	if len(r.Steps) > 0 {
@@ -79,7 +83,7 @@ func steps(p *display.Printer, all []wire.Step) {
 	table := p.Table("STEP", "STATUS", "HOST", "TOOK", "DETAIL")
 	for _, s := range all {
 		table.Row(s.ID, standing(s.Status, s.Phase), s.Host, took(p, s.StartedAt, s.FinishedAt), joined(
-			when(s.Attempt > 1, "attempt %d", s.Attempt), string(s.Reason)+when(s.Message != "", ": %s", s.Message),
+			when(s.Optional, "optional"), when(s.Attempt > 1, "attempt %d", s.Attempt), string(s.Reason)+when(s.Message != "", ": %s", s.Message),
 			when(!s.GiveUpAt.IsZero(), "gives up %s", p.Relative(s.GiveUpAt)), when(s.Output != "", "output %s", display.Clip(string(s.Output), 200))))
 	}
 	table.Print()
