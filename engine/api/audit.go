@@ -58,7 +58,7 @@ func (s *stream) from(write func(io.Writer) error, err error) error {
 func (c *call) explainer() explain.Explainer { return explain.New(c.node.View(), c.node.Now) }
 
 func (c *call) auditor() *audit.Auditor {
-	return audit.Live(c.node.View(), c.node.Journal(), c.node.Shelf(), c.node.Now).Reporting(c.progress)
+	return audit.Live(c.node.View(), c.node.Journal(), c.node.Snapshots(), c.node.Now).Reporting(c.progress)
 }
 
 func (s *Session) auditAccess() audit.Access {

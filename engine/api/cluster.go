@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/belfry/belfry/engine/api/op"
@@ -67,7 +68,9 @@ func serveMetrics(c *request) error {
 }
 
 func needsYou(c *call, paging wire.Paging) (wire.Page[wire.Need], error) {
-	needs := c.node.Needs()
+	needs := slices.DeleteFunc(slices.Clone(c.node.Needs()), func(need wire.Need) bool {
+		return need.Project != "" && !c.Sees(need.Project) || need.Host != "" && !c.IsServerAdmin()
+	})
 	err := c.node.Read(c.ctx, func(state *projections.State) { needs = append(needs, state.NeedsYou(c.Now(), c.Sees)...) })
 	// A server that cannot read its state can often say why.
 	if err != nil && len(needs) == 0 {

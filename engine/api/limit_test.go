@@ -30,7 +30,7 @@ func TestFollowersAreLimitedForEachProject(t *testing.T) {
 	viewer.want(200, "GET "+schedules)
 	c.as("other", events.RoleViewer).want(200, "GET /v1/events/follow")
 	followers[0].Body.Close()
-	viewer.until("/v1/audit/export?project=default", "token.created")
+	viewer.until("/v1/audit/export?project=default", "project.created")
 }
 
 // stallingServer serves the API over pipes, which have no buffers. Its channel gets a value whenever a request ends.

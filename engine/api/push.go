@@ -10,7 +10,9 @@ import (
 
 func init() {
 	handle(op.Export, export)
-	handle(op.PreviewPush, previewPush)
+	handle(op.PreviewPush, func(c *call, in wire.Push) (events.PushPreview, error) {
+		return decide.PreviewPush(c.ctx, c.Project, in.Changes, c.node.Status().DefaultZone, c.Now(), c.node.Read)
+	})
 	handle(op.Push, push)
 }
 
@@ -19,17 +21,11 @@ func export(c *call, _ none) (events.Export, error) {
 	if err := c.reserveMemory(largeRequests.perProject); err != nil {
 		return events.Export{}, err
 	}
-	zone := c.node.Status().DefaultZone
-	export, err := readProject(c, func(p *projections.Project) (events.Export, error) { return p.Export(zone), nil })
-	export.AddVersions()
-	return export, err
-}
-
-func previewPush(c *call, in wire.Push) (events.PushPreview, error) {
-	push := decide.CheckPush(in.Changes, c.node.Status().DefaultZone, c.Now())
-	return read(c, func(state *projections.State) (events.PushPreview, error) {
-		return push.Preview(state, state.Projects[c.Project]), nil
-	})
+	definitions, err := readProject(c, func(p *projections.Project) (projections.Definitions, error) { return p.Definitions(), nil })
+	if err != nil {
+		return events.Export{}, err
+	}
+	return definitions.Export(c.node.Status().DefaultZone), nil
 }
 
 func push(c *call, in wire.Push) (none, error) {

@@ -4,6 +4,7 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
@@ -32,7 +33,7 @@ func TestWhatIsReadCanBeSentBack(t *testing.T) {
 		"blackouts":[{"date":"2099-12-25"},{"cron":"0 22 * * 5","duration_secs":60}],"start_at":"2030-01-01t00:00:00z"`))
 	c.want(200, "GET "+runs+"/"+c.want(200, "POST "+schedules+"/full/trigger").text("request_id")+"?wait_secs=60")
 	c.want(200, "POST "+schedules+"/full/pause").has(`{"start_at":"2030-01-01T00:00:00Z"}`)
-	c.want(201, "POST "+schedules, `{"name":"once","trigger":{"kind":"once","at":"2099-01-01t00:00:00z"},`+idle+`,"inputs":{"a":[null]}}`)
+	c.want(201, "POST "+schedules, `{"name":"once","trigger":{"kind":"once","at":"`+strings.ToLower(time.Now().UTC().AddDate(1, 0, 0).Format(time.RFC3339))+`"},`+idle+`,"inputs":{"a":[null]}}`)
 	c.want(201, "POST "+schedules, `{"name":"often","trigger":{"kind":"interval","every_secs":86400},"target":{"kind":"endpoint","method":"POST","path":"/live"},"inputs":{}}`)
 	c.want(201, "POST /v1/sandboxes", `{"id":"box","launcher":"launch","maintenance":[{"date":"2099-12-25"}]}`)
 	c.want(201, "POST /v1/hosts", `{"id":"h"}`)

@@ -13,6 +13,7 @@ import (
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/engine/server/servertest"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/trigger"
 )
 
 func TestScheduleLifecycle(t *testing.T) {
@@ -176,7 +177,7 @@ func TestPreviewAgreesWithTheCronVectors(t *testing.T) {
 		}](answer{t: t, body: line})
 		vector.Count = new(len(vector.Upcoming))
 		body := string(must(json.Marshal(vector.CronPreview)))
-		if vector.Invalid {
+		if vector.Invalid || trigger.CheckDialect(vector.Cron) != nil {
 			c.want(400, "POST /projects/default/cron/preview", body)
 		} else {
 			same(t, body, decode[wire.Upcoming](c.want(200, "POST /projects/default/cron/preview", body)).Upcoming, vector.Upcoming)

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/belfry/belfry/engine/auth"
+
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/engine/node"
@@ -27,7 +29,7 @@ type Session struct {
 func (s *Service) Open(ctx context.Context, secret string) (*Session, error) {
 	token, err := s.node.Authenticate(ctx, secret)
 	switch {
-	case errors.Is(err, node.ErrBadToken):
+	case errors.Is(err, auth.ErrBadToken):
 		return nil, badToken()
 	case err != nil:
 		return nil, err
@@ -38,7 +40,7 @@ func (s *Service) Open(ctx context.Context, secret string) (*Session, error) {
 }
 
 func badToken() error {
-	return events.Problemf(wire.Unauthenticated, "", "%v", node.ErrBadToken).Try("check BELFRY_TOKEN, or ask an admin for a new token")
+	return events.Problemf(wire.Unauthenticated, "", "%v", auth.ErrBadToken).Try("check BELFRY_TOKEN, or ask an admin for a new token")
 }
 
 // WhoAmI describes the session's token.

@@ -12,8 +12,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/belfry/belfry/engine/auth"
+
 	"github.com/belfry/belfry/engine/api/wire"
-	"github.com/belfry/belfry/engine/node"
 	"github.com/belfry/belfry/events"
 )
 
@@ -30,7 +31,7 @@ type credential struct {
 
 // newSeal derives its key from the format's version too, so a cookie of any other version only asks for a new sign-in.
 func (c *Console) newSeal() cipher.AEAD {
-	key := sha256.Sum256([]byte(node.DeriveToken(c.Secret, "console cookie 1")))
+	key := sha256.Sum256([]byte(auth.DeriveToken(c.Secret, "console cookie 1")))
 	block, _ := aes.NewCipher(key[:])              // The key has a valid length.
 	seal, _ := cipher.NewGCMWithRandomNonce(block) // The block is AES.
 	return seal
@@ -38,7 +39,7 @@ func (c *Console) newSeal() cipher.AEAD {
 
 // cookieName differs between installations, since a browser shares cookies among the ports of a machine.
 func (c *Console) cookieName() string {
-	name := node.DeriveToken(c.Secret, "console cookie name")
+	name := auth.DeriveToken(c.Secret, "console cookie name")
 	return "belfry_session_" + name[len(name)-8:]
 }
 
@@ -90,7 +91,7 @@ func (v *visit) authenticate() error {
 
 func (v *visit) startSession(token, next string) error {
 	if _, err := v.console.API.Open(v.ctx, token); wire.Is(err, wire.Unauthenticated) {
-		return events.Problemf(events.Invalid, "token", "%v", node.ErrBadToken).Try("check that you copied all of it, or ask an admin for a new one")
+		return events.Problemf(events.Invalid, "token", "%v", auth.ErrBadToken).Try("check that you copied all of it, or ask an admin for a new one")
 	} else if err != nil {
 		return err
 	}

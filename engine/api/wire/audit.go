@@ -46,7 +46,7 @@ type ReplayQuery struct {
 	At     time.Time `query:"at,omitempty"`
 	Seq    uint64    `query:"seq,omitempty" doc:"A commit, in place of at"`
 	Prefix string    `query:"prefix,omitempty" doc:"Only schedules whose names start with this, and their runs"`
-	Limit  int       `query:"limit,omitempty" doc:"Most items in each list; default 1000"`
+	Limit  int       `query:"limit,omitempty" doc:"Most items in each list; default 1000, at most 10000"`
 }
 
 // Replay is a project as it stood at one commit.
@@ -163,13 +163,13 @@ func (q ExportQuery) Whole() bool { return q.EventFilter == EventFilter{} && q.F
 type ForecastQuery struct {
 	Secs   int    `query:"for_secs,omitempty" doc:"How far to look; default a day, at most 366"`
 	Prefix string `query:"prefix,omitempty" doc:"List only schedules whose names start with this; all of them still count toward caps"`
-	Limit  int    `query:"limit,omitempty" doc:"Most fires and schedules to list; default 1000"`
+	Limit  int    `query:"limit,omitempty" doc:"Most fires and schedules to list; default 1000, at most 10000"`
 }
 
 // Forecast is what will fire, if definitions and hosts stay as they are and runs take as long as they have.
 type Forecast struct {
 	From      time.Time          `json:"from"`
-	To        time.Time          `json:"to" doc:"Sooner than was asked if there were too many fires to work through"`
+	To        time.Time          `json:"to" doc:"Sooner than was asked if there were too much to work through"`
 	Fires     []ComingFire       `json:"fires"`
 	Total     int                `json:"fires_total"`
 	Schedules []ScheduleForecast `json:"schedules" doc:"Those that fire, soonest first"`

@@ -64,6 +64,8 @@ func (s Schedules) save(ctx context.Context, was *wire.Schedule, d draft, comman
 		}
 	}
 	schedule := events.Change{ItemKey: events.ItemKey{Kind: events.ItemSchedule, Name: string(d.Name)}, Save: &events.Item{Schedule: &d}}
+	// The draft of a paused schedule says that it is not enabled, so only a change of that field resumes it.
+	schedule.Resume = was != nil && was.Paused != nil
 	if was != nil {
 		schedule.Was = versionOf(*was)
 	}
