@@ -1,6 +1,7 @@
 package events
 
 import (
+	"slices"
 	"time"
 
 	"github.com/belfry/belfry/events/trigger"
@@ -77,6 +78,24 @@ func (s HostScheduleSpec) Check() error {
 	return first(Within("id", s.ID.Check()), Within("profile", s.Profile.Check()), Within("", badCron), checkLength("dir", len(s.Dir), 1024, "bytes"))
 }
 
+// CheckEdit is Check for a definition that someone has just written over was.
+func (s HostScheduleSpec) CheckEdit(was HostScheduleSpec) error {
+	if s.Cron == was.Cron {
+		return s.Check()
+	}
+	return first(Within("", trigger.CheckDialect(s.Cron)), s.Check())
+}
+
+// CheckDir is the rule for a new directory, on the server and the host alike. It goes by name, since the server cannot
+// follow a link. An offer has what its own links lead to.
+func (s HostScheduleSpec) CheckDir(host HostID, offered []string) error {
+	if slices.Contains(offered, s.Dir) {
+		return nil
+	}
+	return Problemf(Invalid, "dir", "host %s does not offer %.200q", host, s.Dir).
+		Try("add it to the host's directories, also if it is a link to one of them; they are now %.500q", offered[:min(10, len(offered))])
+}
+
 // HostScheduleSaved is the edit that won.
 type HostScheduleSaved struct {
 	About
@@ -122,7 +141,7 @@ type HostFire struct {
 // HostFireDispatch names the work of a host schedule's run.
 func HostFireDispatch(run RunID) DispatchID { return NewDispatchID(run, MainStep, 1, 1) }
 
-// HostScheduleFired creates a run, in the first project that the host serves.
+// HostScheduleFired creates a run, in the first of the host's projects that may run the profile.
 type HostScheduleFired struct {
 	About
 	Report ReportNumber `json:"report"`

@@ -42,6 +42,8 @@ type Options struct {
 	Log        *slog.Logger
 	// Now is the clock that host schedules follow; by default the system's.
 	Now func() time.Time
+	// Zone is the one that their crons are read in; by default the local one.
+	Zone *time.Location
 }
 
 // Daemon is a host.
@@ -67,6 +69,8 @@ type Daemon struct {
 	runner      *runner.Runner
 	clock       uplink.Clock
 	effects     []func() // wait for the next commit
+	dataLost    error    // why the ledger is no longer on disk
+	tempOutput  string   // holds the spool from then on
 	diskFault   error
 	firingSince time.Time // since when ticks may fire
 	heardAt     time.Time
@@ -83,6 +87,7 @@ func Open(options Options) (_ *Daemon, err error) {
 		options: options, log: cmp.Or(options.Log, slog.Default()), inbox: async.NewMailbox[func()](), outgoing: async.NewMailbox[*hostproto.HostMessage](),
 		ready: make(chan struct{}), done: make(chan struct{}),
 	}
+	d.options.Zone = cmp.Or(options.Zone, time.Local)
 	if d.options.Now == nil {
 		d.options.Now = time.Now
 	}
@@ -110,7 +115,7 @@ func Open(options Options) (_ *Daemon, err error) {
 func (d *Daemon) openState(dir string) (err error) {
 	// Under another id the same directory is another host, with none of this one's schedules or results.
 	ledgerDir := filepath.Join(dir, "ledger-"+string(d.id))
-	if d.store, err = store.Open(ledgerDir, time.Local, d.log); err != nil {
+	if d.store, err = store.Open(ledgerDir, d.options.Zone, d.log); err != nil {
 		return err
 	}
 	if d.spool, err = uplink.OpenSpool(filepath.Join(ledgerDir, "output")); err != nil {
@@ -148,7 +153,7 @@ func (d *Daemon) Run(ctx context.Context) error {
 	d.runRounds()
 	stop()
 	d.outgoing.Close()
-	err := d.close()
+	err := errors.Join(d.dataLost, d.close())
 	select {
 	case failure := <-sent:
 		return errors.Join(err, failure)
@@ -205,5 +210,5 @@ func (d *Daemon) close() (err error) {
 	if d.store != nil {
 		err = d.store.Close()
 	}
-	return errors.Join(err, d.lock.Close())
+	return errors.Join(err, os.RemoveAll(d.tempOutput), d.lock.Close())
 }

@@ -72,7 +72,7 @@ func (d *Daemon) status() *control.Status {
 	if !status.Connected {
 		status.Trouble = cmp.Or(d.trouble, "no engine has answered")
 	}
-	for _, fault := range slices.Concat([]error{d.diskFault, d.fileFault}, d.catalogue.Faults, d.catalogue.Cautions) {
+	for _, fault := range slices.Concat([]error{d.dataLost, d.diskFault, d.fileFault}, d.catalogue.Faults, d.catalogue.Cautions) {
 		if fault != nil {
 			status.Faults = append(status.Faults, fault.Error())
 		}

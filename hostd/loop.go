@@ -18,8 +18,6 @@ const (
 	// While more than burstCalls are in progress, or a burst began less than burstGap ago,
 	// results wait up to burstHold: getting the calls out comes first.
 	burstCalls, burstGap, burstHold = 256, 20 * time.Millisecond, 500 * time.Millisecond
-	// A daemon that is stopping gives calls callGrace to finish, and the engine lastReportsGrace to take the last reports.
-	callGrace, lastReportsGrace = 5 * time.Second, 2 * time.Second
 )
 
 var errSilence = errors.New("no engine answers")
@@ -33,7 +31,7 @@ func (l *loop) AfterCommit(f func()) { l.effects = append(l.effects, f) }
 func (l *loop) Catalogue() *catalogue.Catalogue { return l.catalogue }
 
 func (l *loop) Spool(chunk hostproto.LogChunk) {
-	if l.spool.Add(chunk, min(4<<20, int64(l.catalogue.MaxOutbox)/16)) != nil {
+	if l.spool.Add(chunk, min(4<<20, int64(l.catalogue.MaxOutbox)/16)) != nil && l.store.Gone() == nil {
 		l.store.ShedOutput(int64(len(chunk.Data)))
 	}
 }
@@ -57,6 +55,7 @@ func (d *Daemon) runRounds() {
 		case <-timer.C:
 			wakeAt = time.Time{}
 		}
+		d.checkDataDir()
 		wall := d.wallClock()
 		if wall.Before(lastWall.Add(-time.Second)) {
 			d.store.ClockWentBack(wall)
@@ -110,7 +109,11 @@ func (d *Daemon) finishRound(now time.Time, upkeep, hold bool) time.Time {
 		d.doUpkeep(now, hold)
 	}
 	if d.diskFault != nil {
-		return now.Add(upkeepEvery) // Silence takes the host offline, which tells someone and sends work elsewhere.
+		// This takes the host offline, which tells someone and sends work elsewhere.
+		if upkeep || d.stopping != nil {
+			d.outgoing.Put(d.link.FaultMessage(d.diskFault))
+		}
+		return now.Add(upkeepEvery)
 	}
 	if message := d.link.Next(now, hold); message != nil {
 		d.outgoing.Put(message)
@@ -136,6 +139,7 @@ func (d *Daemon) commit(all bool) {
 		if err != nil {
 			return
 		}
+		d.checkDataDir()
 		effects := d.effects
 		d.effects = nil
 		for _, act := range effects {
@@ -198,46 +202,4 @@ func (d *Daemon) noteTrouble(why string) {
 		d.log.Warn(fmt.Sprintf("host %s is not connected, and keeps trying", d.id), "reason", why)
 	}
 	d.trouble = why
-}
-
-// shutdown is a shutdown in progress.
-type shutdown struct {
-	endWork  bool
-	began    time.Time
-	workOver time.Time
-}
-
-func (d *Daemon) beginShutdown(endWork bool) {
-	if d.stopping == nil {
-		d.stopping = &shutdown{began: time.Now()}
-		d.link.Goodbye()
-	}
-	d.stopping.endWork = d.stopping.endWork || endWork
-}
-
-func (d *Daemon) mayExit(now time.Time) bool {
-	left, overdue := d.runner.Unadoptable(), now.Sub(d.stopping.began)-callGrace
-	if d.stopping.endWork {
-		running := d.runner.Running()
-		for _, id := range running {
-			d.runner.Cancel(id)
-		}
-		left, overdue = len(running), overdue-time.Duration(d.catalogue.StopGraceSecs*float64(time.Second))
-	} else if overdue > 0 {
-		d.runner.Interrupt()
-	}
-	if left > 0 && overdue < lastReportsGrace {
-		return false
-	}
-	if d.stopping.workOver.IsZero() {
-		d.stopping.workOver = now
-	}
-	if !d.link.Idle() && d.connected(now) && now.Sub(d.stopping.workOver) < lastReportsGrace {
-		return false
-	}
-	if running := len(d.runner.Running()); running > 0 {
-		d.log.Info("work goes on without the daemon, which adopts it when it starts again", "runs", running)
-	}
-	d.spool.Sent(d.link.Idle())
-	return true
 }

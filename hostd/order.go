@@ -2,6 +2,7 @@ package hostd
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"time"
 
@@ -13,6 +14,8 @@ import (
 	"github.com/belfry/belfry/internal/trust"
 )
 
+var errLedgerLate = errors.New("the host could not write its ledger in time")
+
 func (d *Daemon) handleOrder(order *hostproto.HostOrder) {
 	now := time.Now()
 	if order.Ledger != d.store.Identity.Ledger {
@@ -22,6 +25,9 @@ func (d *Daemon) handleOrder(order *hostproto.HostOrder) {
 		d.noteTrouble(fmt.Sprintf("the server speaks protocol %d and this host %d; upgrade the host", order.Protocol, hostproto.Version))
 		return
 	}
+	if order.Removed {
+		d.stopSchedules()
+	}
 	if order.Boot == d.store.Identity.Boot {
 		d.takeAnswer(order, now)
 	}
@@ -29,7 +35,7 @@ func (d *Daemon) handleOrder(order *hostproto.HostOrder) {
 	if !d.clock.Observe(order.Now, d.options.Now()) || d.diskFault != nil || order.Rejected != "" {
 		return
 	}
-	d.store.Learn(ledger.Server{Ahead: d.clock.Ahead, Home: cmp.Or(order.Home, d.store.Server().Home)})
+	d.store.Learn(order, d.clock.Ahead)
 	if len(order.Dispatches) > burstCalls {
 		d.burstAt = now
 	}
@@ -40,6 +46,9 @@ func (d *Daemon) handleOrder(order *hostproto.HostOrder) {
 		if d.store.Stop(id, order.Now) == ledger.Running {
 			d.afterCommit(func() { d.runner.Cancel(id) })
 		}
+	}
+	for _, id := range order.Unfinished {
+		d.store.ReportIfEnded(id)
 	}
 	for _, synced := range order.Schedules {
 		d.store.Merge(synced, d.wallClock())
@@ -94,22 +103,22 @@ func (d *Daemon) admit(dispatch *hostproto.Dispatch, engineNow, now time.Time) {
 		}
 		d.start(job, now.Add(max(dispatch.Deadline.Sub(engineNow), ledger.Punctuality)))
 	case ledger.Running:
-		if at, running := d.runner.StartedAt(dispatch.ID); running {
-			d.link.Started(dispatch.ID, at, now, 0)
-		}
+		at, _ := d.runner.StartedAt(dispatch.ID)
+		d.link.Started(dispatch.ID, at, now, 0)
 	case ledger.Answered:
 	}
 }
 
-// start runs a job once it is on record, unless a disk that was full has made that too late.
+// start runs a job once it is on record, unless the record is not on disk, or a full disk has made it too late.
 func (d *Daemon) start(job *runner.Job, latest time.Time) {
 	d.afterCommit(func() {
-		if time.Until(latest) >= 0 {
+		fault := d.dataLost
+		if fault == nil && time.Until(latest) >= 0 {
 			d.runner.Start(job)
 			return
 		}
 		d.store.End(job.ID, &hostproto.WorkEnded{Ending: events.Ending{
-			Status: events.Failed, Reason: events.Interrupted, Message: "it never started: the host could not write its ledger in time",
+			Status: events.Failed, Reason: events.Interrupted, Message: fmt.Sprint("it never started: ", cmp.Or(fault, errLedgerLate)),
 		}})
 	})
 }
@@ -124,8 +133,6 @@ func (d *Daemon) launcherVariables(launch *hostproto.Launch) map[string]string {
 
 func (d *Daemon) recall(recall *hostproto.Recall) {
 	d.log.Info("the server was restored from a backup, and is told what ran here", "since", recall.Since)
-	for _, schedule := range d.store.Schedules() {
-		d.store.Hold(schedule)
-	}
+	d.store.ReportForRestore()
 	d.link.Recall(recall.Epoch, d.store.Recall(recall.Since))
 }

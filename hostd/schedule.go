@@ -41,7 +41,7 @@ func (d *Daemon) fire(firing ledger.Firing) {
 	if slowDir {
 		dir, badDir = schedule.Spec.Dir, nil
 	}
-	work, badProfile := offered.Profile(schedule.Spec.Profile)
+	work, project, badProfile := d.profileOf(schedule.Spec)
 	switch {
 	case badDir != nil:
 		refusal, plan.Refused = events.OutcomeRefusedDir, &hostproto.Refused{Message: badDir.Error()}
@@ -56,11 +56,38 @@ func (d *Daemon) fire(firing ledger.Firing) {
 	}
 	run := ledger.FireRun(d.id, fire)
 	dispatch := &hostproto.Dispatch{ID: events.HostFireDispatch(run), Kind: events.WorkProfile, Name: fire.Profile, Work: hostproto.Work{
-		Run: run, Request: run, Project: d.store.Server().Home, Schedule: events.ScheduleName(fire.ID), Step: events.MainStep,
-		DueAt: fire.DueAt, Attempt: 1, Inputs: events.EmptyObject,
+		Run: run, Request: run, Project: project, Schedule: events.ScheduleName(fire.ID), Step: events.MainStep,
+		DueAt: fire.DueAt, DueLocal: fire.DueAt.In(d.options.Zone).Format(time.RFC3339Nano), Attempt: 1, Inputs: events.EmptyObject,
 	}}
 	job := &runner.Job{Dispatch: dispatch, Catalogue: offered, Tasks: work.Tasks, Schedule: fire.ID, Dir: dir, DirUnchecked: slowDir}
 	d.start(job, time.Now().Add(ledger.Punctuality))
+}
+
+// profileOf returns a schedule's work, and the project of its runs: the first of the host's that may run the profile.
+func (d *Daemon) profileOf(spec events.HostScheduleSpec) (*catalogue.Work, events.ProjectName, error) {
+	server := d.store.Server()
+	work, err := d.catalogue.Profile(spec.Profile)
+	if err != nil {
+		return nil, "", err
+	}
+	shared := len(server.Projects) > 1
+	for _, project := range server.Projects {
+		if work.Permit(project, shared) == nil {
+			return work, project, nil
+		}
+	}
+	return work, server.Home, work.Permit(server.Home, shared)
+}
+
+// stopSchedules follows the host's removal, after which nobody could see or stop what it fires.
+func (d *Daemon) stopSchedules() {
+	d.log.Warn("this host was removed from the fleet, so its schedules are switched off and their runs cancelled")
+	d.store.SwitchOff(d.wallClock())
+	for entry := range d.store.Entries() {
+		if entry.Schedule != "" && entry.Final == nil {
+			d.afterCommit(func() { d.runner.Cancel(entry.ID) })
+		}
+	}
 }
 
 func (d *Daemon) findSchedule(id events.HostScheduleID) (*ledger.Schedule, error) {
@@ -91,20 +118,22 @@ func (d *Daemon) edit(edit *control.Edit) (events.HostScheduleID, error) {
 	} else if count := len(d.listSchedules()); count >= events.MaxHostSchedules {
 		return "", events.Problemf(events.Conflict, "", "host %s has %d schedules, which is the limit", d.id, count).Try("delete some")
 	}
+	was := spec
 	spec.Profile, spec.Enabled, spec.Deleted = *cmp.Or(edit.Profile, &spec.Profile), *cmp.Or(edit.Enabled, &spec.Enabled), edit.Delete
 	spec.Cron = strings.Join(strings.Fields(*cmp.Or(edit.Cron, &spec.Cron)), " ")
 	var badSpec, badProfile, badDir error
 	if edit.Dir != nil {
 		spec.Dir = filepath.Clean(*edit.Dir)
 	}
-	if isNew || edit.Dir != nil {
-		_, badDir = d.catalogue.Directory(spec.Dir)
+	if isNew || spec.Dir != was.Dir {
+		_, unusable := d.catalogue.Directory(spec.Dir)
+		badDir = cmp.Or(spec.CheckDir(d.id, d.catalogue.Offer("").Directories), unusable)
 	}
 	if isNew || edit.Profile != nil {
-		_, badProfile = d.catalogue.Profile(spec.Profile)
+		_, _, badProfile = d.profileOf(spec)
 	}
 	if isNew || edit.Cron != nil || edit.Dir != nil {
-		badSpec = spec.Check()
+		badSpec = spec.CheckEdit(was)
 	}
 	if err := cmp.Or(badSpec, badProfile, badDir); err != nil {
 		return "", err

@@ -52,7 +52,7 @@ func (h *Host) indexSchedule(schedule *HostSchedule, present bool) {
 	}
 }
 
-// changeSchedule ignores an unknown id: a host may report a fire of a schedule whose edit it shed.
+// changeSchedule ignores an unknown id: a host may report a fire of a schedule before its definition.
 func (h *Host) changeSchedule(id events.HostScheduleID, change func(*HostSchedule)) {
 	if schedule := h.Schedules[id]; schedule != nil {
 		h.indexSchedule(schedule, false)
@@ -110,7 +110,7 @@ func (s *State) fireHostSchedule(p *Project, h *Host, at time.Time, e *events.Ho
 	step := &Step{Step: events.Step{ID: events.MainStep, Profile: e.Profile}, Order: s.nextOrder(), Phase: Pending, Attempt: 1}
 	step.Host, run.Steps = h.ID, []*Step{step}
 	if e.Outcome == events.OutcomeStarted {
-		step.Phase, step.Placements, step.Dispatch, step.StartedAt = Running, 1, events.HostFireDispatch(run.ID), e.FiredAt
+		step.Phase, step.Placements, step.Dispatch = Running, 1, events.HostFireDispatch(run.ID)
 		s.addDispatch(h, &Dispatch{ID: step.Dispatch, Project: p.Name, Workers: 1, PlacedAt: at, Started: true, HostSchedule: e.ID})
 	}
 	s.adoptRun(run)

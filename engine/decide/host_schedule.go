@@ -3,7 +3,6 @@ package decide
 import (
 	"cmp"
 	"path"
-	"slices"
 	"strings"
 	"time"
 
@@ -66,7 +65,7 @@ func (c SaveHostSchedule) save(e *Engine, h *projections.Host, was events.HostSc
 	isNew := was.Version == 0
 	// A schedule that the host has broken can always be switched off.
 	if isNew || c.Profile != nil || c.Cron != nil || c.Dir != nil {
-		if err := cmp.Or(spec.Check(), checkOffered(h, spec, was)); err != nil {
+		if err := cmp.Or(spec.CheckEdit(was), checkOffered(h, spec, was)); err != nil {
 			return projections.HostSchedule{}, err
 		}
 	}
@@ -84,14 +83,17 @@ func checkOffered(h *projections.Host, spec, was events.HostScheduleSpec) error 
 	if h.Offer == nil {
 		return nil
 	}
-	if _, offered := h.Offered(events.WorkProfile, spec.Profile); !offered && spec.Profile != was.Profile {
+	switch offer, offered := h.Offered(events.WorkProfile, spec.Profile); {
+	case spec.Profile == was.Profile:
+	case !offered:
 		return events.Problemf(events.Invalid, "profile", "host %s does not offer %s", h.ID, spec.Profile).Try("add it to the host's file, or name one that is there")
+	case h.Unassigned(offer) || !offer.Allows(h.ProjectOf(spec.Profile)):
+		return events.Problemf(events.Invalid, "profile", "%s is for none of the projects that host %s serves", spec.Profile, h.ID).Try("name one under the profile's projects in the host's file")
 	}
-	if !slices.Contains(h.Offer.Directories, spec.Dir) && spec.Dir != was.Dir {
-		return events.Problemf(events.Invalid, "dir", "host %s does not offer %.200q", h.ID, spec.Dir).
-			Try("add it to the host's directories, which are now %.500q", h.Offer.Directories[:min(10, len(h.Offer.Directories))])
+	if spec.Dir == was.Dir {
+		return nil
 	}
-	return nil
+	return spec.CheckDir(h.ID, h.Offer.Directories)
 }
 
 func (e *Engine) editHostSchedule(h *projections.Host, spec events.HostScheduleSpec) {
@@ -142,6 +144,11 @@ func (e *Engine) mergeHostSchedule(h *projections.Host, held *hostproto.HeldSche
 	// The cron is not checked: the host refuses a bad one when it fires, where people can see it.
 	if spec.ID.Check() != nil || len(spec.Profile)+len(spec.Cron)+len(spec.Dir) > 2*events.MaxTextBytes ||
 		s == nil && h.ScheduleCount() >= 2*events.MaxHostSchedules {
+		// What cannot be listed must not fire.
+		if spec.Enabled && !spec.Deleted {
+			spec.Enabled, spec.Version = false, spec.Version.Next(e.now)
+			e.sendSchedule(h, &projections.HostSchedule{Spec: spec})
+		}
 		return
 	}
 	if s == nil || spec.Supersedes(s.Spec) {
@@ -164,8 +171,15 @@ func (e *Engine) recordHostFire(h *projections.Host, number events.ReportNumber,
 		return
 	}
 	fire.Message, fire.DueAt, fire.FiredAt, fire.NextRunAt = events.Clip(fire.Message), fire.DueAt.UTC(), cmp.Or(fire.FiredAt, e.now).UTC(), fire.NextRunAt.UTC()
+	switch s := h.Schedules[fire.ID]; {
+	case s == nil:
+		// Any definition supersedes this one, so the host answers with its own.
+		e.sendSchedule(h, &projections.HostSchedule{Spec: events.HostScheduleSpec{ID: fire.ID}})
+	case s.Spec.Deleted || !s.Spec.Enabled && fire.Request == "":
+		e.sendSchedule(h, s)
+	}
 	defer e.watchHostSchedule(h, fire.ID, events.HostFireDispatch(id), fire.Message)()
-	e.emit(&events.HostScheduleFired{About: events.About{Project: h.HomeProject(), Run: id, Host: h.ID}, Report: number, HostFire: fire})
+	e.emit(&events.HostScheduleFired{About: events.About{Project: h.ProjectOf(fire.Profile), Run: id, Host: h.ID}, Report: number, HostFire: fire})
 	if fire.Outcome != events.OutcomeStarted {
 		step := e.state.Runs[id].Steps[0]
 		ending := events.Ending{Status: fire.Outcome.Status(), Reason: events.Reason(fire.Outcome), Message: fire.Message}
@@ -178,12 +192,14 @@ func (e *Engine) watchHostSchedule(h *projections.Host, id events.HostScheduleID
 	s := h.Schedules[id]
 	wasFailing := s != nil && s.Failing
 	return func() {
+		if s == nil || s.Failing == wasFailing {
+			return
+		}
 		run, _ := work.Parts()
-		switch about := (events.About{Project: h.HomeProject(), Run: run, Host: h.ID}); {
-		case s == nil || s.Failing == wasFailing:
-		case s.Failing:
+		about := events.About{Project: h.ProjectOf(s.Spec.Profile), Run: run, Host: h.ID}
+		if s.Failing {
 			e.raise(about, events.AlertFailure, "%s failed on host %s: %s", s.Spec.Profile, h.ID, message)
-		default:
+		} else {
 			e.raise(about, events.AlertRecovery, "%s has succeeded again on host %s", s.Spec.Profile, h.ID)
 		}
 	}

@@ -1,6 +1,7 @@
 package decide_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -99,4 +100,19 @@ func TestRunNowIsRepeatedUntilTheHostFires(t *testing.T) {
 	equal(t, len(ash.last.RunNow), 0)
 	ash.leaves()
 	refused(w, decide.RunHostSchedule{HostScheduleRef: ref}, events.Conflict, "offline")
+}
+
+func TestAFireOfAScheduleThatIsNotListedAsksForIt(t *testing.T) {
+	w := newWorld(t)
+	ash := w.host("ash", `"directories":["/srv"]`)
+	spec := events.HostScheduleSpec{ID: "stray", Profile: "job", Cron: "@hourly", Dir: "/srv", Enabled: true, Version: 1}
+	ash.reports(hostproto.Report{Number: 1, Fired: &events.HostFire{ID: spec.ID, Profile: "job", DueAt: w.now, Outcome: events.OutcomeRefusedCap}})
+	asked := ash.last.Schedules[0].Spec
+	equal(t, asked.ID == spec.ID && spec.Supersedes(asked), true)
+
+	// One that the server will not keep is switched off.
+	spec.Dir = strings.Repeat("/long", events.MaxTextBytes)
+	ash.holds(spec)
+	answer := ash.last.Schedules[0].Spec
+	equal(t, answer.Supersedes(spec) && !answer.Enabled, true)
 }

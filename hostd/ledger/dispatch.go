@@ -22,6 +22,8 @@ type Entry struct {
 	Members []Member  `json:"members,omitempty"`
 	// Schedule is set if the host fired the work itself.
 	Schedule events.HostScheduleID `json:"schedule,omitempty"`
+	// Fire is kept while such work runs, for an engine whose restored journal lacks it.
+	Fire *events.HostFire `json:"fire,omitempty"`
 	// Claimed says that a board worker has taken a card.
 	Claimed bool `json:"claimed,omitempty"`
 	// Logged counts the output put in the outbox.

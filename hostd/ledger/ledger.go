@@ -6,6 +6,7 @@
 package ledger
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -30,6 +31,9 @@ type Server struct {
 	// Ahead is the engine's clock less the host's.
 	Ahead time.Duration      `json:"ahead,omitempty"`
 	Home  events.ProjectName `json:"home,omitempty"`
+	hostproto.Membership
+	// Ledger is the incarnation that the membership was told to.
+	Ledger events.LedgerID `json:"ledger,omitempty"`
 }
 
 // State is the ledger. It is not safe for concurrent use.
@@ -102,10 +106,20 @@ func (s *State) TakeRecords() []Record {
 // Server returns what was last learnt from the engine.
 func (s *State) Server() Server { return s.server }
 
-// Learn keeps what the engine has said, unless only its clock differs, by less than a second.
-func (s *State) Learn(server Server) {
-	if server.Home != s.server.Home || (server.Ahead-s.server.Ahead).Abs() >= time.Second {
-		s.record(Record{Server: &server})
+// Learn keeps what an order says of the engine, unless only its clock differs, by less than a second. To an engine
+// that has a new record of the host or of its ledger, it reports every schedule, as none may fire unlisted.
+func (s *State) Learn(order *hostproto.HostOrder, ahead time.Duration) {
+	was, is := s.server, s.server
+	is.Ahead, is.Home = ahead, cmp.Or(order.Home, was.Home)
+	if order.Membership != nil {
+		is.Membership, is.Ledger = *order.Membership, order.Ledger
+	}
+	isNew := is.Ledger != was.Ledger || !is.JoinedAt.Equal(was.JoinedAt)
+	if isNew {
+		s.reportSchedules()
+	}
+	if isNew || is.Home != was.Home || !slices.Equal(is.Projects, was.Projects) || (is.Ahead-was.Ahead).Abs() >= time.Second {
+		s.record(Record{Server: &is})
 	}
 }
 

@@ -170,7 +170,7 @@ func TestResumingFiresNothingForThePast(t *testing.T) {
 
 func TestAnEditOnAHostWithAWrongClockIsOrderedByTheEngines(t *testing.T) {
 	h := hostWith(time.UTC, "* * * * *")
-	h.Learn(ledger.Server{Ahead: -24 * time.Hour})
+	h.Learn(&hostproto.HostOrder{}, -24 * time.Hour)
 	edited, later := h.spec, h.spec
 	edited.Cron = "@daily"
 	h.Edit(edited, noon.Add(24*time.Hour))

@@ -67,7 +67,7 @@ func (s *State) Merge(synced hostproto.SyncedSchedule, now time.Time) {
 		held.define(synced.Spec, now)
 	}
 	schedule := s.keep(held)
-	s.Hold(schedule)
+	s.reportSchedule(schedule)
 	// A server of another version can know crons that this host does not. No tick will come to say so.
 	if newCron && schedule.calendar == nil && !schedule.Spec.Deleted {
 		s.Fire("", Firing{ID: held.Spec.ID, Tick: now}, Plan{}, "", now)
@@ -84,11 +84,48 @@ func (s *State) Edit(spec events.HostScheduleSpec, now time.Time) {
 	spec.Version = spec.Version.Next(now.Add(s.server.Ahead))
 	held.define(spec, now)
 	held.Edit = s.lastReport + 1
-	s.Hold(s.keep(held))
+	s.reportSchedule(s.keep(held))
 }
 
-// Hold tells the engine what the host's copy is.
-func (s *State) Hold(schedule *Schedule) {
+// SwitchOff stops every schedule, as an edit on the host would.
+func (s *State) SwitchOff(now time.Time) {
+	for _, schedule := range s.Schedules() {
+		spec := schedule.Spec
+		spec.Enabled = false
+		s.Edit(spec, now)
+	}
+}
+
+// ReportForRestore tells an engine that was restored from a backup of every schedule, and of the fires that are running.
+func (s *State) ReportForRestore() {
+	s.reportSchedules()
+	for _, entry := range slices.SortedFunc(s.Entries(), func(a, b *Entry) int { return a.At.Compare(b.At) }) {
+		if entry.Fire != nil {
+			s.record(s.numbered(hostproto.Report{Fired: entry.Fire}))
+		}
+	}
+}
+
+// ReportIfEnded answers for a fire that the engine takes to be running. A result that is still in the outbox arrives
+// first, and the engine then ignores this one.
+func (s *State) ReportIfEnded(id events.DispatchID) {
+	if entry := s.find(id, time.Time{}); entry != nil {
+		s.repeat(entry)
+		return
+	}
+	s.record(s.numbered(hostproto.Report{Dispatch: id, Ended: &hostproto.WorkEnded{
+		Ending: events.Ending{Status: events.Failed, Reason: events.Interrupted, Message: "it has ended, and how it went was lost to a restore or a full outbox"},
+		Result: events.Result{Outcome: events.OutcomeError},
+	}}))
+}
+
+func (s *State) reportSchedules() {
+	for _, schedule := range s.Schedules() {
+		s.reportSchedule(schedule)
+	}
+}
+
+func (s *State) reportSchedule(schedule *Schedule) {
 	s.record(s.numbered(hostproto.Report{Holds: &hostproto.HeldSchedule{Spec: schedule.Spec, NextRunAt: schedule.next}}))
 }
 
@@ -187,7 +224,7 @@ func (s *State) Fire(host events.HostID, f Firing, plan Plan, refusal events.Out
 	fired := s.numbered(hostproto.Report{Fired: fire})
 	s.record(fired)
 	if fire.Outcome == events.OutcomeStarted {
-		entry.Members = plan.Members
+		entry.Members, entry.Fire = plan.Members, fire
 		s.record(Record{Begun: entry})
 		return fire
 	}

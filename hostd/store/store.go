@@ -10,10 +10,12 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -33,7 +35,10 @@ type Store struct {
 	Identity Identity
 
 	dir string
-	db  *database
+	// lock is the database's lock file, which is another or none once the directory is deleted or replaced.
+	lock fs.FileInfo
+	gone error
+	db   *database
 	// commits holds a number that next has reached on disk. Without it, damage to the last 32 KiB of Pebble's
 	// write-ahead log would pass for a torn write, and the ledger would forget work that it has started.
 	commits *os.File
@@ -66,6 +71,9 @@ func Open(dir string, zone *time.Location, log *slog.Logger) (_ *Store, err erro
 		return nil, damaged(path, err)
 	} else if err != nil {
 		return nil, err
+	}
+	if s.lock, err = os.Stat(filepath.Join(path, "LOCK")); err != nil {
+		return nil, errors.Join(err, s.db.Close())
 	}
 	flags := os.O_RDWR | os.O_CREATE
 	if s.Identity.Boot == 1 {
@@ -106,10 +114,26 @@ func applyRecords(state *ledger.State, encoded []byte) error {
 	return nil
 }
 
+// Gone returns an error once the ledger's directory has been deleted, moved or replaced. From then on the ledger is
+// in memory only, and Commit stores nothing: a write could reach another daemon's files.
+func (s *Store) Gone() error {
+	if s.gone == nil {
+		lock, err := os.Stat(filepath.Join(s.db.dir, "LOCK"))
+		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || err == nil && !os.SameFile(lock, s.lock) {
+			s.gone = fmt.Errorf("its ledger in %s was deleted or replaced while the daemon ran", s.dir)
+		}
+	}
+	return s.gone
+}
+
 // Commit stores the ledger's changes with one fsync. Unless all is set, acknowledgements alone wait for the next
 // commit: losing one only repeats some reports. After an error nothing may be acted on until a later Commit succeeds.
 func (s *Store) Commit(all bool) error {
 	s.unsaved = append(s.unsaved, s.TakeRecords()...)
+	if s.Gone() != nil {
+		s.unsaved = nil
+		return nil
+	}
 	needed := func(r ledger.Record) bool { return all || r.Acknowledged == 0 }
 	if err := s.db.wait(); err != nil || !slices.ContainsFunc(s.unsaved, needed) {
 		return err
@@ -142,7 +166,7 @@ func (s *Store) write(batch *pebble.Batch) error {
 
 // Compact writes a checkpoint if the log has grown. Its errors cost only space.
 func (s *Store) Compact() error {
-	if s.logSize < checkpointAfter+2*s.checkpointSize {
+	if s.logSize < checkpointAfter+2*s.checkpointSize || s.Gone() != nil {
 		return nil
 	}
 	return s.checkpoint()

@@ -81,7 +81,7 @@ func New(id events.LedgerID, boot uint64, state *ledger.State, output *Spool) *L
 // Offer sets what the host can do.
 func (l *Link) Offer(offer events.Offer) { l.offer, l.offerDue = offer, true }
 
-// Started reports a start after a delay, unless the result has made that needless.
+// Started reports a start after a delay, unless the result has made that needless. A zero at says only that the work is accepted.
 func (l *Link) Started(id events.DispatchID, at, now time.Time, delay time.Duration) {
 	l.starts[delay] = append(l.starts[delay], start{id, at, now.Add(delay)})
 }
@@ -120,8 +120,17 @@ func (l *Link) Close() {
 	}
 }
 
-// Goodbye tells the engine, from the next message on, that this boot takes no more work.
-func (l *Link) Goodbye() { l.header.Goodbye, l.goodbyeDue = true, true }
+// Goodbye tells the engine, from the next message on, that this boot takes no more work, and why if that is a fault.
+func (l *Link) Goodbye(fault string) {
+	l.header.Goodbye, l.header.Fault, l.goodbyeDue = true, fault, true
+}
+
+// FaultMessage is a heartbeat for a host whose ledger cannot be committed, and which may therefore report nothing else.
+func (l *Link) FaultMessage(fault error) *hostproto.HostMessage {
+	message := l.header
+	message.Fault = fault.Error()
+	return &message
+}
 
 // Reconnected sends again at once, and asks the engine to do the same.
 func (l *Link) Reconnected() {
@@ -196,7 +205,7 @@ func (l *Link) Next(now time.Time, hold bool) *hostproto.HostMessage {
 		return nil
 	}
 	l.sentAt = now
-	message.SentAt, message.Reconnected, message.Goodbye = now.UTC(), l.reconnected, l.header.Goodbye
+	message.SentAt, message.Reconnected, message.Goodbye, message.Fault = now.UTC(), l.reconnected, l.header.Goodbye, l.header.Fault
 	return &message
 }
 
@@ -245,8 +254,8 @@ func (l *Link) nextBatch(now time.Time) *flight {
 	if l.addOutbox(&b) {
 		l.addAsks(&b)
 		l.addRecalled(&b)
+		l.addStarts(&b, now)
 	}
-	l.addStarts(&b, now)
 	if len(b.message.Logs)+len(b.message.Reports) == 0 && !l.offerDue && !l.goodbyeDue {
 		return nil
 	}
@@ -295,7 +304,7 @@ func (l *Link) addStarts(b *batch, now time.Time) {
 			if entry := l.ledger.Entry(next.id); entry == nil || entry.Final != nil {
 				continue
 			}
-			if next.from.After(now) || !b.add(&hostproto.Report{Dispatch: next.id, Started: next.at.UTC()}) {
+			if next.from.After(now) || !b.add(&hostproto.Report{Dispatch: next.id, Started: next.at.UTC(), Accepted: next.at.IsZero()}) {
 				break
 			}
 		}

@@ -77,6 +77,7 @@ func (s *Spool) Add(chunk hostproto.LogChunk, segmentSize int64) error {
 	if s.writer == nil || s.segments[len(s.segments)-1].size >= segmentSize {
 		s.Close()
 		s.last++
+		_ = os.Mkdir(s.dir, 0o700) // Someone may have deleted it to free some room.
 		path := filepath.Join(s.dir, strconv.Itoa(s.last))
 		if s.writer, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600); err != nil {
 			return err

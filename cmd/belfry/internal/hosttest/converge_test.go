@@ -97,7 +97,8 @@ func (p *pair) replay(visit func(events.Event)) *projections.State {
 	for i, c := range p.journal {
 		for _, line := range c.lines {
 			event := must(events.Decode(line))
-			if visit(event); state.Apply(c.at, event) != nil {
+			visit(event)
+			if state.Apply(c.at, event) != nil {
 				p.Fatalf("%s does not apply", line)
 			}
 		}
@@ -215,7 +216,8 @@ func deliver[T any](p *pair, queue *[]T, to func(T)) {
 		case fate < 3:
 			*queue = append(*queue, message)
 		default:
-			if to(message); fate == 3 {
+			to(message)
+			if fate == 3 {
 				*queue = append(*queue, message)
 			}
 		}
@@ -231,7 +233,10 @@ func (p *pair) step() {
 		if order.Boot == p.boot && order.Rejected == "" {
 			p.link.Heard(order)
 		}
-		p.ledger.Learn(ledger.Server{Ahead: order.Now.Sub(p.hostNow())})
+		p.ledger.Learn(order, order.Now.Sub(p.hostNow()))
+		for _, id := range order.Unfinished {
+			p.ledger.ReportIfEnded(id)
+		}
 		for _, synced := range order.Schedules {
 			p.ledger.Merge(synced, p.hostNow())
 		}
@@ -256,7 +261,8 @@ func (p *pair) fire(firing ledger.Firing) {
 		return
 	}
 	fire := p.ledger.Fire(hostID, firing, ledger.Plan{Members: []ledger.Member{{Profile: schedule.Spec.Profile}}, MaxWorkers: 2}, "", p.hostNow())
-	if p.commit(); fire == nil {
+	p.commit()
+	if fire == nil {
 		return
 	}
 	run := ledger.FireRun(hostID, fire)
@@ -269,9 +275,12 @@ func (p *pair) fire(firing ledger.Firing) {
 func (p *pair) heal() {
 	p.healthy = true
 	for quiet, steps := 0, 0; quiet < 5; steps++ {
-		if p.step(); p.link.Idle() && len(p.running) == 0 {
-			quiet++
-		} else if quiet = 0; steps > 500 {
+		p.step()
+		quiet++
+		if !p.link.Idle() || len(p.running) > 0 {
+			quiet = 0
+		}
+		if steps > 500 {
 			p.Fatal("the link never falls quiet")
 		}
 	}

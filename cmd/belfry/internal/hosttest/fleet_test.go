@@ -39,10 +39,13 @@ type fleet struct {
 	local  control.Client
 	token  string
 
-	stopHost func()
-	daemon   *hostd.Daemon
-	ahead    atomic.Int64 // the host's clock less the real one
-	hostLog  lockedText
+	zone *time.Location
+	// endHost stops the daemon if it still runs, and returns its error.
+	endHost func() error
+	exited  chan struct{}
+	daemon  *hostd.Daemon
+	ahead   atomic.Int64 // the host's clock less the real one
+	hostLog lockedText
 }
 
 type lockedText struct {
@@ -117,20 +120,31 @@ func (f *fleet) now() time.Time { return time.Now().Add(time.Duration(f.ahead.Lo
 func (f *fleet) startHost() {
 	f.Helper()
 	daemon, err := hostd.Open(hostd.Options{
-		Dir: f.path("data"), ConfigPath: f.path("host.yaml"), Now: f.now,
+		Dir: f.path("data"), ConfigPath: f.path("host.yaml"), Now: f.now, Zone: f.zone,
 		Connection: hostd.Connection{Servers: f.server.NATS, Token: f.token},
 		Log:        slog.New(slog.NewTextHandler(&f.hostLog, &slog.HandlerOptions{Level: slog.LevelDebug})),
 	})
 	f.check(err)
 	ctx, cancel := context.WithCancel(context.Background())
-	ended := make(chan error)
-	go func() { ended <- daemon.Run(ctx) }()
-	f.daemon, f.stopHost = daemon, sync.OnceFunc(func() {
-		if cancel(); <-ended != nil {
-			f.Error("the daemon ended with an error")
-		}
-	})
+	exited := make(chan struct{})
+	go func() {
+		defer close(exited)
+		err = daemon.Run(ctx)
+	}()
+	f.daemon, f.exited, f.endHost = daemon, exited, func() error {
+		cancel()
+		<-exited
+		taken := err
+		err = nil
+		return taken
+	}
 	f.Cleanup(f.stopHost)
+}
+
+func (f *fleet) stopHost() {
+	if err := f.endHost(); err != nil {
+		f.Error("the daemon ended with", err)
+	}
 }
 
 func (f *fleet) awaitHost() {

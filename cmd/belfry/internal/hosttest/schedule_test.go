@@ -1,6 +1,7 @@
 package hosttest
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -165,4 +166,47 @@ func TestAFullOutboxShedsOutputBeforeResultsAndSaysSo(t *testing.T) {
 		f.ends(run, "", "")
 	}
 	f.until("the loss is told", func() bool { return strings.Contains(fmt.Sprint(must(f.api.NeedsYou(f.ctx))), "outbox") })
+}
+
+func TestTheAPIAndTheHostTakeTheSameEdits(t *testing.T) {
+	f := newFleet(t).inJune()
+	f.check(errors.Join(os.Mkdir(f.path("real"), 0o700), os.Symlink("real", f.path("listed")), os.Symlink("real", f.path("unlisted"))))
+	f.host("directories: [$DIR/listed]\nprofiles: {note: {command: [date]}, theirs: {command: [date], projects: [other]}}")
+	for _, c := range []struct {
+		profile   events.ProfileName
+		cron, dir string
+		taken     bool
+	}{
+		{"note", yearly, "listed", true},
+		{"note", yearly, "real/", true},
+		{"note", yearly, "unlisted", false},
+		{"note", "0 0 3 * * ?", "real", false},
+		{"theirs", yearly, "real", false},
+	} {
+		dir := f.dir + "/" + c.dir
+		_, byAPI := f.api.CreateHostSchedule(f.ctx, hostID, wire.NewHostSchedule{Profile: c.profile, Cron: c.cron, Dir: dir})
+		_, onHost := f.local.Edit(f.ctx, control.Edit{Profile: &c.profile, Cron: &c.cron, Dir: &dir})
+		if (byAPI == nil) != c.taken || (onHost == nil) != c.taken {
+			t.Errorf("to %+v the API says %v, and the host %v", c, byAPI, onHost)
+		}
+	}
+}
+
+func TestAFireKnowsItsLocalDueTimeAndStartsWhenItsProcessDoes(t *testing.T) {
+	f := newFleet(t).inJune()
+	f.zone = time.FixedZone("Tokyo", 9*60*60)
+	f.host(`directories: [$DIR]
+profiles:
+  hold: {command: [sh, -c, "echo $BELFRY_DUE_LOCAL; ` + untilReleased + `"]}
+  lost: {command: [no-such-program]}`)
+	before := time.Now()
+	id := f.tick(f.schedule("hold", "$DIR"))
+	f.awaitLogs(id, "-01-01T00:00:00+09:00\n")
+	// The fire is dated by the host's clock, which is set back. The process is dated by the real one.
+	f.until("the start is the process's", func() bool { return must(f.api.Run(f.ctx, home, id)).StartedAt.After(before) })
+	f.write("go", "")
+	f.ends(id, "", "")
+	if run := f.ends(f.runNow(f.schedule("lost", "$DIR"), events.OutcomeError), events.StartFailed, ""); run.LateMs != nil {
+		t.Errorf("work that never began was %d ms late", *run.LateMs)
+	}
 }
