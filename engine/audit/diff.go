@@ -71,7 +71,7 @@ func factsOf(s *projections.State, project events.ProjectName, prefix string) fa
 	}
 	for _, h := range s.Fleet {
 		if h.Serves(project) {
-			noteHost(all, h)
+			noteHost(all, h, project)
 		}
 	}
 	for run := range p.Runs(projections.RunCursor{}) {
@@ -86,13 +86,12 @@ func factsOf(s *projections.State, project events.ProjectName, prefix string) fa
 	return all
 }
 
-func noteHost(all facts, h *projections.Host) {
+func noteHost(all facts, h *projections.Host, project events.ProjectName) {
 	fact := struct {
 		Online  bool   `json:"online"`
 		Absence string `json:"absence,omitempty"`
 		events.Offer
-	}{h.Online, h.Absence(), wire.OrZero(h.Offer)}
-	fact.Projects = nil // They may not all be the caller's.
+	}{h.Online, h.Absence(), offerTo(h, project)}
 	note(all, "host", h.ID, fact)
 	for _, schedule := range h.LiveSchedules() {
 		note(all, "host_schedule", string(h.ID)+"/"+string(schedule.Spec.ID), schedule.Spec)

@@ -129,6 +129,8 @@ func TestAProjectsTokenSeesNothingOfAnother(t *testing.T) {
 	shared := w.host("db1", 4)
 	do(w, decide.JoinHost{ID: "db1", Rejoin: true, Projects: []events.ProjectName{home, "secret"}})
 	shared.offer.Projects = []events.ProjectName{home, "secret"}
+	offered := w.last.Seq
+	shared.offer.Profiles = []events.ProfileOffer{{Name: "quick", Projects: shared.offer.Projects}, {Name: "payroll", Projects: []events.ProjectName{"secret"}}}
 	shared.boots()
 	do(w, decide.CreateToken{Project: home, Name: "ci", Role: events.RoleMember, Hash: "the-hash"})
 	do(w, decide.CreateSchedule{Project: "secret", Draft: draft("payroll", "")})
@@ -141,7 +143,7 @@ func TestAProjectsTokenSeesNothingOfAnother(t *testing.T) {
 		t.Errorf("a viewer sees:\n%s", seen)
 	}
 	seen = asLines(paged(w, w.Auditor, admin, wire.EventFilter{}, 0)) + indented(must(w.Replay(w.ctx, home, wire.ReplayQuery{}))) +
-		indented(must(w.Diff(w.ctx, home, wire.DiffQuery{ToSeq: 6}))) + indented(must(w.Forecast(w.ctx, home, wire.ForecastQuery{})))
+		indented(must(w.Diff(w.ctx, home, wire.DiffQuery{ToSeq: offered}))) + indented(must(w.Forecast(w.ctx, home, wire.ForecastQuery{})))
 	if !strings.Contains(seen, "token.created") || strings.Contains(seen, "the-hash") || strings.Contains(seen, "secret") || strings.Contains(seen, "payroll") {
 		t.Errorf("the project's admin sees:\n%s", seen)
 	}

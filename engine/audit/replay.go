@@ -5,6 +5,7 @@ import (
 	"context"
 	"iter"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -195,21 +196,33 @@ func portray(s *projections.State, project events.ProjectName, q wire.ReplayQuer
 	}
 	for _, h := range s.Fleet {
 		if h.Serves(project) {
-			then.Hosts = append(then.Hosts, pastHost(h))
+			then.Hosts = append(then.Hosts, pastHost(h, project))
 		}
 	}
 	return then
 }
 
-func pastHost(h *projections.Host) wire.PastHost {
-	past := wire.PastHost{ID: h.ID, Online: h.Online, Sentence: h.Absence(), Used: h.Used}
-	if h.Offer != nil {
-		past.MaxWorkers = h.Offer.MaxWorkers
-		for _, offers := range [][]events.ProfileOffer{h.Offer.Profiles, h.Offer.Crews} {
-			for _, offer := range offers {
-				past.Profiles = append(past.Profiles, offer.Name)
+// offerTo is what a host offers one project. It names no other.
+func offerTo(h *projections.Host, project events.ProjectName) events.Offer {
+	allowed := func(all []events.ProfileOffer) (kept []events.ProfileOffer) {
+		for _, profile := range all {
+			if profile.Allows(project) {
+				profile.Projects = nil
+				kept = append(kept, profile)
 			}
 		}
+		return kept
+	}
+	offer := wire.OrZero(h.Offer)
+	offer.Projects, offer.Profiles, offer.Crews = nil, allowed(offer.Profiles), allowed(offer.Crews)
+	return offer
+}
+
+func pastHost(h *projections.Host, project events.ProjectName) wire.PastHost {
+	offer := offerTo(h, project)
+	past := wire.PastHost{ID: h.ID, Online: h.Online, Sentence: h.Absence(), Used: h.Used, MaxWorkers: offer.MaxWorkers}
+	for _, profile := range slices.Concat(offer.Profiles, offer.Crews) {
+		past.Profiles = append(past.Profiles, profile.Name)
 	}
 	for _, schedule := range h.LiveSchedules() {
 		past.Schedules = append(past.Schedules, schedule.Spec)
