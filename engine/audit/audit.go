@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/engine/explain"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
 	"github.com/belfry/belfry/projections"
@@ -19,6 +20,7 @@ import (
 
 // Auditor answers from one journal. A server's is safe for concurrent use.
 type Auditor struct {
+	explain.Explainer
 	journal history.Journal
 	now     func() time.Time
 	// progress hears how far a read of the journal has come.
@@ -43,14 +45,13 @@ var (
 
 // Live returns the Auditor of a running server. The snapshots in the directory, if there are any, shorten replays.
 func Live(view history.View, j *journal.Journal, snapshots journal.SnapshotDir, now func() time.Time) *Auditor {
-	return &Auditor{journal: j, now: now, server: &server{view, j, snapshots}}
+	return Auditor{journal: j, now: now, server: &server{view, j, snapshots}}.Reporting(nil)
 }
 
 // Reporting returns an Auditor that tells progress how far its long reads have come.
-func (a *Auditor) Reporting(progress func(wire.Progress)) *Auditor {
-	reporting := *a
-	reporting.progress = progress
-	return &reporting
+func (a Auditor) Reporting(progress func(wire.Progress)) *Auditor {
+	a.progress, a.Explainer = progress, explain.Opening(a.views, func() time.Time { return a.now() })
+	return &a
 }
 
 func (a *Auditor) report(done, total uint64) {

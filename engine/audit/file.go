@@ -9,7 +9,6 @@ import (
 	"os"
 	"time"
 
-	"github.com/belfry/belfry/engine/explain"
 	"github.com/belfry/belfry/events/journal"
 	"github.com/belfry/belfry/projections"
 	"github.com/belfry/belfry/projections/history"
@@ -43,7 +42,7 @@ func Open(path string) (*Auditor, error) {
 		}
 		source, f.end, f.closer = export, export.Head, export
 	}
-	return &Auditor{journal: &forward{Source: source}, now: func() time.Time { return f.endsAt }, file: f}, nil
+	return Auditor{journal: &forward{Source: source}, now: func() time.Time { return f.endsAt }, file: f}.Reporting(nil), nil
 }
 
 // Close releases a file, and the views made from it.
@@ -58,13 +57,7 @@ func (a *Auditor) Close() (err error) {
 	return errors.Join(err, a.closer.Close(), os.RemoveAll(a.scratch))
 }
 
-// Explainer explains the journal as it ends. A file is indexed for that, once.
-func (a *Auditor) Explainer(ctx context.Context) (explain.Explainer, error) {
-	view, err := a.views(ctx)
-	return explain.New(view, a.now), err
-}
-
-// views returns the state and the history at the journal's end.
+// views returns the state and the history at the journal's end. A file is indexed for that, once.
 func (a *Auditor) views(ctx context.Context) (view history.View, err error) {
 	if a.server != nil {
 		return a.view, nil

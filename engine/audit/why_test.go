@@ -245,6 +245,17 @@ var stories = map[string]func(s *story, db1 *machine){
 		s.until("02:01")
 		s.why("once")
 	},
+	"backfill": func(s *story, _ *machine) {
+		var steps []events.Step
+		for i := range 1000 {
+			steps = append(steps, events.Step{ID: events.StepID(fmt.Sprint("s", i)), Profile: "slow", Needs: []events.StepID{"s0"}[:min(i, 1)]})
+		}
+		do(s.world, decide.SaveWorkflow{Project: home, Name: "ops/wide", Spec: events.WorkflowSpec{Steps: steps}})
+		s.create("wide", `"target":{"kind":"workflow","name":"ops/wide"}`, `"on_overlap":"parallel"`)
+		runs := do(s.world, decide.Backfill{ScheduleRef: ref("wide"), From: monday("2027-01-03T01:00:00Z"), To: monday("2027-01-03T07:00:00Z")})
+		s.until("00:31")
+		s.why(string(runs[len(runs)-1].Run))
+	},
 	"slow-start": func(s *story, db1 *machine) {
 		s.create("hourly")
 		db1.startDelay = 40 * time.Second

@@ -4,6 +4,7 @@ package explain
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"math"
 	"time"
@@ -15,12 +16,19 @@ import (
 
 // Explainer is safe for concurrent use.
 type Explainer struct {
-	view history.View
+	open func(context.Context) (history.View, error)
 	now  func() time.Time
 }
 
 // New returns the Explainer of a view, at the time that now gives.
-func New(view history.View, now func() time.Time) Explainer { return Explainer{view, now} }
+func New(view history.View, now func() time.Time) Explainer {
+	return Opening(func(context.Context) (history.View, error) { return view, nil }, now)
+}
+
+// Opening is New for a view that is made only when a question needs it.
+func Opening(open func(context.Context) (history.View, error), now func() time.Time) Explainer {
+	return Explainer{open, now}
+}
 
 // NoProject is the answer about a project that does not exist, or that the caller may not see.
 func NoProject(name events.ProjectName) error {

@@ -36,7 +36,8 @@ func inquire[T any](ctx context.Context, x Explainer, project events.ProjectName
 		return none, err
 	}
 	defer turns.Release(1)
-	t := &inquiry{ctx: ctx, view: x.view, project: project}
+	t := &inquiry{ctx: ctx, project: project}
+	t.view, t.err = x.open(ctx)
 	// A commit's time can be ahead of this server's clock.
 	t.look(func(s *projections.State, _ *projections.Project) { t.now = timing.Later(x.now().UTC(), s.Position.At) })
 	if t.err != nil {

@@ -82,6 +82,9 @@ func (c *Checker) adoptRun(from *projections.Run) {
 	if r.count(1); r.queued == "" {
 		held = append(held, r.locks...)
 	}
+	for _, definition := range from.PlannedSteps() {
+		r.add(definition)
+	}
 	for _, was := range from.Steps {
 		s := r.add(was.Step)
 		s.attempt, s.placements, s.on = was.Attempt, was.Placements, was.Dispatch
