@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"path/filepath"
@@ -10,7 +11,9 @@ import (
 
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/engine/decide"
+	"github.com/belfry/belfry/engine/explain"
 	"github.com/belfry/belfry/internal/fsutil"
+	"github.com/belfry/belfry/projections"
 )
 
 var journalEvents = flag.Uint64("events", 500_000, "how many events the benchmark's journal has")
@@ -78,8 +81,16 @@ func BenchmarkJournal(b *testing.B) {
 		}
 	})
 	b.Run("forecast", func(b *testing.B) {
-		for b.Loop() {
-			must(w.Forecast(w.ctx, home, wire.ForecastQuery{}))
+		var longest time.Duration
+		view, fires := w.view, 0
+		view.Read = func(ctx context.Context, look func(*projections.State) error) error {
+			defer func(began time.Time) { longest = max(longest, time.Since(began)) }(time.Now())
+			return w.view.Read(ctx, look)
 		}
+		for b.Loop() {
+			fires += must(explain.New(view, w.now).Forecast(w.ctx, home, wire.ForecastQuery{})).Total
+		}
+		b.ReportMetric(float64(fires)/float64(b.N), "fires")
+		b.ReportMetric(longest.Seconds()*1000, "ms-longest-lock")
 	})
 }
