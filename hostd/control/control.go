@@ -134,6 +134,9 @@ func ask(ctx context.Context, path string, request Request) (Reply, error) {
 	if errors.Is(err, os.ErrPermission) {
 		return reply, fmt.Errorf("%w; run this as the daemon's user", err)
 	} else if err != nil {
+		if _, err := os.Stat(filepath.Dir(path)); os.IsNotExist(err) {
+			return reply, fmt.Errorf("%w in %s, which does not exist; name its directory with --data. A daemon whose directory was deleted starts nothing more, and exits when its work has ended", ErrNoDaemon, filepath.Dir(path))
+		}
 		return reply, fmt.Errorf("%w in %s; start it, or name its directory with --data", ErrNoDaemon, filepath.Dir(path))
 	}
 	defer conn.Close()

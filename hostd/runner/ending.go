@@ -11,7 +11,7 @@ import (
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/hostd/ledger"
-	"github.com/belfry/belfry/hostd/spool"
+	"github.com/belfry/belfry/hostd/uplink"
 	"github.com/belfry/belfry/internal/timing"
 )
 
@@ -46,7 +46,7 @@ func (r *Runner) log(m *member, output []byte) {
 		w.writer, output = m, append(fmt.Appendf(nil, "[%s]\n", m.name()), output...)
 	}
 	offset := r.ledger.Entry(w.id).Logged
-	for data := range slices.Chunk(output, spool.MaxChunk) {
+	for data := range slices.Chunk(output, uplink.MaxChunk) {
 		r.daemon.Spool(hostproto.LogChunk{Dispatch: w.id, Offset: offset, Data: data})
 		offset += int64(len(data))
 	}
