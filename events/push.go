@@ -7,6 +7,8 @@ const (
 	// MaxPushBytes bounds its changes as JSON, and also the definitions that they replace.
 	MaxPushBytes   = 16 << 20
 	MaxPushChanges = 20_000
+	// MaxPushBlackouts counts those of all its schedules. They cost several times as much to record as their bytes suggest.
+	MaxPushBlackouts = 100_000
 )
 
 // Export is every definition in a project at one moment.

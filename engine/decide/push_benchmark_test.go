@@ -39,7 +39,7 @@ func engineForPush(b *testing.B) *Engine {
 
 // BenchmarkPushInTheLoop times what the leader does of the largest pushes before it commits them.
 func BenchmarkPushInTheLoop(b *testing.B) {
-	for _, size := range [][2]int{{events.MaxPushChanges, 0}, {events.MaxPushBytes / 45_000, 1000}} {
+	for _, size := range [][2]int{{events.MaxPushChanges, 0}, {events.MaxPushBlackouts / 1000, 1000}} {
 		b.Run(fmt.Sprint(size), func(b *testing.B) {
 			push := Prepare(Push{Project: events.DefaultProject, Changes: everyMinuteChanges(size[0], size[1])}, "UTC", pushedAt)
 			for b.Loop() {

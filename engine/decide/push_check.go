@@ -21,8 +21,15 @@ type checkedChange struct {
 
 // checkChanges returns the changes in the order of saving, so all that an item can name is settled before it.
 func checkChanges(changes []events.Change, defaultZone string, now time.Time) ([]checkedChange, error) {
-	if len(changes) > events.MaxPushChanges {
-		return nil, events.Problemf(events.Invalid, "changes", "there are %d, and the limit of one push is %d", len(changes), events.MaxPushChanges).Try("push some of them first")
+	blackouts := 0
+	for _, change := range changes {
+		if change.Save != nil && change.Save.Schedule != nil {
+			blackouts += len(change.Save.Schedule.Blackouts)
+		}
+	}
+	if len(changes) > events.MaxPushChanges || blackouts > events.MaxPushBlackouts {
+		return nil, events.Problemf(events.Invalid, "changes", "there are %d with %d blackouts, and the limit of one push is %d with %d",
+			len(changes), blackouts, events.MaxPushChanges, events.MaxPushBlackouts).Try("push some of them first")
 	}
 	checked := make([]checkedChange, len(changes))
 	for i, change := range slices.SortedStableFunc(slices.Values(changes), func(a, b events.Change) int { return a.Compare(b.ItemKey) }) {

@@ -262,6 +262,8 @@ func TestMalformedChangesAreRefused(t *testing.T) {
 	for want, changes := range map[string][]events.Change{
 		"changed twice":          {{ItemKey: key, Save: script}, {ItemKey: key, Save: script}},
 		"holds script a/b":       {{ItemKey: events.ItemKey{Kind: events.ItemSchedule, Name: "x"}, Save: script}},
+		"limit of one push":      make([]events.Change, events.MaxPushChanges+1),
+		"100001 blackouts":       {{Save: &events.Item{Schedule: &events.ScheduleDraft{Options: events.Options{Blackouts: make([]events.Window, events.MaxPushBlackouts+1)}}}}},
 		"exactly one of":         {{ItemKey: key, Save: &events.Item{}}},
 		"nothing here":           {{ItemKey: events.ItemKey{Kind: "other"}}},
 		"settings: save: is req": {{ItemKey: settings.Key(), Was: settings.Version}},
