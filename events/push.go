@@ -57,7 +57,7 @@ type ItemRefusal struct {
 	Problem Problem `json:"problem"`
 }
 
-// Outlook is what awaits a definition once it is saved.
+// Outlook says when and where a definition would run once it is saved.
 type Outlook struct {
 	Item ItemKey     `json:"item"`
 	Next []time.Time `json:"next,omitempty" doc:"A schedule's next due times, before jitter, leaving out those in a blackout"`

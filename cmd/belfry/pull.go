@@ -29,7 +29,8 @@ It leaves alone a file that was edited here, and keeps the comments of one that 
 		bar := s.Progress("Files")
 		options.Progress = bar.Set
 		report, err := files.Pull(args[0], export, s.Now, options)
-		if bar.Done(); err != nil {
+		bar.Done()
+		if err != nil {
 			return err
 		}
 		if err := s.Result(report, func() { s.Text("", report.Text()) }); err != nil || len(report.Conflicts) == 0 {

@@ -56,7 +56,8 @@ func (f pushFlags) push(s *session, dir string) error {
 	bar := s.Progress("Reading files")
 	f.Progress = bar.Set
 	plan, err := files.NewPlan(s.ctx, s.api, s.project, dir, s.Now, f.PlanOptions)
-	if bar.Done(); err != nil {
+	bar.Done()
+	if err != nil {
 		return err
 	}
 	warnOf(s.Printer, plan.Warnings)
@@ -113,11 +114,11 @@ func agreesToPush(s *session, changes string) bool {
 }
 
 func warnOf(out *display.Printer, warnings files.Faults) {
-	const mostShown = 10
-	for _, line := range warnings[:min(len(warnings), mostShown)].Lines() {
+	const maxShown = 10
+	for _, line := range warnings[:min(len(warnings), maxShown)].Lines() {
 		out.Note("warning: %s", line)
 	}
-	if len(warnings) > mostShown {
-		out.Note("and %s", words.Count(len(warnings)-mostShown, "more warning"))
+	if len(warnings) > maxShown {
+		out.Note("and %s", words.Count(len(warnings)-maxShown, "more warning"))
 	}
 }

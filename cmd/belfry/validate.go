@@ -23,7 +23,8 @@ func validateCommand() *cobra.Command {
 			out := printerOf(cmd)
 			bar := out.Progress("Reading files")
 			checkout, err := files.Read(args[0], "UTC", out.Now, bar.Set)
-			if bar.Done(); err != nil {
+			bar.Done()
+			if err != nil {
 				return err
 			}
 			checkout.CheckReferences()
@@ -31,7 +32,8 @@ func validateCommand() *cobra.Command {
 				return err
 			}
 			return cmp.Or(out.Result(checkout.Report(), func() {
-				if warnOf(out, checkout.Warnings); checkout.Err() == nil {
+				warnOf(out, checkout.Warnings)
+				if checkout.Err() == nil {
 					out.Line("%s: %s, no faults.", args[0], words.Count(len(checkout.Files), "file"))
 				}
 			}), checkout.Err())

@@ -15,7 +15,7 @@ import (
 // StateReader calls look with the state locked.
 type StateReader func(ctx context.Context, look func(*projections.State)) error
 
-// PreviewPush says what a push would refuse and, if nothing, what awaits the items that it saves.
+// PreviewPush says what a push would refuse and, if nothing, when and where the items that it saves would run.
 // It locks the state only to copy definitions, and to survey hosts a little at a time.
 func PreviewPush(ctx context.Context, project events.ProjectName, changes []events.Change, defaultZone string, now time.Time, read StateReader) (preview events.PushPreview, err error) {
 	checked, err := checkChanges(changes, defaultZone, now)

@@ -89,14 +89,7 @@ func (c ReplaceSchedule) decide(e *Engine) (*projections.Schedule, error) {
 	})
 }
 
-// Unchanged reports whether saving spec over the schedule would record nothing.
-// A once that has fired and has nothing left to do is off whatever its definition says.
-func Unchanged(s *projections.Schedule, spec events.ScheduleSpec) bool {
-	was := s.Spec()
-	spec = keepSpent(s, spec)
-	return spec.Equal(&was)
-}
-
+// keepSpent ignores enabled for a once that has fired and has nothing left to do, which is off whatever its definition says.
 func keepSpent(s *projections.Schedule, spec events.ScheduleSpec) events.ScheduleSpec {
 	_, retrying := s.NextRetry()
 	if s.Spent && spec.Trigger == s.Trigger && !retrying && s.Going().Len() == 0 {
@@ -116,10 +109,10 @@ func (e *Engine) saveSchedule(p *projections.Project, spec events.ScheduleSpec) 
 		return p.Schedule(spec.Name)
 	}
 	e.catchUpWith(s)
-	if Unchanged(s, spec) {
+	spec = keepSpent(s, spec)
+	if spec.Equal(new(s.Spec())) {
 		return s
 	}
-	spec = keepSpent(s, spec)
 	retriggered := spec.Trigger != s.Trigger
 	restarts := retriggered || spec.Enabled && s.Paused != nil || !spec.StartAt.Equal(s.Policy.StartAt)
 	rearms := restarts || !spec.EndAt.Equal(s.Policy.EndAt)

@@ -71,12 +71,12 @@ func (f field) stride() int {
 }
 
 func (c cronFields) clockWords() string {
-	const mostListed = 6
+	const maxListed = 6
 	minutes, hours := c.minute.all(), c.hour.all()
 	switch {
 	case len(minutes) == 1 && minutes[0] == 0 && c.hour.full():
 		return "Every hour, on the hour"
-	case len(minutes)*len(hours) <= mostListed:
+	case len(minutes)*len(hours) <= maxListed:
 		var times []string
 		for _, hour := range hours {
 			for _, minute := range minutes {

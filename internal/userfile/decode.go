@@ -21,7 +21,12 @@ func decode(node *yaml.Node, into reflect.Value, path string) *Error {
 	}
 	switch target := into.Addr().Interface().(type) {
 	case *time.Time:
-		return decodeTime(node, target, path)
+		at, ok := Instant(node.Value)
+		if !ok {
+			return mismatch(node, path, "a date and time with its offset, such as 2030-01-31T09:00:00Z or 2030-01-31T09:00:00+01:00")
+		}
+		*target = at
+		return nil
 	case json.Unmarshaler, *any:
 		return decodeThroughJSON(node, target, path)
 	case encoding.TextUnmarshaler:
@@ -69,15 +74,15 @@ func decodeThroughJSON(node *yaml.Node, target any, path string) *Error {
 	return faultFrom(json.Unmarshal(text, target), node, path)
 }
 
-func decodeTime(node *yaml.Node, into *time.Time, path string) *Error {
-	text := strings.Replace(strings.ToUpper(strings.TrimSpace(node.Value)), " ", "T", 1)
+// Instant reads RFC 3339 in either letter case, and its usual variations, into UTC.
+func Instant(text string) (time.Time, bool) {
+	text = strings.Replace(strings.ToUpper(strings.TrimSpace(text)), " ", "T", 1)
 	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05 Z07:00", "2006-01-02T15:04:05 Z0700"} {
 		if at, err := time.Parse(layout, text); err == nil {
-			*into = at.UTC()
-			return nil
+			return at.UTC(), true
 		}
 	}
-	return mismatch(node, path, "a date and time with its offset, such as 2030-01-31T09:00:00Z or 2030-01-31T09:00:00+01:00")
+	return time.Time{}, false
 }
 
 func decodeScalar(node *yaml.Node, into reflect.Value, path string) *Error {

@@ -1,10 +1,10 @@
 package userfile
 
 import (
-	"bytes"
 	"encoding/json"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v3"
 )
 
@@ -67,11 +67,8 @@ func appendComma(out []byte, i int) []byte {
 }
 
 func appendString(out []byte, text string) []byte {
-	buffer := bytes.NewBuffer(out)
-	encoder := json.NewEncoder(buffer)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(text) // A string always encodes.
-	return bytes.TrimSuffix(buffer.Bytes(), []byte("\n"))
+	out, _ = jsontext.AppendQuote(out, text) // Bytes that are not UTF-8 are replaced.
+	return out
 }
 
 func isDigit(b byte) bool { return '0' <= b && b <= '9' }

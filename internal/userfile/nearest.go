@@ -22,14 +22,9 @@ func Nearest(name string, valid []string) string {
 	return nearest
 }
 
-func comparableName(name string) string {
-	return strings.Map(func(r rune) rune {
-		if r == '_' || r == '-' || r == ' ' {
-			return -1
-		}
-		return r
-	}, strings.ToLower(name))
-}
+var separators = strings.NewReplacer("_", "", "-", "", " ", "")
+
+func comparableName(name string) string { return separators.Replace(strings.ToLower(name)) }
 
 // editDistance counts the insertions, deletions, changes and swaps of neighbours that turn a into b.
 func editDistance(a, b string) int {

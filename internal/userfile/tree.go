@@ -59,13 +59,13 @@ func parseYAML(text []byte) (root *yaml.Node, _ *Error) {
 	}
 }
 
-type commonSlip struct {
+type commonMistake struct {
 	line    *regexp.Regexp
 	message string
 }
 
-var commonSlips = sync.OnceValue(func() []commonSlip {
-	return []commonSlip{
+var commonMistakes = sync.OnceValue(func() []commonMistake {
+	return []commonMistake{
 		{regexp.MustCompile(`^[^#"']*(:|^\s*-)\s+(\*([^\w]|$)|@)`), `YAML needs quotes around a value that starts with * or @, as in cron: "*/5 * * * *"`},
 		{regexp.MustCompile(`^ *\t\s*[^\s#]`), "YAML cannot be indented with tabs; use spaces"},
 		{regexp.MustCompile("^```"), "remove the Markdown fence around the file"},
@@ -73,7 +73,7 @@ var commonSlips = sync.OnceValue(func() []commonSlip {
 	}
 })
 
-// explainYAML prefers a known slip to the parser's words, which seldom name the cause.
+// explainYAML prefers a known mistake to the parser's words, which seldom name the cause.
 func explainYAML(err error, text []byte) *Error {
 	message, line := strings.TrimPrefix(err.Error(), "yaml: "), 1
 	if _, scanErr := fmt.Sscanf(message, "line %d:", &line); scanErr == nil {
@@ -81,13 +81,13 @@ func explainYAML(err error, text []byte) *Error {
 	}
 	number := 0
 	for source := range strings.Lines(string(text)) {
-		// The parser reports where the enclosing value began, or the line after the slip.
+		// The parser reports where the enclosing value began, or the line after the mistake.
 		if number++; number < line-1 {
 			continue
 		}
-		for _, slip := range commonSlips() {
-			if slip.line.MatchString(source) {
-				return faultAt(number, "", "%s", slip.message)
+		for _, mistake := range commonMistakes() {
+			if mistake.line.MatchString(source) {
+				return faultAt(number, "", "%s", mistake.message)
 			}
 		}
 	}
@@ -122,10 +122,10 @@ func parseJSON(text []byte) (*yaml.Node, *Error) {
 // explainJSON takes the text up to and including the byte at fault.
 func explainJSON(text []byte, syntax *json.SyntaxError) *Error {
 	before, remedy := text[:max(0, len(text)-1)], "check its quotes, commas and brackets"
-	switch culprit := string(text[len(before):]); {
-	case culprit == "/" || culprit == "#":
+	switch offending := string(text[len(before):]); {
+	case offending == "/" || offending == "#":
 		remedy = "JSON has no comments, so remove it or use YAML"
-	case (culprit == "}" || culprit == "]") && bytes.HasSuffix(bytes.TrimSpace(before), []byte(",")):
+	case (offending == "}" || offending == "]") && bytes.HasSuffix(bytes.TrimSpace(before), []byte(",")):
 		remedy = "remove the comma after the last item"
 	}
 	return faultAt(1+bytes.Count(before, []byte("\n")), "", "this is not valid JSON: %v; %s", syntax, remedy)

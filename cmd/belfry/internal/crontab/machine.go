@@ -143,7 +143,7 @@ func (o Options) withFormat(path string, lines []string) (Options, error) {
 // sixthColumn says what the word after the times could be. "mail" is both, and an unknown word neither.
 func sixthColumn(text string) (isUser, isCommand bool) {
 	word, rest := cutWord(text)
-	if !isUserName(word) || rest == "" || slices.Contains(preparations, word) || slices.Contains(wrappers, word) {
+	if !isUserName(word) || rest == "" || slices.Contains(setupCommands, word) || slices.Contains(wrappers, word) {
 		return false, true
 	}
 	next, _ := cutWord(rest)
@@ -157,5 +157,5 @@ func sixthColumn(text string) (isUser, isCommand bool) {
 
 func isProgram(word string) bool {
 	_, err := exec.LookPath(word)
-	return err == nil || slices.Contains(preparations, word)
+	return err == nil || slices.Contains(setupCommands, word)
 }

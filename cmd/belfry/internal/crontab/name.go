@@ -10,8 +10,8 @@ import (
 )
 
 var (
-	// preparations come before the command that a job is about.
-	preparations = strings.Fields(". [ cd command export set sleep source test ulimit umask")
+	// setupCommands come before the command that a job is about.
+	setupCommands = strings.Fields(". [ cd command export set sleep source test ulimit umask")
 	// wrappers take that command as an argument.
 	wrappers = strings.Fields("bash chronic env exec flock ionice nice node nohup perl php python python3 ruby run-parts sh sudo time timeout")
 )
@@ -37,7 +37,7 @@ func program(command string) string {
 	for _, part := range strings.FieldsFunc(command, func(r rune) bool { return strings.ContainsRune(";&|(){}", r) }) {
 		for word := range strings.FieldsSeq(part) {
 			name := path.Base(strings.Trim(word, `"'`))
-			if slices.Contains(preparations, name) {
+			if slices.Contains(setupCommands, name) {
 				break
 			}
 			if !skipWrappers && strings.Contains(word, "=") {

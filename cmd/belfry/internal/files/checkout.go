@@ -25,7 +25,7 @@ import (
 // MaxFiles bounds a checkout.
 const MaxFiles = 1_000_000
 
-// Progress hears how many files are done. It may be nil, and is called from several goroutines.
+// Progress is told how many files are done. It may be nil, and is called from several goroutines.
 type Progress func(done, total int)
 
 // Checkout is a directory of project files as it was read.
@@ -109,7 +109,7 @@ func (c *Checkout) list(dir fs.FS) (files []*File, _ error) {
 				return err
 			case entry.IsDir() && entry.Name()[0] == '.':
 				return fs.SkipDir
-			case entry.IsDir() || clutter(kind, relative):
+			case entry.IsDir() || ignored(kind, relative):
 			case len(files) == MaxFiles:
 				return fmt.Errorf("it has more than the limit of %d files; split the project", MaxFiles)
 			default:

@@ -21,10 +21,10 @@ func (f Faults) Lines() []string {
 }
 
 func (f Faults) Error() string {
-	const mostShown = 50
-	lines := f[:min(len(f), mostShown)].Lines()
-	if len(f) > mostShown {
-		lines = append(lines, fmt.Sprintf("and %d more", len(f)-mostShown))
+	const maxShown = 50
+	lines := f[:min(len(f), maxShown)].Lines()
+	if len(f) > maxShown {
+		lines = append(lines, fmt.Sprintf("and %d more", len(f)-maxShown))
 	}
 	if len(f) > 1 {
 		return fmt.Sprintf("%d faults:\n%s", len(f), strings.Join(lines, "\n"))
@@ -82,7 +82,7 @@ func (c *Checkout) CheckDialects() error {
 // CheckReferences adds a fault for each name that leads nowhere. If the checkout has no
 // file of that kind at all, those may well be kept on the server, so it only warns.
 func (c *Checkout) CheckReferences() {
-	const mostSuggestions = 50
+	const maxSuggestions = 50
 	names, unreadable := map[events.ItemKind][]string{}, map[events.ItemKind]bool{}
 	for _, f := range c.broken {
 		unreadable[f.kind] = true
@@ -103,7 +103,7 @@ func (c *Checkout) CheckReferences() {
 				c.Warnings = append(c.Warnings, c.place(f, missing.Try("it must already be on the server")))
 			default:
 				missing = missing.Try("add %s", c.shown(pathFor(ref.To)))
-				if len(c.Faults) < mostSuggestions {
+				if len(c.Faults) < maxSuggestions {
 					if nearest := userfile.Nearest(ref.To.Name, names[ref.To.Kind]); nearest != "" {
 						missing = missing.Try("did you mean %q?", nearest)
 					}

@@ -29,8 +29,8 @@ func cutFormat(name string) (string, bool) {
 	return name, false
 }
 
-// clutter is what editors, git and people leave among the files. Nothing that pull writes is clutter.
-func clutter(kind events.ItemKind, relative string) bool {
+// ignored is true of the files that editors, git and people leave behind, and never of one that pull writes.
+func ignored(kind events.ItemKind, relative string) bool {
 	name := strings.ToLower(path.Base(relative))
 	if name[0] == '.' || name[0] == '#' || strings.HasSuffix(name, "~") {
 		return true

@@ -117,9 +117,8 @@ func NewPlan(ctx context.Context, server Server, project events.ProjectName, dir
 	p.planSaves(remote, options)
 	p.planDeletes(remote, options.Prune)
 	encoded, err := events.Marshal(p.request)
-	if len(encoded) > events.MaxPushBytes || len(p.request) > events.MaxPushChanges {
-		err = fmt.Errorf("there are %d changes in %d MiB, and the limit of one push is %d in %d MiB; push some of the files first",
-			len(p.request), len(encoded)>>20, events.MaxPushChanges, events.MaxPushBytes>>20)
+	if len(encoded) > events.MaxPushBytes {
+		err = fmt.Errorf("the changes come to %d MiB, and the limit of one push is %d; push some of the files first", len(encoded)>>20, events.MaxPushBytes>>20)
 	}
 	if err != nil {
 		return nil, err

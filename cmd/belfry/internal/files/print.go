@@ -18,17 +18,18 @@ var actionMarks = map[Action]string{Create: "+", Update: "~", Publish: "^", Resu
 // Text is the plan for people. Unless full is set, it only counts the new items past the first hundred;
 // what it would change or delete is always shown.
 func (p *Plan) Text(full bool) string {
-	const mostCreates = 100
+	const maxCreates = 100
 	var out text
 	counts, noHost := map[Action]int{}, map[string]int{}
 	for _, change := range p.Changes {
-		if counts[change.Action]++; full || change.Action != Create || counts[Create] <= mostCreates {
+		counts[change.Action]++
+		if full || change.Action != Create || counts[Create] <= maxCreates {
 			change.describe(&out, p.now)
 		} else if change.NoHost != "" {
 			noHost[change.NoHost]++
 		}
 	}
-	if hidden := counts[Create] - mostCreates; hidden > 0 && !full {
+	if hidden := counts[Create] - maxCreates; hidden > 0 && !full {
 		out.line("+ %d more, which --dry-run lists", hidden)
 		for _, why := range slices.Sorted(maps.Keys(noHost)) {
 			out.line("    no host can run %d of them now: %s", noHost[why], why)
@@ -119,17 +120,17 @@ func nextText(schedule *events.ScheduleDraft, next []time.Time, now time.Time) s
 
 // Text is the report for people.
 func (r PullReport) Text() string {
-	const mostListed = 20
+	const maxListed = 20
 	var out text
 	for _, group := range []struct {
 		verb, why string
 		paths     []string
 		most      int
 	}{
-		{"wrote", "", r.Written, mostListed},
+		{"wrote", "", r.Written, maxListed},
 		{"removed", "", r.Removed, len(r.Removed)},
-		{"kept", ": edited here, and not pushed", r.Kept, mostListed},
-		{"kept", ": deleted on the server; --prune removes it", r.Orphaned, mostListed},
+		{"kept", ": edited here, and not pushed", r.Kept, maxListed},
+		{"kept", ": deleted on the server; --prune removes it", r.Orphaned, maxListed},
 		{"conflict in", ": it differs from the server, and was left as it is", r.Conflicts, len(r.Conflicts)},
 	} {
 		for _, path := range group.paths[:min(len(group.paths), group.most)] {

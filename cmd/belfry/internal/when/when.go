@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events/trigger"
+	"github.com/belfry/belfry/internal/userfile"
 	"github.com/belfry/belfry/internal/words"
 )
 
@@ -28,10 +29,8 @@ func Time(text string, now time.Time, lean Lean) (time.Time, error) {
 	if at, ok := relative(strings.ToLower(text), now, lean); ok {
 		return at.UTC(), nil
 	}
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05Z0700"} {
-		if at, err := time.Parse(layout, strings.Replace(strings.ToUpper(text), " ", "T", 1)); err == nil {
-			return at.UTC(), nil
-		}
+	if at, ok := userfile.Instant(text); ok {
+		return at, nil
 	}
 	wall, zone, abbreviation := text, now.Location(), ""
 	if space := strings.LastIndexByte(text, ' '); space > 0 {
