@@ -80,7 +80,7 @@ func (h *simHost) say(message *hostproto.HostMessage) {
 }
 
 func (h *simHost) store() {
-	records, _ := h.ledger.TakeRecords()
+	records := h.ledger.TakeRecords()
 	for _, record := range records {
 		h.disk = append(h.disk, overTheWire(h.tb, &record))
 	}
