@@ -25,7 +25,7 @@ func TestATableLinesUpAndKeepsTextAsText(t *testing.T) {
 
 func onTerminal(pieces ...string) string {
 	var out strings.Builder
-	writer := &jobOutput{out: &out, tamed: true}
+	writer := &jobOutput{out: &out, sanitize: true}
 	for _, piece := range pieces {
 		fmt.Fprint(writer, piece)
 	}
