@@ -40,8 +40,8 @@ func (s *Session) hostScheduleOf(h *projections.Host, schedule *projections.Host
 		HostScheduleView: schedule.Spec.View(h.ID, schedule.LastRunAt, schedule.LastOutcome, schedule.NextRunAt),
 		Heard:            schedule.Heard, Timezone: wire.OrZero(h.Offer).Timezone, UpdatedAt: schedule.UpdatedAt, UpdatedBy: schedule.UpdatedBy,
 	}
-	if s.Sees(h.HomeProject()) {
-		shown.Project, shown.LastRun = h.HomeProject(), schedule.LastRun
+	if project := h.ProjectOf(schedule.Spec.Profile); s.Sees(project) {
+		shown.Project, shown.LastRun = project, schedule.LastRun
 	}
 	return shown
 }
@@ -95,7 +95,11 @@ func saveHostSchedule(c *call, patch wire.HostSchedulePatch) (wire.HostSchedule,
 
 func runHostSchedule(c *call, _ none) (wire.HostRunRequested, error) {
 	requested, err := readHost(c, func(h *projections.Host) (wire.HostRunRequested, error) {
-		return wire.HostRunRequested{Project: h.HomeProject()}, nil
+		schedule, err := existing(h.Schedules[c.HostSchedule], "host schedule", c.HostSchedule)
+		if err != nil {
+			return wire.HostRunRequested{}, err
+		}
+		return wire.HostRunRequested{Project: h.ProjectOf(schedule.Spec.Profile)}, nil
 	})
 	if err == nil {
 		requested.Run, err = submit(c, decide.RunHostSchedule{HostScheduleRef: c.hostScheduleRef()})
