@@ -36,7 +36,6 @@ type Snapshot struct {
 	stop  func()
 	// pending is the next part, and given the last, whose room is used again.
 	pending, given []byte
-	schedule       scheduleRecord
 	scripts, plans map[events.Digest]bool
 	err            error
 }
@@ -51,7 +50,7 @@ func (s *State) StartSnapshot() *Snapshot {
 	return snap
 }
 
-// keptAtATime takes under a millisecond for schedules, and a few for runs.
+// keptAtATime takes a few milliseconds.
 const keptAtATime = 1000
 
 // walk pauses at each yield, and the state changes meanwhile.
@@ -99,16 +98,15 @@ func (snap *Snapshot) Close() {
 	}
 }
 
-func (snap *Snapshot) write(r record) { snap.endLine(events.Append(snap.pending, &r)) }
-
-func (snap *Snapshot) endLine(text []byte, err error) {
+func (snap *Snapshot) write(r record) {
+	text, err := events.Append(snap.pending, &r)
 	snap.pending, snap.err = append(text, '\n'), errors.Join(snap.err, err)
 }
 
 func (snap *Snapshot) keepSchedule(schedule *Schedule) {
 	if snap != nil && schedule.generation != snap.state.generation {
 		schedule.generation = snap.state.generation
-		snap.endLine(events.Append(snap.pending, snap.schedule.of(schedule)))
+		snap.write(record{Schedule: schedule})
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	jsonv1 "github.com/go-json-experiment/json/v1"
@@ -54,7 +55,7 @@ var forwardable = map[string]commandType{
 
 type commandType struct {
 	reflect.Type
-	decode func(body []byte) (Command[any], error)
+	decode func(body []byte, defaultZone string, now time.Time) (Command[any], error)
 }
 
 var commandNames = func() map[reflect.Type]string {
@@ -85,13 +86,13 @@ func Forward[R any](wrapped Command[R]) (Forwarded, error) {
 	return Forwarded{name, body}, err
 }
 
-// Decode returns the command. Its answer is of the type that the sender expects.
-func (f Forwarded) Decode() (Command[any], error) {
+// Decode returns the command, prepared. Its answer is of the type that the sender expects.
+func (f Forwarded) Decode(defaultZone string, now time.Time) (Command[any], error) {
 	known, found := forwardable[f.Name]
 	if !found {
 		return nil, leaderLacks(f.Name)
 	}
-	command, err := known.decode(f.Body)
+	command, err := known.decode(f.Body, defaultZone, now)
 	if unknown, ok := errors.AsType[*json.SemanticError](err); ok && errors.Is(err, json.ErrUnknownName) {
 		return nil, leaderLacks(unknown.JSONPointer.LastToken() + " in " + f.Name)
 	}
@@ -103,9 +104,11 @@ func leaderLacks(what string) error {
 }
 
 func typeOf[R any, C Command[R]](C) commandType {
-	return commandType{reflect.TypeFor[C](), func(body []byte) (Command[any], error) {
+	return commandType{reflect.TypeFor[C](), func(body []byte, defaultZone string, now time.Time) (Command[any], error) {
 		var command C
-		err := json.Unmarshal(body, &command, wireFormat, jsonv1.ReportErrorsWithLegacySemantics(false))
-		return Untyped(command), err
+		if err := json.Unmarshal(body, &command, wireFormat, jsonv1.ReportErrorsWithLegacySemantics(false)); err != nil {
+			return nil, err
+		}
+		return Untyped(Prepare(command, defaultZone, now)), nil
 	}}
 }

@@ -15,7 +15,7 @@ import (
 
 // DoForwarded decides a forwarded command as a leader does, for the stories of this package's tests.
 func (e *Engine) DoForwarded(by events.Actor, forwarded Forwarded) ([]byte, error) {
-	command, err := forwarded.Decode()
+	command, err := forwarded.Decode(e.config.DefaultZone, e.now)
 	if err != nil {
 		return nil, err
 	}

@@ -10,8 +10,8 @@ import (
 const (
 	// maxBacklogBytes bounds the encoded events that wait in memory for one reader.
 	maxBacklogBytes = 64 << 20
-	// laggingBacklogBytes is the bound while the reader is in the journal. It is enough for it to come back to.
-	laggingBacklogBytes = 2 << 20
+	// While the reader is in the journal, the bound is divided by laggingShare, which leaves enough for it to come back to.
+	laggingShare = 32
 )
 
 // backlog holds the latest commits for one reader. Adding never waits: past the bound, the oldest are dropped.
@@ -19,14 +19,16 @@ type backlog struct {
 	// added says that there is more to read, and urgent that the reader should not wait out a burst.
 	added, urgent async.Signal
 
-	mu      sync.Mutex
-	commits []Committed
-	bytes   int
-	last    uint64 // the latest commit, whether or not it is held
-	lagging bool
+	mu           sync.Mutex
+	commits      []Committed
+	bytes, limit int
+	last         uint64 // the latest commit, whether or not it is held
+	lagging      bool
 }
 
-func newBacklog() *backlog { return &backlog{added: async.NewSignal(), urgent: async.NewSignal()} }
+func newBacklog() *backlog {
+	return &backlog{limit: maxBacklogBytes, added: async.NewSignal(), urgent: async.NewSignal()}
+}
 
 func sizeOf(c Committed) int {
 	const perCommit = 256
@@ -45,11 +47,11 @@ func (b *backlog) offer(c Committed) {
 		return
 	}
 	b.commits, b.bytes, b.last = append(b.commits, c), b.bytes+sizeOf(c), c.Seq
-	b.lagging = b.lagging || b.bytes > maxBacklogBytes && len(b.commits) > 1
-	for b.lagging && b.bytes > laggingBacklogBytes && len(b.commits) > 1 {
+	b.lagging = b.lagging || b.bytes > b.limit && len(b.commits) > 1
+	for b.lagging && b.bytes > b.limit/laggingShare && len(b.commits) > 1 {
 		b.dropOldest()
 	}
-	if b.bytes > maxBacklogBytes/2 {
+	if b.bytes > b.limit/2 {
 		b.urgent.Notify()
 	}
 	b.added.Notify()

@@ -7,5 +7,6 @@
 //   - faults keeps what made the engine fail from doing so again.
 //   - readers and the feed take commits from a backlog, or from the journal. The loop waits for none of them.
 //   - snapshotter and snapshotFiles save and load the state.
+//   - Generation keeps a cluster of mixed releases readable.
 //   - peers exchanges heartbeats, and diagnosis answers `belfry doctor`.
 package node

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -107,13 +108,25 @@ func (a answer) err() error {
 	return nil
 }
 
-// send has the leader decide a command, and returns the encoded answer, or errNotLeading if it is safe to try again.
-func (f *forwarder) send(ctx context.Context, leader *leadership, by events.Actor, command decide.Command[any]) ([]byte, error) {
+// forward has the leader decide a command. It returns errNotLeading if it is safe to try again.
+func forward[R any](ctx context.Context, n *Node, leader *leadership, by events.Actor, command decide.Command[R]) (answer R, err error) {
 	body, err := decide.Forward(command)
-	if err != nil {
-		return nil, err
+	if err == nil && slices.ContainsFunc(n.peers.live(), func(p Peer) bool { return p.Name == leader.node && p.Generation <= 2 }) {
+		err = checkForGeneration2(body.Name, command)
 	}
-	encoded, err := events.Marshal(forwarded{by, body})
+	if err != nil {
+		return answer, err
+	}
+	encoded, err := n.forwarder.send(ctx, leader, forwarded{by, body})
+	if err == nil {
+		err = events.Unmarshal(encoded, &answer)
+	}
+	return answer, err
+}
+
+// send returns the encoded answer.
+func (f *forwarder) send(ctx context.Context, leader *leadership, command forwarded) ([]byte, error) {
+	encoded, err := events.Marshal(command)
 	if err != nil {
 		return nil, err
 	}
@@ -209,7 +222,7 @@ func (f *forwarder) decide(encoded []byte) ([]byte, error) {
 	if !f.node.replica.leader.Load().mine {
 		return nil, errNotLeading
 	}
-	command, err := received.Decode()
+	command, err := received.Decode(f.node.config.Engine.DefaultZone, f.node.Now())
 	if err != nil {
 		return nil, err
 	}

@@ -30,10 +30,6 @@ const (
 	claimStagger = 100 * time.Millisecond
 )
 
-// Generation rises with each release that writes something which the one before cannot read.
-// In a mixed cluster the oldest generation leads, so every node can read all that is written.
-const Generation = 3
-
 // Peer is what a node says of itself in each heartbeat.
 type Peer struct {
 	Name          events.NodeName `json:"name"`

@@ -47,19 +47,16 @@ func (r *request) digest() events.Digest {
 func Submit[R any](ctx context.Context, n *Node, by events.Actor, command decide.Command[R]) (R, error) {
 	ctx, done := n.withTimeout(ctx)
 	defer done()
-	for untyped := decide.Untyped(command); ; {
+	for {
 		var answer R
 		err := errNotLeading
 		switch leader := n.replica.leader.Load(); {
 		case leader.mine:
 			var decided any
-			decided, err = n.loop.submit(ctx, by, untyped)
+			decided, err = n.loop.submit(ctx, by, decide.Untyped(decide.Prepare(command, n.config.Engine.DefaultZone, n.Now())))
 			answer, _ = decided.(R)
 		case n.peers.leads(leader.node):
-			var encoded []byte
-			if encoded, err = n.forwarder.send(ctx, leader, by, untyped); err == nil {
-				err = events.Unmarshal(encoded, &answer)
-			}
+			answer, err = forward(ctx, n, leader, by, command)
 		case n.storage.Disk().Full() && !slices.ContainsFunc(n.peers.live(), func(p Peer) bool { return !p.Disk.Full() }):
 			err = ErrDiskFull
 		}

@@ -83,8 +83,14 @@ type cardPage struct {
 	CardQuery
 	before key
 	cards  []listedCard
-	// fromSource counts what the present source has given.
-	fromSource int
+	// room is for the present source, which gives one card more than fits.
+	room pageRoom
+}
+
+func (p *cardPage) nextSource() { p.room = pageRoom{p.Limit, maxPageCardBytes} }
+
+func (p *cardPage) fits(card *projections.Card) bool {
+	return p.room.take(len(card.Title) + len(card.Body) + len(card.Message) + len(card.Output))
 }
 
 func (q CardQuery) wants(status events.CardStatus) bool {
@@ -93,15 +99,16 @@ func (q CardQuery) wants(status events.CardStatus) bool {
 
 // take reports whether the source should go on.
 func (p *cardPage) take(place projections.RunCursor, cards ...*projections.Card) bool {
+	more := true
 	for _, card := range cards {
 		if !p.wants(card.Status) {
 			continue
 		}
 		if at := key(nil).place(place).number(uint64(card.Order)); p.before == nil || bytes.Compare(at, p.before) < 0 {
-			p.cards, p.fromSource = append(p.cards, listedCard{new(*card), at}), p.fromSource+1
+			p.cards, more = append(p.cards, listedCard{new(*card), at}), p.fits(card)
 		}
 	}
-	return p.fromSource <= p.Limit
+	return more
 }
 
 // resume is a bound for runs that includes the one in which the last page ended.
@@ -115,13 +122,14 @@ func (p *cardPage) resume() projections.RunCursor {
 }
 
 func (p *cardPage) takeLive(project *projections.Project) {
+	p.nextSource()
 	onBoard := p.wants(events.CardOpen) || p.wants(events.CardHeld)
 	for card := range project.Board.Before(p.resume().Order) {
 		if !onBoard || !p.take(cardPlace(card), card) {
 			break
 		}
 	}
-	p.fromSource = 0
+	p.nextSource()
 	for run := range project.Runs(p.resume()) {
 		if !p.take(run.Cursor(), run.Cards()...) {
 			break
@@ -141,7 +149,7 @@ func (p *cardPage) takeClosed(db *pebble.DB, table byte, take func(value []byte)
 	if err != nil {
 		return err
 	}
-	p.fromSource = 0
+	p.nextSource()
 	return descend(db, lanes, below(p.resume()), func(_ key, value []byte) (bool, error) { return take(value) })
 }
 
@@ -172,8 +180,9 @@ func (v View) Cards(ctx context.Context, q CardQuery) (cards []*projections.Card
 	slices.Reverse(page.cards)
 	slices.SortStableFunc(page.cards, func(a, b listedCard) int { return bytes.Compare(b.place, a.place) })
 	listed := slices.CompactFunc(page.cards, func(a, b listedCard) bool { return a.ID == b.ID })
-	if len(listed) > q.Limit {
-		listed, next = listed[:q.Limit], base64.RawURLEncoding.EncodeToString(listed[q.Limit-1].place)
+	page.nextSource()
+	if end := slices.IndexFunc(listed, func(card listedCard) bool { return !page.fits(card.Card) }); end >= 0 {
+		listed, next = listed[:end], base64.RawURLEncoding.EncodeToString(listed[end-1].place)
 	}
 	for _, card := range listed {
 		cards = append(cards, card.Card)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
+	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
 )
 
@@ -216,13 +217,28 @@ func (h *History) Head() journal.Head { return h.position().Head }
 // Journal is what the history is made from.
 func (h *History) Journal() Journal { return h.config.Journal }
 
-// Wait returns once the commit at seq has been added.
+const (
+	// waitTimeout is how long a read waits for a history that is behind.
+	waitTimeout = 15 * time.Second
+	// Behind is the kind of a Problem that says so. It is the API's for a request that can be repeated.
+	Behind events.ProblemKind = "unavailable"
+)
+
+// Wait returns once the commit at seq has been added, or after waitTimeout with a Problem that says how far the history has come.
 func (h *History) Wait(ctx context.Context, seq uint64) error {
-	for h.Head().Seq < seq {
-		if changed := h.Changed(); h.Head().Seq < seq {
-			if err := h.await(ctx, changed); err != nil {
-				return err
-			}
+	if h.Head().Seq >= seq {
+		return nil
+	}
+	limited, cancel := context.WithTimeout(ctx, waitTimeout)
+	defer cancel()
+	for changed := h.Changed(); h.Head().Seq < seq; changed = h.Changed() {
+		err := h.await(limited, changed)
+		if limited.Err() != nil && ctx.Err() == nil {
+			return events.Problemf(Behind, "", "this server's history of finished runs is behind: it has %d of %d commits", h.Head().Seq, seq).
+				Try("firing goes on meanwhile; try again shortly, or on another server")
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return nil

@@ -25,10 +25,10 @@ type LogOptions struct {
 }
 
 // WriteLog writes what a run's work printed, in the order of its arrival. When that
-// is more than one attempt of one step, a heading marks each change of speaker.
+// is more than one attempt of one step, a heading marks each change of source.
 func (v View) WriteLog(ctx context.Context, w io.Writer, project events.ProjectName, id events.RunID, options LogOptions) error {
 	h := v.History
-	log := runLog{History: h, w: w, step: options.Step, speakers: map[events.DispatchID]*speaker{}}
+	log := runLog{History: h, w: w, step: options.Step, sources: map[events.DispatchID]*source{}}
 	for {
 		changed := h.Changed()
 		run, err := v.Run(ctx, project, id)
@@ -60,8 +60,10 @@ func (v View) WriteLog(ctx context.Context, w io.Writer, project events.ProjectN
 	}
 }
 
-// speaker is one dispatch, and how far its output has been written.
-type speaker struct {
+const notKept = "[belfry: %d bytes of output are not kept: they expired, or were shed for lack of room]"
+
+// source is one dispatch, and how far its output has been written.
+type source struct {
 	projections.Try
 	heading string
 	record  uint64
@@ -72,14 +74,14 @@ type runLog struct {
 	*History
 	w        io.Writer
 	step     events.StepID
-	speakers map[events.DispatchID]*speaker
+	sources  map[events.DispatchID]*source
 	headings bool
-	last     *speaker
+	last     *source
 	midLine  bool
 	expired  bool
 }
 
-func (l *runLog) meet(run *projections.Run) {
+func (l *runLog) addSources(run *projections.Run) {
 	shown := 0
 	for _, step := range run.Steps {
 		if l.step != "" && step.ID != l.step && step.Parent != l.step {
@@ -90,24 +92,24 @@ func (l *runLog) meet(run *projections.Run) {
 			if try.Dispatch == "" {
 				continue
 			}
-			if l.speakers[try.Dispatch] == nil {
+			if l.sources[try.Dispatch] == nil {
 				heading := fmt.Sprintf("%s on %s", step.ID, try.Host)
 				if i > 0 {
 					heading += fmt.Sprintf(", attempt %d", i+1)
 				}
-				l.speakers[try.Dispatch] = &speaker{heading: heading}
+				l.sources[try.Dispatch] = &source{heading: heading}
 			}
-			l.speakers[try.Dispatch].Try = try
+			l.sources[try.Dispatch].Try = try
 		}
 	}
 	l.headings = shown > 1
 }
 
 func (l *runLog) writeNew(ctx context.Context, run *projections.Run) error {
-	l.meet(run)
+	l.addSources(run)
 	var seqs []uint64
 	err := l.read(ctx, func(db *pebble.DB) error {
-		for _, s := range l.speakers {
+		for _, s := range l.sources {
 			found, err := recordsAfter(db, s.Dispatch, s.Host, s.record)
 			if err != nil {
 				return err
@@ -139,7 +141,7 @@ func (l *runLog) writeNew(ctx context.Context, run *projections.Run) error {
 }
 
 func (l *runLog) writeChunk(from events.HostID, chunk hostproto.LogChunk) error {
-	s := l.speakers[chunk.Dispatch]
+	s := l.sources[chunk.Dispatch]
 	end := chunk.Offset + int64(len(chunk.Data))
 	if s == nil || s.Host != from || chunk.Offset < 0 || end <= s.offset || len(chunk.Data) == 0 {
 		return nil
@@ -150,7 +152,7 @@ func (l *runLog) writeChunk(from events.HostID, chunk hostproto.LogChunk) error 
 		}
 	}
 	if missing := chunk.Offset - s.offset; missing > 0 {
-		if err := l.note(fmt.Sprintf("[belfry: %d bytes of output are not kept]", missing)); err != nil {
+		if err := l.note(fmt.Sprintf(notKept, missing)); err != nil {
 			return err
 		}
 	}
@@ -173,12 +175,12 @@ func (l *runLog) note(text string) error {
 // finish accounts for output that a host says it sent and that is not here.
 func (l *runLog) finish() error {
 	var missing int64
-	for _, s := range l.speakers {
+	for _, s := range l.sources {
 		missing += max(0, s.LogBytes-s.offset)
 	}
 	switch {
 	case missing > 0:
-		return l.note(fmt.Sprintf("[belfry: %d bytes of output are not kept]", missing))
+		return l.note(fmt.Sprintf(notKept, missing))
 	case l.expired && l.last == nil:
 		return l.note("[belfry: " + journal.ErrExpired.Error() + "]")
 	}

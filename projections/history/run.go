@@ -105,7 +105,7 @@ func (h *History) finishedStarting(ctx context.Context, project events.ProjectNa
 	return ids, err
 }
 
-// finishedRuns returns the newest runs that the query matches, one more than its limit.
+// finishedRuns returns the newest runs that the query matches, one more than a page holds.
 func (h *History) finishedRuns(ctx context.Context, q RunQuery) (runs []*projections.Run, err error) {
 	wanted := anyStatus
 	if q.Status != "" {
@@ -120,6 +120,7 @@ func (h *History) finishedRuns(ctx context.Context, q RunQuery) (runs []*project
 		if err != nil {
 			return err
 		}
+		room := pageRoom{q.Limit, maxPageSteps}
 		return descend(db, lanes, below(q.Before), func(k key, value []byte) (_ bool, err error) {
 			var run *projections.Run
 			switch {
@@ -128,10 +129,11 @@ func (h *History) finishedRuns(ctx context.Context, q RunQuery) (runs []*project
 			case q.Project == "" || string(value) == string(q.Project):
 				run, err = load[projections.Run](db, in(tableRun).text(string(value)).with(k[len(prefix):]...))
 			}
-			if run != nil && q.isBefore(run) {
-				runs = append(runs, run)
+			if run == nil || !q.isBefore(run) {
+				return true, err
 			}
-			return len(runs) <= q.Limit, err
+			runs = append(runs, run)
+			return room.take(len(run.Steps)), err
 		})
 	})
 	return runs, err
@@ -179,5 +181,9 @@ func newestRuns(live, finished []*projections.Run, limit int) (runs []*projectio
 	runs = slices.Concat(finished, live)
 	slices.SortStableFunc(runs, func(a, b *projections.Run) int { return b.Cursor().Compare(a.Cursor()) })
 	runs = slices.CompactFunc(runs, func(a, b *projections.Run) bool { return a.ID == b.ID })
-	return runs[:min(limit, len(runs))], len(runs) > limit
+	room := pageRoom{limit, maxPageSteps}
+	if end := slices.IndexFunc(runs, func(run *projections.Run) bool { return !room.take(len(run.Steps)) }); end >= 0 {
+		return runs[:end], true
+	}
+	return runs, false
 }

@@ -100,6 +100,22 @@ func (v View) runStarting(ctx context.Context, project events.ProjectName, prefi
 // DefaultLimit is the length of a page whose query gives none.
 const DefaultLimit = 50
 
+// A page ends early once it holds this much.
+const (
+	maxPageSteps     = 20_000
+	maxPageCardBytes = 4 << 20
+)
+
+// pageRoom is what a page can still hold.
+type pageRoom struct{ items, size int }
+
+// take reports whether the page had room for another item. The item that fills it still fits.
+func (r *pageRoom) take(size int) bool {
+	fits := r.items > 0 && r.size > 0
+	r.items, r.size = r.items-1, r.size-size
+	return fits
+}
+
 // RunQuery selects the runs of a project, of one of its schedules, or of a host schedule.
 type RunQuery struct {
 	// Project may be left out for a host schedule.
@@ -126,9 +142,11 @@ func (v View) Runs(ctx context.Context, q RunQuery) (runs []*projections.Run, mo
 		if cmp.Or(q.Status, events.Running) != events.Running || q.Phase == projections.Done {
 			return
 		}
+		room := pageRoom{q.Limit, maxPageSteps}
 		for run := range q.candidates(s) {
 			if q.matches(run) {
-				if live = append(live, run.Copy()); len(live) > q.Limit {
+				live = append(live, run.Copy())
+				if !room.take(len(run.Steps)) {
 					break
 				}
 			}
