@@ -1,12 +1,7 @@
 package doctor
 
 import (
-	"fmt"
-	"io/fs"
-	"path/filepath"
-
 	"github.com/dustin/go-humanize"
-	"golang.org/x/sys/unix"
 )
 
 // Disk is the room that a node's data directory has.
@@ -29,32 +24,6 @@ func (d Disk) Reserve() Size { return min(d.Total/16, 128<<20) }
 
 // Low reports that someone should act before the disk is Full.
 func (d Disk) Low() bool { return d.Free < min(d.Total/5, 4<<30) }
-
-// MeasureDisk looks at the file system that holds dir. With a quota, it also adds up the directory.
-func MeasureDisk(dir string, quota Size) (Disk, error) {
-	var stat unix.Statfs_t
-	if err := unix.Statfs(dir, &stat); err != nil {
-		return Disk{}, fmt.Errorf("measure the disk of %s: %w", dir, err)
-	}
-	d := Disk{Free: Size(stat.Bavail) * Size(stat.Bsize), Total: Size(stat.Blocks) * Size(stat.Bsize)}
-	if quota == 0 {
-		return d, nil
-	}
-	left := quota
-	// Files come and go during the walk; one that has gone takes no room.
-	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
-			if info, err := entry.Info(); err == nil {
-				left -= Size(info.Size())
-			}
-		}
-		return nil
-	})
-	if left < d.Free {
-		d = Disk{Free: max(left, 0), Total: quota}
-	}
-	return d, nil
-}
 
 // Check says how the disk stands.
 func (d Disk) Check() Check {

@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -22,7 +21,7 @@ import (
 // way back from a lost quorum. It makes a copy of the output under scratch.
 func BackUpStopped(ctx context.Context, w io.Writer, path, scratch string, log *slog.Logger) error {
 	err := withStopped(ctx, path, scratch, log, func(stopped storage.Stopped) error { return stopped.WriteBackup(ctx, w) })
-	if _, damaged := errors.AsType[*journal.DamageError](err); damaged {
+	if journal.IsDamage(err) {
 		return fmt.Errorf("%w; add --salvage to save what can be read", err)
 	}
 	return err

@@ -159,7 +159,8 @@ func (c *Config) env(name string) string { return strings.TrimSpace(c.Getenv(nam
 // defaultName is the machine's, made unique where several servers of one machine could meet.
 func (c *Config) defaultName() events.NodeName {
 	name, _ := os.Hostname()
-	if name, _, _ = strings.Cut(name, "."); events.HostID(name).Check() != nil || len(name) > 50 {
+	name, _, _ = strings.Cut(name, ".")
+	if events.HostID(name).Check() != nil || len(name) > 50 {
 		name = "belfry"
 	}
 	if c.mode() != standalone {

@@ -23,8 +23,8 @@ type web struct {
 	server   *http.Server
 	prepared http.Handler
 	routes   atomic.Pointer[http.Handler] // prepared, once it is announced
-	// hangUp ends the requests that outlast a drain, such as followed logs.
-	hangUp context.CancelFunc
+	// cancelRequests ends the requests that outlast a drain, such as followed logs.
+	cancelRequests context.CancelFunc
 }
 
 func (w *web) ServeHTTP(response http.ResponseWriter, r *http.Request) {
@@ -53,8 +53,8 @@ func (s *Server) listen(context.Context) error {
 		s.creds.http.NextProtos = []string{"h2", "http/1.1"}
 		s.URL, listener = "https://"+dialable(listener.Addr().String()), tls.NewListener(listener, s.creds.http)
 	}
-	requests, hangUp := context.WithCancel(context.Background())
-	s.web.hangUp = hangUp
+	requests, cancelRequests := context.WithCancel(context.Background())
+	s.web.cancelRequests = cancelRequests
 	s.web.server = &http.Server{
 		Handler:           &s.web,
 		BaseContext:       func(net.Listener) context.Context { return requests },
@@ -86,10 +86,10 @@ const drainTime = 500 * time.Millisecond
 func (w *web) drain() {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*drainTime)
 	defer cancel()
-	late := time.AfterFunc(drainTime, w.hangUp)
+	late := time.AfterFunc(drainTime, w.cancelRequests)
 	defer late.Stop()
 	if w.server.Shutdown(ctx) != nil {
 		w.server.Close()
 	}
-	w.hangUp()
+	w.cancelRequests()
 }

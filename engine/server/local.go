@@ -8,6 +8,7 @@ import (
 
 	"github.com/goccy/go-json"
 
+	"github.com/belfry/belfry/engine/auth"
 	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/engine/node"
 	"github.com/belfry/belfry/events"
@@ -37,7 +38,7 @@ func (s *Server) Announce(others ...string) {
 	}
 }
 
-func (s *Server) localHostSecret() string { return node.DeriveToken(s.creds.secret, "local host") }
+func (s *Server) localHostSecret() string { return auth.DeriveToken(s.creds.secret, "local host") }
 
 // LocalHostToken is the join token of a host in the server's own process.
 func (s *Server) LocalHostToken() string {
@@ -55,10 +56,10 @@ func (s *Server) JoinLocalHost(ctx context.Context, id events.HostID) error {
 		}
 	})
 	if err == nil && earlier != "" && earlier != id {
-		_, err = node.Submit(ctx, s.Node, node.FirstAdmin, decide.RemoveHost{ID: earlier, Force: true})
+		_, err = node.Submit(ctx, s.Node, auth.FirstAdmin, decide.RemoveHost{ID: earlier, Force: true})
 	}
 	if err == nil {
-		_, err = node.Submit(ctx, s.Node, node.FirstAdmin, decide.JoinHost{ID: id, AllProjects: true, Rejoin: true, Hash: hash})
+		_, err = node.Submit(ctx, s.Node, auth.FirstAdmin, decide.JoinHost{ID: id, AllProjects: true, Rejoin: true, Hash: hash})
 	}
 	if errors.Is(err, node.ErrDiskFull) && earlier == id {
 		return nil

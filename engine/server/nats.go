@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/belfry/belfry/engine/node"
+	"github.com/belfry/belfry/engine/auth"
 	"github.com/belfry/belfry/engine/storage"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/hostproto"
@@ -74,7 +74,7 @@ func (s *Server) embed(ctx context.Context) (err error) {
 		return fmt.Errorf("%w; if the address is taken, choose another with --nats or --cluster", err)
 	}
 	s.onStop(func() error { s.embedded.Stop(); return nil })
-	s.background(s.reviveStore)
+	s.background(s.restartFailedStore)
 	scheme := "nats://"
 	if config.TLS != nil {
 		scheme = "tls://"
@@ -122,8 +122,8 @@ func (s *Server) replicas() int {
 	return 1
 }
 
-// reviveStore restarts NATS after it has given up on its store, once the disk has room.
-func (s *Server) reviveStore(ctx context.Context) {
+// restartFailedStore restarts NATS after it has stopped using its store, once the disk has room.
+func (s *Server) restartFailedStore(ctx context.Context) {
 	for wait := time.Second; timing.Sleep(ctx, wait); {
 		wait = time.Second
 		if !s.embedded.Failed() {
@@ -155,7 +155,7 @@ func (s *Server) admit(token string) (broker.Grant, error) {
 		return broker.Grant{}, errors.New("the server is starting")
 	}
 	holder, err := s.Node.Authenticate(ctx, token)
-	if errors.Is(err, node.ErrBadToken) {
+	if errors.Is(err, auth.ErrBadToken) {
 		err = broker.ErrRefused
 	}
 	if err == nil && holder.Role == events.RoleHost && s.Node.CutOff() {
@@ -190,11 +190,11 @@ const hostHolder = "host "
 // sweepClients ends the NATS connections of tokens that have stopped working. A member that is
 // cut off from the rest also drops its hosts, which then try the other members.
 func (s *Server) sweepClients(ctx context.Context) {
-	look := time.NewTicker(time.Second)
-	defer look.Stop()
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
 	for changed := s.Node.Revoked(); ; {
 		select {
-		case <-look.C:
+		case <-ticker.C:
 			s.admins.refresh(s.Node)
 			if !s.Node.CutOff() {
 				continue

@@ -108,7 +108,7 @@ func (s *Server) prepareJournal(ctx context.Context) error {
 			s.config.Log.Info("waiting for the other servers; they need the same "+SecretVariable, "peers", strings.Join(s.config.Peers, ","))
 		})
 		defer slow.Stop()
-		if err := s.meetMembers(ctx, staged); err != nil {
+		if err := s.awaitMembers(ctx, staged); err != nil {
 			return err
 		}
 	}
@@ -123,17 +123,17 @@ func (s *Server) prepareJournal(ctx context.Context) error {
 }
 
 const (
-	rollCallSubject = "belfry.node.roll"
-	stagedAnswer    = " has a backup"
+	membersSubject = "belfry.node.roll"
+	stagedAnswer   = " has a backup"
 )
 
-// meetMembers returns once there is a journal, or every member has said that it has no backup to make one from.
-func (s *Server) meetMembers(ctx context.Context, staged bool) error {
+// awaitMembers returns once there is a journal, or every member has said that it has no backup to make one from.
+func (s *Server) awaitMembers(ctx context.Context, staged bool) error {
 	answer := string(s.config.Name)
 	if staged {
 		answer += stagedAnswer
 	}
-	if _, err := s.conn.Subscribe(rollCallSubject, func(m *nats.Msg) { _ = m.Respond([]byte(answer)) }); err != nil || staged {
+	if _, err := s.conn.Subscribe(membersSubject, func(m *nats.Msg) { _ = m.Respond([]byte(answer)) }); err != nil || staged {
 		return err
 	}
 	answers, err := s.conn.SubscribeSync(s.conn.NewInbox())
@@ -145,7 +145,7 @@ func (s *Server) meetMembers(ctx context.Context, staged bool) error {
 		if exists, err := journal.Exists(ctx, s.conn); exists || err != nil {
 			return err
 		}
-		_ = s.conn.PublishRequest(rollCallSubject, answers.Subject, nil) // It is asked again.
+		_ = s.conn.PublishRequest(membersSubject, answers.Subject, nil) // It is asked again.
 		for len(empty) < len(s.config.Peers) {
 			m, err := answers.NextMsg(100 * time.Millisecond)
 			if err != nil {
@@ -160,7 +160,7 @@ func (s *Server) meetMembers(ctx context.Context, staged bool) error {
 }
 
 func explainDamage(err error) error {
-	if _, damaged := errors.AsType[*journal.DamageError](err); damaged {
+	if journal.IsDamage(err) {
 		return fmt.Errorf("%w; nothing past it is read. %s", err, storage.DamageRemedy)
 	}
 	return err

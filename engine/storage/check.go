@@ -44,7 +44,7 @@ func (s *Storage) keepChecking(ctx context.Context) {
 // JournalCheck words the result of reading the stored journal through.
 func JournalCheck(last uint64, err error) doctor.Check {
 	_, unreadable := errors.AsType[*fs.PathError](err)
-	if isDamage(err) || unreadable {
+	if journal.IsDamage(err) || unreadable {
 		return doctor.Fail(doctor.Journal, "%v", err).Try(DamageRemedy)
 	}
 	if err != nil {
@@ -55,12 +55,12 @@ func JournalCheck(last uint64, err error) doctor.Check {
 
 // checkJournal reads the journal through, and returns its last sequence.
 func (s *Storage) checkJournal(ctx context.Context) (uint64, error) {
-	var unpaid int
+	var sincePause int
 	pace := func(size int) error {
-		unpaid += size
-		if unpaid >= 1<<20 {
-			timing.Sleep(ctx, time.Duration(unpaid)*time.Second/checkRate)
-			unpaid = 0
+		sincePause += size
+		if sincePause >= 1<<20 {
+			timing.Sleep(ctx, time.Duration(sincePause)*time.Second/checkRate)
+			sincePause = 0
 		}
 		return ctx.Err()
 	}

@@ -115,7 +115,7 @@ func (d Dir) Confirm(ctx context.Context, conn *nats.Conn, replicas int) error {
 // withKeptPlace adds where the dropped commits are kept.
 func (d Dir) withKeptPlace(err error) error {
 	for _, name := range []string{linkedDir, damagedDir} {
-		if _, statErr := os.Stat(d.path(name)); statErr == nil && isDamage(err) {
+		if _, statErr := os.Stat(d.path(name)); statErr == nil && journal.IsDamage(err) {
 			return fmt.Errorf("%w; what NATS dropped is kept in %s", err, d.path(name))
 		}
 	}

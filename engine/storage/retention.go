@@ -96,7 +96,7 @@ func (s *Storage) trimJournal(ctx context.Context, cutoff time.Time, applied uin
 		return err
 	}
 	err = s.parts.Journal.Trim(ctx, snapshot, func(stored *journal.Snapshot) error {
-		_, err := projections.Load(stored)
+		_, err := history.LoadSnapshot(stored)
 		return err
 	})
 	if err == nil {

@@ -3,7 +3,6 @@ package storage
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"iter"
@@ -158,7 +157,7 @@ func (s Stopped) Salvage(ctx context.Context, file string) (saved Salvaged, err 
 		}
 	}
 	sound, damage := s.follow(ctx, s.Copy.Base)
-	if !isDamage(damage) && damage != nil {
+	if !journal.IsDamage(damage) && damage != nil {
 		return saved, damage
 	}
 	var saveErr error
@@ -215,9 +214,4 @@ func (s Stopped) export(ctx context.Context, file string, after uint64) (*Export
 		return nil, os.Remove(file)
 	}
 	return export, err
-}
-
-func isDamage(err error) bool {
-	_, damaged := errors.AsType[*journal.DamageError](err)
-	return damaged
 }

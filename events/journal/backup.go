@@ -40,11 +40,11 @@ type Manifest struct {
 
 // WriteBackup copies the journal and output as they stand, checking the hash chain on the way.
 func WriteBackup(ctx context.Context, w io.Writer, j Source, output *Output) error {
-	archive := zip.NewWriter(w)
-	archive.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) { return flate.NewWriter(w, flate.BestSpeed) })
+	zipFile := zip.NewWriter(w)
+	zipFile.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) { return flate.NewWriter(w, flate.BestSpeed) })
 	manifest := Manifest{Format: BackupFormat, ID: rand.Text(), First: 1}
 	entry := func(name string, fill func(io.Writer) error) error {
-		w, err := archive.CreateHeader(&zip.FileHeader{Name: name, Method: zip.Deflate, Modified: time.Now()})
+		w, err := zipFile.CreateHeader(&zip.FileHeader{Name: name, Method: zip.Deflate, Modified: time.Now()})
 		if err != nil {
 			return err
 		}
@@ -69,7 +69,7 @@ func WriteBackup(ctx context.Context, w io.Writer, j Source, output *Output) err
 	if err := entry(manifestEntry, func(w io.Writer) error { return json.NewEncoder(w).Encode(manifest) }); err != nil {
 		return err
 	}
-	return archive.Close()
+	return zipFile.Close()
 }
 
 // copyMessages checks that messages lead on from the manifest's head, and moves the head to their end.

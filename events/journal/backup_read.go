@@ -20,21 +20,21 @@ var ErrNotBackup = errors.New("it is not a whole Belfry backup")
 // Backup is an open backup file. It is a Source.
 type Backup struct {
 	Manifest
-	archive *zip.ReadCloser
+	zipFile *zip.ReadCloser
 }
 
 // OpenBackup opens a file made by WriteBackup.
 func OpenBackup(path string) (*Backup, error) {
-	archive, err := zip.OpenReader(path)
+	zipFile, err := zip.OpenReader(path)
 	if _, unreadable := errors.AsType[*fs.PathError](err); unreadable {
 		return nil, err
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, ErrNotBackup)
 	}
-	archive.RegisterDecompressor(zip.Deflate, flate.NewReader)
-	b := &Backup{archive: archive}
-	manifest, err := fs.ReadFile(archive, manifestEntry)
+	zipFile.RegisterDecompressor(zip.Deflate, flate.NewReader)
+	b := &Backup{zipFile: zipFile}
+	manifest, err := fs.ReadFile(zipFile, manifestEntry)
 	if err == nil {
 		err = json.Unmarshal(manifest, &b.Manifest)
 	}
@@ -46,16 +46,16 @@ func OpenBackup(path string) (*Backup, error) {
 	default:
 		return b, nil
 	}
-	archive.Close()
+	zipFile.Close()
 	return nil, fmt.Errorf("%s: %w", path, err)
 }
 
 // Close closes the file.
-func (b *Backup) Close() error { return b.archive.Close() }
+func (b *Backup) Close() error { return b.zipFile.Close() }
 
 // Base opens the snapshot that a trimmed journal starts from. It returns ErrNoSnapshot if the journal is whole.
 func (b *Backup) Base(context.Context) (*Snapshot, error) {
-	file, err := b.archive.Open(baseEntry)
+	file, err := b.zipFile.Open(baseEntry)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, ErrNoSnapshot
 	}
@@ -72,7 +72,7 @@ func (b *Backup) Messages(ctx context.Context, after uint64) Messages {
 			yield(nil, fmt.Errorf("commit %d: %w; the backup starts after commit %d", after+1, ErrTrimmed, b.First))
 			return
 		}
-		file, err := b.archive.Open(journalEntry)
+		file, err := b.zipFile.Open(journalEntry)
 		if err != nil {
 			yield(nil, err)
 			return
@@ -83,7 +83,8 @@ func (b *Backup) Messages(ctx context.Context, after uint64) Messages {
 			if err == nil {
 				err = ctx.Err()
 			}
-			if seq++; (seq > after || err != nil) && (!yield(raw, err) || err != nil) {
+			seq++
+			if (seq > after || err != nil) && (!yield(raw, err) || err != nil) {
 				return
 			}
 		}
@@ -95,7 +96,7 @@ func (b *Backup) Messages(ctx context.Context, after uint64) Messages {
 
 func (b *Backup) output() Messages {
 	return func(yield func([]byte, error) bool) {
-		file, err := b.archive.Open(outputEntry)
+		file, err := b.zipFile.Open(outputEntry)
 		if err != nil {
 			yield(nil, err)
 			return

@@ -11,12 +11,12 @@ const (
 	// packedMark starts a compressed message. Any other starts with a line of JSON.
 	packedMark = 0
 	// A smaller message is mostly hashes and ids, which do not compress.
-	worthPacking = 1024
+	minPackedSize = 1024
 )
 
 // pack returns what to store for a message.
 func pack(message []byte) []byte {
-	if len(message) < worthPacking {
+	if len(message) < minPackedSize {
 		return message
 	}
 	packed := make([]byte, 1+s2.MaxEncodedLen(len(message)))

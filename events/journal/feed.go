@@ -19,7 +19,7 @@ const FeedStream = "BELFRY_EVENTS"
 const (
 	feedMaxAge   = 7 * 24 * time.Hour
 	feedMaxBytes = 1 << 30
-	feedPatience = 3 * time.Second
+	feedTimeout  = 3 * time.Second
 	// feedWindow bounds the events awaiting acknowledgement, and so how long the feed can keep a core from a fire.
 	feedWindow = 512
 )
@@ -69,9 +69,8 @@ func (f *Feed) Position() Head {
 // Advance publishes the events up to commit last. Between windows it calls yield, which
 // may block while more urgent work runs. After an error it may be called again.
 //
-// Commits that are at hand, in order, are not read again: NATS would have to unpack each block that
-// it has just compressed, and appends to the journal wait while it does.
-func (f *Feed) Advance(ctx context.Context, last uint64, yield func(), atHand ...Commit) (err error) {
+// The recent commits, which must be in order, are not read from the journal again.
+func (f *Feed) Advance(ctx context.Context, last uint64, yield func(), recent ...Commit) (err error) {
 	defer func() {
 		if err != nil {
 			f.chain, f.unacked = nil, 0
@@ -82,7 +81,7 @@ func (f *Feed) Advance(ctx context.Context, last uint64, yield func(), atHand ..
 			return err
 		}
 	}
-	for _, commit := range atHand {
+	for _, commit := range recent {
 		if commit.Seq <= f.chain.Head().Seq {
 			continue
 		}
@@ -97,7 +96,7 @@ func (f *Feed) Advance(ctx context.Context, last uint64, yield func(), atHand ..
 	if err := f.publishStored(ctx, last, yield); err != nil {
 		return err
 	}
-	return f.settle(ctx)
+	return f.flush(ctx)
 }
 
 func (f *Feed) publishStored(ctx context.Context, last uint64, yield func()) error {
@@ -141,7 +140,7 @@ func (f *Feed) findPlace(ctx context.Context) error {
 func (f *Feed) publish(ctx context.Context, commit Commit, yield func()) error {
 	before := commit.Events - uint64(len(commit.Lines))
 	if before > f.fed { // The events between were trimmed before they could be published.
-		if err := errors.Join(f.settle(ctx), f.stream.purge(ctx, before+1)); err != nil {
+		if err := errors.Join(f.flush(ctx), f.stream.purge(ctx, before+1)); err != nil {
 			return err
 		}
 		f.fed = before
@@ -153,7 +152,7 @@ func (f *Feed) publish(ctx context.Context, commit Commit, yield func()) error {
 	ending := fmt.Appendf(nil, `,"commit":%d,"committed_at":%q}`, commit.Seq, commit.At.Format(time.RFC3339Nano))
 	for _, line := range commit.Lines[f.fed-before:] {
 		if f.unacked == feedWindow {
-			if err := f.settle(ctx); err != nil {
+			if err := f.flush(ctx); err != nil {
 				return err
 			}
 			yield()
@@ -173,19 +172,14 @@ func (f *Feed) publish(ctx context.Context, commit Commit, yield func()) error {
 	return nil
 }
 
-// settle sends the message held back. Its fence holds only if all before it were stored.
-func (f *Feed) settle(ctx context.Context) error {
+// flush sends the message held back. Its fence holds only if all before it were stored.
+func (f *Feed) flush(ctx context.Context) error {
 	if f.unacked == 0 {
 		return nil
 	}
 	f.unacked = 0
-	ctx, cancel := context.WithTimeout(ctx, feedPatience)
+	ctx, cancel := context.WithTimeout(ctx, feedTimeout)
 	defer cancel()
 	_, err := f.stream.js.PublishMsg(ctx, &f.message, jetstream.WithRetryAttempts(0))
 	return err
-}
-
-// DropBefore drops the events published before a time.
-func (f *Feed) DropBefore(ctx context.Context, cutoff time.Time) error {
-	return f.journal.FeedBulk().DropBefore(ctx, cutoff)
 }

@@ -108,7 +108,7 @@ func (j *Journal) Append(ctx context.Context, head Head, at time.Time, writer st
 	}
 	commit, messages := Seal(head, at, writer, lines)
 	for _, m := range messages {
-		if err := persist(ctx, func(ctx context.Context) error { return j.put(ctx, m) }); err != nil {
+		if err := retry(ctx, func(ctx context.Context) error { return j.put(ctx, m) }); err != nil {
 			return Commit{}, fmt.Errorf("append commit %d: %w", m.Seq, err)
 		}
 	}

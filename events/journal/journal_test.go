@@ -233,7 +233,7 @@ func TestABackupRestoresJournalBaseAndOutput(t *testing.T) {
 	if _, err := OpenBackup(path + ".cut"); !errors.Is(err, ErrNotBackup) {
 		t.Errorf("half a backup: %v", err)
 	}
-	whole[must(backup.archive.File[1].DataOffset())+200] ^= 0x10
+	whole[must(backup.zipFile.File[1].DataOffset())+200] ^= 0x10
 	check(os.WriteFile(path+".changed", whole, 0o600))
 	changed := must(OpenBackup(path + ".changed"))
 	defer changed.Close()

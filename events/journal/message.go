@@ -7,6 +7,7 @@ package journal
 import (
 	"bytes"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"time"
 
@@ -55,7 +56,7 @@ type Commit struct {
 	Lines  [][]byte
 }
 
-// DamageError reports the first message that cannot be trusted. Nothing past it is ever read.
+// DamageError reports the first message that cannot be trusted. A server reads nothing past it.
 type DamageError struct {
 	Seq     uint64
 	Problem string
@@ -63,6 +64,12 @@ type DamageError struct {
 
 func (e *DamageError) Error() string {
 	return fmt.Sprintf("the journal is damaged at commit %d: %s", e.Seq, e.Problem)
+}
+
+// IsDamage reports whether err is a DamageError.
+func IsDamage(err error) bool {
+	_, is := errors.AsType[*DamageError](err)
+	return is
 }
 
 func damaged(seq uint64, format string, args ...any) error {

@@ -111,7 +111,7 @@ func (o *Output) Append(ctx context.Context, r Record) (seq uint64, err error) {
 		return 0, err
 	}
 	data = pack(data)
-	err = persist(ctx, func(ctx context.Context) error {
+	err = retry(ctx, func(ctx context.Context) error {
 		ack, err := o.stream.js.Publish(ctx, o.subject(r.Project, len(data)), data, jetstream.WithRetryAttempts(0))
 		if err == nil {
 			seq = ack.Sequence

@@ -59,7 +59,7 @@ func Restore(ctx context.Context, conn *nats.Conn, replicas int, backup *Backup)
 		return fmt.Errorf("restore the backup: %w", err)
 	}
 	info.Config.Metadata[restoredKey] = strconv.FormatUint(backup.Head.Seq, 10)
-	return persist(ctx, func(ctx context.Context) error {
+	return retry(ctx, func(ctx context.Context) error {
 		_, err := j.stream.js.UpdateStream(ctx, info.Config)
 		return err
 	})
@@ -102,7 +102,7 @@ func (s stream) load(ctx context.Context, subject func(data []byte, storedSize i
 	size := 0
 	flush := func() error {
 		defer func() { window, size = nil, 0 }()
-		return persist(ctx, func(ctx context.Context) error {
+		return retry(ctx, func(ctx context.Context) error {
 			for _, m := range window[:len(window)-1] {
 				if err := s.js.Conn().PublishMsg(m); err != nil {
 					return err
@@ -143,7 +143,7 @@ func (s stream) load(ctx context.Context, subject func(data []byte, storedSize i
 
 // awaitRestore waits out a restore that another server has under way, and notes where it ended.
 func (j *Journal) awaitRestore(ctx context.Context) error {
-	return persist(ctx, func(ctx context.Context) error {
+	return retry(ctx, func(ctx context.Context) error {
 		info, err := j.stream.info(ctx)
 		if err != nil || info.Config.Metadata[backupKey] == "" {
 			return err

@@ -62,6 +62,3 @@ func OpenSnapshotFile(path string) (*Snapshot, error) {
 	}
 	return OpenSnapshot(file)
 }
-
-// Shelf is the former name of SnapshotDir.
-type Shelf = SnapshotDir

@@ -38,7 +38,7 @@ type stored struct {
 
 // manage makes a request about the stream, until it is answered.
 func (s stream) manage(ctx context.Context, request func(context.Context, jetstream.Stream) error) error {
-	return persist(ctx, func(ctx context.Context) error {
+	return retry(ctx, func(ctx context.Context) error {
 		handle, err := s.js.Stream(ctx, s.name)
 		if err != nil {
 			return err
@@ -100,7 +100,7 @@ func (s stream) fetch(ctx context.Context, seq uint64, limit int) ([]stored, err
 // get makes a direct get, whose start is a JSON member.
 func (s stream) get(ctx context.Context, start string, limit int) (batch []stored, err error) {
 	conn := s.js.Conn()
-	err = persist(ctx, func(ctx context.Context) error {
+	err = retry(ctx, func(ctx context.Context) error {
 		// SubscribeSync would allocate room for 65,536 replies.
 		replies := make(chan *nats.Msg, limit+1)
 		inbox, err := conn.ChanSubscribe(conn.NewInbox(), replies)
@@ -170,7 +170,7 @@ func (s stream) fetchKnown(ctx context.Context, seq uint64, limit int) ([]stored
 
 // leaderLacks reports whether the stream's leader says that it has nothing from seq on.
 func (s stream) leaderLacks(ctx context.Context, seq uint64) bool {
-	ctx, cancel := context.WithTimeout(ctx, shortPatience)
+	ctx, cancel := context.WithTimeout(ctx, shortTimeout)
 	defer cancel()
 	reply, err := s.js.Conn().RequestWithContext(ctx, "$JS.API.STREAM.MSG.GET."+s.name, fmt.Appendf(nil, `{"seq":%d,"next_by_subj":">"}`, seq))
 	var answer struct {
@@ -225,7 +225,7 @@ func (s stream) purge(ctx context.Context, seq uint64, options ...jetstream.Stre
 // operator may have tuned, unless an earlier release created it with fewer subjects.
 func (s stream) ensure(ctx context.Context, config jetstream.StreamConfig) error {
 	config.Name, config.Replicas, config.Storage, config.AllowDirect = s.name, s.replicas, jetstream.FileStorage, true
-	err := persist(ctx, func(ctx context.Context) error {
+	err := retry(ctx, func(ctx context.Context) error {
 		handle, err := s.js.Stream(ctx, s.name)
 		if errors.Is(err, jetstream.ErrStreamNotFound) {
 			_, err = s.js.CreateStream(ctx, config)

@@ -22,7 +22,7 @@ func baseName(head Head) string { return fmt.Sprintf("%020d", head.Seq) }
 // bases lists the stored base snapshots, oldest first.
 func (j *Journal) bases(ctx context.Context) (bucket jetstream.ObjectStore, names []string, err error) {
 	var objects []*jetstream.ObjectInfo
-	err = persist(ctx, func(ctx context.Context) (err error) {
+	err = retry(ctx, func(ctx context.Context) (err error) {
 		if bucket, err = j.stream.js.ObjectStore(ctx, baseBucket); err == nil {
 			objects, err = bucket.List(ctx)
 		}
@@ -56,7 +56,7 @@ func openBase(ctx context.Context, bucket jetstream.ObjectStore, name string) (*
 }
 
 func (j *Journal) putBase(ctx context.Context, snapshot *Snapshot) (bucket jetstream.ObjectStore, err error) {
-	err = persist(ctx, func(ctx context.Context) (err error) {
+	err = retry(ctx, func(ctx context.Context) (err error) {
 		if bucket, err = j.stream.js.ObjectStore(ctx, baseBucket); errors.Is(err, jetstream.ErrBucketNotFound) {
 			bucket, err = j.stream.js.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{
 				Bucket: baseBucket, Description: "The state that Belfry's trimmed journal starts from", Replicas: j.stream.replicas,

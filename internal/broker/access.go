@@ -23,26 +23,26 @@ var ErrRefused = errors.New("the token is unknown or revoked")
 
 const ownUser = "belfry server"
 
-type doorkeeper struct{ *Embedded }
+type authenticator struct{ *Embedded }
 
-func (d doorkeeper) Check(client server.ClientAuthentication) bool {
+func (a authenticator) Check(client server.ClientAuthentication) bool {
 	token := client.GetOpts().Token
 	// NATS logs the user of a refused connection, which is where some clients put a token.
 	client.GetOpts().Username, client.GetOpts().Nkey, client.GetOpts().JWT = "", "", ""
-	if subtle.ConstantTimeCompare([]byte(token), []byte(d.ownKey)) == 1 {
+	if subtle.ConstantTimeCompare([]byte(token), []byte(a.ownKey)) == 1 {
 		client.RegisterUser(&server.User{Username: ownUser})
 		return true
 	}
-	if d.config.Gate == nil || client.Kind() != server.CLIENT {
+	if a.config.Gate == nil || client.Kind() != server.CLIENT {
 		return false
 	}
-	d.admitting.RLock()
-	defer d.admitting.RUnlock()
-	grant, err := d.config.Gate(token)
+	a.admitting.RLock()
+	defer a.admitting.RUnlock()
+	grant, err := a.config.Gate(token)
 	if err != nil {
 		if !errors.Is(err, ErrRefused) {
 			// Hanging up makes a client try again; a refusal would tell it that its token is bad.
-			_ = d.running.Load().DisconnectClientByID(client.GetID())
+			_ = a.running.Load().DisconnectClientByID(client.GetID())
 		}
 		return false
 	}

@@ -88,7 +88,7 @@ func (e *Embedded) options() (options *server.Options, err error) {
 		TLSTimeout: 10,
 
 		AuthTimeout:                10,
-		CustomClientAuthentication: doorkeeper{e},
+		CustomClientAuthentication: authenticator{e},
 
 		JetStream:              true,
 		DisableJetStreamBanner: true,
@@ -141,7 +141,7 @@ func (e *Embedded) start(ctx context.Context) error {
 	e.log.Store(log)
 	e.running.Store(s)
 	s.Start()
-	// With a longer wait, ReadyForConnections sleeps 25 ms between looks.
+	// With a longer wait, ReadyForConnections sleeps 25 ms between checks.
 	for !s.ReadyForConnections(50 * time.Microsecond) {
 		select {
 		case err = <-log.fatal:
@@ -173,9 +173,9 @@ func (e *Embedded) Connect() (*nats.Conn, error) {
 	return connect("", e.config.Name, e.config.Log, nats.InProcessServer(e), nats.Token(e.ownKey))
 }
 
-// Failed reports that NATS has given up on its store after a failed write, as on a full disk.
+// Failed reports that NATS has stopped using its store after a failed write, as on a full disk.
 func (e *Embedded) Failed() bool {
-	return e.log.Load().gaveUp.Load() || !e.running.Load().JetStreamEnabled() || !e.running.Load().Running()
+	return e.log.Load().storeFailed.Load() || !e.running.Load().JetStreamEnabled() || !e.running.Load().Running()
 }
 
 // Restart stops the server and starts it again, which is the only way back from Failed.

@@ -1,6 +1,7 @@
 package trust
 
 import (
+	"cmp"
 	"crypto/tls"
 	"fmt"
 	"log/slog"
@@ -89,9 +90,7 @@ func Routes(secret string, accepted ...string) (*tls.Config, error) {
 		if err != nil {
 			return nil, err
 		}
-		if pins = append(pins, authority.Pin()); own == nil {
-			own = authority
-		}
+		pins, own = append(pins, authority.Pin()), cmp.Or(own, authority)
 	}
 	config := pinned(pins)
 	config.ClientAuth = tls.RequireAnyClientCert

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -14,12 +15,12 @@ import (
 
 const (
 	// A request that goes to a stopped or cut-off replica gets no answer, so it is tried
-	// again soon. Patience stays short for as long as an election lasts, and then grows,
+	// again soon. The timeout stays short for as long as an election lasts, and then grows,
 	// in case the answer is merely slow.
-	firstPatience = 250 * time.Millisecond
-	shortPatience = 750 * time.Millisecond
-	longPatience  = 4 * time.Second
-	retryPause    = 20 * time.Millisecond
+	firstTimeout = 250 * time.Millisecond
+	shortTimeout = 750 * time.Millisecond
+	longTimeout  = 4 * time.Second
+	retryPause   = 20 * time.Millisecond
 
 	readBatchMessages = 4096
 	readBatchBytes    = 4 << 20
@@ -27,16 +28,16 @@ const (
 	smallBatchBytes = 256 << 10
 )
 
-// persist calls attempt until it gets an answer from JetStream or ctx ends.
-func persist(ctx context.Context, attempt func(context.Context) error) error {
-	for patience, began := firstPatience, time.Now(); ; {
-		limited, cancel := context.WithTimeout(ctx, patience)
+// retry calls attempt until it gets an answer from JetStream or ctx ends.
+func retry(ctx context.Context, attempt func(context.Context) error) error {
+	for timeout, began := firstTimeout, time.Now(); ; {
+		limited, cancel := context.WithTimeout(ctx, timeout)
 		err := attempt(limited)
 		if limited.Err() != nil {
-			patience = min(2*patience, max(shortPatience, time.Since(began)/16), longPatience)
+			timeout = min(2*timeout, max(shortTimeout, time.Since(began)/16), longTimeout)
 		}
 		cancel()
-		if !unanswered(err) {
+		if !outcomeUnknown(err) {
 			return err
 		}
 		if !timing.Sleep(ctx, retryPause) {
@@ -54,20 +55,14 @@ const (
 )
 
 func hasCode(err error, codes ...jetstream.ErrorCode) bool {
-	if api, ok := errors.AsType[*jetstream.APIError](err); ok {
-		for _, code := range codes {
-			if api.ErrorCode == code {
-				return true
-			}
-		}
-	}
-	return false
+	api, ok := errors.AsType[*jetstream.APIError](err)
+	return ok && slices.Contains(codes, api.ErrorCode)
 }
 
 var errNotCurrent = errors.New("the replica is behind")
 
-// unanswered reports whether err leaves the outcome of a request open.
-func unanswered(err error) bool {
+// outcomeUnknown reports whether err leaves the outcome of a request open.
+func outcomeUnknown(err error) bool {
 	for _, open := range []error{
 		context.DeadlineExceeded, context.Canceled, nats.ErrTimeout, nats.ErrNoResponders, nats.ErrDisconnected,
 		nats.ErrReconnectBufExceeded, nats.ErrSlowConsumer, jetstream.ErrNoStreamResponse, errNotCurrent,
