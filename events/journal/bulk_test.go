@@ -1,0 +1,43 @@
+package journal
+
+import (
+	"errors"
+	"log/slog"
+	"testing"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/hostproto"
+	"github.com/belfry/belfry/internal/broker"
+)
+
+func TestOutputOfTheFirstReleaseIsReadAndShedBesideNewOutput(t *testing.T) {
+	ctx := t.Context()
+	embedded := must(broker.Start(ctx, broker.Config{Name: "ash", Dir: t.TempDir(), Log: slog.New(slog.DiscardHandler)}))
+	defer embedded.Stop()
+	conn := must(embedded.Connect())
+	defer conn.Close()
+	j := must(Open(ctx, conn, 1))
+	must(j.stream.js.CreateStream(ctx, jetstream.StreamConfig{
+		Name: OutputStream, Subjects: []string{"belfry.output.append"}, AllowDirect: true, MaxBytes: 1 << 20, PersistMode: jetstream.AsyncPersistMode,
+		RePublish: &jetstream.RePublish{Source: "belfry.output.append", Destination: "belfry.output.stored", HeadersOnly: true},
+	}))
+	must(j.stream.js.Publish(ctx, "belfry.output.append", []byte(`{"output":1,"host":"db1","chunks":[{"dispatch_id":"r/main/1/1","offset":0,"size":3}]}`+"\nold")))
+
+	output, signalled := must(j.OpenOutput(ctx)), make(chan uint64, 2)
+	defer must(output.Watch(func(seq uint64) { signalled <- seq }))()
+	for _, project := range []events.ProjectName{"shop", ""} {
+		if seq := must(output.Append(ctx, Record{Host: "db1", Project: project, Chunks: []hostproto.LogChunk{{Data: []byte("new")}}})); <-signalled != seq {
+			t.Errorf("record %d was not signalled", seq)
+		}
+	}
+	usage := must(output.Usage(ctx))
+	if old := must(output.Get(ctx, 1)); string(old.Chunks[0].Data) != "old" || len(usage.Projects) != 3 || usage.Projects[""] == 0 || usage.Limit != 1<<20 {
+		t.Fatalf("%+v, %+v", old, usage)
+	}
+	must(output.Shed(ctx, "", 1<<20))
+	if _, err := output.Get(ctx, 1); !errors.Is(err, ErrExpired) || must(output.Get(ctx, 2)).Project != "shop" {
+		t.Errorf("after shedding: %v", err)
+	}
+}
