@@ -96,8 +96,11 @@ func (d Dir) Confirm(ctx context.Context, conn *nats.Conn, replicas int) error {
 	if err == nil {
 		err = j.Reaches(ctx, reached)
 	}
+	if journal.IsDamage(err) {
+		return d.explainLoss(files, err)
+	}
 	if err != nil {
-		return d.withKeptPlace(err)
+		return err
 	}
 	if _, err := os.Stat(d.path(linkedDir)); err != nil || last.Seq == 0 {
 		return nil
@@ -112,14 +115,16 @@ func (d Dir) Confirm(ctx context.Context, conn *nats.Conn, replicas int) error {
 	return os.RemoveAll(d.path(linkedDir))
 }
 
-// withKeptPlace adds where the dropped commits are kept.
-func (d Dir) withKeptPlace(err error) error {
-	for _, name := range []string{linkedDir, damagedDir} {
-		if _, statErr := os.Stat(d.path(name)); statErr == nil && journal.IsDamage(err) {
-			return fmt.Errorf("%w; what NATS dropped is kept in %s", err, d.path(name))
+// explainLoss names the commit at which NATS cut the journal, if a kept block shows it, and where the rest is.
+func (d Dir) explainLoss(kept []broker.BlockFile, loss error) error {
+	for _, file := range kept {
+		if block, err := file.Read(); err == nil && block.Condition == broker.Damaged && block.Sound > 0 {
+			return &journal.DamageError{
+				Seq: block.Records[block.Sound-1].Seq + 1, Problem: "it fails its checksum, and the block that NATS cut there is kept in " + file.Path,
+			}
 		}
 	}
-	return err
+	return fmt.Errorf("%w; what NATS dropped is kept in %s", loss, filepath.Dir(kept[len(kept)-1].Path))
 }
 
 // lastRecord finds the last readable record in blocks and their copies, and the sequence that they show the stream to have reached.

@@ -174,7 +174,7 @@ func TestTheFeedHasEachEventOnceThroughRestartsAndRivals(t *testing.T) {
 	assertFeed(ctx, t, openFeed(ctx, j), 1, last.Events)
 
 	f := openFeed(ctx, j)
-	check(f.DropBefore(ctx, time.Now().Add(time.Hour)))
+	check(f.journal.FeedBulk().DropBefore(ctx, time.Now().Add(time.Hour)))
 	next := appendAll(ctx, j, last.Head, 5, 2)[0]
 	check(f.Advance(ctx, next.Seq, func() {}))
 	assertFeed(ctx, t, f, last.Events+1, next.Events)
