@@ -56,13 +56,17 @@ type space struct {
 // largestMessage is the most that a host sends at once.
 const largestMessage = 1 << 20
 
-// room is how much more the bulk streams may take on the disk. They leave the journal a second
-// reserve to grow into. A quarter of a reserve is always theirs, as shedding that would gain little.
-func (s *space) room() doctor.Size { return max(s.Free-2*s.Reserve(), s.Reserve()/4-s.bulk) }
+// room is how much more the bulk streams may take on the disk. They leave four reserves: the one that is never used,
+// one for the journal to grow into, and two for the outbox of a host on the same disk. A quarter of
+// a reserve is always theirs, as shedding that would gain little.
+func (s *space) room() doctor.Size { return max(s.Free-4*s.Reserve(), s.Reserve()/4-s.bulk) }
 
 // budget is how many bytes of messages the bulk streams keep. It is half of what they may
 // take, since NATS compacts a block only when more than half of it has been shed.
 func (s *space) budget() doctor.Size { return (s.bulk + s.room()) / 2 }
+
+// LocalOutbox is the most that a host may keep in the server's data directory, for which output leaves room.
+func (s *Storage) LocalOutbox() doctor.Size { return 2 * s.Disk().Reserve() }
 
 // Disk is the latest measurement, at most a second old.
 func (s *Storage) Disk() doctor.Disk { return s.space.Load().Disk }

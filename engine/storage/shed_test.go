@@ -130,7 +130,7 @@ func TestOutputAndTheFeedGiveWayAsOtherFilesGrow(t *testing.T) {
 	}
 
 	filler := filepath.Join(s.config.Dir, "filler")
-	check(errors.Join(os.WriteFile(filler, nil, 0o600), os.Truncate(filler, quota-quota/8-5<<20)))
+	check(errors.Join(os.WriteFile(filler, nil, 0o600), os.Truncate(filler, quota-quota/4-5<<20)))
 	eventually(t, "both are shed", func() bool { return len(s.Shed()) == 2 })
 	if usage := must(s.parts.Journal.FeedBulk().Usage(t.Context())); usage.Projects["light"] == 0 || s.Shed()[1].Kind != KindFeed {
 		t.Errorf("the feed has %v, after %v", usage, s.Shed())
