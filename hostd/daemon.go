@@ -37,6 +37,8 @@ type Options struct {
 	// ConfigPath is the host's file, which is read again whenever it changes. If it is empty, Config is used.
 	ConfigPath string
 	Config     config.Host
+	// MaxOutbox, if set, lowers max_outbox, for a host that shares a small disk with a server.
+	MaxOutbox  config.Size
 	Connection Connection
 	Version    string
 	Log        *slog.Logger

@@ -31,7 +31,7 @@ func (l *loop) AfterCommit(f func()) { l.effects = append(l.effects, f) }
 func (l *loop) Catalogue() *catalogue.Catalogue { return l.catalogue }
 
 func (l *loop) Spool(chunk hostproto.LogChunk) {
-	if l.spool.Add(chunk, min(4<<20, int64(l.catalogue.MaxOutbox)/16)) != nil && l.store.Gone() == nil {
+	if l.spool.Add(chunk, min(4<<20, (*Daemon)(l).maxOutbox()/16)) != nil && l.store.Gone() == nil {
 		l.store.ShedOutput(int64(len(chunk.Data)))
 	}
 }
@@ -173,9 +173,13 @@ func (d *Daemon) doUpkeep(now time.Time, hold bool) {
 	}
 }
 
+func (d *Daemon) maxOutbox() int64 {
+	return int64(min(d.catalogue.MaxOutbox, cmp.Or(d.options.MaxOutbox, d.catalogue.MaxOutbox)))
+}
+
 // boundOutbox sheds output first, and results only when they alone are too much.
 func (d *Daemon) boundOutbox(now time.Time) {
-	limit, results := int64(d.catalogue.MaxOutbox), d.store.OutboxBytes()
+	limit, results := d.maxOutbox(), d.store.OutboxBytes()
 	if lost := d.spool.Shed(limit - results); lost > 0 {
 		d.store.ShedOutput(lost)
 		d.log.Warn("the outbox is full (max_outbox), so the oldest output is dropped", "bytes", lost)

@@ -64,6 +64,7 @@ func runDev(ctx context.Context, p *display.Printer, settings server.Config, hos
 	defer s.Stop() //nolint:errcheck // On the usual way out, Wait has returned this error.
 	host, err := hostd.Open(hostd.Options{
 		Dir: filepath.Join(s.Data, "host"), ConfigPath: hostFile, Config: config.Builtin(), Version: settings.Version,
+		MaxOutbox:  config.Size(s.Node.Storage().LocalOutbox()),
 		Log:        slog.New(untilDone{settings.Log.Handler(), s.Node.Done()}),
 		Connection: hostd.Connection{Servers: s.NATS, Token: s.LocalHostToken(), InProcess: s},
 	})
