@@ -1,7 +1,0 @@
-// Package spool has moved into uplink.
-package spool
-
-import "github.com/belfry/belfry/hostd/uplink"
-
-// MaxChunk is uplink.MaxChunk.
-const MaxChunk = uplink.MaxChunk
