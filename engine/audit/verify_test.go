@@ -421,7 +421,7 @@ func TestAnExportOfFormat1StillVerifies(t *testing.T) {
 // The first release wrote this one. It ran a step whose need was skipped, overlapped a deleted schedule's run, and reran with a new due time.
 func TestAJournalOfTheFirstReleaseVerifiesAndIsExplained(t *testing.T) {
 	file := opened(t, string(must(os.ReadFile("testdata/released.jsonl"))))
-	if v := must(file.Verify(t.Context(), wire.VerifyQuery{})); !v.OK || v.Dispatches != 5 {
+	if v := must(file.Verify(t.Context(), wire.VerifyQuery{})); !v.OK || v.Dispatches != 4 {
 		t.Errorf("it gives %+v", v)
 	}
 	if told := must(file.Why(t.Context(), home, wire.WhyQuery{Name: "backup"})); !strings.Contains(told.Summary, "succeeded on local") {

@@ -256,6 +256,15 @@ var stories = map[string]func(s *story, db1 *machine){
 		s.until("00:31")
 		s.why(string(runs[len(runs)-1].Run))
 	},
+	"edited-while-paused": func(s *story, _ *machine) {
+		s.create("hourly")
+		do(s.world, decide.PauseSchedule{ScheduleRef: ref("hourly")})
+		s.until("00:45")
+		// This is what a push records for a schedule that a person paused.
+		s.edit("hourly", `"enabled":false`, `"max_attempts":2`)
+		s.until("01:30")
+		s.why("hourly", "01:00")
+	},
 	"slow-start": func(s *story, db1 *machine) {
 		s.create("hourly")
 		db1.startDelay = 40 * time.Second
