@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -65,7 +64,7 @@ func Neighbour(ctx context.Context, r *rig) error {
 		results = append(results, result)
 		bar.Set(len(results), count)
 		// Each further call to a server that is down would only wait for its timeout.
-		if result.Status == 0 || result.Status >= http.StatusInternalServerError {
+		if result.ServerDown() {
 			stopRound()
 		}
 	})

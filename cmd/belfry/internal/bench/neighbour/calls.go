@@ -17,8 +17,8 @@ type call struct {
 	times         int
 	// keep is the placeholder for the id in the answer.
 	keep string
-	// unread leaves the answer open and unread until the round ends.
-	unread bool
+	// unread leaves the answer open and unread, until a call that has closeUnread.
+	unread, closeUnread bool
 	// mayRefuse marks a call that a limit may refuse, or that races with the work that it is about.
 	mayRefuse bool
 	// then is the time given to the work that the call starts.
@@ -32,20 +32,20 @@ func (c call) methodAndPath() (method, path string) {
 
 // calls are in an order that has the reads come when the project is at its largest.
 func (n *Neighbour) calls() []call {
-	return slices.Concat(n.projectCalls(), n.outputCalls(), n.definitionCalls(), n.scheduleCalls(), n.pushCalls(),
+	stalled := call{request: "GET /v1/events/follow?after=1", note: "by readers that stop reading", times: n.scaled(100), unread: true, mayRefuse: true}
+	return slices.Concat(n.projectCalls(), n.outputCalls(), n.definitionCalls(), n.scheduleCalls(), []call{stalled}, n.pushCalls(),
 		n.cardCalls(), n.hostCalls(), n.backfillCalls(), n.readCalls(), deleteCalls)
 }
 
 func (n *Neighbour) projectCalls() []call {
 	settings := fmt.Sprintf(`{"autonomy":{"parked_concurrency":1000000},"alerts":[%s],"locks":{%s}}`,
-		list(n.scaled(events.MaxListItems), `{"webhook":"unset-%d"}`), list(n.scaled(10*events.MaxListItems), `"lock-%d":1`))
+		list(n.scaled(20), `{"webhook":"unset-%d"}`), list(n.scaled(10*events.MaxListItems), `"lock-%d":1`))
 	return []call{
 		{request: "PATCH ~/settings", body: settings},
 		{request: "POST ~/pause"},
 		{request: "POST ~/resume"},
 		{request: "POST ~/tokens", body: `{"name":"spare","role":"viewer"}`, keep: "{token}"},
 		{request: "DELETE ~/tokens/{token}"},
-		{request: "GET /v1/events/follow?after=1", note: "by readers that stop reading", times: n.scaled(100), unread: true, mayRefuse: true},
 	}
 }
 
@@ -57,7 +57,7 @@ func (n *Neighbour) outputCalls() []call {
 		{request: "GET ~/runs/{run}/logs?follow", note: "by readers that stop reading", times: n.scaled(100), unread: true, mayRefuse: true},
 		{request: "POST ~/runs/{run}/rerun"},
 		{request: "POST ~/runs", body: `{"target":{"kind":"profile","name":"wait"}}`, keep: "{run}"},
-		{request: "POST ~/runs/{run}/cancel"},
+		{request: "POST ~/runs/{run}/cancel", closeUnread: true},
 	}
 }
 
@@ -189,7 +189,7 @@ func (n *Neighbour) readCalls() (calls []call) {
 		/v1/events?limit=1000 /v1/events?actor=absent /v1/audit/export?project=%s&format=csv
 		/v1/hosts /v1/sandboxes /v1/sandboxes/box /v1/belai/schedules /v1/factory/hosts/eligibility?profile=work
 		/v1/needs-you /v1/whoami /v1/cluster /metrics /healthz /readyz /openapi.json`, n.scaled(366*24*3600), Project)) {
-		calls = append(calls, call{request: "GET " + path})
+		calls = append(calls, call{request: "GET " + path, closeUnread: true})
 	}
 	return calls
 }

@@ -90,30 +90,37 @@ type Result struct {
 	Err error
 }
 
+// ServerDown reports whether the call failed for want of a working server.
+func (r Result) ServerDown() bool {
+	return r.Err != nil && (r.Status == 0 || r.Status >= http.StatusInternalServerError)
+}
+
 // round is one pass through the calls.
 type round struct {
 	*Neighbour
 	// urls are the servers, the one in use first.
 	urls []string
 	// ids are what earlier answers named, by the placeholder that stands for each in a path.
-	ids map[string]string
+	ids    map[string]string
+	unread []io.Closer
 }
 
 // Round makes each call in turn, and passes on each result. It uses the first server until that fails. It can be repeated.
 func (n *Neighbour) Round(ctx context.Context, urls []string, report func(Result)) {
-	// Ending the context closes the streams that were left unread.
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
 	n.rounds++
-	r := &round{n, urls, map[string]string{}}
+	r := &round{Neighbour: n, urls: urls, ids: map[string]string{}}
+	defer r.closeUnread()
 	for _, c := range n.calls() {
 		if ctx.Err() != nil {
 			return
 		}
+		if c.closeUnread {
+			r.closeUnread()
+		}
 		result := Result{Name: strings.TrimSpace(c.request + " " + c.note), Began: time.Now()}
 		for range max(c.times, 1) {
 			result.Status, result.Err = r.sendToAny(ctx, c)
-			if result.Err != nil {
+			if result.Err != nil || result.Status >= http.StatusBadRequest {
 				break
 			}
 		}
@@ -122,12 +129,19 @@ func (n *Neighbour) Round(ctx context.Context, urls []string, report func(Result
 	}
 }
 
+func (r *round) closeUnread() {
+	for _, body := range r.unread {
+		body.Close()
+	}
+	r.unread = nil
+}
+
 var httpClient = &http.Client{Timeout: callTimeout}
 
 func (r *round) sendToAny(ctx context.Context, c call) (status int, err error) {
 	for range r.urls {
 		status, err = r.send(ctx, c)
-		if status != 0 && status < http.StatusInternalServerError {
+		if !(Result{Status: status, Err: err}).ServerDown() {
 			break
 		}
 		r.urls = slices.Concat(r.urls[1:], r.urls[:1])
@@ -145,12 +159,13 @@ func (r *round) send(ctx context.Context, c call) (status int, err error) {
 		return 0, err
 	}
 	request.Header.Set("Authorization", "Bearer "+r.token)
-	response, err := httpClient.Do(request) //nolint:bodyclose // An unread stream is closed with the round.
+	response, err := httpClient.Do(request)
 	if err != nil {
 		return 0, err
 	}
 	status = response.StatusCode
 	if c.unread && status == http.StatusOK {
+		r.unread = append(r.unread, response.Body)
 		return status, nil
 	}
 	defer response.Body.Close()
@@ -168,7 +183,8 @@ func (r *round) send(ctx context.Context, c call) (status int, err error) {
 	case status/100 == 2:
 		r.ids[c.keep] = cmp.Or(answer.Request, answer.ID)
 		return status, err
-	case c.mayRefuse && (status == http.StatusBadRequest || status == http.StatusConflict || status == http.StatusTooManyRequests):
+	case c.mayRefuse && (status == http.StatusBadRequest || status == http.StatusConflict),
+		c.unread && status == http.StatusServiceUnavailable:
 		return status, nil
 	}
 	return status, errors.Join(fmt.Errorf("%s: %.300s", response.Status, answer.Detail), err)
