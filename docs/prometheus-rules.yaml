@@ -59,3 +59,10 @@ groups:
         expr: belfry_disk_free_ratio < 0.1
         for: 10m
         annotations: {summary: "{{ $labels.instance }} has under a tenth of its disk free."}
+      - alert: BelfrySheds
+        expr: max by (project, kind) (increase(belfry_shed_bytes_total[1h])) > 0
+        annotations: {summary: "Some {{ $labels.kind }} of {{ $labels.project }} was dropped for lack of disk space."}
+      - alert: BelfryJournalDamaged
+        expr: belfry_journal_damaged == 1
+        labels: {severity: page}
+        annotations: {summary: "The journal on {{ $labels.instance }} is damaged. Run belfry doctor."}

@@ -8,6 +8,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/belfry/belfry/engine/doctor"
+	"github.com/belfry/belfry/engine/storage"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/internal/timing"
 	"github.com/belfry/belfry/projections"
@@ -62,7 +64,27 @@ func (m *Metrics) health(ctx context.Context) *gauges {
 	g.add("belfry_feed_lag_commits", "Commits that the leader has yet to put on the public feed.", float64(status.FeedLag))
 	g.add("belfry_history_lag_commits", "Commits that this server has yet to write to its run history.", float64(status.HistoryLag))
 	g.add("belfry_disk_free_ratio", "The share of the data directory's disk, or quota, that is free.", float64(status.Disk.Free)/float64(max(status.Disk.Total, 1)))
+	damaged := slices.ContainsFunc(m.node.Storage().Checks(), func(c doctor.Check) bool { return c.Topic == doctor.Journal && c.Verdict == doctor.Failed })
+	g.add("belfry_journal_damaged", "Whether this server has found damage in its stored journal.", oneIf(damaged))
 	return g
+}
+
+// shedBytes has what the storage has dropped, which it keeps count of across restarts.
+func (m *Metrics) shedBytes() prometheus.Collector {
+	counter := prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "belfry_shed_bytes_total", Help: "Bytes of output or of the feed that this server dropped for lack of disk space.",
+	}, []string{projectLabel, "kind"})
+	for _, shed := range m.node.Storage().Shed() {
+		counter.WithLabelValues(string(shed.Project), string(shed.Kind)).Add(float64(shed.Bytes))
+	}
+	// So that a project's first loss shows as an increase.
+	m.work.mu.Lock()
+	defer m.work.mu.Unlock()
+	for project := range m.work.projects {
+		counter.WithLabelValues(string(project), string(storage.KindOutput))
+		counter.WithLabelValues(string(project), string(storage.KindFeed))
+	}
+	return counter
 }
 
 // stateTimeout keeps a stalled commit from failing a scrape, which then goes without the state's gauges.

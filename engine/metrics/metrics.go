@@ -63,7 +63,7 @@ func (m *Metrics) gather(ctx context.Context, audience Audience) ([]*dto.MetricF
 	if audience != (Audience{}) {
 		// First, since it gives each project its counters.
 		registry.MustRegister(m.stateGauges(ctx, audience))
-		registry.MustRegister(m.work.collectors()...)
+		registry.MustRegister(append(m.work.collectors(), m.shedBytes())...)
 	}
 	if audience.ServerAdmin {
 		registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))

@@ -52,6 +52,8 @@ tests:
       - {series: 'belfry_commit_duration_seconds_bucket{instance="a",le="1"}', values: '0+10x60'}
       - {series: 'belfry_commit_duration_seconds_bucket{instance="a",le="+Inf"}', values: '0+10x60'}
       - {series: 'belfry_feed_lag_commits{instance="a",job="belfry"}', values: '0x19 5000x40'}
+      - {series: 'belfry_shed_bytes_total{project="p",kind="output"}', values: '0x19 4096x40'}
+      - {series: 'belfry_journal_damaged{instance="a"}', values: '0x19 1x40'}
       - {series: 'belfry_disk_free_ratio{instance="a",job="belfry"}', values: '0.5x19 0.05x40'}
     promql_expr_test:
       - {eval_time: 55m, expr: 'count(ALERTS{alertstate="firing",alertname="BelfryFiringHeld"})', exp_samples: [{labels: '{}', value: 1}]}
@@ -63,4 +65,6 @@ tests:
       - {eval_time: 55m, expr: 'count(ALERTS{alertstate="firing",alertname="BelfryCommitsSlow"})', exp_samples: [{labels: '{}', value: 1}]}
       - {eval_time: 55m, expr: 'count(ALERTS{alertstate="firing",alertname="BelfryFeedLags"})', exp_samples: [{labels: '{}', value: 1}]}
       - {eval_time: 55m, expr: 'count(ALERTS{alertstate="firing",alertname="BelfryDiskFilling"})', exp_samples: [{labels: '{}', value: 1}]}
+      - {eval_time: 55m, expr: 'count(ALERTS{alertstate="firing",alertname="BelfrySheds"})', exp_samples: [{labels: '{}', value: 1}]}
+      - {eval_time: 55m, expr: 'count(ALERTS{alertstate="firing",alertname="BelfryJournalDamaged"})', exp_samples: [{labels: '{}', value: 1}]}
       - {eval_time: 19m, expr: 'ALERTS{alertname!="BelfryHasNoLeader"}', exp_samples: []}
