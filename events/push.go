@@ -19,13 +19,6 @@ type Export struct {
 	Items       []StoredItem `json:"items"`
 }
 
-// AddVersions gives each item its version.
-func (e Export) AddVersions() {
-	for i := range e.Items {
-		e.Items[i].Version = e.Items[i].Item.Version()
-	}
-}
-
 // StoredItem is a definition as the server holds it.
 type StoredItem struct {
 	Item

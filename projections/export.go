@@ -134,8 +134,3 @@ func (p *Project) KeysOfDrafts() []events.ItemKey {
 	slices.SortFunc(keys, events.ItemKey.Compare)
 	return keys
 }
-
-// Export is Definitions().Export.
-func (p *Project) Export(defaultZone string) events.Export {
-	return p.Definitions().Export(defaultZone)
-}

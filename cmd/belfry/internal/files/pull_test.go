@@ -114,7 +114,7 @@ func TestEndpointsGetFilesOfTheirOwn(t *testing.T) {
 	taken := map[string]bool{}
 	for route := range strings.FieldsSeq("/ /a /A /a/b /a.b /a-b /a_b /a:b /a~") {
 		path := strings.ToLower(pathFor(events.ItemKey{Kind: events.ItemEndpoint, Name: "GET " + route}))
-		if taken[path] || clutter(events.ItemEndpoint, path) {
+		if taken[path] || ignored(events.ItemEndpoint, path) {
 			t.Errorf("%s has the path %s", route, path)
 		}
 		taken[path] = true
