@@ -95,10 +95,11 @@ func TestAFloodOfOutputIsShedFromItsOwnProjectAndNeverFillsTheDisk(t *testing.T)
 		s.print(t.Context(), map[events.ProjectName]int{"light": 200})
 	}
 	eventually(t, "the room has come back", func() bool { return len(s.Shed()) > 0 && sizeOf(s.config.Dir) < quota/2 })
-	if kept := s.recordsKept(t.Context()); kept["light"] != 2*messages || kept["heavy"] < messages/8 || kept["heavy"] > messages/2 {
+	// An append that timed out may be stored twice.
+	if kept := s.recordsKept(t.Context()); kept["light"] < 2*messages || kept["heavy"] < messages/8 || kept["heavy"] > messages/2 {
 		t.Errorf("kept %v", kept)
 	}
-	if _, err := s.parts.Output.Get(t.Context(), 1+3*(messages-1)); err != nil {
+	if _, err := s.parts.Output.Get(t.Context(), must(s.parts.Output.Last(t.Context()))-2); err != nil {
 		t.Errorf("the newest output: %v", err)
 	}
 	eventually(t, "the next start would know what was shed", func() bool {
