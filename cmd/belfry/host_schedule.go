@@ -8,7 +8,7 @@ import (
 
 	"github.com/belfry/belfry/cmd/belfry/internal/display"
 	"github.com/belfry/belfry/cmd/belfry/internal/edit"
-	"github.com/belfry/belfry/cmd/belfry/internal/keeper"
+	"github.com/belfry/belfry/cmd/belfry/internal/remote"
 	"github.com/belfry/belfry/cmd/belfry/internal/render"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
@@ -29,15 +29,15 @@ Name one by the start of its id, or as HOST/PROFILE.`,
   belfry host-schedule pause laptop/backup
   belfry host-schedule list --local`,
 	},
-		hostScheduleCreateCommand(), keeperCommand(listOf("List host schedules"), listHostSchedules),
-		keptCommand("show", "Show a host schedule", func(k keeping, schedule keeper.Schedule) error {
+		hostScheduleCreateCommand(), hostSchedulesCommand(listOf("List host schedules"), listHostSchedules),
+		oneHostScheduleCommand("show", "Show a host schedule", func(k hostScheduleSession, schedule remote.HostSchedule) error {
 			return k.Result(schedule, func() { render.HostSchedule(k.Printer, schedule) })
 		}),
 		hostScheduleUpdateCommand(),
 		hostScheduleSwitchCommand("pause", "Switch a host schedule off", "Paused", false),
 		hostScheduleSwitchCommand("resume", "Switch a host schedule on", "Resumed", true),
-		keptCommand("run", "Fire a host schedule now", runHostSchedule),
-		keptCommand("delete", "Delete a host schedule, also from a host that is offline", func(k keeping, schedule keeper.Schedule) error {
+		oneHostScheduleCommand("run", "Fire a host schedule now", runHostSchedule),
+		oneHostScheduleCommand("delete", "Delete a host schedule, also from a host that is offline", func(k hostScheduleSession, schedule remote.HostSchedule) error {
 			if err := k.Delete(k.cmd.Context(), schedule); err != nil {
 				return err
 			}
@@ -45,14 +45,14 @@ Name one by the start of its id, or as HOST/PROFILE.`,
 		}))
 }
 
-// keeping is one run of a host-schedule command.
-type keeping struct {
+// hostScheduleSession is one run of a host-schedule command.
+type hostScheduleSession struct {
 	*display.Printer
-	keeper.Keeper
+	remote.HostSchedules
 	cmd *cobra.Command
 }
 
-func keeperCommand(cmd *cobra.Command, run func(keeping, []string) error) *cobra.Command {
+func hostSchedulesCommand(cmd *cobra.Command, run func(hostScheduleSession, []string) error) *cobra.Command {
 	host := cmd.Flags().String("host", "", "the `id` of the host that keeps it")
 	local := cmd.Flags().Bool("local", false, "talk to the host daemon on this machine, not to a server")
 	data := cmd.Flags().String("data", "", "that daemon's data `directory`, if not the default; implies --local")
@@ -62,13 +62,13 @@ func keeperCommand(cmd *cobra.Command, run func(keeping, []string) error) *cobra
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if !*local && *data == "" {
 			return withSession(cmd, func(s *session) error {
-				return run(keeping{s.Printer, keeper.Server{API: s.api, Host: events.HostID(*host)}, cmd}, args)
+				return run(hostScheduleSession{s.Printer, remote.ViaServer{API: s.api, Host: events.HostID(*host)}, cmd}, args)
 			})
 		}
 		if *host != "" {
 			return errors.New("--host chooses among a server's hosts, and --local is this machine's; give one of them")
 		}
-		return run(keeping{printerOf(cmd), keeper.Host{Daemon: control.Host(cmp.Or(*data, control.DefaultDir()))}, cmd}, args)
+		return run(hostScheduleSession{printerOf(cmd), remote.ViaDaemon{Daemon: control.Host(cmp.Or(*data, control.DefaultDir()))}, cmd}, args)
 	}
 	return cmd
 }
@@ -81,14 +81,14 @@ var completeHostSchedules = completeLive(
 		return words.ShortID(h.ID), string(h.Host) + "/" + string(h.Profile) + " " + h.Cron
 	})
 
-// keptCommand acts on the host schedule that its argument names.
-func keptCommand(name, short string, run func(keeping, keeper.Schedule) error) *cobra.Command {
-	return keeperCommand(&cobra.Command{Use: name + " ID", Short: short, ValidArgsFunction: completeEach(completeHostSchedules)}, func(k keeping, args []string) error {
+// oneHostScheduleCommand acts on the host schedule that its argument names.
+func oneHostScheduleCommand(name, short string, run func(hostScheduleSession, remote.HostSchedule) error) *cobra.Command {
+	return hostSchedulesCommand(&cobra.Command{Use: name + " ID", Short: short, ValidArgsFunction: completeEach(completeHostSchedules)}, func(k hostScheduleSession, args []string) error {
 		all, err := k.List(k.cmd.Context())
 		if err != nil {
 			return err
 		}
-		schedule, err := edit.Pick(all, args[0], "host schedule", "belfry host-schedule list", func(s keeper.Schedule) (string, string) {
+		schedule, err := edit.Pick(all, args[0], "host schedule", "belfry host-schedule list", func(s remote.HostSchedule) (string, string) {
 			return string(s.ID), string(s.Host) + "/" + string(s.Profile)
 		})
 		if err != nil {
@@ -98,7 +98,7 @@ func keptCommand(name, short string, run func(keeping, keeper.Schedule) error) *
 	})
 }
 
-func listHostSchedules(k keeping, _ []string) error {
+func listHostSchedules(k hostScheduleSession, _ []string) error {
 	all, err := k.List(k.cmd.Context())
 	if err != nil {
 		return err
@@ -112,7 +112,7 @@ func listHostSchedules(k keeping, _ []string) error {
 	})
 }
 
-func (k keeping) showSaved(verb string, schedule keeper.Schedule, err error) error {
+func (k hostScheduleSession) showSaved(verb string, schedule remote.HostSchedule, err error) error {
 	if err != nil {
 		return err
 	}
@@ -132,7 +132,7 @@ func hostScheduleCreateCommand() *cobra.Command {
 	for _, name := range []string{"profile", "cron", "dir"} {
 		cobra.CheckErr(cmd.MarkFlagRequired(name))
 	}
-	return keeperCommand(cmd, func(k keeping, _ []string) error {
+	return hostSchedulesCommand(cmd, func(k hostScheduleSession, _ []string) error {
 		var fields wire.HostSchedulePatch
 		if err := flags.Apply(&fields); err != nil {
 			return err
@@ -144,7 +144,7 @@ func hostScheduleCreateCommand() *cobra.Command {
 
 func hostScheduleUpdateCommand() *cobra.Command {
 	var flags *edit.Flags[wire.HostSchedulePatch]
-	cmd := keptCommand("update", "Change what the flags name, and keep the rest", func(k keeping, schedule keeper.Schedule) error {
+	cmd := oneHostScheduleCommand("update", "Change what the flags name, and keep the rest", func(k hostScheduleSession, schedule remote.HostSchedule) error {
 		var patch wire.HostSchedulePatch
 		if err := flags.Apply(&patch); err != nil || !flags.Any() {
 			return cmp.Or(err, errNothingToChange(k.cmd))
@@ -158,13 +158,13 @@ func hostScheduleUpdateCommand() *cobra.Command {
 }
 
 func hostScheduleSwitchCommand(name, short, done string, enabled bool) *cobra.Command {
-	return keptCommand(name, short, func(k keeping, schedule keeper.Schedule) error {
+	return oneHostScheduleCommand(name, short, func(k hostScheduleSession, schedule remote.HostSchedule) error {
 		schedule, err := k.Patch(k.cmd.Context(), schedule, wire.HostSchedulePatch{Enabled: &enabled})
 		return k.showSaved(done, schedule, err)
 	})
 }
 
-func runHostSchedule(k keeping, schedule keeper.Schedule) error {
+func runHostSchedule(k hostScheduleSession, schedule remote.HostSchedule) error {
 	fired, err := k.Run(k.cmd.Context(), schedule)
 	if err != nil {
 		return err

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/belfry/belfry/cmd/belfry/internal/display"
-	"github.com/belfry/belfry/cmd/belfry/internal/keeper"
+	"github.com/belfry/belfry/cmd/belfry/internal/remote"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/internal/words"
@@ -109,12 +109,12 @@ func Sandbox(p *display.Printer, s wire.Sandbox) {
 	t.Print()
 }
 
-func hostScheduleState(s keeper.Schedule) display.State {
+func hostScheduleState(s remote.HostSchedule) display.State {
 	return display.State(cmp.Or(when(s.Enabled, "active"), "paused") + when(!s.Heard, " (host has not heard)") + when(s.Pending, " (server has not heard)"))
 }
 
 // HostSchedules is a table.
-func HostSchedules(p *display.Printer, schedules []keeper.Schedule) {
+func HostSchedules(p *display.Printer, schedules []remote.HostSchedule) {
 	table := p.Table("ID", "HOST", "PROFILE", "CRON", "DIRECTORY", "STATE", "NEXT", "LAST", "OUTCOME")
 	for _, s := range schedules {
 		table.Row(words.ShortID(s.ID), s.Host, s.Profile, s.Cron, s.Dir, hostScheduleState(s),
@@ -124,7 +124,7 @@ func HostSchedules(p *display.Printer, schedules []keeper.Schedule) {
 }
 
 // HostSchedule is a definition and its host's record of it.
-func HostSchedule(p *display.Printer, s keeper.Schedule) {
+func HostSchedule(p *display.Printer, s remote.HostSchedule) {
 	t := p.Table()
 	t.Field("Host schedule", s.ID)
 	t.Field("Host", s.Host)
