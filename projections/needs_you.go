@@ -118,7 +118,7 @@ func (h *Host) needs(now time.Time) (needs []Need) {
 		}
 	}
 	if now.Sub(h.ShedAt) < needKept {
-		add(NeedOutboxShed, h.ShedAt, fmt.Sprintf("filled its outbox and has dropped %d bytes of output and %d results", h.Shed.LogBytes, h.Shed.Results),
+		add(NeedOutboxShed, h.ShedAt, fmt.Sprintf("had no room, in its outbox or on its disk, and has dropped %d bytes of output and %d results", h.Shed.LogBytes, h.Shed.Results),
 			"keep it connected more often, or give its outbox more room")
 	}
 	for _, schedule := range h.LiveSchedules() {
