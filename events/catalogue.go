@@ -43,7 +43,9 @@ var Catalogue = []Kind{
 	kind[RunFinished]("run.finished", "A run ended."),
 
 	kind[CrewWaiting]("crew.waiting", "A step waits, and why."),
-	kind[StepExpanded]("step.expanded", "A step became one step for each matching host."),
+	kind[StepExpanded]("step.expanded", "A step became one step for each matching host, or for each item."),
+	kind[StepCarried]("step.carried", "A rerun takes over what a step of an earlier run achieved."),
+	kind[StepReviewed]("step.reviewed", "Someone approved or rejected a step."),
 	kind[StepLocked]("step.locked", "A step took its locks."),
 	kind[StepDispatched]("step.dispatched", "A step was given to a host."),
 	kind[StepStarted]("step.started", "The host started the step's work."),

@@ -21,6 +21,8 @@ type Offer struct {
 	Timezone string `json:"timezone,omitempty"`
 	Version  string `json:"version,omitempty"`
 	Platform string `json:"platform,omitempty"`
+	// Level rises with each release that takes dispatches which the one before would misread.
+	Level int `json:"level,omitempty"`
 }
 
 // RepoOffer is a repository that is attached to a host.

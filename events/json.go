@@ -2,6 +2,9 @@ package events
 
 import (
 	"bytes"
+	"cmp"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -66,4 +69,34 @@ func (j JSON) AsInputs() (JSON, error) {
 		err = Problemf(Invalid, "", "must be a JSON object").Try("send {} if there are none")
 	}
 	return inputs, Within("inputs", err)
+}
+
+// Text is a string as it is, and any other value as JSON.
+func (j JSON) Text() (text string) {
+	if !strings.HasPrefix(string(j), `"`) || Unmarshal([]byte(j), &text) != nil {
+		return string(j)
+	}
+	return text
+}
+
+// Members splits an object that has been checked.
+func (j JSON) Members() map[string]JSON {
+	object := map[string]JSON{}
+	for name, value := range members([]byte(j)) {
+		object[name] = JSON(value)
+	}
+	return object
+}
+
+// ObjectOf joins values that have been checked, which an encoder would check again. Its keys are sorted.
+func ObjectOf[Key ~string](values map[Key]JSON) JSON {
+	object := []byte{'{'}
+	for i, name := range slices.Sorted(maps.Keys(values)) {
+		if i > 0 {
+			object = append(object, ',')
+		}
+		object, _ = jsontext.AppendQuote(object, name) // It fails only for text that is not UTF-8, which it mends.
+		object = append(append(object, ':'), cmp.Or(values[name], "null")...)
+	}
+	return JSON(append(object, '}'))
 }

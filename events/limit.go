@@ -2,16 +2,23 @@ package events
 
 import "strings"
 
-// Limits on what users bring. Together they keep one dispatch within a 1 MiB
-// NATS message, and each value within the 128 KiB that Linux allows one
-// environment variable.
+// Limits on what users bring. Each event fits in a 1 MiB NATS message, and inputs and items
+// in the 128 KiB that Linux allows one environment variable.
 const (
-	MaxInputsBytes = 64 << 10
+	MaxInputsBytes     = 64 << 10
+	MaxStepInputsBytes = 32 << 10
 	// MaxScriptBytes bounds a script as JSON encodes it.
 	MaxScriptBytes     = 512 << 10
-	MaxStepOutputBytes = 16 << 10
+	MaxStepOutputBytes = 768 << 10
+	// SmallOutputBytes bounds the output of a card, the answer of a call that no expression could read, and each output that an item is given.
+	SmallOutputBytes = 16 << 10
 	// MaxRunOutputBytes bounds the outputs of all the steps of a run together.
-	MaxRunOutputBytes = 96 << 10
+	MaxRunOutputBytes = 8 << 20
+	MaxRunFilesBytes  = 1 << 30
+	// MaxItems and MaxItemsBytes bound one for_each, and MaxRunSteps a run with all its items.
+	MaxItems      = 10_000
+	MaxItemsBytes = 1_000_000
+	MaxRunSteps   = 31_000
 	// MaxEventBytes bounds a workflow or a host's offer as JSON, so that its event fits in a message.
 	MaxEventBytes    = 1_040_000
 	MaxJSONDepth     = 64

@@ -24,6 +24,9 @@ const (
 	WaitOverlap     Reason = "overlap"
 	WaitLock        Reason = "lock"
 	WaitConcurrency Reason = "concurrency"
+	WaitRetry       Reason = "retry"
+	WaitApproval    Reason = "approval"
+	WaitItems       Reason = "too_many_items"
 	WaitHold        Reason = "firing_held"
 )
 
@@ -38,27 +41,37 @@ const (
 	SkipAlreadyStarted Reason = "already_started"
 )
 
-// NeedsSkipped is why a step is skipped when work that it needs did not happen.
-const NeedsSkipped Reason = "needs_skipped"
+// Why a step was skipped, other than for want of a host.
+const (
+	NeedsSkipped Reason = "needs_skipped"
+	NeedsFailed  Reason = "needs_failed"
+	// Condition is for a step that its if or when ruled out.
+	Condition Reason = "condition"
+)
 
 // Why work failed.
 const (
-	ExitCode        Reason = "exit_code"
-	Signalled       Reason = "signal"
-	CallFailed      Reason = "call_failed"
-	StartFailed     Reason = "start_failed"
-	BadOutput       Reason = "bad_output"
-	Timeout         Reason = "timeout"
-	Cancelled       Reason = "cancelled"
-	Replaced        Reason = "replaced"
-	Interrupted     Reason = "interrupted"
-	HostLost        Reason = "host_lost"
-	NoHostTimeout   Reason = "no_host_timeout"
-	CapacityTimeout Reason = "capacity_timeout"
-	CardUnclaimed   Reason = "card_unclaimed"
-	CardWasFailed   Reason = "card_failed"
-	TargetMissing   Reason = "target_missing"
-	NotAuthorized   Reason = "not_authorized"
+	ExitCode      Reason = "exit_code"
+	Signalled     Reason = "signal"
+	CallFailed    Reason = "call_failed"
+	StartFailed   Reason = "start_failed"
+	BadOutput     Reason = "bad_output"
+	BadInputs     Reason = "bad_inputs"
+	BadExpression Reason = "bad_expression"
+	Rejected      Reason = "rejected"
+	// FilesUnavailable is for a step whose host could not fetch or store its files.
+	FilesUnavailable Reason = "files_unavailable"
+	Timeout          Reason = "timeout"
+	Cancelled        Reason = "cancelled"
+	Replaced         Reason = "replaced"
+	Interrupted      Reason = "interrupted"
+	HostLost         Reason = "host_lost"
+	NoHostTimeout    Reason = "no_host_timeout"
+	CapacityTimeout  Reason = "capacity_timeout"
+	CardUnclaimed    Reason = "card_unclaimed"
+	CardWasFailed    Reason = "card_failed"
+	TargetMissing    Reason = "target_missing"
+	NotAuthorized    Reason = "not_authorized"
 	// EngineFault is for a schedule or run that was set aside because deciding about it failed.
 	EngineFault Reason = "engine_fault"
 	// RunEnded is the reason of a step that its run's end overtook.

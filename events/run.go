@@ -49,6 +49,8 @@ type RunCreated struct {
 	Attempt int   `json:"attempt"`
 	// RerunOf is the run that this one repeats, and whose due time it keeps.
 	RerunOf RunID `json:"rerun_of,omitempty"`
+	// FailedOnly marks a rerun that runs Version, whatever its target names now, and carries over what succeeded.
+	FailedOnly bool `json:"failed_only,omitempty"`
 	// Inputs are left out when they are the schedule's own.
 	Inputs  JSON      `json:"inputs,omitempty"`
 	DueAt   time.Time `json:"due_at"`
@@ -87,10 +89,12 @@ type RunQueued struct {
 // RunStarted lets a queued run's steps go ahead, holding its locks.
 type RunStarted struct{ About }
 
-// RunStopping fixes how the run will end once no host is working on it.
+// RunStopping fixes how the run will end once no host is working on it, and its failure and always steps have ended.
 type RunStopping struct {
 	About
 	Ending
+	// Forced follows a second cancel, and stops those steps too.
+	Forced bool `json:"forced,omitempty"`
 }
 
 // RunFinished takes the run out of memory and releases its locks.

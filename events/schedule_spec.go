@@ -93,7 +93,7 @@ func (d ScheduleDraft) Spec(defaultZone string, now time.Time) (ScheduleSpec, er
 		OnOverlap:        orDefault(d.OnOverlap, OverlapSkip),
 		QueueCap:         orDefault(d.QueueCap, 0),
 		MaxAttempts:      orDefault(d.MaxAttempts, 1),
-		RetryBackoffSecs: orDefault(d.RetryBackoffSecs, 60),
+		RetryBackoffSecs: orDefault(d.RetryBackoffSecs, defaultBackoffSecs),
 		CatchUp:          orDefault(d.CatchUp, true),
 	}}
 	var badTrigger, badTarget, badInputs, badOptions, badCap error
@@ -141,13 +141,8 @@ func (o Options) normalize(zone string) (Options, error) {
 	o.Execution, badExecution = o.Checked()
 	o.Blackouts, badBlackout = normalizeWindows("blackouts", o.Blackouts, zone)
 	o.StartAt, o.EndAt = o.StartAt.UTC(), o.EndAt.UTC()
-	badCode := checkEach("no_retry_exit_codes", o.NoRetryExitCodes, 255, func(code int) error { return checkRange("", code, 1, 255) })
-	o.NoRetryExitCodes = sortedSet(o.NoRetryExitCodes)
-	badBackoff := checkOneOf("retry_backoff", cmp.Or(o.RetryBackoff, BackoffFixed), BackoffFixed, BackoffExponential)
-	if o.RetryBackoff == BackoffFixed {
-		o.RetryBackoff = ""
-	}
-	return o, first(badExecution, badBlackout, badCode, badBackoff,
+	badRetry := normalizeRetry(&o.RetryBackoff, &o.NoRetryExitCodes)
+	return o, first(badExecution, badBlackout, badRetry,
 		CheckInstant("start_at", o.StartAt), CheckInstant("end_at", o.EndAt),
 		checkLength("description", len(o.Description), MaxTextBytes, "bytes"),
 		o.checkRanges(),
@@ -200,11 +195,7 @@ func (o *Options) Jitter(id ScheduleID) time.Duration {
 
 // RetryDelay is the wait after the given attempt has failed.
 func (p *Policy) RetryDelay(failedAttempt int) time.Duration {
-	secs := p.RetryBackoffSecs
-	if p.RetryBackoff == BackoffExponential {
-		secs = min(secs<<(failedAttempt-1), daySecs)
-	}
-	return Seconds(secs)
+	return p.RetryBackoff.delay(p.RetryBackoffSecs, failedAttempt)
 }
 
 // Seconds converts a field that ends in _secs.

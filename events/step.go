@@ -20,11 +20,58 @@ type CrewWaiting struct {
 	Wait
 }
 
-// StepExpanded gives the step a child, "<step>@<host>", on each of the hosts.
+// StepExpanded gives the step a child, "<step>@<host>", on each of the hosts, or else one for each of the items.
 type StepExpanded struct {
 	About
 	Step  StepID   `json:"step"`
-	Hosts []HostID `json:"hosts"`
+	Hosts []HostID `json:"hosts,omitempty"`
+	// Items is a list.
+	Items JSON `json:"items,omitempty"`
+}
+
+// Review is a person's answer to an approval.
+type Review struct {
+	By       Actor     `json:"by"`
+	At       time.Time `json:"at"`
+	Approved bool      `json:"approved"`
+	Comment  string    `json:"comment,omitempty"`
+}
+
+// StepReviewed comes before the end of an approval.
+type StepReviewed struct {
+	About
+	Step     StepID `json:"step"`
+	Approved bool   `json:"approved"`
+	Comment  string `json:"comment,omitempty"`
+}
+
+// Carried is what a step of an earlier run achieved.
+type Carried struct {
+	Step StepID `json:"step"`
+	// From is the run in which the work was done.
+	From  RunID  `json:"from_run_id"`
+	RanOn HostID `json:"ran_on,omitempty"`
+	// Item is the digest of the item that it was done for.
+	Item   Digest  `json:"item,omitempty"`
+	Output JSON    `json:"output,omitempty"`
+	Files  *Files  `json:"files,omitempty"`
+	Review *Review `json:"review,omitempty"`
+}
+
+// StepCarried follows the creation of a rerun of what failed. The step ends with this result when its turn comes.
+type StepCarried struct {
+	About
+	Carried
+}
+
+// Files describes the archive of what one dispatch left for later steps. The bytes are kept outside the journal.
+type Files struct {
+	Dispatch DispatchID `json:"dispatch_id"`
+	Count    int        `json:"count"`
+	// Bytes counts the files' contents.
+	Bytes int64 `json:"bytes"`
+	// SHA256 is the archive's, in hexadecimal.
+	SHA256 string `json:"sha256"`
 }
 
 // StepLocked takes all of a step's locks at once. Its end releases them.
@@ -94,6 +141,7 @@ type StepFound struct{ OfDispatch }
 type StepRetried struct {
 	OfDispatch
 	Ending
+	Result
 }
 
 // Result is what a host saw of finished work. Its times are the host's.
@@ -103,8 +151,9 @@ type Result struct {
 	ExitCode   *int      `json:"exit_code,omitempty"`
 	Signal     string    `json:"signal,omitempty"`
 	HTTPStatus int       `json:"http_status,omitempty"`
-	// Output is the small JSON value that later steps receive.
-	Output JSON `json:"output,omitempty"`
+	// Output is the JSON value that later steps receive.
+	Output JSON   `json:"output,omitempty"`
+	Files  *Files `json:"files,omitempty"`
 	// LogBytes counts the captured text that the host sent.
 	LogBytes int64 `json:"log_bytes,omitempty"`
 	// Outcome is set for a fire of a host schedule.
@@ -117,6 +166,8 @@ type StepFinished struct {
 	Ending
 	Result
 	PassedOver
+	// Carried says that no work was done, and that the result is that of its step.carried.
+	Carried bool `json:"carried,omitempty"`
 }
 
 // DispatchStopping stands until the host says that the work is over.

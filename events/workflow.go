@@ -1,8 +1,8 @@
 package events
 
 import (
-	"cmp"
 	"fmt"
+	"math/big"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -83,51 +83,11 @@ func (x Execution) Checked() (Execution, error) {
 		checkRange("timeout_secs", x.TimeoutSecs, 0, MaxTimeoutSecs))
 }
 
-// WorkKind says what a host is asked to run.
-type WorkKind string
-
-const (
-	WorkScript  WorkKind = "script"
-	WorkProfile WorkKind = "profile"
-	WorkCrew    WorkKind = "crew"
-)
-
-// Step is one step of a workflow. It names exactly one of a script, a profile and a crew.
-type Step struct {
-	ID       StepID      `json:"id"`
-	Needs    []StepID    `json:"needs,omitempty" doc:"Steps that must have succeeded first"`
-	Script   SourceName  `json:"script,omitempty"`
-	Profile  ProfileName `json:"profile,omitempty"`
-	Crew     ProfileName `json:"crew,omitempty"`
-	Optional bool        `json:"optional,omitempty" doc:"If no host takes it, the steps that need it still run, and the run can succeed"`
-	Execution
-}
-
-// Work returns what the step runs; the name is empty for a script.
-func (s *Step) Work() (WorkKind, ProfileName) {
-	switch {
-	case s.Script != "":
-		return WorkScript, ""
-	case s.Crew != "":
-		return WorkCrew, s.Crew
-	}
-	return WorkProfile, s.Profile
-}
-
-func (s Step) normalize() (Step, error) {
-	var badExecution, badWork error
-	s.Execution, badExecution = s.Checked()
-	s.Needs = sortedSet(s.Needs)
-	if all := string(s.Script) + string(s.Profile+s.Crew); all == "" || all != cmp.Or(string(s.Script), string(s.Profile), string(s.Crew)) {
-		badWork = Problemf(Invalid, "", "a step runs exactly one of script, profile and crew").Try("give one of them")
-	}
-	return s, first(Within("id", s.ID.Check()), badWork,
-		ifSet("script", s.Script), ifSet("profile", s.Profile), ifSet("crew", s.Crew), badExecution)
-}
-
 // WorkflowSpec is steps joined by needs.
 type WorkflowSpec struct {
-	Steps []Step `json:"steps"`
+	Inputs   InputSpecs `json:"inputs,omitempty" doc:"Typed inputs. With any, a run takes no others"`
+	FailFast *bool      `json:"fail_fast,omitempty" doc:"Default true: a failed step stops the rest. With false, steps that do not need it finish"`
+	Steps    []Step     `json:"steps"`
 }
 
 // Normalize checks the workflow's form, and refuses cycles and unknown steps.
@@ -135,7 +95,11 @@ func (w WorkflowSpec) Normalize() (WorkflowSpec, error) {
 	if len(w.Steps) == 0 {
 		return w, Problemf(Invalid, "steps", "a workflow needs at least one step").Try(`add one, such as {"id":"build","profile":"build"}`)
 	}
-	var normal WorkflowSpec
+	inputs, badInputs := w.Inputs.normalize()
+	normal := WorkflowSpec{Inputs: inputs}
+	if !orDefault(w.FailFast, true) {
+		normal.FailFast = w.FailFast
+	}
 	position := map[StepID]int{}
 	err := checkEach("steps", w.Steps, MaxSteps, func(s Step) (err error) {
 		if _, taken := position[s.ID]; taken {
@@ -146,10 +110,13 @@ func (w WorkflowSpec) Normalize() (WorkflowSpec, error) {
 		normal.Steps = append(normal.Steps, s)
 		return err
 	})
-	if err != nil {
+	if err = first(Within("inputs", badInputs), err); err != nil {
 		return w, err
 	}
-	return normal, first(CheckSize("steps", normal, MaxEventBytes), normal.checkNeeds(position))
+	if err := first(CheckSize("steps", normal, MaxEventBytes), normal.checkNeeds(position)); err != nil {
+		return w, err
+	}
+	return normal, normal.checkSameHosts(position)
 }
 
 func (w WorkflowSpec) checkNeeds(position map[StepID]int) error {
@@ -181,6 +148,44 @@ func (w WorkflowSpec) checkNeeds(position map[StepID]int) error {
 	for i := range w.Steps {
 		if err := visit(i); err != nil {
 			return err
+		}
+	}
+	return nil
+}
+
+// Precedence returns a test of whether one step needs another, directly or not. The workflow must have no cycle.
+func (w WorkflowSpec) Precedence() func(step, need StepID) bool {
+	position := map[StepID]int{}
+	for i, step := range w.Steps {
+		position[step.ID] = i
+	}
+	before := make([]*big.Int, len(w.Steps))
+	var find func(int) *big.Int
+	find = func(i int) *big.Int {
+		if before[i] == nil {
+			before[i] = new(big.Int)
+			for _, need := range w.Steps[i].Needs {
+				before[i].Or(before[i], find(position[need])).SetBit(before[i], position[need], 1)
+			}
+		}
+		return before[i]
+	}
+	return func(step, need StepID) bool {
+		at, known := position[need]
+		return known && find(position[step]).Bit(at) == 1
+	}
+}
+
+func (w WorkflowSpec) checkSameHosts(position map[StepID]int) error {
+	needs := w.Precedence()
+	for i, step := range w.Steps {
+		field := fmt.Sprintf("steps[%d].same_host_as", i)
+		switch other := &w.Steps[position[step.SameHostAs]]; {
+		case step.SameHostAs == "":
+		case !needs(step.ID, step.SameHostAs):
+			return Problemf(Invalid, field, "%.80q is not a step that this one needs, directly or not", step.SameHostAs).Try("add it to needs")
+		case other.Approval != nil || other.ForEach != "" || other.EachHost != nil:
+			return Problemf(Invalid, field, "step %s does not run on one host", other.ID).Try("name a step with no approval, for_each or each_host")
 		}
 	}
 	return nil

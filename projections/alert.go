@@ -87,7 +87,7 @@ func (s *State) changeAlerts(p *Project, change func(*Alerts)) {
 }
 
 func (s *State) raise(p *Project, at time.Time, e *events.AlertRaised) {
-	if schedule := p.Schedule(e.Schedule); schedule != nil {
+	if schedule := p.Schedule(e.Schedule); schedule != nil && e.Kind != events.AlertApproval {
 		s.changeSchedule(schedule, func(schedule *Schedule) {
 			if e.Kind == events.AlertRecovery {
 				schedule.clearAlerts(events.AlertFailure, events.AlertUnplaced, events.AlertOverdue)

@@ -45,14 +45,18 @@ func (a applying) apply(event events.Event) error {
 	case *events.RunStarted:
 		return a.onRun(func(r *Run) { a.requeue(r, "") })
 	case *events.RunStopping:
-		return a.onRun(func(r *Run) { r.Stopping = &e.Ending })
+		return a.onRun(func(r *Run) { r.Stopping, r.Forced = &e.Ending, e.Forced })
 	case *events.RunFinished:
 		return a.onRun(func(r *Run) { a.finishRun(r, a.at, e.Ending) })
 
 	case *events.CrewWaiting:
 		return a.onStep(e.Step, func(s *Step) { s.wait(a.at, &e.Wait) })
 	case *events.StepExpanded:
-		return a.withStep(e.Step, func(s *Step) { a.expand(s, e.Hosts) })
+		return a.withStep(e.Step, func(s *Step) { a.expand(s, e) })
+	case *events.StepCarried:
+		return a.onRun(func(r *Run) { r.carry(&e.Carried) })
+	case *events.StepReviewed:
+		return a.onStep(e.Step, func(s *Step) { s.Review = &events.Review{By: e.By, At: a.at, Approved: e.Approved, Comment: e.Comment} })
 	case *events.StepLocked:
 		return a.onStep(e.Step, func(s *Step) { s.Locked, s.Wait, s.Phase = true, nil, Pending })
 	case *events.StepDispatched:
@@ -69,13 +73,10 @@ func (a applying) apply(event events.Event) error {
 	case *events.StepFound:
 		return a.onStep(e.Step, (*Step).found)
 	case *events.StepRetried:
-		return a.onStep(e.Step, func(s *Step) { s.retry(a.at, e.Ending) })
+		return a.onStep(e.Step, a.unclaimed(func(s *Step) { s.retry(a.at, e) }))
 	case *events.StepFinished:
 		a.endDispatch(&e.OfDispatch, e.Outcome)
-		return a.withStep(e.Step, a.unclaimed(func(s *Step) {
-			a.finishStep(s, a.at, e.Ending, e.Result)
-			s.PassedOver = e.PassedOver
-		}))
+		return a.withStep(e.Step, a.unclaimed(func(s *Step) { a.applyFinish(s, a.at, e) }))
 	case *events.DispatchStopping:
 		return a.withHost(func(h *Host) { h.changeDispatch(e.Dispatch, func(d *Dispatch) { d.Stopping = true }) })
 	case *events.DispatchEnded:

@@ -1,7 +1,6 @@
 package projections
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -42,14 +41,14 @@ var closedAs = map[events.Status]events.CardStatus{events.Succeeded: events.Card
 
 // Card returns the card that a step has opened, or nil. It works on finished runs too.
 func (r *Run) Card(step *Step) *Card {
-	kind, name := step.Work()
-	if kind == events.WorkScript || step.Expanded || step.Phase == Pending || step.Reason == events.NeedsSkipped || r.Cause == events.CauseHostSchedule ||
+	_, name := step.Work()
+	if name == "" || step.Expanded || step.Phase == Pending || step.ruledOut() || r.Cause == events.CauseHostSchedule ||
 		step.Reason == events.RunEnded && step.WaitingSince.IsZero() && step.Dispatch == "" {
 		return nil
 	}
 	card := &Card{
 		ID: events.StepCardID(r.ID, step.ID), Order: step.Order, Project: r.Project, Status: events.CardOpen,
-		CardSpec:  events.CardSpec{Title: cmp.Or(string(r.Schedule), r.Target.String()) + ": " + string(step.ID), Profile: name, Repo: step.Repo},
+		CardSpec:  events.CardSpec{Title: r.Name() + ": " + string(step.ID), Profile: name, Repo: step.Repo},
 		CreatedAt: r.CreatedAt, CreatedBy: r.By, Claim: step.Claim, Run: r.ID, Step: step.ID, Wait: step.Wait,
 	}
 	if step.ClaimBy.IsZero() && !step.StartedAt.IsZero() {
@@ -65,6 +64,11 @@ func (r *Run) Card(step *Step) *Card {
 		card.Status = events.CardHeld
 	}
 	return card
+}
+
+// ruledOut reports whether the step ended before it came to look for a host.
+func (s *Step) ruledOut() bool {
+	return s.CarriedFrom != "" || slices.Contains([]events.Reason{events.NeedsSkipped, events.NeedsFailed, events.Condition, events.BadExpression}, s.Reason)
 }
 
 // Cards returns the cards that the run's steps have opened.

@@ -46,6 +46,9 @@ type Plan struct {
 	Version events.Digest                 `json:"version"`
 	Steps   []events.Step                 `json:"steps"`
 	Scripts map[events.SourceName]*Script `json:"scripts,omitempty"`
+	Inputs  events.InputSpecs             `json:"inputs,omitempty"`
+	// KeepGoing is the opposite of fail_fast.
+	KeepGoing bool `json:"keep_going,omitempty"`
 }
 
 // WorkflowVersion is equal for equal workflows.
@@ -64,10 +67,10 @@ func (p *Project) Resolve(target events.Target) (*Plan, error) {
 	case events.TargetProfile:
 		return profilePlan(target), nil
 	case events.TargetScript:
-		return p.planOf("", []events.Step{{ID: events.MainStep, Script: name}})
+		return p.planOf("", events.WorkflowSpec{Steps: []events.Step{{ID: events.MainStep, Script: name}}})
 	case events.TargetWorkflow:
 		if workflow := p.Workflows[name]; workflow != nil {
-			return p.planOf(workflow.Version, workflow.Steps)
+			return p.planOf(workflow.Version, workflow.WorkflowSpec)
 		}
 	case events.TargetEndpoint:
 		if endpoint := p.Endpoint(target.Route()); endpoint != nil {
@@ -100,8 +103,9 @@ func (p *Project) lacks(target events.Target) error {
 	return events.Problemf(events.Invalid, "target", "project %s has no %s", p.Name, target).Try("save it first, or check its name")
 }
 
-func (p *Project) planOf(workflow events.Digest, steps []events.Step) (*Plan, error) {
-	plan := &Plan{Version: workflow, Steps: steps, Scripts: map[events.SourceName]*Script{}}
+func (p *Project) planOf(workflow events.Digest, spec events.WorkflowSpec) (*Plan, error) {
+	steps := spec.Steps
+	plan := &Plan{Version: workflow, Steps: steps, Scripts: map[events.SourceName]*Script{}, Inputs: spec.Inputs, KeepGoing: spec.FailFast != nil && !*spec.FailFast}
 	versions := []byte(workflow)
 	for i := range steps {
 		if name := steps[i].Script; name != "" {

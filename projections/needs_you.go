@@ -22,6 +22,7 @@ const (
 	NeedAlertsFailing NeedKind = "alerts_failing"
 	NeedHostSchedule  NeedKind = "host_schedule_failing"
 	NeedUnassigned    NeedKind = "profile_unassigned"
+	NeedApproval      NeedKind = "approval"
 	NeedMore          NeedKind = "more"
 )
 
@@ -161,6 +162,13 @@ func (p *Project) needs(now time.Time) (needs []Need) {
 			Message: "alerts are not getting through: " + p.Alerts.Trouble, Remedy: "check the webhook or profile in the project's settings",
 		})
 	}
+	for step := range p.Approvals.After(0) {
+		if len(needs) >= needsListed {
+			needs = append(needs, Need{Kind: NeedMore, About: about, Message: words.Counted(p.Approvals.Len(), "step waits", "steps wait") + " for approval in all", Remedy: "answer these first"})
+			break
+		}
+		needs = append(needs, Need{Kind: NeedApproval, About: step.run.About(), Reason: events.WaitApproval, Since: step.ReasonSince, Message: step.AsksApproval(), Remedy: step.ApprovalRemedy()})
+	}
 	shown := map[events.ScheduleName]bool{}
 	for _, u := range slices.Backward(p.Unplaced) {
 		if now.Sub(u.At) < needKept {
@@ -194,3 +202,13 @@ func (p *Project) needs(now time.Time) (needs []Need) {
 }
 
 var endedAs = map[events.Status]string{events.Skipped: "was skipped", events.Failed: "failed"}
+
+// AsksApproval says what a live step that waits for approval asks.
+func (s *Step) AsksApproval() string {
+	return fmt.Sprintf("step %s of %s (run %s) %s", s.ID, s.run.Name(), words.ShortID(s.run.ID), s.Wait.Message)
+}
+
+// ApprovalRemedy says how to answer it.
+func (s *Step) ApprovalRemedy() string {
+	return fmt.Sprintf("`belfry approve %[1]s %[2]s --project %[3]s`, or `belfry reject %[1]s %[2]s --project %[3]s`", s.run.ID, s.ID, s.run.Project)
+}

@@ -27,12 +27,18 @@ type Project struct {
 	Alerts Alerts                  `json:"alerts"`
 	// Unplaced are the latest runs with a step that no host took, oldest first.
 	Unplaced []Unplaced `json:"unplaced,omitempty"`
+	// KeptPlans are newest first. The list is replaced, never changed.
+	KeptPlans []KeptPlan `json:"kept_plans,omitempty"`
 
 	// Working counts the runs that hold a concurrency slot, and Parked those that wait for a machine.
 	Working int `json:"-"`
 	Parked  int `json:"-"`
 	// Deferred are the steps that wait for a concurrency slot or for the end of a hold.
 	Deferred Line[*Step] `json:"-"`
+	// Approvals are the steps that wait for a person.
+	Approvals Line[*Step] `json:"-"`
+	// OpenItems counts the children of expanded steps that are not done.
+	OpenItems int `json:"-"`
 	// Board is Cards, oldest first.
 	Board Line[*Card] `json:"-"`
 

@@ -2,6 +2,7 @@ package projections
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -29,14 +30,15 @@ type Run struct {
 	Host         events.HostID         `json:"host,omitempty"`
 	HostSchedule events.HostScheduleID `json:"host_schedule_id,omitempty"`
 
-	Request events.RunID  `json:"request_id"`
-	RerunOf events.RunID  `json:"rerun_of,omitempty"`
-	Attempt int           `json:"attempt"`
-	Cause   events.Cause  `json:"cause"`
-	By      events.Actor  `json:"by,omitempty"`
-	Target  events.Target `json:"target"`
-	Version events.Digest `json:"version,omitempty"`
-	Inputs  events.JSON   `json:"inputs"`
+	Request    events.RunID  `json:"request_id"`
+	FailedOnly bool          `json:"failed_only,omitempty"`
+	RerunOf    events.RunID  `json:"rerun_of,omitempty"`
+	Attempt    int           `json:"attempt"`
+	Cause      events.Cause  `json:"cause"`
+	By         events.Actor  `json:"by,omitempty"`
+	Target     events.Target `json:"target"`
+	Version    events.Digest `json:"version,omitempty"`
+	Inputs     events.JSON   `json:"inputs"`
 	// Execution is what a run with no schedule was given, and a rerun takes again.
 	Execution *events.Execution `json:"execution,omitempty"`
 	// Locks are held from the start of the run to its end.
@@ -54,19 +56,24 @@ type Run struct {
 	// Queued says what a run that has not begun waits for.
 	Queued   events.Reason  `json:"queued,omitempty"`
 	Stopping *events.Ending `json:"stopping,omitempty"`
+	// Forced says that a second cancel has stopped the failure and always steps too.
+	Forced bool `json:"forced,omitempty"`
+	// Carried are the results that a rerun's steps have yet to take over.
+	Carried map[events.StepID]*events.Carried `json:"carried,omitempty"`
 	// Blocker is the run that a skipped occurrence gave way to.
 	Blocker events.RunID `json:"blocked_by,omitempty"`
 	// Defaults fill in the steps of a queued run when it begins.
 	Defaults *events.Execution `json:"defaults,omitempty"`
-	// Steps are the plan's, followed by the children of those that run on each host. A queued run has none yet.
+	// Steps are the plan's, followed by the children of those that run on each host or item. A queued run has none yet.
 	Steps []*Step `json:"steps,omitempty"`
 	// Commits are the journal sequences that hold the run's events.
 	Commits []uint64 `json:"commits,omitempty"`
 
 	project  *Project
 	schedule *Schedule
-	plan     *Plan // until the run begins
-	byID     map[events.StepID]*Step
+	// plan is nil in a finished run, and in one from a snapshot of the first release.
+	plan *Plan
+	byID map[events.StepID]*Step
 	counts
 	generation uint32
 	touched    bool
@@ -75,7 +82,14 @@ type Run struct {
 // counts sum up a live run's steps: those that are not done, are on a host, hold a slot and wait for a machine.
 type counts struct {
 	open, onHosts, working, parked int
-	outputBytes                    int
+	// finals counts the open failure and always steps, and unsuccessful the steps that are done and did not succeed.
+	finals, unsuccessful int
+	// outputs and files count the steps that gave any.
+	outputs, files int
+	filesBytes     int64
+	// needs counts the edges between steps, expressions the steps that have any, and fansOut those that have children or will.
+	needs, expressions, fansOut int
+	outputBytes                 int
 }
 
 // RunCursor is a run's place in a list.
@@ -97,6 +111,9 @@ func (r *Run) About() events.About {
 	return events.About{Project: r.Project, Schedule: r.Schedule, Run: r.ID}
 }
 
+// Name is that of the run's schedule, or else of its target.
+func (r *Run) Name() string { return cmp.Or(string(r.Schedule), r.Target.String()) }
+
 // Owner returns a live run's schedule, or nil if it has none or that was deleted.
 func (r *Run) Owner() *Schedule { return r.schedule }
 
@@ -108,7 +125,7 @@ func (r *Run) StepsOnHosts() int { return r.onHosts }
 
 // StepCount also counts the steps that a queued run will have.
 func (r *Run) StepCount() int {
-	if r.plan != nil {
+	if r.Defaults != nil {
 		return len(r.plan.Steps)
 	}
 	return len(r.Steps)
@@ -123,6 +140,32 @@ func (r *Run) PlannedSteps() (steps []events.Step) {
 	}
 	return steps
 }
+
+// OpenFinals counts a live run's failure and always steps that have yet to end, unless they have been stopped.
+func (r *Run) OpenFinals() int {
+	if r.Forced {
+		return 0
+	}
+	return r.finals
+}
+
+// KeepsGoing reports whether a live run's independent steps go on after a failure.
+func (r *Run) KeepsGoing() bool { return r.plan != nil && r.plan.KeepGoing }
+
+// Typed reports whether a live run's workflow declares its inputs.
+func (r *Run) Typed() bool { return r.plan != nil && len(r.plan.Inputs) > 0 }
+
+// HasExpressions reports whether any step of a live run has an if or a for_each in CEL.
+func (r *Run) HasExpressions() bool { return r.expressions > 0 }
+
+// FansOut reports whether a live run has steps that run on each host or item.
+func (r *Run) FansOut() bool { return r.fansOut > 0 }
+
+// Needs counts the edges between a live run's steps.
+func (r *Run) Needs() int { return r.needs }
+
+// FilesBytes is the size of the files that a live run's steps have left.
+func (r *Run) FilesBytes() int64 { return r.filesBytes }
 
 // OutputBytes is the size of the outputs that a live run's steps have given.
 func (r *Run) OutputBytes() int { return r.outputBytes }
@@ -183,6 +226,9 @@ func (r *Run) Standing() (Phase, events.Reason, string) {
 	}
 	if r.Stopping != nil {
 		reason, message = r.Stopping.Reason, "stopping: "+r.Stopping.Message
+		if !r.Forced && slices.ContainsFunc(r.Steps, func(s *Step) bool { return s.Final() && s.Phase != Done }) {
+			message += "; its failure and always steps still run, until a second cancel"
+		}
 	}
 	return phase, reason, message
 }
@@ -191,6 +237,7 @@ func (r *Run) Standing() (Phase, events.Reason, string) {
 func (r *Run) Copy() *Run {
 	copied := *r
 	copied.project, copied.schedule, copied.byID = nil, nil, nil
+	copied.Carried = maps.Clone(r.Carried)
 	copied.Commits, copied.Steps = slices.Clone(r.Commits), slices.Clone(r.Steps)
 	for i, step := range copied.Steps {
 		copied.Steps[i] = new(*step)

@@ -50,9 +50,9 @@ func (s *State) createRun(p *Project, at time.Time, e *events.RunCreated) error 
 	}
 	run.Request, run.Inputs = cmp.Or(e.Request, e.Run), cmp.Or(e.Inputs, run.Inputs)
 	run.Attempt, run.Cause, run.Target, run.Version, run.DueAt, run.Queued = e.Attempt, e.Cause, e.Target, e.Version, e.DueAt, e.Queued
-	run.RerunOf, run.JitterMs = e.RerunOf, e.JitterMs
+	run.RerunOf, run.FailedOnly, run.JitterMs = e.RerunOf, e.FailedOnly, e.JitterMs
 	// A target that is gone leaves the run with no steps, and the engine fails it.
-	if plan, err := p.Plan(e.Target); err == nil {
+	if plan, err := p.PlanFor(e); err == nil {
 		run.plan, run.Defaults, run.Locks = plan, defaults, RunLocks(plan, defaults)
 		s.LastOrder += Order(len(plan.Steps))
 		if run.Queued == "" {
@@ -61,6 +61,17 @@ func (s *State) createRun(p *Project, at time.Time, e *events.RunCreated) error 
 	}
 	s.adoptRun(run)
 	return nil
+}
+
+// PlanFor returns what a new run is to run.
+func (p *Project) PlanFor(e *events.RunCreated) (*Plan, error) {
+	if !e.FailedOnly {
+		return p.Plan(e.Target)
+	}
+	if plan := p.PlanAt(e.Target, e.Version); plan != nil {
+		return plan, nil
+	}
+	return nil, events.Problemf(events.Conflict, "", "%s has changed since run %s, and the version that it ran is no longer kept", e.Target, e.RerunOf).Try("rerun all of it")
 }
 
 // RunLocks are the locks that a run of the plan holds throughout. A run that
@@ -79,8 +90,16 @@ func RunLocks(plan *Plan, defaults *events.Execution) []events.LockName {
 
 // FillStep returns the step as it runs under a schedule with these defaults.
 func FillStep(step events.Step, defaults *events.Execution) events.Step {
-	step.Repo, step.EachHost = cmp.Or(step.Repo, defaults.Repo), cmp.Or(step.EachHost, defaults.EachHost)
-	step.RunOn, step.RunOnFallback = cmp.Or(step.RunOn, defaults.RunOn), cmp.Or(step.RunOnFallback, defaults.RunOnFallback)
+	if step.Approval != nil {
+		return step
+	}
+	step.Repo = cmp.Or(step.Repo, defaults.Repo)
+	if step.SameHostAs == "" {
+		step.RunOn, step.RunOnFallback = cmp.Or(step.RunOn, defaults.RunOn), cmp.Or(step.RunOnFallback, defaults.RunOnFallback)
+	}
+	if step.SameHostAs == "" && step.ForEach == "" {
+		step.EachHost = cmp.Or(step.EachHost, defaults.EachHost)
+	}
 	step.MaxWaitSecs = cmp.Or(step.MaxWaitSecs, defaults.MaxWaitSecs)
 	if limit := defaults.TimeoutSecs; limit > 0 {
 		step.TimeoutSecs = min(limit, cmp.Or(step.TimeoutSecs, limit))
@@ -102,7 +121,7 @@ func (r *Run) createSteps() {
 		}
 		r.Steps[i] = step
 	}
-	r.plan, r.Defaults = nil, nil
+	r.Defaults = nil
 }
 
 // adoptRun makes a new or loaded run live.
@@ -123,6 +142,13 @@ func (s *State) adoptSteps(run *Run, steps []*Step) {
 	}
 	for _, step := range steps {
 		step.run = run
+		run.needs += len(step.Needs)
+		if step.If != "" || step.ForEach.Expression() != "" {
+			run.expressions++
+		}
+		if step.ForEach != "" || step.EachHost != nil {
+			run.fansOut++
+		}
 		for _, id := range step.Needs {
 			need := run.Step(id)
 			step.needs, need.next = append(step.needs, need), append(need.next, step)
@@ -172,7 +198,7 @@ func (s *State) requeue(run *Run, reason events.Reason) {
 	s.indexRun(run, false)
 	run.Queued = reason
 	s.indexRun(run, true)
-	if reason == "" && run.plan != nil {
+	if reason == "" && run.Defaults != nil {
 		run.createSteps()
 		s.adoptSteps(run, run.Steps)
 	}
@@ -213,6 +239,9 @@ func (s *State) finishRun(run *Run, at time.Time, ending events.Ending) {
 
 func (s *State) retire(run *Run, at time.Time, ending events.Ending) {
 	run.Ending, run.FinishedAt, run.Queued, run.Stopping = ending, at, "", nil
-	run.plan, run.Defaults = nil, nil
+	if ending.Status != events.Succeeded || run.unsuccessful > 0 {
+		run.project.keepPlan(run.plan)
+	}
+	run.plan, run.Defaults, run.Carried = nil, nil, nil
 	s.finished.Runs = append(s.finished.Runs, run)
 }

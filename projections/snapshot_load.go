@@ -144,7 +144,7 @@ func (l *loader) adoptRuns() {
 		for _, step := range run.Steps {
 			step.script = l.scripts[step.ScriptVersion]
 		}
-		if run.Defaults != nil && run.plan == nil {
+		if run.plan == nil {
 			run.plan = l.planOf(run)
 		}
 		l.adoptRun(run)

@@ -17,6 +17,11 @@ type Step struct {
 	// Expanded marks a step that only gathers its children, each of which names it as Parent.
 	Expanded bool          `json:"expanded,omitempty"`
 	Parent   events.StepID `json:"parent,omitempty"`
+	// Item is that of a child of a for_each, and is empty for null.
+	Item   events.JSON    `json:"item,omitempty"`
+	Review *events.Review `json:"review,omitempty"`
+	// CarriedFrom is the run that did the work, if this one took over its result.
+	CarriedFrom events.RunID `json:"carried_from,omitempty"`
 	// KeepsSlot marks a pending step whose run was just at work, so that no other run takes its concurrency slot between steps.
 	KeepsSlot bool `json:"keeps_slot,omitempty"`
 	Locked    bool `json:"locked,omitempty"`
@@ -57,15 +62,37 @@ func (s *Step) Run() *Run { return s.run }
 // Source is the text of a live step's script, as it was when the run was created.
 func (s *Step) Source() string {
 	if s.script == nil {
-		return ""
+		return s.Definition().Inline
 	}
 	return s.script.Source
+}
+
+// Definition returns a live child's parent, which keeps the large parts of the definition, or else the step itself.
+func (s *Step) Definition() *Step {
+	if s.Parent != "" {
+		return s.run.Step(s.Parent)
+	}
+	return s
+}
+
+// IsItem reports whether a live step runs one item of a for_each.
+func (s *Step) IsItem() bool { return s.Parent != "" && s.Definition().ForEach != "" }
+
+// Stopped reports whether a live step is to end because its run is.
+func (s *Step) Stopped() bool { return s.run.Stopping != nil && (!s.Final() || s.run.Forced) }
+
+// LastHost is where the step's latest attempt ran, if any did.
+func (s *Step) LastHost() events.HostID {
+	if s.Host == "" && len(s.Earlier) > 0 {
+		return s.Earlier[len(s.Earlier)-1].Host
+	}
+	return s.Host
 }
 
 // Next returns the live steps that need this one.
 func (s *Step) Next() []*Step { return s.next }
 
-// Children returns a live expanded step's steps, one a host.
+// Children returns a live expanded step's steps, one for each host or item.
 func (s *Step) Children() []*Step { return s.children }
 
 // Position is a live child's place among its parent's Children.
@@ -122,7 +149,11 @@ func (s *Step) WakeAt() time.Time {
 // Demand is what a live step asks of a host.
 func (s *Step) Demand() Demand {
 	kind, name := s.Work()
-	return Demand{Project: s.run.Project, Kind: kind, Name: name, Repo: s.Repo, RunOn: s.RunOn, Fallback: s.RunOnFallback}
+	demand := Demand{Project: s.run.Project, Kind: kind, Name: name, Repo: s.Repo, RunOn: s.RunOn, Fallback: s.RunOnFallback}
+	if s.SameHostAs != "" {
+		demand.RunOn = events.RunOnHost(s.run.Step(s.SameHostAs).LastHost())
+	}
+	return demand
 }
 
 // Unplaced reports whether the step ended for want of a host.

@@ -1,6 +1,8 @@
 package projections
 
 import (
+	"cmp"
+	"strings"
 	"time"
 
 	"github.com/belfry/belfry/events"
@@ -9,8 +11,11 @@ import (
 func (s *State) indexStep(step *Step, present bool) {
 	run, p, by := step.run, step.run.project, delta(present)
 	if step.Phase == Done {
-		run.outputBytes += by * len(step.Output)
+		run.countDone(step, by)
 		return
+	}
+	if step.Final() {
+		run.finals += by
 	}
 	run.open += by
 	if step.OnHost() {
@@ -18,6 +23,7 @@ func (s *State) indexStep(step *Step, present bool) {
 	}
 	if step.Parent != "" {
 		run.Step(step.Parent).openChildren += by
+		p.OpenItems += by
 	}
 	s.timers.set(step.Order, step, present)
 	reason := step.WaitsFor()
@@ -31,6 +37,8 @@ func (s *State) indexStep(step *Step, present bool) {
 	switch {
 	case reason == events.WaitConcurrency || reason == events.WaitHold:
 		p.Deferred.set(step.Order, step, present)
+	case reason == events.WaitApproval:
+		p.Approvals.set(step.Order, step, present)
 	case reason == events.DeferredCapacity:
 		s.waiting.set(step, present)
 	case RuleFor(reason) != nil:
@@ -38,6 +46,22 @@ func (s *State) indexStep(step *Step, present bool) {
 		s.waiting.set(step, present)
 	}
 	run.countInProject(1)
+}
+
+func (r *Run) countDone(step *Step, by int) {
+	if step.Status != events.Succeeded {
+		r.unsuccessful += by
+	}
+	if step.Output != "" {
+		r.outputs += by
+	}
+	if !step.Expanded {
+		r.outputBytes += by * len(step.Output)
+	}
+	if step.Files != nil {
+		r.files += by
+		r.filesBytes += int64(by) * step.Files.Bytes
+	}
 }
 
 func (r *Run) countInProject(by int) {
@@ -82,8 +106,14 @@ func (s *Step) leaveHost() {
 	s.KeepsSlot = true
 }
 
-func (s *Step) retry(at time.Time, ending events.Ending) {
-	s.Ending, s.FinishedAt = ending, at
+// end keeps the start that was reported earlier, if the result has none.
+func (s *Step) end(at time.Time, ending events.Ending, result events.Result) {
+	result.StartedAt, result.FinishedAt = cmp.Or(result.StartedAt, s.StartedAt), cmp.Or(result.FinishedAt, at)
+	s.Ending, s.Result = ending, result
+}
+
+func (s *Step) retry(at time.Time, e *events.StepRetried) {
+	s.end(at, e.Ending, e.Result)
 	s.Earlier = append(s.Earlier[:len(s.Earlier):len(s.Earlier)], s.Try)
 	s.Attempt, s.Placements, s.WaitingSince = s.Attempt+1, 0, time.Time{}
 	s.leaveHost()
@@ -103,29 +133,69 @@ func (s *Step) found() {
 	}
 }
 
-func (s *State) expand(step *Step, hosts []events.HostID) {
+func (s *State) expand(step *Step, e *events.StepExpanded) {
 	s.changeStep(step, func(step *Step) { step.Expanded, step.Phase, step.Wait = true, Running, nil })
-	children := make([]*Step, len(hosts))
-	for i, host := range hosts {
-		child := &Step{Step: step.Step, ScriptVersion: step.ScriptVersion, Order: s.nextOrder(), Phase: Pending, Attempt: 1, Parent: step.ID}
-		child.ID, child.RunOn, child.RunOnFallback = step.ID+"@"+events.StepID(host), events.RunOnHost(host), ""
-		child.Needs, child.Locks, child.EachHost, child.script = nil, nil, nil, step.script
-		children[i] = child
+	definition := step.Step
+	definition.Needs, definition.Locks, definition.EachHost, definition.ForEach, definition.MaxParallel = nil, nil, nil, "", 0
+	definition.Inline, definition.Inputs, definition.If = "", "", ""
+	var children []*Step
+	add := func(id events.StepID) *Step {
+		child := &Step{Step: definition, ScriptVersion: step.ScriptVersion, Order: s.nextOrder(), Phase: Pending, Attempt: 1, Parent: step.ID}
+		child.ID, child.script = id, step.script
+		children = append(children, child)
+		return child
+	}
+	for _, host := range e.Hosts {
+		child := add(step.ID + "@" + events.StepID(host))
+		child.RunOn, child.RunOnFallback = events.RunOnHost(host), ""
+	}
+	items, _ := e.Items.Items() // There are none for hosts.
+	for i, item := range items {
+		if child := add(events.ItemID(step.ID, i)); item != "null" {
+			child.Item = item
+		}
 	}
 	step.run.Steps = append(step.run.Steps, children...)
 	s.adoptSteps(step.run, children)
 }
 
+// listOutputs has null for each item that gave none.
+func (s *Step) listOutputs() events.JSON {
+	outputs := make([]string, len(s.children))
+	for i, child := range s.children {
+		outputs[i] = string(cmp.Or(child.Output, "null"))
+	}
+	return events.JSON("[" + strings.Join(outputs, ",") + "]")
+}
+
+// applyFinish follows the end of the step's dispatch.
+func (s *State) applyFinish(step *Step, at time.Time, e *events.StepFinished) {
+	result := e.Result
+	if carried := step.run.Carried[step.ID]; e.Carried && carried != nil {
+		s.touch(step.run)
+		step.Host, step.CarriedFrom, step.Review = carried.RanOn, carried.From, carried.Review
+		result.Output, result.Files = carried.Output, carried.Files
+		delete(step.run.Carried, step.ID)
+	}
+	s.finishStep(step, at, e.Ending, result)
+	step.PassedOver = e.PassedOver
+}
+
+func (r *Run) carry(carried *events.Carried) {
+	if r.Carried == nil {
+		r.Carried = map[events.StepID]*events.Carried{}
+	}
+	r.Carried[carried.Step] = carried
+}
+
 func (s *State) finishStep(step *Step, at time.Time, ending events.Ending, result events.Result) {
 	heldSlot := step.HoldsSlot()
 	s.changeStep(step, func(step *Step) {
-		if result.StartedAt.IsZero() {
-			result.StartedAt = step.StartedAt
+		if step.Expanded && step.ForEach != "" {
+			result.Output = step.listOutputs()
 		}
-		if result.FinishedAt.IsZero() {
-			result.FinishedAt = at
-		}
-		step.Phase, step.Ending, step.Result = Done, ending, result
+		step.end(at, ending, result)
+		step.Phase = Done
 		step.Wait, step.Locked, step.LostAt, step.ReasonSince = nil, false, time.Time{}, time.Time{}
 	})
 	for _, next := range step.next {

@@ -31,6 +31,9 @@ func (t *tasks) Pop() any {
 // tasksPerRound bounds what one project can ask of a round. The rest of its tasks wait for the next, while other projects' go ahead.
 const tasksPerRound = 2500
 
+// needsPerTask is how many edges a search for a step's upstream can follow in the time of placing one.
+const needsPerTask = 200
+
 // agenda holds each project's tasks. Only the head of a queue is put on it; one that moves brings the
 // next. So a freed slot or lock goes to the oldest taker, at a cost that does not depend on how many wait.
 type agenda struct {
@@ -76,11 +79,18 @@ func (a *agenda) take() (next task, found bool) {
 	}
 	p := a.busy[oldest]
 	heap.Pop(&p.tasks)
-	p.spent += 1 + len(next.Run.Steps)/events.MaxSteps
+	p.spent += 1 + next.Run.Needs()/needsPerTask
 	if len(p.tasks) == 0 {
 		a.busy = slices.Delete(a.busy, oldest, oldest+1)
 	}
 	return next, true
+}
+
+// charge counts more work against the share of the project whose task is in hand.
+func (a *agenda) charge(project events.ProjectName, tasks int) {
+	if p := a.byProject[project]; p != nil {
+		p.spent += tasks
+	}
 }
 
 func (e *Engine) consider(step *projections.Step) {

@@ -99,7 +99,7 @@ func (e *Engine) describeCard(held *projections.HeldCard) *hostproto.ClaimedCard
 	claimed := &hostproto.ClaimedCard{ID: held.Card, Project: held.Project}
 	if step := e.state.StepOfCard(held.Card); step != nil {
 		run := step.Run()
-		claimed.CardSpec, claimed.Run, claimed.Step, claimed.Inputs = run.Card(step).CardSpec, run.ID, step.ID, run.Inputs
+		claimed.CardSpec, claimed.Run, claimed.Step, claimed.Inputs = run.Card(step).CardSpec, run.ID, step.ID, inputsOf(step)
 	} else {
 		claimed.CardSpec = e.state.Projects[held.Project].Cards[held.Card].CardSpec
 	}
@@ -111,7 +111,7 @@ func (e *Engine) closeFor(h *projections.Host, held *projections.HeldCard, reque
 		return events.Problemf(events.Conflict, "", "this worker does not hold %s", cmp.Or(events.Clip(string(request.Card)), "a card")).
 			Try("it was closed or returned meanwhile; claim another")
 	}
-	output, err := request.Output.Canonical(events.MaxStepOutputBytes)
+	output, err := request.Output.Canonical(events.SmallOutputBytes)
 	if err != nil {
 		return events.Problemf(events.Invalid, "output", "%s", err)
 	}
@@ -124,7 +124,7 @@ func (e *Engine) closeFor(h *projections.Host, held *projections.HeldCard, reque
 	e.emit(closed)
 	if step := e.state.StepOfCard(held.Card); step != nil {
 		// The worker lives on to drain the board, so its dispatch does too.
-		e.endStep(step, &events.StepFinished{OfDispatch: step.Of(), Ending: ending, Result: events.Result{Output: output}})
+		e.endAttempt(step, &events.StepFinished{OfDispatch: step.Of(), Ending: ending, Result: events.Result{Output: output}})
 	}
 	return nil
 }

@@ -98,7 +98,7 @@ type CloseCard struct {
 func (c CloseCard) decide(e *Engine) (*projections.Card, error) {
 	return inProject(e, c.Project, func(p *projections.Project) (*projections.Card, error) {
 		card, err := e.peoplesCard(p, c.Card)
-		output, badOutput := c.Output.Canonical(events.MaxStepOutputBytes)
+		output, badOutput := c.Output.Canonical(events.SmallOutputBytes)
 		switch {
 		case err != nil:
 			return nil, err

@@ -78,8 +78,8 @@ func inProject[R any](e *Engine, name events.ProjectName, decide func(*projectio
 	return decide(p)
 }
 
-// unbidden keeps the actor of the command in hand off what the engine decides by itself.
-func (e *Engine) unbidden(decide func()) {
+// asSystem keeps the actor of the command in hand off what the engine decides by itself.
+func (e *Engine) asSystem(decide func()) {
 	by := e.by
 	e.by = ""
 	decide()

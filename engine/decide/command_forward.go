@@ -39,6 +39,7 @@ var forwardable = map[string]commandType{
 	"RemoveHost":         typeOf(RemoveHost{}),
 	"ReplaceSchedule":    typeOf(ReplaceSchedule{}),
 	"ResumeSchedule":     typeOf(ResumeSchedule{}),
+	"ReviewStep":         typeOf(ReviewStep{}),
 	"RevokeToken":        typeOf(RevokeToken{}),
 	"RunHostSchedule":    typeOf(RunHostSchedule{}),
 	"RunTarget":          typeOf(RunTarget{}),

@@ -51,6 +51,9 @@ func (c SaveWorkflow) decide(e *Engine) (*projections.Workflow, error) {
 		if err = cmp.Or(events.Within("name", c.Name.Check()), err, unseen); err != nil {
 			return nil, err
 		}
+		if err := CheckExpressions(spec); err != nil {
+			return nil, err
+		}
 		for i, step := range spec.Steps {
 			if step.Script != "" && p.Scripts[step.Script] == nil {
 				return nil, events.Problemf(events.Invalid, fmt.Sprintf("steps[%d].script", i), "project %s has no script %s", p.Name, step.Script).Try("save it first, or check its name")

@@ -65,6 +65,10 @@ type Engine struct {
 	moving   *projections.Run
 	setAside map[Culprit]bool
 
+	upstream struct {
+		of *projections.Step
+		upstream
+	}
 	agenda  agenda
 	surveys surveys
 	spans   map[spanKey]span
@@ -82,6 +86,7 @@ func (e *Engine) Begin(now time.Time) {
 	previous := e.now
 	e.now, e.idsCut = now.UTC().Round(0), 0
 	e.agenda.round++
+	e.upstream.of = nil
 	clear(e.spans)
 	e.surveys.forgetExplanations()
 	e.extendHostDeadlines(previous)

@@ -164,7 +164,7 @@ func (e *Engine) dayEnds(s *projections.Schedule) time.Time {
 // catchUpWith comes before a change to a schedule, so that the change cannot
 // swallow an occurrence whose timer has not had its turn yet.
 func (e *Engine) catchUpWith(s *projections.Schedule) {
-	e.unbidden(func() {
+	e.asSystem(func() {
 		for e.state.Hold == nil && e.broken == nil && e.reached(s.WakeAt()) {
 			e.wakeSchedule(s)
 			e.settle()

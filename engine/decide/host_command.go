@@ -97,7 +97,7 @@ func (c RemoveHost) decide(e *Engine) (Done, error) {
 		}
 		e.cancelLaunch(h)
 		e.revokeHost(h.ID)
-		e.unbidden(func() {
+		e.asSystem(func() {
 			for _, step := range steps {
 				if step.OnHost() {
 					e.lose(step, "was removed")

@@ -232,7 +232,7 @@ func (e *Engine) markUnknown(h *projections.Host) {
 		step := e.state.StepOf(d.ID)
 		switch {
 		case step == nil || step.Phase == projections.Unknown:
-		case step.Run().Stopping != nil && step.Run().Stopping.Reason == events.Cancelled:
+		case step.Stopped() && step.Run().Stopping.Reason == events.Cancelled:
 			e.endStep(step, &events.StepFinished{OfDispatch: step.Of(), Ending: overtaken(step.Run())})
 		default:
 			longest := e.state.Projects[d.Project].Settings.Autonomy.NoHostTTL()

@@ -31,6 +31,7 @@ type machine struct {
 	working []hostproto.Dispatch
 	stops   []events.DispatchID
 	last    hostproto.HostOrder
+	joiner  hostproto.Joiner
 }
 
 func exited(code int) *hostproto.WorkEnded {
@@ -43,7 +44,7 @@ func exited(code int) *hostproto.WorkEnded {
 
 // machine returns a host that has not connected. By default it has 4 workers and offers profile "job".
 func (w *world) machine(id events.HostID, offerFields string) *machine {
-	all := parse[map[string]json.RawMessage](`{"max_workers":4,"profiles":[{"name":"job"}]}`)
+	all := parse[map[string]json.RawMessage](`{"max_workers":4,"level":1,"profiles":[{"name":"job"}]}`)
 	maps.Copy(all, parse[map[string]json.RawMessage]("{"+offerFields+"}"))
 	text, _ := json.Marshal(all)
 	w.hosts[id] = &machine{w: w, id: id, offer: parse[events.Offer](string(text)), ledger: "first"}
@@ -101,6 +102,7 @@ func (m *machine) reports(reports ...hostproto.Report) {
 }
 
 func (m *machine) obey(order hostproto.HostOrder) {
+	m.joiner.Join(&order)
 	m.last = order
 	m.stops = append(m.stops, order.Stops...)
 	var reports []hostproto.Report

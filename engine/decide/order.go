@@ -1,14 +1,11 @@
 package decide
 
 import (
-	"cmp"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/hostproto"
-	"github.com/belfry/belfry/events/trigger"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -50,33 +47,6 @@ func (e *Engine) addOrder(host events.HostID, ledger events.LedgerID, boot uint6
 func (e *Engine) takeOrders() []Order {
 	clear(e.links.drafts)
 	return e.batch.Orders
-}
-
-func (e *Engine) sendDispatch(h *projections.Host, step *projections.Step) {
-	run := step.Run()
-	kind, name := step.Work()
-	d := hostproto.Dispatch{
-		ID: step.Dispatch, Deadline: step.DispatchedAt.Add(hostproto.DispatchDeadline),
-		Kind: kind, Name: name, Source: step.Source(), Repo: step.Repo, TimeoutSecs: step.TimeoutSecs,
-		Work: hostproto.Work{
-			Run: run.ID, Request: run.Request, Project: run.Project, Schedule: run.Schedule, Step: step.ID,
-			DueAt: run.DueAt, DueLocal: e.dueLocal(run), Attempt: run.Attempt + step.Attempt - 1, Inputs: run.Inputs, Steps: earlierOutputs(step),
-		},
-	}
-	if box := e.launchedBy(run); box != nil {
-		d.Launch = &hostproto.Launch{Sandbox: box.ID, ID: box.Sandbox.Launch}
-	}
-	order := e.orderTo(h, dispatchBytes+min(escapedBytes*len(d.Source), events.MaxScriptBytes)+len(d.Work.Inputs)+len(d.Work.Steps))
-	order.Dispatches = append(order.Dispatches, d)
-}
-
-// dueLocal uses the zone of the run's cron, or else the default zone.
-func (e *Engine) dueLocal(run *projections.Run) string {
-	zone, err := trigger.Zone(cmp.Or(run.Timezone, e.config.DefaultZone))
-	if err != nil {
-		return ""
-	}
-	return run.DueAt.In(zone).Format(time.RFC3339Nano)
 }
 
 func (e *Engine) sendStop(h *projections.Host, id events.DispatchID) {

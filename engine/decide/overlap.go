@@ -12,11 +12,19 @@ import (
 // backfillSteps is how many steps the runs of a parallel schedule may have between them before a backfill's next run queues.
 const backfillSteps = 5000
 
+// weightOf allows for the hosts and items that a run's steps will become.
+func weightOf(run *projections.Run) int {
+	if run.FansOut() {
+		return max(run.StepCount(), backfillSteps/10)
+	}
+	return run.StepCount()
+}
+
 // blocker returns the run that a run with this cause must not overlap, and what it is doing.
 func blocker(s *projections.Schedule, cause events.Cause) (events.RunID, string) {
 	going := s.Active()
 	if s.Policy.OnOverlap == events.OverlapParallel {
-		if cause == events.CauseBackfill && going != nil && s.Going().Len()*going.StepCount() >= backfillSteps {
+		if cause == events.CauseBackfill && going != nil && s.Going().Len()*weightOf(going) >= backfillSteps {
 			return going.ID, "is still going"
 		}
 		return "", ""

@@ -15,11 +15,22 @@ import (
 // step that would only go on waiting for the same reason records nothing.
 func (e *Engine) place(step *projections.Step, recheck bool) {
 	run := step.Run()
-	if step.Phase != projections.Pending && step.Wait == nil || run.Stopping != nil || !hasTurn(step) {
+	switch {
+	case step.Phase != projections.Pending && step.Wait == nil || !step.Ready():
+		return
+	case step.Stopped():
+		// The failure and always steps wait for all before them, so these end in turn.
+		if run.OpenFinals() > 0 {
+			e.giveUp(step, skipped(events.RunEnded, "the run ended first"), events.PassedOver{})
+		}
+		return
+	case !hasTurn(step):
 		return
 	}
 	p, line, waited := e.state.Projects[run.Project], e.state.WaitLine(step), step.WaitsFor()
-	e.seekHost(p, step, recheck)
+	if e.mayRun(step) {
+		e.seekHost(p, step, recheck)
+	}
 	if step.WaitsFor() != waited {
 		e.consider(line.First())
 	}
@@ -32,10 +43,6 @@ func (e *Engine) seekHost(p *projections.Project, step *projections.Step, rechec
 		e.giveUp(step, failure(events.SkipAlreadyStarted, "host %s had already started it before the journal was restored", host), events.PassedOver{})
 		return
 	}
-	if need := step.UnmetNeed(); need != nil {
-		e.giveUp(step, events.Ending{Status: events.Skipped, Reason: events.NeedsSkipped, Message: fmt.Sprintf("it needs step %s, which was skipped", need.ID)}, events.PassedOver{})
-		return
-	}
 	if !e.takeLocks(p, step) {
 		return
 	}
@@ -43,8 +50,12 @@ func (e *Engine) seekHost(p *projections.Project, step *projections.Step, rechec
 		e.queue(step, events.WaitHold, "firing is held: "+hold.Detail)
 		return
 	}
+	if step.ForEach != "" {
+		e.expandOnItems(p, step)
+		return
+	}
 	survey := e.surveys.of(e.state, step.Demand())
-	if step.EachHost != nil && e.expand(step, survey) {
+	if step.EachHost != nil && e.expandOnHosts(step, survey) {
 		return
 	}
 	chosen, reason := survey.ChooseExcept(e.now, uint64(step.Order), e.surveys.reserved.against(step))
@@ -97,6 +108,12 @@ func (e *Engine) await(p *projections.Project, step *projections.Step, survey *p
 			skipAt = step.ReasonSince.Add(rule.SkipAfter)
 		}
 	}
+	if followsUnplaced(step) && step.WaitingSince.IsZero() {
+		failAt = e.now
+		if rule.SkipAfter > 0 {
+			skipAt = e.now
+		}
+	}
 	forRoom := rule.Reason == events.DeferredCapacity
 	var ending events.Ending
 	switch {
@@ -141,6 +158,10 @@ func (e *Engine) giveUp(step *projections.Step, ending events.Ending, hosts even
 }
 
 func (e *Engine) dispatch(p *projections.Project, step *projections.Step, to *projections.Standing) {
+	if lacks := lacksLevel(to.Host, step, e.upstreamOf(step)); lacks != "" {
+		e.giveUp(step, failure(events.StartFailed, "host %s runs a release that does not know %s; upgrade it", to.Host.ID, lacks), events.PassedOver{})
+		return
+	}
 	placed := &events.StepDispatched{OfDispatch: step.Of()}
 	placed.Host, placed.Dispatch = to.Host.ID, events.NewDispatchID(step.Run().ID, step.ID, step.Attempt, step.Placements+1)
 	if to.Workers() > 1 {
@@ -151,39 +172,7 @@ func (e *Engine) dispatch(p *projections.Project, step *projections.Step, to *pr
 	}
 	e.emit(placed)
 	e.sendDispatch(to.Host, step)
-}
-
-// expand gives the step a child on each host that has what it needs, the
-// closest to working first. With no such host it is placed like any step.
-func (e *Engine) expand(step *projections.Step, survey *projections.Survey) bool {
-	var hosts []events.HostID
-	for i, st := range survey.Standings {
-		if i < survey.Able || st.Offered && projections.RuleFor(st.Reason).Recheck > 0 {
-			hosts = append(hosts, st.Host.ID)
-		}
-	}
-	if len(hosts) == 0 {
-		return false
-	}
-	e.emit(&events.StepExpanded{About: step.Run().About(), Step: step.ID, Hosts: hosts})
-	for _, child := range step.Children()[:atATime(step)] {
-		e.consider(child)
-	}
-	return true
-}
-
-// hasTurn is false for a child that max_parallel still holds back.
-func hasTurn(step *projections.Step) bool {
-	if step.Parent == "" {
-		return true
-	}
-	parent := step.Run().Step(step.Parent)
-	return step.Position() < atATime(parent)+len(parent.Children())-parent.OpenChildren()
-}
-
-func atATime(parent *projections.Step) int {
-	all := len(parent.Children())
-	return min(all, cmp.Or(parent.EachHost.MaxParallel, all))
+	e.considerNextItem(step)
 }
 
 // recheckWaits applies a changed limit or clock to the waits that it bounds.

@@ -2,6 +2,7 @@ package decide
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"slices"
 	"time"
 
@@ -93,7 +94,7 @@ func (e *Engine) workRefused(h *projections.Host, d *projections.Dispatch, refus
 	switch {
 	case step == nil:
 		e.endOrphan(h, d, hostproto.WorkEnded{Ending: failure(events.Cancelled, "it never started")})
-	case step.Run().Stopping != nil:
+	case step.Stopped():
 		e.offerRoom(h)
 		e.endStep(step, &events.StepFinished{OfDispatch: step.OfDispatch(), Ending: overtaken(step.Run())})
 	default:
@@ -111,7 +112,7 @@ func (e *Engine) workRefused(h *projections.Host, d *projections.Dispatch, refus
 }
 
 // tidy bounds what a host says before it enters the journal.
-func tidy(ended hostproto.WorkEnded) hostproto.WorkEnded {
+func tidy(id events.DispatchID, ended hostproto.WorkEnded) hostproto.WorkEnded {
 	if ended.Status != events.Succeeded {
 		ended.Status = events.Failed
 	}
@@ -124,11 +125,15 @@ func tidy(ended hostproto.WorkEnded) hostproto.WorkEnded {
 	if ended.Output, bad = ended.Output.Canonical(events.MaxStepOutputBytes); bad != nil {
 		ended.Output, ended.Ending = "", failure(events.BadOutput, "its output %s", bad)
 	}
+	if files := ended.Files; files != nil {
+		// Or a host could name the files of another project's run.
+		ended.Files = &events.Files{Dispatch: id, Count: max(0, files.Count), Bytes: min(max(0, files.Bytes), events.MaxRunFilesBytes+1), SHA256: files.SHA256[:min(len(files.SHA256), 2*sha256.Size)]}
+	}
 	return ended
 }
 
 func (e *Engine) workEnded(h *projections.Host, d *projections.Dispatch, ended hostproto.WorkEnded) {
-	ended = tidy(ended)
+	ended = tidy(d.ID, ended)
 	step := e.state.StepOf(d.ID)
 	if d.HostSchedule != "" {
 		defer e.watchHostSchedule(h, d.HostSchedule, d.ID, ended.Message)()
@@ -138,7 +143,7 @@ func (e *Engine) workEnded(h *projections.Host, d *projections.Dispatch, ended h
 		return
 	}
 	e.returnCards(d, allMembers, "its worker exited")
-	switch board, stopping := !step.ClaimBy.IsZero(), step.Run().Stopping != nil; {
+	switch board, stopping := !step.ClaimBy.IsZero(), step.Stopped(); {
 	case stopping && (board || ended.Reason == events.Cancelled):
 		ended.Ending = overtaken(step.Run())
 	case board && ended.ExitCode != nil && *ended.ExitCode == hostproto.NoRoomExitCode:
@@ -157,7 +162,7 @@ func (e *Engine) workEnded(h *projections.Host, d *projections.Dispatch, ended h
 		return
 	}
 	e.offerRoom(h)
-	e.endStep(step, &events.StepFinished{OfDispatch: step.OfDispatch(), Ending: ended.Ending, Result: ended.Result})
+	e.endAttempt(step, &events.StepFinished{OfDispatch: step.OfDispatch(), Ending: ended.Ending, Result: ended.Result})
 }
 
 // endOrphan ends a dispatch whose end is not its step's.

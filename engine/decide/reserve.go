@@ -29,7 +29,7 @@ func (r reservations) against(step *projections.Step) func(*projections.Host) bo
 }
 
 func waitsForRoom(step *projections.Step) bool {
-	return step.WaitsFor() == events.DeferredCapacity && step.Run().Stopping == nil
+	return step.WaitsFor() == events.DeferredCapacity && !step.Stopped()
 }
 
 // reserve sets aside the host that is nearest to having room for a crew. As that host's

@@ -17,10 +17,7 @@ func (e *Engine) bookRetry(s *projections.Schedule, run *projections.Run, ending
 		return false
 	}
 	for _, step := range run.Steps {
-		switch {
-		case step.Reason == events.SkipAlreadyStarted,
-			step.Reason == events.HostLost && !policy.RetryLost,
-			step.Reason == events.ExitCode && step.ExitCode != nil && slices.Contains(policy.NoRetryExitCodes, *step.ExitCode):
+		if !step.Excused() && !worthRetrying(step.Reason, step.ExitCode, policy.RetryLost, policy.NoRetryExitCodes) {
 			return false
 		}
 	}

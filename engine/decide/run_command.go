@@ -3,6 +3,7 @@ package decide
 import (
 	"cmp"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/belfry/belfry/events"
@@ -24,24 +25,50 @@ type TriggerSchedule struct {
 type Original struct {
 	Run   events.RunID
 	DueAt time.Time
+	// FailedOnly keeps Target at Version, and carries over what was achieved.
+	FailedOnly bool
+	Target     events.Target
+	Version    events.Digest
+	Carried    []events.Carried
 }
 
-// repeatIn makes a new run a rerun, if there is an original.
-func (o *Original) repeatIn(created *events.RunCreated) {
-	if o != nil {
-		created.Cause, created.RerunOf, created.DueAt = events.CauseRerun, o.Run, o.DueAt
+// OriginalOf describes a run for its rerun.
+func OriginalOf(run *projections.Run, failedOnly bool) (*Original, error) {
+	original := &Original{Run: run.ID, DueAt: run.DueAt}
+	switch {
+	case !failedOnly:
+		return original, nil
+	case run.Status == events.Running:
+		return nil, events.Problemf(events.Conflict, "", "run %s is still going", run.ID).Try("wait for it to end, or cancel it")
+	case run.Status == events.Succeeded && !slices.ContainsFunc(run.Steps, func(s *projections.Step) bool { return s.Status != events.Succeeded && s.Reason != events.Condition }):
+		return nil, events.Problemf(events.Conflict, "", "nothing failed in run %s", run.ID).Try("rerun all of it")
+	case len(run.Steps) > 0: // One that never began has no version to keep.
+		original.FailedOnly, original.Target, original.Version, original.Carried = true, run.Target, run.Version, run.Achieved()
 	}
+	return original, nil
+}
+
+// repeatIn makes a new run a rerun, if there is an original, and returns what it carries over.
+func (o *Original) repeatIn(created *events.RunCreated) []events.Carried {
+	if o == nil {
+		return nil
+	}
+	created.Cause, created.RerunOf, created.DueAt = events.CauseRerun, o.Run, o.DueAt
+	if o.FailedOnly {
+		created.FailedOnly, created.Target, created.Version = true, o.Target, o.Version
+	}
+	return o.Carried
 }
 
 func (c TriggerSchedule) decide(e *Engine) (events.RunID, error) {
 	return onSchedule(e, c.ScheduleRef, func(p *projections.Project, s *projections.Schedule) (events.RunID, error) {
-		created := &events.RunCreated{About: events.About{By: e.by}, Cause: events.CauseManual, Attempt: 1, DueAt: e.now}
-		c.Of.repeatIn(created)
+		created := &events.RunCreated{About: events.About{By: e.by}, Cause: events.CauseManual, Target: s.Target, Attempt: 1, DueAt: e.now}
+		carried := c.Of.repeatIn(created)
 		var err error
 		if c.Inputs != "" {
 			created.Inputs, err = c.Inputs.AsInputs()
 		}
-		if err = cmp.Or(err, checkRunnable(p, s)); err != nil {
+		if err = cmp.Or(err, checkRunnable(p, created, s.Inputs)); err != nil {
 			return "", err
 		}
 		if refusal := overlapRefusal(s, created.Cause); refusal != nil {
@@ -50,14 +77,18 @@ func (c TriggerSchedule) decide(e *Engine) (events.RunID, error) {
 		if created.Run = freshID[events.RunID](e); s.Policy.OnOverlap == events.OverlapReplace {
 			e.replaceRuns(s, created.Run)
 		}
-		e.createRun(s, created)
+		e.createRun(s, created, carried...)
 		return created.Run, nil
 	})
 }
 
-func checkRunnable(p *projections.Project, s *projections.Schedule) error {
-	_, missing := p.Plan(s.Target)
-	return cmp.Or(missing, schedulerRefusal(p, s.Target))
+// checkRunnable reports why a run of a schedule with these standing inputs would fail at once.
+func checkRunnable(p *projections.Project, created *events.RunCreated, standing events.JSON) error {
+	plan, err := p.PlanFor(created)
+	if err == nil {
+		_, err = plan.Inputs.Fill(cmp.Or(created.Inputs, standing))
+	}
+	return cmp.Or(err, schedulerRefusal(p, created.Target))
 }
 
 const (
@@ -87,7 +118,7 @@ type BackfillRun struct {
 func (c Backfill) decide(e *Engine) ([]BackfillRun, error) {
 	return onSchedule(e, c.ScheduleRef, func(p *projections.Project, s *projections.Schedule) ([]BackfillRun, error) {
 		runs, err := c.occurrences(e, s)
-		if err = cmp.Or(err, checkRunnable(p, s)); err != nil || c.Preview {
+		if err = cmp.Or(err, checkRunnable(p, &events.RunCreated{Target: s.Target}, s.Inputs)); err != nil || c.Preview {
 			return runs, err
 		}
 		for i := range runs {
@@ -147,19 +178,25 @@ func (c RunTarget) decide(e *Engine) (events.RunID, error) {
 		if err := cmp.Or(events.Within("target", badTarget), badInputs, badExecution); err != nil {
 			return "", err
 		}
-		if _, err := p.Plan(target); err != nil {
-			return "", events.Problemf(events.NotFound, "", "%s", err)
-		}
-		cause := events.CauseManual
+		created := &events.RunCreated{About: e.about(p), Cause: events.CauseManual, Target: target, Attempt: 1, Inputs: inputs, DueAt: e.now, Execution: how}
 		if target.Kind == events.TargetEndpoint {
-			if cause = events.CauseEndpoint; !p.Endpoint(target.Route()).Spec.Admits(c.Caller) {
-				return "", events.Problemf(events.Forbidden, "", "%s does not admit the role %s", target, c.Caller).Try("add it to the endpoint's roles, or use another token")
-			}
+			created.Cause = events.CauseEndpoint
 		}
-		created := &events.RunCreated{About: e.about(p), Cause: cause, Target: target, Attempt: 1, Inputs: inputs, DueAt: e.now, Execution: how}
+		carried := c.Of.repeatIn(created)
+		plan, err := p.PlanFor(created)
+		switch endpoint := p.Endpoint(target.Route()); {
+		case err != nil && created.FailedOnly:
+			return "", err
+		case err != nil:
+			return "", events.Problemf(events.NotFound, "", "%s", err)
+		case target.Kind == events.TargetEndpoint && (endpoint == nil || !endpoint.Spec.Admits(c.Caller)):
+			return "", events.Problemf(events.Forbidden, "", "%s does not admit the role %s", target, c.Caller).Try("add it to the endpoint's roles, or use another token")
+		}
+		if _, err := plan.Inputs.Fill(inputs); err != nil {
+			return "", err
+		}
 		created.Run = freshID[events.RunID](e)
-		c.Of.repeatIn(created)
-		e.launchRun(created, cmp.Or(how, new(events.Execution)))
+		e.launchRun(created, cmp.Or(how, new(events.Execution)), "", carried)
 		return created.Run, nil
 	})
 }
@@ -186,10 +223,17 @@ type CancelRun struct {
 }
 
 func (c CancelRun) decide(e *Engine) (*projections.Run, error) {
-	run := e.state.Runs[c.Run]
-	if run == nil || run.Project != c.Project {
-		return nil, NotFound("live run", c.Run)
+	run, err := e.liveRun(c.Project, c.Run)
+	if err != nil {
+		return nil, err
 	}
 	e.stopRun(run, failure(events.Cancelled, "cancelled by %s", e.by))
 	return run.Copy(), nil
+}
+
+func (e *Engine) liveRun(project events.ProjectName, id events.RunID) (*projections.Run, error) {
+	if run := e.state.Runs[id]; run != nil && run.Project == project {
+		return run, nil
+	}
+	return nil, NotFound("live run", id)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/hostproto"
 )
 
 const simSandbox = "box"
@@ -23,7 +24,7 @@ func command[R any](c decide.Command[R]) func(*decide.Engine) {
 func (s *simulation) furnish() {
 	for i, id := range []events.HostID{"ash", "birch", "cedar", simSandbox} {
 		h := &simHost{simulation: s, id: id, offer: events.Offer{
-			MaxWorkers: 2 + i, AllowScripts: i != 1, Labels: map[string]string{"zone": pick(s, "eu", "us")},
+			Level: hostproto.Level, MaxWorkers: 2 + i, AllowScripts: i != 1, Labels: map[string]string{"zone": pick(s, "eu", "us")},
 			Profiles: []events.ProfileOffer{{Name: "job", Private: true}, {Name: "agent", Board: true}, {Name: "launch"}},
 			Crews:    []events.ProfileOffer{{Name: "pair", Workers: 2}},
 			Repos:    []events.RepoOffer{{Name: "acme/api", CheckedOut: i%2 == 0, OnDemand: i == 3}},

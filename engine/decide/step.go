@@ -1,11 +1,9 @@
 package decide
 
 import (
-	"cmp"
+	"fmt"
 	"slices"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/projections"
@@ -24,7 +22,7 @@ func (e *Engine) wakeStep(step *projections.Step) {
 		e.stopWork(step)
 		waited := step.ClaimBy.Sub(step.DispatchedAt).Round(time.Second)
 		ending := failure(events.CardUnclaimed, "no worker on %s claimed the card within %s", step.Host, waited)
-		if step.Attempt >= unclaimedAttempts || step.Run().Stopping != nil {
+		if step.Attempt >= max(unclaimedAttempts, step.MaxAttempts) || step.Stopped() {
 			e.endStep(step, &events.StepFinished{OfDispatch: e.abandon(step), Ending: ending})
 			return
 		}
@@ -41,7 +39,7 @@ func (e *Engine) placeAgain(step *projections.Step) {
 
 func (e *Engine) lose(step *projections.Step, how string) {
 	e.stopWork(step)
-	e.endStep(step, &events.StepFinished{OfDispatch: e.abandon(step), Ending: failure(events.HostLost, "host %s %s", step.Host, how)})
+	e.endAttempt(step, &events.StepFinished{OfDispatch: e.abandon(step), Ending: failure(events.HostLost, "host %s %s", step.Host, how)})
 }
 
 // stopWork tells the step's host to end its work, and reports whether there is any.
@@ -75,22 +73,56 @@ func (e *Engine) recordEnd(step *projections.Step, finished *events.StepFinished
 	e.offerSlot(p)
 }
 
+// endAttempt is endStep for work that was on a host, and so can be tried again.
+func (e *Engine) endAttempt(step *projections.Step, finished *events.StepFinished) {
+	if finished.Status != events.Failed || step.Attempt >= step.MaxAttempts || step.Stopped() ||
+		!worthRetrying(finished.Reason, finished.ExitCode, step.RetryLost, step.NoRetryExitCodes) {
+		e.endStep(step, finished)
+		return
+	}
+	if finished.Dispatch != "" {
+		e.emit(&events.DispatchEnded{OfDispatch: finished.OfDispatch, Ending: finished.Ending})
+	}
+	retried := &events.StepRetried{OfDispatch: step.OfDispatch(), Ending: finished.Ending, Result: finished.Result}
+	retried.Output, retried.Files = "", nil
+	wait := events.Wait{
+		Reason: events.WaitRetry, RetryAt: e.now.Add(step.RetryDelay(step.Attempt)),
+		Message: fmt.Sprintf("attempt %d of %d failed: %s", step.Attempt, step.MaxAttempts, finished.Message),
+	}
+	e.emit(retried)
+	e.emit(&events.CrewWaiting{About: step.Run().About(), Step: step.ID, Wait: wait})
+	e.offerSlot(e.state.Projects[step.Run().Project])
+}
+
+// worthRetrying is for steps and for whole runs.
+func worthRetrying(reason events.Reason, exitCode *int, retryLost bool, finalCodes []int) bool {
+	switch reason {
+	case events.SkipAlreadyStarted, events.Rejected:
+		return false
+	case events.HostLost:
+		return retryLost
+	case events.ExitCode:
+		return exitCode == nil || !slices.Contains(finalCodes, *exitCode)
+	}
+	return true
+}
+
 // endStep records a step's end and what follows from it.
 func (e *Engine) endStep(step *projections.Step, finished *events.StepFinished) {
 	run := step.Run()
 	if size := len(finished.Output); size > 0 && run.OutputBytes()+size > events.MaxRunOutputBytes {
 		finished.Output = ""
-		finished.Ending = failure(events.BadOutput, "the outputs of the run's steps pass %d bytes in all; pass a path or a key instead", events.MaxRunOutputBytes)
+		finished.Ending = failure(events.BadOutput, "the outputs of the run's steps pass %d bytes in all; pass files instead", events.MaxRunOutputBytes)
+	}
+	if files := finished.Files; files != nil && run.FilesBytes()+files.Bytes > events.MaxRunFilesBytes {
+		finished.Files = nil
+		finished.Ending = failure(events.BadOutput, "the files of the run's steps pass 1 GiB in all; keep them on one host with same_host_as")
 	}
 	e.recordEnd(step, finished)
 	switch {
-	case run.Stopping != nil:
-		if parent := run.Step(step.Parent); parent != nil && parent.OpenChildren() == 0 {
-			e.childEnded(parent)
-		}
 	case step.Parent != "":
-		e.childEnded(run.Step(step.Parent))
-	case step.Status == events.Failed:
+		e.childEnded(step)
+	case hasFailed(step) && !step.Excused() && !run.KeepsGoing() && run.Stopping == nil:
 		e.stopRun(run, runFailure(step))
 	default:
 		for _, next := range step.Next() {
@@ -111,38 +143,4 @@ func runFailure(step *projections.Step) events.Ending {
 		ending.Message = "step " + string(step.ID) + ": " + ending.Message
 	}
 	return ending
-}
-
-// childEnded gives every host its turn, whatever happened on the others.
-func (e *Engine) childEnded(parent *projections.Step) {
-	children := parent.Children()
-	if parent.OpenChildren() == 0 {
-		ending := sumUp(children, func(child *projections.Step) string { return string(child.RunOn) }, func(*projections.Step) bool { return false })
-		e.endStep(parent, &events.StepFinished{OfDispatch: parent.Of(), Ending: ending})
-	} else if next := atATime(parent) + len(children) - parent.OpenChildren() - 1; next < len(children) {
-		e.consider(children[next])
-	}
-}
-
-// earlierOutputs is an object with the output of each step that this one needs, directly or not.
-func earlierOutputs(step *projections.Step) events.JSON {
-	if step.Run().OutputBytes() == 0 {
-		return ""
-	}
-	upstream := step.Upstream()
-	slices.SortFunc(upstream, func(a, b *projections.Step) int { return cmp.Compare(a.ID, b.ID) })
-	// Each output was checked when it came. An encoder would check them all again for every step.
-	size := len("{}")
-	for _, earlier := range upstream {
-		size += len(`"":,`) + len(earlier.ID) + len(earlier.Output)
-	}
-	object := append(make([]byte, 0, size), '{')
-	for i, earlier := range upstream {
-		if i > 0 {
-			object = append(object, ',')
-		}
-		object, _ = jsontext.AppendQuote(object, earlier.ID) // An id is valid text.
-		object = append(append(object, ':'), earlier.Output...)
-	}
-	return events.JSON(append(object, '}'))
 }

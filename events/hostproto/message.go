@@ -11,6 +11,9 @@ import (
 // within a version, provided that a reader which ignores them stays right.
 const Version = 1
 
+// Level is this release's events.Offer.Level. At 1, a host knows items, results, files and parts.
+const Level = 1
+
 const (
 	// HeartbeatEvery is the longest that a connected host stays silent.
 	HeartbeatEvery = 2 * time.Second
@@ -175,6 +178,8 @@ type HostOrder struct {
 
 	// Dispatches that the ledger already has are answered from it.
 	Dispatches []Dispatch `json:"dispatches,omitempty"`
+	// Parts are those of a dispatch that is too large for an order.
+	Parts []Part `json:"parts,omitempty"`
 	// Stops are answered by Ended, or for a dispatch that never arrived, by recording it as refused.
 	Stops       []events.DispatchID `json:"stops,omitempty"`
 	CardAnswers []CardAnswer        `json:"card_answers,omitempty"`
@@ -227,6 +232,23 @@ type Work struct {
 	Inputs   events.JSON `json:"inputs"`
 	// Steps is an object with the output of each earlier step that gave one.
 	Steps events.JSON `json:"steps,omitempty"`
+	// Item and ItemIndex, which counts from zero, are for an item of a for_each. An item that is null arrives empty.
+	Item      events.JSON `json:"item,omitempty"`
+	ItemIndex *int        `json:"item_index,omitempty"`
+	// Results, for a failure or always step, is an object with the Outcome of each earlier step.
+	Results events.JSON `json:"results,omitempty"`
+}
+
+// Outcome is how an earlier step ended.
+type Outcome struct {
+	events.Ending
+	ExitCode *int `json:"exit_code,omitempty"`
+}
+
+// StepFiles are the files that an earlier step left.
+type StepFiles struct {
+	Step events.StepID `json:"step"`
+	events.Files
 }
 
 // Dispatch asks a host to start some work, once.
@@ -242,6 +264,11 @@ type Dispatch struct {
 	TimeoutSecs int     `json:"timeout_secs,omitempty"`
 	Work        Work    `json:"work"`
 	Launch      *Launch `json:"launch,omitempty"`
+	// FilesIn are to be fetched before the work starts. FilesRoom is how many bytes of files it may leave, if under events.MaxRunFilesBytes.
+	FilesIn   []StepFiles `json:"files_in,omitempty"`
+	FilesRoom *int64      `json:"files_room,omitempty"`
+	// LargeAnswer makes a call's answer the step's output up to events.MaxStepOutputBytes, and not just events.SmallOutputBytes.
+	LargeAnswer bool `json:"large_answer,omitempty"`
 }
 
 // Launch is for a sandbox's launcher. The node derives Token as it sends the
