@@ -177,7 +177,7 @@ func describe(state *projections.State) []string {
 		text.Write(part)
 	}
 	for name, p := range state.Projects {
-		fmt.Fprintln(&text, name, p.Working, p.Parked, p.Deferred.Len(), p.Board.Len(), p.RunCount(), p.TroubledCount())
+		fmt.Fprintln(&text, name, p.Working, p.Parked, p.Deferred.Len(), p.Board.Len(), p.Approvals.Len(), p.OpenItems, p.RunCount(), p.TroubledCount())
 		for _, lock := range p.LockNames() {
 			fmt.Fprintln(&text, name, lock, p.Lock(lock).Holders.Len(), p.Lock(lock).Waiters.Len())
 		}
@@ -195,7 +195,7 @@ func describe(state *projections.State) []string {
 		fmt.Fprintln(&text, key, line.Len(), line.First().Order)
 	}
 	for id, run := range state.Runs {
-		fmt.Fprintln(&text, id, run.OpenSteps(), run.OutputBytes(), run.Owner() != nil)
+		fmt.Fprintln(&text, id, run.OpenSteps(), run.OutputBytes(), run.OpenFinals(), run.KeepsGoing(), run.Owner() != nil)
 	}
 	if timed := state.NextTimed(); timed != nil {
 		fmt.Fprintln(&text, timed.WakeAt())

@@ -63,6 +63,9 @@ func (c *checkedChange) checkSave(defaultZone string, now time.Time) (err error)
 	} else {
 		c.Item, err = c.Normalize(defaultZone, now)
 	}
+	if err == nil && c.Workflow != nil {
+		err = CheckExpressions(c.Workflow.WorkflowSpec)
+	}
 	if err == nil && c.Key() != c.ItemKey {
 		return events.Problemf(events.Invalid, "save", "holds %s", c.Key()).Try("make it match the change's kind and name")
 	}
@@ -169,10 +172,16 @@ func (t *pushTrial) trySave(save checkedChange) error {
 		}
 	}
 	for _, ref := range save.References() {
-		if _, err := t.resolve(ref.To.Target()); err != nil {
+		plan, err := t.resolve(ref.To.Target())
+		if err != nil {
 			problem, _ := errors.AsType[*events.Problem](err)
 			problem.Field = ref.Field
 			return problem.Try("check its name, or add it to the push%s", publishHint(ref.To))
+		}
+		if save.spec != nil {
+			if _, err := plan.Inputs.Fill(save.spec.Inputs); err != nil {
+				return err
+			}
 		}
 	}
 	t.saves = append(t.saves, save)

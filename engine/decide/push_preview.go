@@ -125,6 +125,9 @@ type hostOutlook struct {
 func (o *hostOutlook) obstacle(p placement) string {
 	o.work += len(p.steps)
 	for _, step := range p.steps {
+		if step.Approval != nil {
+			continue
+		}
 		step = projections.FillStep(step, p.defaults)
 		kind, name := step.Work()
 		demand := projections.Demand{Project: o.project, Kind: kind, Name: name, Repo: step.Repo, RunOn: step.RunOn, Fallback: step.RunOnFallback}

@@ -33,8 +33,11 @@ func (e *Engine) checkDraft(p *projections.Project, draft events.ScheduleDraft) 
 	if err != nil {
 		return spec, err
 	}
-	_, missing := p.Resolve(spec.Target)
-	return spec, cmp.Or(checkDialects(p.Schedule(spec.Name), &spec), missing)
+	plan, err := p.Resolve(spec.Target)
+	if err == nil {
+		_, err = plan.Inputs.Fill(spec.Inputs)
+	}
+	return spec, cmp.Or(checkDialects(p.Schedule(spec.Name), &spec), err)
 }
 
 // checkDialects lets a stored schedule, which may be nil, keep the crons that it has.

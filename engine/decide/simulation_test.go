@@ -215,7 +215,7 @@ func (s *simulation) heal() {
 	for range 20000 {
 		if s.tick(2 * time.Second); s.idle() {
 			p := s.state.Projects[home]
-			equal(s.tb.(*testing.T), []int{p.Working, p.Parked, p.Deferred.Len(), len(p.LockNames())}, []int{0, 0, 0, 0})
+			equal(s.tb.(*testing.T), []int{p.Working, p.Parked, p.Deferred.Len(), len(p.LockNames()), p.OpenItems}, []int{0, 0, 0, 0, 0})
 			return
 		}
 	}

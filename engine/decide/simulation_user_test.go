@@ -55,7 +55,7 @@ func (s *simulation) someCommand() func(*decide.Engine) {
 	cancel := decide.CancelRun{Project: home, Run: pick(s, append(slices.Sorted(maps.Keys(s.state.Runs)), "none")...)}
 	settings := fmt.Sprintf(`{"autonomy":{"concurrency":%d,"parked_concurrency":%d,"no_host_ttl_hours":%v},"locks":{"x":%d}}`,
 		pick(s, 0, 0, 1, 3), pick(s, 1, 50), pick(s, 0.02, 0.2), pick(s, 1, 2))
-	switch s.IntN(24) {
+	switch s.IntN(28) {
 	case 0, 1:
 		return command(decide.CreateSchedule{Project: home, Draft: s.someDraft(name)})
 	case 2, 3, 4:
@@ -86,6 +86,10 @@ func (s *simulation) someCommand() func(*decide.Engine) {
 		return pick(s, command(decide.AddCard{Project: home, Spec: events.CardSpec{Title: "chore"}}), command(decide.ClaimCard{Project: home, LeaseSecs: 20}))
 	case 21:
 		return command(decide.SaveScript{Project: home, Name: "sim/script", Source: fmt.Sprint("echo ", s.Int())})
+	case 23, 24:
+		return command(s.someAnswer())
+	case 25, 26:
+		return command(s.someRerun())
 	case 22:
 		if s.oneIn(5) {
 			return command(decide.HoldFiring{Detail: "simulated"})
@@ -125,13 +129,41 @@ func (s *simulation) someDraft(name string) events.ScheduleDraft {
 }
 
 func (s *simulation) someWorkflow() decide.SaveWorkflow {
-	steps := make([]string, 1+s.IntN(4))
+	steps := make([]string, 1+s.IntN(5))
 	for i := range steps {
-		steps[i] = fmt.Sprintf(`{"id":"s%d",%s%s`, i, pick(s, `"profile":"job"`, `"profile":"agent"`, `"crew":"pair"`, `"script":"sim/script"`), s.someExecution()+s.sometimes(`"optional":true`))
+		fields := s.sometimes(`"optional":true`, `"if":"`+pick(s, "true", "false", "due_at.getSeconds() < 30", "inputs.absent")+`"`)
 		if i > 0 && !s.oneIn(3) {
-			steps[i] += fmt.Sprintf(`,"needs":["s%d"]`, s.IntN(i))
+			fields += fmt.Sprintf(`,"needs":["s%d"]`, s.IntN(i)) + s.sometimes(`"when":"`+pick(s, "always", "failure")+`"`)
 		}
-		steps[i] += "}"
+		if s.oneIn(10) {
+			steps[i] = fmt.Sprintf(`{"id":"s%d","approval":{"timeout_secs":40}%s}`, i, fields)
+			continue
+		}
+		execution := s.someExecution()
+		if !strings.Contains(execution, "each_host") {
+			execution += s.sometimes(pick(s, `"for_each":["x","y","z"],"max_parallel":2`, `"for_each":"lists.range(4)"`))
+		}
+		fields += execution + s.sometimes(`"max_attempts":3,"retry_backoff_secs":5`, `"retry_lost":true`)
+		steps[i] = fmt.Sprintf(`{"id":"s%d",%s%s}`, i, pick(s, `"profile":"job"`, `"profile":"agent"`, `"crew":"pair"`, `"script":"sim/script"`, `"run":"true"`), fields)
 	}
-	return decide.SaveWorkflow{Project: home, Name: "sim/flow", Spec: parse[events.WorkflowSpec](`{"steps":[` + strings.Join(steps, ",") + `]}`)}
+	spec := fmt.Sprintf(`{"fail_fast":%t,"steps":[%s]}`, !s.oneIn(3), strings.Join(steps, ","))
+	return decide.SaveWorkflow{Project: home, Name: "sim/flow", Spec: parse[events.WorkflowSpec](spec)}
+}
+
+// someAnswer approves or rejects the oldest approval.
+func (s *simulation) someAnswer() decide.ReviewStep {
+	answer := decide.ReviewStep{Project: home, Approved: !s.oneIn(3), Caller: events.RoleMember}
+	if step := s.state.Projects[home].Approvals.First(); step != nil {
+		answer.Run, answer.Step = step.Run().ID, step.ID
+	}
+	return answer
+}
+
+func (s *simulation) someRerun() decide.RunTarget {
+	rerun := decide.RunTarget{Project: home}
+	if original := s.finished[pick(s, append(slices.Sorted(maps.Keys(s.finished)), "none")...)]; original != nil {
+		rerun.Target, rerun.Inputs = original.Target, original.Inputs
+		rerun.Of, _ = decide.OriginalOf(original, !s.oneIn(4))
+	}
+	return rerun
 }

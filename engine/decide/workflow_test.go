@@ -45,7 +45,7 @@ func TestOutputPastItsLimitsFailsTheStep(t *testing.T) {
 	w.is(run, "failed done bad_output")
 	ash.result = gave(text(events.MaxStepOutputBytes - 10))
 	steps := job
-	for i := range 7 {
+	for i := range events.MaxRunOutputBytes / events.MaxStepOutputBytes {
 		steps += fmt.Sprintf(`,{"id":"s%d","profile":"job"}`, i)
 	}
 	w.is(w.start(steps), "failed done bad_output")
