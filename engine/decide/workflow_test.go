@@ -43,12 +43,15 @@ func TestOutputPastItsLimitsFailsTheStep(t *testing.T) {
 	run := w.start(job)
 	ash.ends(gave(text(events.MaxStepOutputBytes)))
 	w.is(run, "failed done bad_output")
-	ash.result = gave(text(events.MaxStepOutputBytes - 10))
 	steps := job
 	for i := range events.MaxRunOutputBytes / events.MaxStepOutputBytes {
 		steps += fmt.Sprintf(`,{"id":"s%d","profile":"job"}`, i)
 	}
-	w.is(w.start(steps), "failed done bad_output")
+	run = w.start(steps)
+	for len(ash.working) > 0 {
+		ash.ends(gave(text(events.MaxStepOutputBytes - 10)))
+	}
+	w.is(run, "failed done bad_output")
 }
 
 func TestFailedStepEndsTheRunAndStopsTheRest(t *testing.T) {
