@@ -80,6 +80,7 @@ type Daemon struct {
 	unsheddable int64  // what shedding last left in the outbox
 	holdingFrom time.Time
 	burstAt     time.Time
+	joiner      hostproto.Joiner
 	stopping    *shutdown
 }
 

@@ -39,6 +39,7 @@ func (d *Daemon) handleOrder(order *hostproto.HostOrder) {
 	if len(order.Dispatches) > burstCalls {
 		d.burstAt = now
 	}
+	d.joiner.Join(order)
 	for i := range order.Dispatches {
 		d.admit(&order.Dispatches[i], order.Now, now)
 	}

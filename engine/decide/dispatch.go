@@ -74,7 +74,7 @@ func (e *Engine) sendDispatch(h *projections.Host, step *projections.Step) {
 		},
 	}
 	if step.IsItem() {
-		d.Work.Item, d.Work.ItemIndex = step.Item, new(step.Position())
+		d.Work.Item, d.Work.ItemIndex = hostproto.Item(cmp.Or(step.Item, "null")), new(step.Position())
 	}
 	if used := run.FilesBytes(); used > 0 {
 		d.FilesRoom = new(events.MaxRunFilesBytes - used)

@@ -2,6 +2,7 @@
 package hostproto
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/belfry/belfry/events"
@@ -232,12 +233,27 @@ type Work struct {
 	Inputs   events.JSON `json:"inputs"`
 	// Steps is an object with the output of each earlier step that gave one.
 	Steps events.JSON `json:"steps,omitempty"`
-	// Item and ItemIndex, which counts from zero, are for an item of a for_each. An item that is null arrives empty.
-	Item      events.JSON `json:"item,omitempty"`
-	ItemIndex *int        `json:"item_index,omitempty"`
+	// Item and ItemIndex, which counts from zero, are for an item of a for_each.
+	Item      Item `json:"item,omitempty"`
+	ItemIndex *int `json:"item_index,omitempty"`
 	// Results, for a failure or always step, is an object with the Outcome of each earlier step.
 	Results events.JSON `json:"results,omitempty"`
 }
+
+// Item is JSON that keeps a null, which is an item like any other.
+type Item events.JSON
+
+// MarshalJSON writes the value itself.
+func (i Item) MarshalJSON() ([]byte, error) { return events.JSON(i).MarshalJSON() }
+
+// UnmarshalJSON keeps the text.
+func (i *Item) UnmarshalJSON(data []byte) error {
+	*i = Item(data)
+	return nil
+}
+
+// Text is a string as it is, and any other item as JSON.
+func (i Item) Text() string { return cmp.Or(events.JSON(i), "null").Text() }
 
 // Outcome is how an earlier step ended.
 type Outcome struct {

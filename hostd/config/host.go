@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/hostproto"
 )
 
 // Host is a host's file.
@@ -138,7 +139,7 @@ func Builtin() Host {
 
 // Offer is what the server may know of the file. No repository is marked as checked out.
 func (h *Host) Offer() events.Offer {
-	offer := events.Offer{Labels: h.Labels, Projects: h.Projects, MaxWorkers: h.MaxWorkers, AllowScripts: h.AllowScripts, Directories: h.Directories}
+	offer := events.Offer{Level: hostproto.Level, Labels: h.Labels, Projects: h.Projects, MaxWorkers: h.MaxWorkers, AllowScripts: h.AllowScripts, Directories: h.Directories}
 	for _, repo := range h.Repos {
 		offer.Repos = append(offer.Repos, events.RepoOffer{Name: repo.Name, OnDemand: repo.Clone == CloneOnDemand})
 	}

@@ -88,11 +88,13 @@ func (r *Runner) endCall(m *member, result call.Result, finished time.Time) {
 		} else {
 			r.log(m, append(shown, capture.End()...))
 		}
-		// An answer that is not small JSON is just output.
-		if result.Err == nil && len(result.Reply) <= maxOutputFile {
-			if output, err := w.outputOf(result.Reply); err == nil {
-				ended.Output = output
-			}
+		// An answer that is not JSON, or is too large, is only logged.
+		most := events.SmallOutputBytes
+		if w.job.LargeAnswer {
+			most = events.MaxStepOutputBytes
+		}
+		if result.Err == nil && len(result.Reply) <= layoutFactor*most {
+			ended.Output, _ = w.outputOf(result.Reply, most)
 		}
 	}
 	r.endMember(m, ended)

@@ -104,10 +104,14 @@ func (w *run) result() *hostproto.WorkEnded {
 }
 
 // outputOf is a step's result, masked.
-func (w *run) outputOf(text []byte) (events.JSON, error) {
-	output, err := events.JSON(text).Canonical(events.MaxStepOutputBytes)
+func (w *run) outputOf(text []byte, mostBytes int) (events.JSON, error) {
+	output, err := events.JSON(text).Canonical(mostBytes)
 	if err != nil {
 		return "", err
 	}
-	return events.JSON(w.masker.JSON([]byte(output))).Canonical(events.MaxStepOutputBytes)
+	output, err = events.JSON(w.masker.JSON([]byte(output))).Canonical(mostBytes)
+	if err != nil {
+		return "", err
+	}
+	return output, nil
 }

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"slices"
 	"strconv"
@@ -17,7 +16,6 @@ import (
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/hostd/catalogue"
-	"github.com/belfry/belfry/hostd/control"
 	"github.com/belfry/belfry/hostd/ledger"
 	"github.com/belfry/belfry/hostd/process"
 )
@@ -70,7 +68,13 @@ func specFor(job *Job, task *catalogue.Task, index int, files scratch) (*process
 	if job.Kind == events.WorkScript {
 		source := events.PlainScript(job.Source)
 		spec.Args = append(interpreterOf(source), files.script())
-		if err := files.writeScript(source, spec.User); err != nil {
+		// It is executable, for a script that runs "$0" again.
+		if err := files.write(scriptFile, source, 0o700, spec.User); err != nil {
+			return nil, err
+		}
+	}
+	for _, document := range documentsOf(&job.Work) {
+		if err := files.write(document.file, string(document.value), 0o600, spec.User); err != nil {
 			return nil, err
 		}
 	}
@@ -108,43 +112,6 @@ func interpreterOf(source string) []string {
 		return []string{line[:at], strings.TrimSpace(line[at:])}
 	}
 	return []string{line}
-}
-
-func environment(job *Job, task *catalogue.Task, index int, files scratch, dir string) []string {
-	work := &job.Work
-	variables := maps.Clone(task.Variables)
-	maps.Copy(variables, job.Extra)
-	set := func(name, value string) {
-		if value != "" {
-			variables[name] = value
-		}
-	}
-	set("PWD", dir)
-	set("BELFRY_RUN_ID", string(work.Run))
-	set("BELFRY_REQUEST_ID", string(work.Request))
-	set("BELFRY_PROJECT", string(work.Project))
-	variables["BELFRY_SCHEDULE"] = string(work.Schedule)
-	set("BELFRY_STEP", string(work.Step))
-	set("BELFRY_DUE_AT", work.DueAt.UTC().Format(time.RFC3339Nano))
-	set("BELFRY_DUE_LOCAL", work.DueLocal)
-	set("BELFRY_ATTEMPT", strconv.Itoa(work.Attempt))
-	set("BELFRY_INPUTS", string(cmp.Or(work.Inputs, events.EmptyObject)))
-	set("BELFRY_STEPS", string(cmp.Or(work.Steps, events.EmptyObject)))
-	set("BELFRY_OUTPUT", files.output())
-	set("BELFRY_HOST", string(job.Catalogue.ID))
-	set("BELFRY_PROFILE", string(task.Name))
-	if job.Kind == events.WorkCrew {
-		set("BELFRY_CREW", string(job.Name))
-		set("BELFRY_MEMBER", strconv.Itoa(index+1))
-	}
-	if job.Checkout != nil {
-		set("BELFRY_REPO", string(job.Checkout.Name))
-		set("BELFRY_REPO_PATH", job.Checkout.Path)
-	}
-	if task.Board {
-		set(control.WorkerVariable, files.socket())
-	}
-	return catalogue.Environment(variables)
 }
 
 // handleEvents takes the keeper's events, which repeat after a restart.
@@ -197,7 +164,7 @@ func endOfProcess(m *member, event process.Event) *hostproto.WorkEnded {
 		ended.Status = events.Succeeded
 		text, err := scratchOf(m).readOutput()
 		if text = bytes.TrimSpace(text); err == nil && len(text) > 0 {
-			ended.Output, err = m.run.outputOf(text)
+			ended.Output, err = m.run.outputOf(text, events.MaxStepOutputBytes)
 		}
 		if err != nil {
 			ended.Output, ended.Ending = "", failed(events.BadOutput, "the file $BELFRY_OUTPUT "+err.Error())

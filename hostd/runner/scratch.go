@@ -17,8 +17,10 @@ import (
 	"github.com/belfry/belfry/hostd/ledger"
 )
 
-// maxOutputFile leaves room for JSON that is laid out for reading.
-const maxOutputFile = 16 * events.MaxStepOutputBytes
+// layoutFactor leaves room for JSON that is laid out for reading.
+const layoutFactor = 16
+
+const maxOutputFile = layoutFactor * events.MaxStepOutputBytes
 
 // scratch is the directory in which one process writes its output. In a ledger it may also be a prefix of file names.
 //
@@ -27,7 +29,7 @@ const maxOutputFile = 16 * events.MaxStepOutputBytes
 // daemon's, so that neither can be swapped for a link.
 type scratch string
 
-const userDir = "job/"
+const userDir, scriptFile = "job/", "script"
 
 // Members is work as the ledger is to record it, with a place for each process's files.
 func (r *Runner) Members(work *catalogue.Work) []ledger.Member {
@@ -48,7 +50,7 @@ func (r *Runner) Members(work *catalogue.Work) []ledger.Member {
 func scratchOf(m *member) scratch { return scratch(m.Process.Scratch) }
 
 func (s scratch) root() string   { return strings.TrimSuffix(string(s), userDir) }
-func (s scratch) script() string { return s.root() + "script" }
+func (s scratch) script() string { return s.root() + scriptFile }
 func (s scratch) socket() string { return s.root() + "sock" }
 func (s scratch) output() string { return string(s) + "output" }
 func (s scratch) remove()        { os.RemoveAll(s.root()) }
@@ -60,9 +62,9 @@ func (s scratch) create(user *syscall.Credential) error {
 	return errors.Join(os.Mkdir(string(s), 0o700), chown(string(s), user), os.Chmod(s.root(), 0o711))
 }
 
-// writeScript makes it executable, for a script that runs "$0" again.
-func (s scratch) writeScript(source string, user *syscall.Credential) error {
-	return cmp.Or(os.WriteFile(s.script(), []byte(source), 0o700), chown(s.script(), user))
+// write puts a file beside the script.
+func (s scratch) write(name, text string, mode os.FileMode, user *syscall.Credential) error {
+	return cmp.Or(os.WriteFile(s.root()+name, []byte(text), mode), chown(s.root()+name, user))
 }
 
 func chown(path string, user *syscall.Credential) error {
@@ -104,7 +106,7 @@ func (s scratch) readOutput() ([]byte, error) {
 	}
 	text, err := io.ReadAll(io.LimitReader(f, maxOutputFile+1))
 	if len(text) > maxOutputFile {
-		return nil, fmt.Errorf("is over the limit of %d bytes; write a large result elsewhere and pass on its path", events.MaxStepOutputBytes)
+		return nil, fmt.Errorf("is over the limit of %d bytes; leave a large result in $BELFRY_FILES_OUT", events.MaxStepOutputBytes)
 	}
 	return text, err
 }
