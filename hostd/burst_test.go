@@ -77,7 +77,8 @@ func startHost(b *testing.B, url string, profile config.Profile) *scriptedEngine
 		var message hostproto.HostMessage
 		_ = events.Unmarshal(m.Data, &message)
 		answer := hostproto.HostOrder{Protocol: hostproto.Version, Ledger: message.Ledger, Boot: message.Boot, Ack: message.Batch}
-		if e.send(answer); message.Batch <= taken {
+		e.send(answer)
+		if message.Batch <= taken {
 			return
 		} else if taken == 0 {
 			introduced <- answer

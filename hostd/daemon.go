@@ -94,18 +94,21 @@ func Open(options Options) (_ *Daemon, err error) {
 	if d.options.Now == nil {
 		d.options.Now = time.Now
 	}
-	if d.watcher, err = newWatcher(options); err != nil {
+	d.watcher, err = newWatcher(options)
+	if err != nil {
 		return nil, err
 	}
 	d.id = d.watcher.current.ID
-	if d.dialer, err = options.Connection.Dialer(); err != nil {
+	d.dialer, err = options.Connection.Dialer()
+	if err != nil {
 		return nil, err
 	}
 	dir, err := filepath.Abs(options.Dir)
 	if err = cmp.Or(err, os.MkdirAll(dir, 0o700)); err != nil {
 		return nil, err
 	}
-	if d.lock, err = control.Lock(dir); err != nil {
+	d.lock, err = control.Lock(dir)
+	if err != nil {
 		return nil, err
 	}
 	if err := d.openState(dir); err != nil {
@@ -118,13 +121,16 @@ func Open(options Options) (_ *Daemon, err error) {
 func (d *Daemon) openState(dir string) (err error) {
 	// Under another id the same directory is another host, with none of this one's schedules or results.
 	ledgerDir := filepath.Join(dir, "ledger-"+string(d.id))
-	if d.store, err = store.Open(ledgerDir, d.options.Zone, d.log); err != nil {
+	d.store, err = store.Open(ledgerDir, d.options.Zone, d.log)
+	if err != nil {
 		return err
 	}
-	if d.spool, err = uplink.OpenSpool(filepath.Join(ledgerDir, "output")); err != nil {
+	d.spool, err = uplink.OpenSpool(filepath.Join(ledgerDir, "output"))
+	if err != nil {
 		return err
 	}
-	if d.listener, err = fsutil.ListenSocket(control.Socket(dir)); err != nil {
+	d.listener, err = fsutil.ListenSocket(control.Socket(dir))
+	if err != nil {
 		d.listener = nil
 		return err
 	}

@@ -71,7 +71,8 @@ func (d *Daemon) checkDataDir() {
 	d.link.Goodbye(d.dataLost.Error())
 	var output *uplink.Spool
 	var err error
-	if d.tempOutput, err = os.MkdirTemp("", "belfry-output"); err == nil {
+	d.tempOutput, err = os.MkdirTemp("", "belfry-output")
+	if err == nil {
 		output, err = uplink.OpenSpool(d.tempOutput)
 	}
 	if err != nil {

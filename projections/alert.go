@@ -92,7 +92,7 @@ func (s *State) raise(p *Project, at time.Time, e *events.AlertRaised) {
 			if e.Kind == events.AlertRecovery {
 				schedule.clearAlerts(events.AlertFailure, events.AlertUnplaced, events.AlertOverdue)
 			} else {
-				schedule.watch().Alerts = append(schedule.watch().Alerts, StandingAlert{e.Kind, e.Message, at})
+				schedule.watch().Alerts = append(schedule.watch().Alerts, events.StandingAlert{Kind: e.Kind, Message: e.Message, Since: at})
 			}
 		})
 	}

@@ -58,7 +58,7 @@ func (a applying) apply(event events.Event) error {
 	case *events.StepReviewed:
 		return a.onStep(e.Step, func(s *Step) { s.Review = &events.Review{By: e.By, At: a.at, Approved: e.Approved, Comment: e.Comment} })
 	case *events.StepLocked:
-		return a.onStep(e.Step, func(s *Step) { s.Locked, s.Wait, s.Phase = true, nil, Pending })
+		return a.onStep(e.Step, func(s *Step) { s.Locked, s.Wait, s.Phase = true, nil, events.PhasePending })
 	case *events.StepDispatched:
 		return errors.Join(a.onStep(e.Step, func(s *Step) { s.dispatch(a.at, e) }), a.withHost(func(h *Host) {
 			a.addDispatch(h, &Dispatch{ID: e.Dispatch, Project: e.Project, Workers: max(1, e.Workers), PlacedAt: a.at})
@@ -69,7 +69,7 @@ func (a applying) apply(event events.Event) error {
 	case *events.StepRefused:
 		return errors.Join(a.withHost(func(h *Host) { _ = a.withStep(e.Step, func(s *Step) { a.refuse(h, s, e) }) }), a.onStep(e.Step, a.unclaimed((*Step).leaveHost)))
 	case *events.StepUnknown:
-		return a.onStep(e.Step, func(s *Step) { s.Phase, s.LostAt = Unknown, e.LostAt })
+		return a.onStep(e.Step, func(s *Step) { s.Phase, s.LostAt = events.PhaseUnknown, e.LostAt })
 	case *events.StepFound:
 		return a.onStep(e.Step, (*Step).found)
 	case *events.StepRetried:
@@ -98,7 +98,7 @@ func (a applying) apply(event events.Event) error {
 		return a.withSchedule(a.deleteSchedule)
 	case *events.SchedulePaused:
 		return a.onSchedule(func(s *Schedule) {
-			s.Paused, s.UpdatedAt = &Pause{By: e.By, At: a.at, Reason: e.Reason, Message: e.Message, Source: events.PausedByEvent}, a.at
+			s.Paused, s.UpdatedAt = &events.Pause{By: e.By, At: a.at, Reason: e.Reason, Message: e.Message, Source: events.PausedByEvent}, a.at
 		})
 	case *events.ScheduleResumed:
 		return a.onSchedule(func(s *Schedule) { s.resume(a.at); s.arm(e.Arming); s.UpdatedAt = a.at })
@@ -124,7 +124,7 @@ func (a applying) applyToProject(event events.Event) error {
 	case *events.ProjectConfigured:
 		return a.withProject(func(p *Project) { p.Settings = e.Settings })
 	case *events.ProjectPaused:
-		return a.withProject(func(p *Project) { a.pauseProject(p, &Pause{By: e.By, At: a.at}) })
+		return a.withProject(func(p *Project) { a.pauseProject(p, &events.Pause{By: e.By, At: a.at}) })
 	case *events.ProjectResumed:
 		return a.withProject(func(p *Project) { a.pauseProject(p, nil) })
 
@@ -151,7 +151,7 @@ func (a applying) applyToProject(event events.Event) error {
 		return a.withProject(func(p *Project) { a.addCard(p, a.at, e) })
 	case *events.CardClaimed:
 		return a.tryProject(func(p *Project) error {
-			return a.hand(p, e.Card, &Claim{e.By, e.Host, e.Worker, a.at, e.LeaseUntil}, "")
+			return a.hand(p, e.Card, &events.Claim{By: e.By, Host: e.Host, Worker: e.Worker, At: a.at, LeaseUntil: e.LeaseUntil}, "")
 		})
 	case *events.CardReturned:
 		return a.tryProject(func(p *Project) error { return a.hand(p, e.Card, nil, e.Message) })
@@ -185,8 +185,9 @@ func (a applying) applyToHost(event events.Event) error {
 		return a.onHost(func(h *Host) { a.disconnect(h, e) })
 	case *events.HostDrained:
 		return a.onHost(func(h *Host) {
-			if h.Drained = nil; e.Drained {
-				h.Drained = &Pause{By: e.By, At: a.at}
+			h.Drained = nil
+			if e.Drained {
+				h.Drained = &events.Pause{By: e.By, At: a.at}
 			}
 		})
 	case *events.HostReconciled:
@@ -231,19 +232,20 @@ func (a applying) applyToHost(event events.Event) error {
 func (a applying) applyToCluster(event events.Event) error {
 	switch e := event.(type) {
 	case *events.LeaderElected:
-		a.Leader = Leader{Node: e.Node, Rules: e.Rules, Since: a.at, LastAlive: e.LastAlive}
+		a.Leader = events.Leader{Node: e.Node, Rules: e.Rules, Since: a.at, LastAlive: e.LastAlive}
 	case *events.LeaderResigned:
 		a.Leader.Resigned = true
 	case *events.EpochOpened:
 		a.Epoch = Epoch{ID: e.Epoch, BackupAt: e.BackupAt, OpenedAt: a.at, Recalled: a.Epoch.Recalled}
 	case *events.FiringHeld:
-		a.Hold = &Hold{e.Reason, e.Detail, a.at}
+		a.Hold = &events.Hold{Reason: e.Reason, Detail: e.Detail, Since: a.at}
 	case *events.FiringReleased:
-		if a.Hold = nil; e.Reset {
+		a.Hold = nil
+		if e.Reset {
 			a.HighWater = a.at
 		}
 	case *events.TokenCreated:
-		a.Tokens[e.Hash] = &Token{e.ID, e.Name, e.Role, e.Project, e.Host, a.at, e.By}
+		a.Tokens[e.Hash] = &events.Token{ID: e.ID, Name: e.Name, Role: e.Role, Project: e.Project, Host: e.Host, CreatedAt: a.at, CreatedBy: e.By}
 	case *events.TokenSignedOut:
 		if a.SignedOut == nil {
 			a.SignedOut = map[events.Digest]time.Time{}
@@ -251,7 +253,7 @@ func (a applying) applyToCluster(event events.Event) error {
 		maps.DeleteFunc(a.SignedOut, func(_ events.Digest, until time.Time) bool { return until.Before(a.at) })
 		a.SignedOut[e.Session] = e.Until
 	case *events.TokenRevoked:
-		maps.DeleteFunc(a.Tokens, func(_ events.TokenHash, t *Token) bool { return t.ID == e.ID })
+		maps.DeleteFunc(a.Tokens, func(_ events.TokenHash, t *events.Token) bool { return t.ID == e.ID })
 	default:
 		return unknown("projection of", events.TypeOf(event))
 	}

@@ -17,11 +17,11 @@ type Card struct {
 	CreatedAt time.Time         `json:"created_at"`
 	CreatedBy events.Actor      `json:"created_by,omitempty"`
 	// Claim is replaced, never changed, so a copy of a Card is safe to keep.
-	Claim    *Claim      `json:"claim,omitempty"`
-	Claims   int         `json:"claims,omitempty"`
-	ClosedAt time.Time   `json:"closed_at,omitzero"`
-	Message  string      `json:"message,omitempty"`
-	Output   events.JSON `json:"output,omitempty"`
+	Claim    *events.Claim `json:"claim,omitempty"`
+	Claims   int           `json:"claims,omitempty"`
+	ClosedAt time.Time     `json:"closed_at,omitzero"`
+	Message  string        `json:"message,omitempty"`
+	Output   events.JSON   `json:"output,omitempty"`
 	// The rest are set on a step's card. Reason says why it waits, was dropped or failed.
 	Reason events.Reason `json:"reason,omitempty"`
 	Run    events.RunID  `json:"run_id,omitempty"`
@@ -42,7 +42,7 @@ var closedAs = map[events.Status]events.CardStatus{events.Succeeded: events.Card
 // Card returns the card that a step has opened, or nil. It works on finished runs too.
 func (r *Run) Card(step *Step) *Card {
 	_, name := step.Work()
-	if name == "" || step.Expanded || step.Phase == Pending || step.ruledOut() || r.Cause == events.CauseHostSchedule ||
+	if name == "" || step.Expanded || step.Phase == events.PhasePending || step.ruledOut() || r.Cause == events.CauseHostSchedule ||
 		step.Reason == events.RunEnded && step.WaitingSince.IsZero() && step.Dispatch == "" {
 		return nil
 	}
@@ -52,11 +52,11 @@ func (r *Run) Card(step *Step) *Card {
 		CreatedAt: r.CreatedAt, CreatedBy: r.By, Claim: step.Claim, Run: r.ID, Step: step.ID, Wait: step.Wait,
 	}
 	if step.ClaimBy.IsZero() && !step.StartedAt.IsZero() {
-		card.Claim = &Claim{By: step.Host.Actor(), Host: step.Host, At: step.StartedAt}
+		card.Claim = &events.Claim{By: step.Host.Actor(), Host: step.Host, At: step.StartedAt}
 	}
 	card.Reason, card.Message = step.Why()
 	switch {
-	case step.Phase == Done:
+	case step.Phase == events.PhaseDone:
 		card.Status, card.ClosedAt, card.Output = closedAs[step.Status], step.FinishedAt, step.Output
 	case step.Wait != nil:
 		card.Status = events.CardWaiting
@@ -97,8 +97,8 @@ type cardKey struct {
 
 // OldestOpenCard returns the oldest of people's cards that fits, or nil.
 func (p *Project) OldestOpenCard(fits func(events.ProfileName, events.RepoName) bool) (oldest *Card) {
-	for key, line := range p.openCards {
-		if first := line.First(); fits(key.profile, key.repo) && (oldest == nil || first.Order < oldest.Order) {
+	for key, queue := range p.openCards {
+		if first := queue.First(); fits(key.profile, key.repo) && (oldest == nil || first.Order < oldest.Order) {
 			oldest = first
 		}
 	}
@@ -121,13 +121,14 @@ func (s *State) addCard(p *Project, at time.Time, e *events.CardAdded) {
 }
 
 // hand gives a card of either kind to a claimant, or with a nil claim, to no one.
-func (s *State) hand(p *Project, id events.CardID, claim *Claim, message string) error {
-	var previous *Claim
+func (s *State) hand(p *Project, id events.CardID, claim *events.Claim, message string) error {
+	var previous *events.Claim
 	if card := p.Cards[id]; card != nil {
 		s.indexCard(card, false)
 		previous, card.Claim, card.Status, card.Message = card.Claim, claim, events.CardOpen, message
 		if claim != nil {
-			if card.Status = events.CardHeld; previous == nil {
+			card.Status = events.CardHeld
+			if previous == nil {
 				card.Claims++
 			}
 		}
@@ -145,14 +146,14 @@ func (s *State) hand(p *Project, id events.CardID, claim *Claim, message string)
 	return nil
 }
 
-func (s *State) dispatchOf(claim *Claim) *Dispatch {
+func (s *State) dispatchOf(claim *events.Claim) *Dispatch {
 	if claim == nil || s.Hosts[claim.Host] == nil {
 		return nil
 	}
 	return s.Hosts[claim.Host].Work[claim.Worker.Dispatch]
 }
 
-func (s *State) letGo(claim *Claim, id events.CardID) {
+func (s *State) letGo(claim *events.Claim, id events.CardID) {
 	if d := s.dispatchOf(claim); d != nil {
 		d.Holding = slices.DeleteFunc(d.Holding, func(held HeldCard) bool { return held.Card == id })
 	}

@@ -117,7 +117,8 @@ func (p *Project) planOf(workflow events.Digest, spec events.WorkflowSpec) (*Pla
 			versions = append(versions, script.Version...)
 		}
 	}
-	if plan.Version = events.Digest(versions); workflow != "" {
+	plan.Version = events.Digest(versions)
+	if workflow != "" {
 		plan.Version = events.DigestOf(versions)
 	}
 	return plan, nil

@@ -26,7 +26,7 @@ type Host struct {
 	Left    bool            `json:"left,omitempty"`
 	Ledger  events.LedgerID `json:"ledger,omitempty"`
 	Boot    uint64          `json:"boot,omitempty"`
-	Drained *Pause          `json:"drained,omitempty"`
+	Drained *events.Pause   `json:"drained,omitempty"`
 	// Fault is the reason that the host gave for going offline.
 	Fault string `json:"fault,omitempty"`
 	// FullUntil follows a refusal, and FullFor one that concerned a single profile or crew. Scripts have the empty name.
@@ -49,9 +49,9 @@ type Host struct {
 	// Used counts the slots that Work takes in the present ledger.
 	Used int `json:"-"`
 	// Unanswered is the work that has not been seen to start, or is being stopped.
-	Unanswered Line[*Dispatch] `json:"-"`
+	Unanswered Queue[*Dispatch] `json:"-"`
 	// Unheard are the schedules whose latest edit the host lacks.
-	Unheard Line[*HostSchedule] `json:"-"`
+	Unheard Queue[*HostSchedule] `json:"-"`
 
 	abilities map[ability]events.ProfileOffer
 	repos     map[events.RepoName]events.RepoOffer
@@ -159,10 +159,10 @@ func (s *State) StepOf(id events.DispatchID) *Step {
 }
 
 const (
-	SandboxLaunching SandboxState = "launching"
-	SandboxRunning   SandboxState = "running"
-	SandboxFailed    SandboxState = "failed"
-	SandboxStopped   SandboxState = "stopped"
+	SandboxLaunching events.SandboxState = "launching"
+	SandboxRunning   events.SandboxState = "running"
+	SandboxFailed    events.SandboxState = "failed"
+	SandboxStopped   events.SandboxState = "stopped"
 )
 
 // MostRelaunches bounds the engine's own launches of one sandbox in an hour.
@@ -170,8 +170,8 @@ const MostRelaunches = 6
 
 // Sandbox is the part of a host that the engine launches.
 type Sandbox struct {
-	Spec  events.SandboxSpec `json:"spec"`
-	State SandboxState       `json:"state"`
+	Spec  events.SandboxSpec  `json:"spec"`
+	State events.SandboxState `json:"state"`
 	// Message says why it failed, and By who stopped it.
 	Message string       `json:"message,omitempty"`
 	By      events.Actor `json:"by,omitempty"`

@@ -185,6 +185,6 @@ func (b *Sandbox) launch(at time.Time, e *events.SandboxLaunching) {
 	}
 }
 
-func (b *Sandbox) goDown(state SandboxState, message string, by events.Actor) {
+func (b *Sandbox) goDown(state events.SandboxState, message string, by events.Actor) {
 	b.State, b.Message, b.By, b.Deadline = state, message, by, time.Time{}
 }

@@ -107,10 +107,10 @@ func (s *State) fireHostSchedule(p *Project, h *Host, at time.Time, e *events.Ho
 	run.Host, run.HostSchedule, run.Cause, run.DueAt = h.ID, e.ID, events.CauseHostSchedule, e.DueAt
 	run.Request = cmp.Or(e.Request, e.Run)
 	run.Target = events.Target{Kind: events.TargetProfile, Name: string(e.Profile)}
-	step := &Step{Step: events.Step{ID: events.MainStep, Profile: e.Profile}, Order: s.nextOrder(), Phase: Pending, Attempt: 1}
+	step := &Step{Step: events.Step{ID: events.MainStep, Profile: e.Profile}, Order: s.nextOrder(), Phase: events.PhasePending, Attempt: 1}
 	step.Host, run.Steps = h.ID, []*Step{step}
 	if e.Outcome == events.OutcomeStarted {
-		step.Phase, step.Placements, step.Dispatch = Running, 1, events.HostFireDispatch(run.ID)
+		step.Phase, step.Placements, step.Dispatch = events.PhaseRunning, 1, events.HostFireDispatch(run.ID)
 		s.addDispatch(h, &Dispatch{ID: step.Dispatch, Project: p.Name, Workers: 1, PlacedAt: at, Started: true, HostSchedule: e.ID})
 	}
 	s.adoptRun(run)

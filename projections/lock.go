@@ -31,7 +31,7 @@ func (c Claimant) Locks() []events.LockName {
 
 // Lock is a named lock that is held or wanted.
 type Lock struct {
-	Holders, Waiters Line[Claimant]
+	Holders, Waiters Queue[Claimant]
 }
 
 // Lock returns the named lock, or nil if nothing holds or wants it.

@@ -39,7 +39,7 @@ func (a applying) withStep(id events.StepID, use func(*Step)) error {
 		return unknown("live run", a.about.Run)
 	}
 	step := run.Step(id)
-	if step == nil || step.Phase == Done {
+	if step == nil || step.Phase == events.PhaseDone {
 		return unknown("open step", id)
 	}
 	use(step)

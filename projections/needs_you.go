@@ -12,18 +12,18 @@ import (
 )
 
 const (
-	NeedFiringHeld    NeedKind = "firing_held"
-	NeedClockBehind   NeedKind = "clock_behind"
-	NeedHostOffline   NeedKind = "host_offline"
-	NeedSandboxFailed NeedKind = "sandbox_failed"
-	NeedOutboxShed    NeedKind = "outbox_shed"
-	NeedStepWaiting   NeedKind = "step_waiting"
-	NeedStepUnplaced  NeedKind = "step_unplaced"
-	NeedAlertsFailing NeedKind = "alerts_failing"
-	NeedHostSchedule  NeedKind = "host_schedule_failing"
-	NeedUnassigned    NeedKind = "profile_unassigned"
-	NeedApproval      NeedKind = "approval"
-	NeedMore          NeedKind = "more"
+	NeedFiringHeld    events.NeedKind = "firing_held"
+	NeedClockBehind   events.NeedKind = "clock_behind"
+	NeedHostOffline   events.NeedKind = "host_offline"
+	NeedSandboxFailed events.NeedKind = "sandbox_failed"
+	NeedOutboxShed    events.NeedKind = "outbox_shed"
+	NeedStepWaiting   events.NeedKind = "step_waiting"
+	NeedStepUnplaced  events.NeedKind = "step_unplaced"
+	NeedAlertsFailing events.NeedKind = "alerts_failing"
+	NeedHostSchedule  events.NeedKind = "host_schedule_failing"
+	NeedUnassigned    events.NeedKind = "profile_unassigned"
+	NeedApproval      events.NeedKind = "approval"
+	NeedMore          events.NeedKind = "more"
 )
 
 // Unplaced is the latest run of a schedule, or of a target run by hand, with a step that no host took.
@@ -65,7 +65,7 @@ func (p *Project) forgetUnplaced(schedule events.ScheduleName, target events.Tar
 
 // NeedsYou lists what a person who sees these projects must act on, the widest trouble first.
 // One who sees the empty project sees the whole fleet.
-func (s *State) NeedsYou(now time.Time, sees func(events.ProjectName) bool) []Need {
+func (s *State) NeedsYou(now time.Time, sees func(events.ProjectName) bool) []events.Need {
 	needs := s.clockNeeds(now)
 	for _, h := range s.Fleet {
 		if sees("") || slices.ContainsFunc(h.Projects, sees) {
@@ -81,16 +81,16 @@ func (s *State) NeedsYou(now time.Time, sees func(events.ProjectName) bool) []Ne
 	return needs
 }
 
-func (s *State) clockNeeds(now time.Time) []Need {
-	needs := []Need{}
+func (s *State) clockNeeds(now time.Time) []events.Need {
+	needs := []events.Need{}
 	if hold := s.Hold; hold != nil {
-		needs = append(needs, Need{
+		needs = append(needs, events.Need{
 			Kind: NeedFiringHeld, Reason: events.Reason(hold.Reason), Since: hold.Since, Message: "nothing fires: " + hold.Detail,
 			Remedy: "an admin sees what would catch up with `belfry firing`, then runs `belfry firing release`",
 		})
 	}
 	if s.HighWater.Sub(now) > clockSlack {
-		needs = append(needs, Need{
+		needs = append(needs, events.Need{
 			Kind:    NeedClockBehind,
 			Message: "the clock went back; no occurrence repeats, so schedules that have fired stay silent until about " + words.Clock(s.HighWater),
 			Remedy:  "correct the clock; or, if it was wrong before, an admin runs `belfry firing release --reset`",
@@ -99,9 +99,9 @@ func (s *State) clockNeeds(now time.Time) []Need {
 	return needs
 }
 
-func (h *Host) needs(now time.Time) (needs []Need) {
-	add := func(kind NeedKind, since time.Time, message, remedy string) {
-		needs = append(needs, Need{Kind: kind, About: events.About{Host: h.ID}, Since: since, Message: string(h.ID) + " " + message, Remedy: remedy})
+func (h *Host) needs(now time.Time) (needs []events.Need) {
+	add := func(kind events.NeedKind, since time.Time, message, remedy string) {
+		needs = append(needs, events.Need{Kind: kind, About: events.About{Host: h.ID}, Since: since, Message: string(h.ID) + " " + message, Remedy: remedy})
 	}
 	switch box := h.Sandbox; {
 	case box == nil && h.Fault != "":
@@ -130,17 +130,17 @@ func (h *Host) needs(now time.Time) (needs []Need) {
 	return needs
 }
 
-func (s *State) waitNeeds(sees func(events.ProjectName) bool) (needs []Need) {
-	for key, line := range s.waiting.parked {
+func (s *State) waitNeeds(sees func(events.ProjectName) bool) (needs []events.Need) {
+	for key, queue := range s.waiting.parked {
 		if sees(key.Project) && key.Reason != events.Draining && key.Reason != events.Launching {
-			step := line.First()
-			needs = append(needs, Need{
+			step := queue.First()
+			needs = append(needs, events.Need{
 				Kind: NeedStepWaiting, About: step.run.About(), Reason: key.Reason, Since: step.WaitingSince, Remedy: RuleFor(key.Reason).Remedy,
-				Message: fmt.Sprintf("%s for %s: %s", words.Counted(line.Len(), "step waits", "steps wait"), key.Work(), step.Wait.Message),
+				Message: fmt.Sprintf("%s for %s: %s", words.Counted(queue.Len(), "step waits", "steps wait"), key.Work(), step.Wait.Message),
 			})
 		}
 	}
-	slices.SortFunc(needs, func(a, b Need) int {
+	slices.SortFunc(needs, func(a, b events.Need) int {
 		return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.Run, b.Run), cmp.Compare(a.Message, b.Message))
 	})
 	return needs
@@ -154,26 +154,26 @@ var alertRemedies = map[events.AlertKind]string{
 	events.AlertPaused:   "fix the cause, then `belfry schedule resume %s`",
 }
 
-func (p *Project) needs(now time.Time) (needs []Need) {
+func (p *Project) needs(now time.Time) (needs []events.Need) {
 	about := events.About{Project: p.Name}
 	if p.Alerts.Trouble != "" && len(p.Settings.Alerts) > 0 {
-		needs = append(needs, Need{
+		needs = append(needs, events.Need{
 			Kind: NeedAlertsFailing, About: about, Since: p.Alerts.TroubleAt,
 			Message: "alerts are not getting through: " + p.Alerts.Trouble, Remedy: "check the webhook or profile in the project's settings",
 		})
 	}
 	for step := range p.Approvals.After(0) {
 		if len(needs) >= needsListed {
-			needs = append(needs, Need{Kind: NeedMore, About: about, Message: words.Counted(p.Approvals.Len(), "step waits", "steps wait") + " for approval in all", Remedy: "answer these first"})
+			needs = append(needs, events.Need{Kind: NeedMore, About: about, Message: words.Counted(p.Approvals.Len(), "step waits", "steps wait") + " for approval in all", Remedy: "answer these first"})
 			break
 		}
-		needs = append(needs, Need{Kind: NeedApproval, About: step.run.About(), Reason: events.WaitApproval, Since: step.ReasonSince, Message: step.AsksApproval(), Remedy: step.ApprovalRemedy()})
+		needs = append(needs, events.Need{Kind: NeedApproval, About: step.run.About(), Reason: events.WaitApproval, Since: step.ReasonSince, Message: step.AsksApproval(), Remedy: step.ApprovalRemedy()})
 	}
 	shown := map[events.ScheduleName]bool{}
 	for _, u := range slices.Backward(p.Unplaced) {
 		if now.Sub(u.At) < needKept {
 			shown[u.Schedule] = true
-			needs = append(needs, Need{
+			needs = append(needs, events.Need{
 				Kind: NeedStepUnplaced, About: events.About{Project: p.Name, Schedule: u.Schedule, Run: u.Run}, Reason: u.Reason, Since: u.At,
 				Message: fmt.Sprintf("step %s of %s %s: %s", u.Step, cmp.Or(string(u.Schedule), u.Target.String()), endedAs[u.Status], u.Message),
 				Remedy:  cmp.Or(RuleFor(u.Reason), RuleFor(events.NoMachine)).Remedy,
@@ -182,16 +182,17 @@ func (p *Project) needs(now time.Time) (needs []Need) {
 	}
 	listed := 0
 	for schedule := range p.Troubled("") {
-		if listed++; listed > needsListed {
+		listed++
+		if listed > needsListed {
 			more := words.Counted(p.TroubledCount()-needsListed, "more schedule has", "more schedules have")
-			return append(needs, Need{Kind: NeedMore, About: about, Message: more + " a standing alert", Remedy: "see `belfry runs --status failed`"})
+			return append(needs, events.Need{Kind: NeedMore, About: about, Message: more + " a standing alert", Remedy: "see `belfry runs --status failed`"})
 		}
 		about.Schedule = schedule.Name
 		for _, alert := range schedule.CurrentAlerts() {
 			setAside := schedule.Paused != nil && schedule.Paused.By != ""
 			if !setAside && (alert.Kind != events.AlertUnplaced || !shown[schedule.Name]) {
-				needs = append(needs, Need{
-					Kind: NeedKind(alert.Kind), About: about, Since: alert.Since,
+				needs = append(needs, events.Need{
+					Kind: events.NeedKind(alert.Kind), About: about, Since: alert.Since,
 					Message: alert.Message, Remedy: fmt.Sprintf(alertRemedies[alert.Kind], schedule.Name),
 				})
 			}

@@ -17,7 +17,7 @@ type Project struct {
 	Order     Order                           `json:"order"`
 	CreatedAt time.Time                       `json:"created_at"`
 	Settings  events.Settings                 `json:"settings"`
-	Paused    *Pause                          `json:"paused,omitempty"`
+	Paused    *events.Pause                   `json:"paused,omitempty"`
 	Scripts   map[events.SourceName]*Script   `json:"scripts"`
 	Workflows map[events.SourceName]*Workflow `json:"workflows"`
 	// Endpoints are keyed by Route.String.
@@ -34,24 +34,24 @@ type Project struct {
 	Working int `json:"-"`
 	Parked  int `json:"-"`
 	// Deferred are the steps that wait for a concurrency slot or for the end of a hold.
-	Deferred Line[*Step] `json:"-"`
+	Deferred Queue[*Step] `json:"-"`
 	// Approvals are the steps that wait for a person.
-	Approvals Line[*Step] `json:"-"`
+	Approvals Queue[*Step] `json:"-"`
 	// OpenItems counts the children of expanded steps that are not done.
 	OpenItems int `json:"-"`
 	// Board is Cards, oldest first.
-	Board Line[*Card] `json:"-"`
+	Board Queue[*Card] `json:"-"`
 
 	listed    listed
 	schedules btree.Map[events.ScheduleName, *Schedule]
 	troubled  btree.Map[events.ScheduleName, *Schedule]
 	runs      *btree.BTreeG[*Run]
 	// orphans are the live runs of deleted schedules, and reruns the live runs that repeat another.
-	orphans   map[events.ScheduleName]*Line[*Run]
-	reruns    map[events.RunID]*Line[*Run]
+	orphans   map[events.ScheduleName]*Queue[*Run]
+	reruns    map[events.RunID]*Queue[*Run]
 	plans     map[events.Target]*Plan
 	locks     map[events.LockName]*Lock
-	openCards map[cardKey]*Line[*Card]
+	openCards map[cardKey]*Queue[*Card]
 }
 
 func (s *State) createProject(at time.Time, e *events.ProjectCreated) {
@@ -66,9 +66,9 @@ func (s *State) createProject(at time.Time, e *events.ProjectCreated) {
 
 func (s *State) adoptProject(p *Project) {
 	p.runs = btree.NewBTreeGOptions(func(a, b *Run) bool { return a.Cursor().Compare(b.Cursor()) < 0 }, btree.Options{NoLocks: true})
-	p.orphans, p.reruns = map[events.ScheduleName]*Line[*Run]{}, map[events.RunID]*Line[*Run]{}
+	p.orphans, p.reruns = map[events.ScheduleName]*Queue[*Run]{}, map[events.RunID]*Queue[*Run]{}
 	p.locks = map[events.LockName]*Lock{}
-	p.openCards = map[cardKey]*Line[*Card]{}
+	p.openCards = map[cardKey]*Queue[*Card]{}
 	p.adoptDefinitions()
 	s.timers.set(p.Order, p, true)
 	for _, card := range p.Cards {
@@ -77,7 +77,7 @@ func (s *State) adoptProject(p *Project) {
 }
 
 // pauseProject changes when each of the project's schedules wakes.
-func (s *State) pauseProject(p *Project, pause *Pause) {
+func (s *State) pauseProject(p *Project, pause *events.Pause) {
 	for schedule := range p.Schedules("") {
 		s.indexSchedule(schedule, false)
 	}

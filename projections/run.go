@@ -9,16 +9,6 @@ import (
 	"github.com/belfry/belfry/events"
 )
 
-const (
-	Pending    = events.PhasePending
-	Queued     = events.PhaseQueued
-	Waiting    = events.PhaseWaiting
-	Dispatched = events.PhaseDispatched
-	Running    = events.PhaseRunning
-	Unknown    = events.PhaseUnknown
-	Done       = events.PhaseDone
-)
-
 // Run is one attempt at a target.
 type Run struct {
 	ID         events.RunID        `json:"id"`
@@ -204,29 +194,29 @@ func (r *Run) Step(id events.StepID) *Step {
 }
 
 // Standing is the run's phase, with the reason and message that explain it.
-func (r *Run) Standing() (Phase, events.Reason, string) {
+func (r *Run) Standing() (events.Phase, events.Reason, string) {
 	switch {
 	case r.Status != events.Running:
-		return Done, r.Reason, r.Message
+		return events.PhaseDone, r.Reason, r.Message
 	case r.Queued == events.WaitLock:
-		return Queued, r.Queued, "waiting for its locks"
+		return events.PhaseQueued, r.Queued, "waiting for its locks"
 	case r.Queued != "":
-		return Queued, r.Queued, "waiting for an earlier run of its schedule"
+		return events.PhaseQueued, r.Queued, "waiting for an earlier run of its schedule"
 	}
-	rising := []Phase{Queued, Waiting, Dispatched, Running, Unknown}
-	phase, reason, message := Pending, events.Reason(""), ""
+	rising := []events.Phase{events.PhaseQueued, events.PhaseWaiting, events.PhaseDispatched, events.PhaseRunning, events.PhaseUnknown}
+	phase, reason, message := events.PhasePending, events.Reason(""), ""
 	for _, step := range r.Steps {
 		if !step.Expanded && slices.Index(rising, step.Phase) > slices.Index(rising, phase) {
 			phase = step.Phase
 			reason, message = step.Why()
 		}
 	}
-	if phase == Pending {
-		phase, message = Queued, "waiting for its turn to be placed"
+	if phase == events.PhasePending {
+		phase, message = events.PhaseQueued, "waiting for its turn to be placed"
 	}
 	if r.Stopping != nil {
 		reason, message = r.Stopping.Reason, "stopping: "+r.Stopping.Message
-		if !r.Forced && slices.ContainsFunc(r.Steps, func(s *Step) bool { return s.Final() && s.Phase != Done }) {
+		if !r.Forced && slices.ContainsFunc(r.Steps, func(s *Step) bool { return s.Final() && s.Phase != events.PhaseDone }) {
 			message += "; its failure and always steps still run, until a second cancel"
 		}
 	}

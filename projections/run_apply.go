@@ -114,7 +114,7 @@ func FillStep(step events.Step, defaults *events.Execution) events.Step {
 func (r *Run) createSteps() {
 	r.Steps = make([]*Step, len(r.plan.Steps))
 	for i, definition := range r.plan.Steps {
-		step := &Step{Step: FillStep(definition, r.Defaults), Order: r.Order + Order(1+i), Phase: Pending, Attempt: 1}
+		step := &Step{Step: FillStep(definition, r.Defaults), Order: r.Order + Order(1+i), Phase: events.PhasePending, Attempt: 1}
 		step.script = r.plan.Scripts[step.Script]
 		if step.script != nil {
 			step.ScriptVersion = step.script.Version
@@ -152,7 +152,7 @@ func (s *State) adoptSteps(run *Run, steps []*Step) {
 		for _, id := range step.Needs {
 			need := run.Step(id)
 			step.needs, need.next = append(step.needs, need), append(need.next, step)
-			if need.Phase != Done {
+			if need.Phase != events.PhaseDone {
 				step.unmet++
 			}
 		}
@@ -216,7 +216,7 @@ func (s *State) skipRun(schedule *Schedule, at time.Time, e *events.RunSkipped) 
 
 func (s *State) finishRun(run *Run, at time.Time, ending events.Ending) {
 	for _, step := range run.Steps {
-		if step.Phase != Done {
+		if step.Phase != events.PhaseDone {
 			s.finishStep(step, at, events.Ending{Status: events.Skipped, Reason: events.RunEnded, Message: "the run ended first"}, events.Result{})
 		}
 	}

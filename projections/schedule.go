@@ -21,7 +21,7 @@ type Schedule struct {
 	*Routine
 	Inputs events.JSON `json:"inputs"`
 	// Paused is nil while the definition says enabled.
-	Paused *Pause `json:"paused,omitempty"`
+	Paused *events.Pause `json:"paused,omitempty"`
 
 	CreatedAt time.Time `json:"created_at"`
 	UpdatedAt time.Time `json:"updated_at"`
@@ -59,7 +59,7 @@ type Watch struct {
 	// Failures counts the occurrences in a row whose last attempt failed.
 	Failures int `json:"failures,omitempty"`
 	// Alerts stand until the schedule recovers, so that none is raised twice.
-	Alerts []StandingAlert `json:"alerts,omitempty"`
+	Alerts []events.StandingAlert `json:"alerts,omitempty"`
 	// Blocked says that the run now going has held up an occurrence.
 	Blocked bool `json:"blocked,omitempty"`
 	// ExpectedSince is when expect_success_within_secs was set, or the schedule resumed.
@@ -69,7 +69,7 @@ type Watch struct {
 }
 
 // activity is a schedule's live runs, and is nil when it has none.
-type activity struct{ going, queued Line[*Run] }
+type activity struct{ going, queued Queue[*Run] }
 
 // Watched returns a copy of Watch, or its zero value.
 func (s *Schedule) Watched() Watch {
@@ -88,12 +88,12 @@ func (s *Schedule) watch() *Watch {
 
 // Alerted reports whether an alert of this kind stands.
 func (s *Schedule) Alerted(kind events.AlertKind) bool {
-	return s.Watch != nil && slices.ContainsFunc(s.Watch.Alerts, func(a StandingAlert) bool { return a.Kind == kind })
+	return s.Watch != nil && slices.ContainsFunc(s.Watch.Alerts, func(a events.StandingAlert) bool { return a.Kind == kind })
 }
 
 // CurrentAlerts copies the standing alerts that are still true. A blocked alert outlasts the run
 // that it first named, so that it is not raised again, and then names the run that is in the way now.
-func (s *Schedule) CurrentAlerts() (alerts []StandingAlert) {
+func (s *Schedule) CurrentAlerts() (alerts []events.StandingAlert) {
 	watch := s.Watched()
 	for _, alert := range watch.Alerts {
 		if alert.Kind == events.AlertBlocked {
@@ -116,7 +116,7 @@ func HeldUpBy(run *Run) string {
 
 func (s *Schedule) clearAlerts(kinds ...events.AlertKind) {
 	if s.Watch != nil {
-		s.Watch.Alerts = slices.DeleteFunc(s.Watch.Alerts, func(a StandingAlert) bool { return slices.Contains(kinds, a.Kind) })
+		s.Watch.Alerts = slices.DeleteFunc(s.Watch.Alerts, func(a events.StandingAlert) bool { return slices.Contains(kinds, a.Kind) })
 	}
 }
 
@@ -182,7 +182,7 @@ func (s *Schedule) WakeAt() time.Time {
 }
 
 // Going are the schedule's live runs that are past its own queue.
-func (s *Schedule) Going() *Line[*Run] {
+func (s *Schedule) Going() *Queue[*Run] {
 	if s.activity == nil {
 		return nil
 	}
@@ -190,7 +190,7 @@ func (s *Schedule) Going() *Line[*Run] {
 }
 
 // Inherited are the live runs of deleted schedules that had this one's name. They count for overlap.
-func (s *Schedule) Inherited() *Line[*Run] {
+func (s *Schedule) Inherited() *Queue[*Run] {
 	if s.project == nil {
 		return nil
 	}
@@ -201,7 +201,7 @@ func (s *Schedule) Inherited() *Line[*Run] {
 func (s *Schedule) Active() *Run { return cmp.Or(s.Inherited().First(), s.Going().First()) }
 
 // Queued are the runs that wait for earlier ones, in the order in which they will go.
-func (s *Schedule) Queued() *Line[*Run] {
+func (s *Schedule) Queued() *Queue[*Run] {
 	if s.activity == nil {
 		return nil
 	}

@@ -54,7 +54,7 @@ func (s *Schedule) define(at time.Time, by events.Actor, spec *events.ScheduleSp
 	if spec.Enabled {
 		s.resume(at)
 	} else if s.Paused == nil {
-		s.Paused = &Pause{By: own(by), At: at, Source: events.PausedByDefinition}
+		s.Paused = &events.Pause{By: own(by), At: at, Source: events.PausedByDefinition}
 	}
 	switch {
 	case spec.ExpectSuccessWithinSecs == 0 && s.Watch != nil:

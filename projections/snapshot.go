@@ -29,7 +29,7 @@ type record struct {
 // are applied: a schedule or run is written before its first change, and the
 // rest a few at a time. Its methods need the same exclusion as Apply.
 type Snapshot struct {
-	Position Position
+	Position events.Position
 
 	state *State
 	next  func() (struct{}, bool)
@@ -58,7 +58,8 @@ func (snap *Snapshot) walk(yield func(struct{}) bool) {
 	kept := 0
 	for _, run := range snap.state.Runs {
 		snap.keepRun(run)
-		if kept++; kept%keptAtATime == 0 && !yield(struct{}{}) {
+		kept++
+		if kept%keptAtATime == 0 && !yield(struct{}{}) {
 			return
 		}
 	}
@@ -67,7 +68,8 @@ func (snap *Snapshot) walk(yield func(struct{}) bool) {
 			more = false
 			for schedule := range p.Schedules(last) {
 				snap.keepSchedule(schedule)
-				if kept++; kept%keptAtATime == 0 {
+				kept++
+				if kept%keptAtATime == 0 {
 					last, more = schedule.Name, true
 					break
 				}
@@ -84,7 +86,8 @@ func (snap *Snapshot) walk(yield func(struct{}) bool) {
 func (snap *Snapshot) Next() (part []byte, more bool, err error) {
 	_, more = snap.next()
 	snap.given, snap.pending = snap.pending, snap.given[:0]
-	if more = more && snap.err == nil; !more {
+	more = more && snap.err == nil
+	if !more {
 		snap.Close()
 	}
 	return snap.given, more, snap.err

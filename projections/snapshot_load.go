@@ -59,12 +59,14 @@ func pagesOf(r io.Reader) iter.Seq2[page, error] {
 				rest, err = buffered.ReadBytes('\n')
 				text.Write(rest)
 			}
-			if ended = errors.Is(err, io.EOF); err != nil && !ended {
+			ended = errors.Is(err, io.EOF)
+			if err != nil && !ended {
 				yield(page{}, fmt.Errorf("snapshot: %w", err))
 				return
 			}
 			next := page{text, before, bytes.Count(text.Bytes(), []byte("\n"))}
-			if before += next.lines; !yield(next, nil) {
+			before += next.lines
+			if !yield(next, nil) {
 				return
 			}
 		}

@@ -11,22 +11,6 @@ import (
 	"github.com/belfry/belfry/events"
 )
 
-// The API answers with these too.
-type (
-	Phase         = events.Phase
-	Try           = events.Try
-	Pause         = events.Pause
-	StandingAlert = events.StandingAlert
-	Claim         = events.Claim
-	SandboxState  = events.SandboxState
-	NeedKind      = events.NeedKind
-	Need          = events.Need
-	Position      = events.Position
-	Leader        = events.Leader
-	Hold          = events.Hold
-	Token         = events.Token
-)
-
 // Order numbers everything in the order of its creation, so that all queues agree on what is oldest.
 type Order uint64
 
@@ -48,16 +32,16 @@ type Finished struct {
 // State is everything that is live. Exported fields with JSON names are the
 // snapshot format; the rest are indexes, rebuilt on loading.
 type State struct {
-	Position Position `json:"position"`
+	Position events.Position `json:"position"`
 	// HighWater is the latest time that any commit has had.
-	HighWater time.Time                       `json:"high_water"`
-	LastOrder Order                           `json:"last_order"`
-	Leader    Leader                          `json:"leader"`
-	Epoch     Epoch                           `json:"epoch"`
-	Hold      *Hold                           `json:"hold,omitempty"`
-	Tokens    map[events.TokenHash]*Token     `json:"tokens"`
-	Projects  map[events.ProjectName]*Project `json:"projects"`
-	Hosts     map[events.HostID]*Host         `json:"hosts"`
+	HighWater time.Time                          `json:"high_water"`
+	LastOrder Order                              `json:"last_order"`
+	Leader    events.Leader                      `json:"leader"`
+	Epoch     Epoch                              `json:"epoch"`
+	Hold      *events.Hold                       `json:"hold,omitempty"`
+	Tokens    map[events.TokenHash]*events.Token `json:"tokens"`
+	Projects  map[events.ProjectName]*Project    `json:"projects"`
+	Hosts     map[events.HostID]*Host            `json:"hosts"`
 	// SignedOut are the console sessions that were ended early, and when each would have expired.
 	SignedOut map[events.Digest]time.Time `json:"signed_out,omitempty"`
 
@@ -80,7 +64,7 @@ type State struct {
 // New returns the state before the first event.
 func New() *State {
 	return &State{
-		Tokens:   map[events.TokenHash]*Token{},
+		Tokens:   map[events.TokenHash]*events.Token{},
 		Projects: map[events.ProjectName]*Project{},
 		Hosts:    map[events.HostID]*Host{},
 		Runs:     map[events.RunID]*Run{},
@@ -94,7 +78,7 @@ const recallKept = 400 * 24 * time.Hour
 
 // Committed closes a commit whose events have all been applied.
 func (s *State) Committed(seq uint64, hash string, at time.Time) {
-	s.Position = Position{seq, hash, at}
+	s.Position = events.Position{Seq: seq, Hash: hash, At: at}
 	if at.After(s.HighWater) {
 		s.HighWater = at
 	}

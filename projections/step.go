@@ -13,7 +13,7 @@ type Step struct {
 	events.Step
 	ScriptVersion events.Digest `json:"script_version,omitempty"`
 	Order         Order         `json:"order"`
-	Phase         Phase         `json:"phase"`
+	Phase         events.Phase  `json:"phase"`
 	// Expanded marks a step that only gathers its children, each of which names it as Parent.
 	Expanded bool          `json:"expanded,omitempty"`
 	Parent   events.StepID `json:"parent,omitempty"`
@@ -34,12 +34,12 @@ type Step struct {
 	Attempt    int `json:"attempt"`
 	Placements int `json:"placements,omitempty"`
 	// Try is the present attempt, and Earlier those that failed before it.
-	Try
-	Earlier []Try `json:"earlier,omitempty"`
+	events.Try
+	Earlier []events.Try `json:"earlier,omitempty"`
 	// ClaimBy is when an unclaimed card fails the attempt. It is set only for board workers.
-	ClaimBy time.Time `json:"claim_by,omitzero"`
-	Claim   *Claim    `json:"claim,omitempty"`
-	LostAt  time.Time `json:"lost_at,omitzero"`
+	ClaimBy time.Time     `json:"claim_by,omitzero"`
+	Claim   *events.Claim `json:"claim,omitempty"`
+	LostAt  time.Time     `json:"lost_at,omitzero"`
 	events.PassedOver
 
 	links
@@ -106,12 +106,12 @@ func (s *Step) Ready() bool { return s.unmet == 0 }
 
 // OnHost reports whether the step has been given to a host and has not ended.
 func (s *Step) OnHost() bool {
-	return !s.Expanded && (s.Phase == Dispatched || s.Phase == Running || s.Phase == Unknown)
+	return !s.Expanded && (s.Phase == events.PhaseDispatched || s.Phase == events.PhaseRunning || s.Phase == events.PhaseUnknown)
 }
 
 // HoldsSlot reports whether the step makes its run count against the project's concurrency.
 func (s *Step) HoldsSlot() bool {
-	return s.OnHost() || s.KeepsSlot && s.Phase == Pending || s.WaitsFor() == events.DeferredCapacity
+	return s.OnHost() || s.KeepsSlot && s.Phase == events.PhasePending || s.WaitsFor() == events.DeferredCapacity
 }
 
 // Why explains the step's phase.
@@ -119,7 +119,7 @@ func (s *Step) Why() (events.Reason, string) {
 	switch {
 	case s.Wait != nil:
 		return s.Wait.Reason, s.Wait.Message
-	case s.Phase == Unknown:
+	case s.Phase == events.PhaseUnknown:
 		return events.HostIsOffline, "host " + string(s.Host) + " is silent, and the work may still be going"
 	}
 	return s.Reason, s.Message
@@ -138,7 +138,7 @@ func (s *Step) WakeAt() time.Time {
 	switch {
 	case s.Wait != nil:
 		return timing.Earliest(s.Wait.RetryAt, s.Wait.GiveUpAt)
-	case s.Phase == Unknown:
+	case s.Phase == events.PhaseUnknown:
 		return s.LostAt
 	case s.OnHost() && s.Claim == nil:
 		return s.ClaimBy
@@ -158,7 +158,7 @@ func (s *Step) Demand() Demand {
 
 // Unplaced reports whether the step ended for want of a host.
 func (s *Step) Unplaced() bool {
-	return s.Phase == Done && s.Dispatch == "" && (RuleFor(s.Reason) != nil || s.Reason == events.NoHostTimeout || s.Reason == events.CapacityTimeout)
+	return s.Phase == events.PhaseDone && s.Dispatch == "" && (RuleFor(s.Reason) != nil || s.Reason == events.NoHostTimeout || s.Reason == events.CapacityTimeout)
 }
 
 // Of heads an event about a live step that leaves its dispatch alone.

@@ -10,7 +10,7 @@ import (
 
 func (s *State) indexStep(step *Step, present bool) {
 	run, p, by := step.run, step.run.project, delta(present)
-	if step.Phase == Done {
+	if step.Phase == events.PhaseDone {
 		run.countDone(step, by)
 		return
 	}
@@ -86,23 +86,23 @@ func (s *Step) wait(at time.Time, wait *events.Wait) {
 	if wait.Reason != s.WaitsFor() {
 		s.ReasonSince = at
 	}
-	s.Wait, s.Phase, s.KeepsSlot = wait, Waiting, false
+	s.Wait, s.Phase, s.KeepsSlot = wait, events.PhaseWaiting, false
 	if RuleFor(wait.Reason) == nil {
-		s.Phase, s.WaitingSince = Queued, time.Time{}
+		s.Phase, s.WaitingSince = events.PhaseQueued, time.Time{}
 	} else if s.WaitingSince.IsZero() {
 		s.WaitingSince = at
 	}
 }
 
 func (s *Step) dispatch(at time.Time, e *events.StepDispatched) {
-	s.Phase, s.Wait, s.ReasonSince, s.ClaimBy = Dispatched, nil, time.Time{}, e.ClaimBy
-	s.Try = Try{Host: e.Host, Dispatch: e.Dispatch, DispatchedAt: at}
+	s.Phase, s.Wait, s.ReasonSince, s.ClaimBy = events.PhaseDispatched, nil, time.Time{}, e.ClaimBy
+	s.Try = events.Try{Host: e.Host, Dispatch: e.Dispatch, DispatchedAt: at}
 	s.Placements, s.KeepsSlot = s.Placements+1, false
 }
 
 // leaveHost makes the step ready to be placed again.
 func (s *Step) leaveHost() {
-	s.Phase, s.Try, s.Claim, s.ClaimBy, s.LostAt = Pending, Try{}, nil, time.Time{}, time.Time{}
+	s.Phase, s.Try, s.Claim, s.ClaimBy, s.LostAt = events.PhasePending, events.Try{}, nil, time.Time{}, time.Time{}
 	s.KeepsSlot = true
 }
 
@@ -121,26 +121,27 @@ func (s *Step) retry(at time.Time, e *events.StepRetried) {
 
 // start leaves a step unknown, as a host that has said goodbye may still report.
 func (s *Step) start(at time.Time) {
-	if s.StartedAt = at; s.Phase == Dispatched {
-		s.Phase = Running
+	s.StartedAt = at
+	if s.Phase == events.PhaseDispatched {
+		s.Phase = events.PhaseRunning
 	}
 }
 
 func (s *Step) found() {
-	s.Phase, s.LostAt = Running, time.Time{}
+	s.Phase, s.LostAt = events.PhaseRunning, time.Time{}
 	if s.StartedAt.IsZero() {
-		s.Phase = Dispatched
+		s.Phase = events.PhaseDispatched
 	}
 }
 
 func (s *State) expand(step *Step, e *events.StepExpanded) {
-	s.changeStep(step, func(step *Step) { step.Expanded, step.Phase, step.Wait = true, Running, nil })
+	s.changeStep(step, func(step *Step) { step.Expanded, step.Phase, step.Wait = true, events.PhaseRunning, nil })
 	definition := step.Step
 	definition.Needs, definition.Locks, definition.EachHost, definition.ForEach, definition.MaxParallel = nil, nil, nil, "", 0
 	definition.Inline, definition.Inputs, definition.If = "", "", ""
 	var children []*Step
 	add := func(id events.StepID) *Step {
-		child := &Step{Step: definition, ScriptVersion: step.ScriptVersion, Order: s.nextOrder(), Phase: Pending, Attempt: 1, Parent: step.ID}
+		child := &Step{Step: definition, ScriptVersion: step.ScriptVersion, Order: s.nextOrder(), Phase: events.PhasePending, Attempt: 1, Parent: step.ID}
 		child.ID, child.script = id, step.script
 		children = append(children, child)
 		return child
@@ -195,11 +196,12 @@ func (s *State) finishStep(step *Step, at time.Time, ending events.Ending, resul
 			result.Output = step.listOutputs()
 		}
 		step.end(at, ending, result)
-		step.Phase = Done
+		step.Phase = events.PhaseDone
 		step.Wait, step.Locked, step.LostAt, step.ReasonSince = nil, false, time.Time{}, time.Time{}
 	})
 	for _, next := range step.next {
-		if next.unmet--; next.unmet == 0 && heldSlot && next.Phase == Pending {
+		next.unmet--
+		if next.unmet == 0 && heldSlot && next.Phase == events.PhasePending {
 			s.changeStep(next, func(next *Step) { next.KeepsSlot = true })
 		}
 	}

@@ -24,7 +24,8 @@ func (s *State) Survey(d Demand) *Survey {
 	hosts := s.Fleet
 	if id, pinned := d.RunOn.Host(); pinned {
 		at, found := s.fleetIndex(id)
-		if hosts = nil; found {
+		hosts = nil
+		if found {
 			hosts = s.Fleet[at : at+1]
 		}
 	}
@@ -85,7 +86,8 @@ func leastLoaded(able []Standing, now time.Time, turn uint64, barred func(*Host)
 			if best == nil || st.Host.Used*best.Host.Offer.MaxWorkers < best.Host.Used*st.Host.Offer.MaxWorkers {
 				best = st
 			}
-			if compared++; best.Host.Used == 0 || compared == hostsCompared {
+			compared++
+			if best.Host.Used == 0 || compared == hostsCompared {
 				return best
 			}
 		}

@@ -23,12 +23,12 @@ type ability struct {
 }
 
 type waiting struct {
-	parked  map[WaitKey]*Line[*Step]
-	forRoom map[ability]map[WaitKey]*Line[*Step]
+	parked  map[WaitKey]*Queue[*Step]
+	forRoom map[ability]map[WaitKey]*Queue[*Step]
 }
 
 func newWaiting() waiting {
-	return waiting{map[WaitKey]*Line[*Step]{}, map[ability]map[WaitKey]*Line[*Step]{}}
+	return waiting{map[WaitKey]*Queue[*Step]{}, map[ability]map[WaitKey]*Queue[*Step]{}}
 }
 
 func (d Demand) ability() ability {
@@ -46,16 +46,17 @@ func (w waiting) set(step *Step, present bool) {
 	}
 	needed := key.ability()
 	if w.forRoom[needed] == nil {
-		w.forRoom[needed] = map[WaitKey]*Line[*Step]{}
+		w.forRoom[needed] = map[WaitKey]*Queue[*Step]{}
 	}
-	if setIn(w.forRoom[needed], key, step.Order, step, present); len(w.forRoom[needed]) == 0 {
+	setIn(w.forRoom[needed], key, step.Order, step, present)
+	if len(w.forRoom[needed]) == 0 {
 		delete(w.forRoom, needed)
 	}
 }
 
-// WaitLine returns the line in which a step waits for a machine or for room, or nil.
-func (s *State) WaitLine(step *Step) *Line[*Step] {
-	if step.Phase != Waiting {
+// WaitQueue returns the queue in which a step waits for a machine or for room, or nil.
+func (s *State) WaitQueue(step *Step) *Queue[*Step] {
+	if step.Phase != events.PhaseWaiting {
 		return nil
 	}
 	switch key := (WaitKey{step.Demand(), step.Wait.Reason}); key.Reason {
@@ -66,12 +67,12 @@ func (s *State) WaitLine(step *Step) *Line[*Step] {
 	}
 }
 
-// WaitLines yields every group that waits for a machine or for room, in no order.
-func (s *State) WaitLines() iter.Seq2[WaitKey, *Line[*Step]] {
-	return func(yield func(WaitKey, *Line[*Step]) bool) {
-		for _, groups := range slices.AppendSeq([]map[WaitKey]*Line[*Step]{s.waiting.parked}, maps.Values(s.waiting.forRoom)) {
-			for key, line := range groups {
-				if !yield(key, line) {
+// WaitQueues yields every group that waits for a machine or for room, in no order.
+func (s *State) WaitQueues() iter.Seq2[WaitKey, *Queue[*Step]] {
+	return func(yield func(WaitKey, *Queue[*Step]) bool) {
+		for _, groups := range slices.AppendSeq([]map[WaitKey]*Queue[*Step]{s.waiting.parked}, maps.Values(s.waiting.forRoom)) {
+			for key, queue := range groups {
+				if !yield(key, queue) {
 					return
 				}
 			}
@@ -79,15 +80,15 @@ func (s *State) WaitLines() iter.Seq2[WaitKey, *Line[*Step]] {
 	}
 }
 
-// RoomLines yields the groups that wait for room and that this host might serve, in no order.
-func (s *State) RoomLines(host *Host) iter.Seq[*Line[*Step]] {
-	return func(yield func(*Line[*Step]) bool) {
+// RoomQueues yields the groups that wait for room and that this host might serve, in no order.
+func (s *State) RoomQueues(host *Host) iter.Seq[*Queue[*Step]] {
+	return func(yield func(*Queue[*Step]) bool) {
 		if len(s.waiting.forRoom) == 0 {
 			return
 		}
 		for has := range host.abilities {
-			for _, line := range s.waiting.forRoom[has] {
-				if !yield(line) {
+			for _, queue := range s.waiting.forRoom[has] {
+				if !yield(queue) {
 					return
 				}
 			}

@@ -43,7 +43,8 @@ Keep the head that it prints somewhere else. With --head, a later check proves t
 				return err
 			}
 			defer export.Close()
-			if auditor, err = audit.FromStream(export); err != nil {
+			auditor, err = audit.FromStream(export)
+			if err != nil {
 				return err
 			}
 		}

@@ -63,7 +63,7 @@ func TestTheBackupsPage(t *testing.T) {
 				if !strings.HasPrefix(notice, text) {
 					t.Fatalf("the webhook got %q, and the page says %q", notice, text)
 				}
-			case <-time.After(harness.Patience):
+			case <-time.After(harness.Timeout):
 				t.Fatalf("the webhook never got %q", text)
 			}
 		default:

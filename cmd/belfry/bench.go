@@ -78,7 +78,8 @@ func workloadCommand(use, short string, workload bench.Workload, options bench.O
 		}
 		p := printerOf(cmd)
 		options.Printer = p
-		if options.Binary, err = os.Executable(); err != nil {
+		options.Binary, err = os.Executable()
+		if err != nil {
 			return err
 		}
 		p.Hint("Measuring on %s, with data in %s.", words.Count(runtime.NumCPU(), "core"), cmp.Or(options.Dir, os.TempDir()))

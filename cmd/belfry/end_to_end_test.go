@@ -42,7 +42,7 @@ func awaitOutput(t *testing.T, site *harness.Site, pattern string, args ...strin
 
 // watchOutput starts a program that keeps running, and returns a function that reads on to a line that matches.
 func watchOutput(t *testing.T, site *harness.Site, program string, args ...string) func(pattern string) string {
-	ctx, cancel := context.WithTimeout(t.Context(), 2*harness.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*harness.Timeout)
 	cmd := site.Command(ctx, program, args...)
 	output, err := cmd.StdoutPipe()
 	cmd.Stderr = cmd.Stdout
@@ -135,7 +135,8 @@ func TestAKillAmidAThousandFiresMissesAndRepeatsNone(t *testing.T) {
 				mu.Lock()
 				defer mu.Unlock()
 				// No call is answered until the server is dead, so it dies with work in flight.
-				if calls[fire.Schedule]++; len(calls) == c.killAt {
+				calls[fire.Schedule]++
+				if len(calls) == c.killAt {
 					kill()
 				}
 			}))
@@ -155,7 +156,7 @@ func TestAKillAmidAThousandFiresMissesAndRepeatsNone(t *testing.T) {
 			}
 			select {
 			case <-killed:
-			case <-time.After(harness.Patience):
+			case <-time.After(harness.Timeout):
 				t.Fatal("too few calls arrived")
 			}
 			site.Restart(server.Process)

@@ -93,7 +93,7 @@ func latestEvents(q *inquiry, filter wire.EventFilter, limit int) (entries []eve
 	entries, more = []events.Entry{}, true
 	for query := (wire.EventQuery{EventFilter: filter}); more && len(entries) < limit; {
 		query.Limit = limit - len(entries)
-		page, err := q.witness.Events(q.ctx, query)
+		page, err := q.source.Events(q.ctx, query)
 		if err != nil {
 			return nil, false, err
 		}

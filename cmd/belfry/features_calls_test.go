@@ -54,7 +54,7 @@ func catchingUp(i *installation, _ int) func() {
 		defer messages.Stop()
 		pending := consumer.CachedInfo().NumPending
 		for range pending {
-			_, err := messages.Next(jetstream.NextMaxWait(harness.Patience))
+			_, err := messages.Next(jetstream.NextMaxWait(harness.Timeout))
 			i.must(err)
 		}
 		i.b.ReportMetric(float64(pending), "events/op")

@@ -183,7 +183,8 @@ func (i *installation) await(started wire.Started, err error) {
 	i.must(err)
 	run, err := i.server.API.AwaitRun(i.b.Context(), events.DefaultProject, started.Request)
 	i.must(err)
-	if i.run = run.ID; run.Status != events.Succeeded {
+	i.run = run.ID
+	if run.Status != events.Succeeded {
 		i.b.Fatalf("the run ended as %s: %s", run.Reason, run.Message)
 	}
 }

@@ -33,7 +33,7 @@ as long as its latest ones did. With --file, it starts at the file's last commit
 			return fmt.Errorf("--for: %s is too short; give a second or more, such as 24h", ahead)
 		}
 		query.Secs = int(ahead.Seconds())
-		forecast, err := q.witness.Forecast(q.ctx, q.project, query)
+		forecast, err := q.source.Forecast(q.ctx, q.project, query)
 		if err != nil {
 			return err
 		}

@@ -232,7 +232,8 @@ and clones of the sandbox's repositories. The server runs this, through a profil
 		Args:    argsAsInUse,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			launcher.Template, launcher.Progress = args[0], cmd.OutOrStdout()
-			if launcher.Program, err = os.Executable(); err != nil {
+			launcher.Program, err = os.Executable()
+			if err != nil {
 				return err
 			}
 			return launcher.Launch(cmd.Context())

@@ -85,7 +85,8 @@ func hostsJoinCommand() *cobra.Command {
 		if len(projects) == 0 && !host.AllProjects && !host.Rejoin {
 			projects = []string{string(s.project)}
 		}
-		if host.ID = id; len(projects) > 0 {
+		host.ID = id
+		if len(projects) > 0 {
 			host.Projects, _ = edit.Commas(edit.Text[events.ProjectName])(strings.Join(projects, ","))
 		}
 		return s.api.JoinHost(s.ctx, host)

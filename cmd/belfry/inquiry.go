@@ -15,8 +15,8 @@ import (
 	"github.com/belfry/belfry/internal/words"
 )
 
-// witness answers questions about the journal. A server's client is one, and so is a file.
-type witness interface {
+// source answers questions about the journal. A server's client is one, and so is a file.
+type source interface {
 	Why(context.Context, events.ProjectName, wire.WhyQuery) (wire.Story, error)
 	ScheduleHistory(context.Context, events.ProjectName, events.ScheduleName, wire.Paging) (wire.Page[wire.Edit], error)
 	Forecast(context.Context, events.ProjectName, wire.ForecastQuery) (wire.Forecast, error)
@@ -25,30 +25,30 @@ type witness interface {
 	Events(context.Context, wire.EventQuery) (wire.Page[events.Entry], error)
 }
 
-// fileWitness reports its progress by itself.
-type fileWitness struct{ *audit.Auditor }
+// fileSource reports its progress by itself.
+type fileSource struct{ *audit.Auditor }
 
 // Whoever holds a copy of the journal can read all of it.
 var holderOfFile = audit.Access{Everything: true}
 
-func (f fileWitness) Replay(ctx context.Context, project events.ProjectName, q wire.ReplayQuery, _ func(wire.Progress)) (wire.Replay, error) {
+func (f fileSource) Replay(ctx context.Context, project events.ProjectName, q wire.ReplayQuery, _ func(wire.Progress)) (wire.Replay, error) {
 	return f.Auditor.Replay(ctx, project, q)
 }
 
-func (f fileWitness) Diff(ctx context.Context, project events.ProjectName, q wire.DiffQuery, _ func(wire.Progress)) (wire.Diff, error) {
+func (f fileSource) Diff(ctx context.Context, project events.ProjectName, q wire.DiffQuery, _ func(wire.Progress)) (wire.Diff, error) {
 	return f.Auditor.Diff(ctx, project, q)
 }
 
-func (f fileWitness) Events(ctx context.Context, q wire.EventQuery) (wire.Page[events.Entry], error) {
+func (f fileSource) Events(ctx context.Context, q wire.EventQuery) (wire.Page[events.Entry], error) {
 	return f.Auditor.Events(ctx, holderOfFile, q)
 }
 
-// inquiry is one run of a command that asks a witness. For a file, it has no api.
+// inquiry is one run of a command that asks a source. For a file, it has no api.
 type inquiry struct {
 	*session
-	witness witness
-	file    *audit.Auditor
-	bar     *display.Progress
+	source source
+	file   *audit.Auditor
+	bar    *display.Progress
 }
 
 func (q *inquiry) progress(p wire.Progress) {
@@ -76,11 +76,11 @@ func inquiryCommand(cmd *cobra.Command, run func(q *inquiry, args []string) erro
 	cmd.MarkFlagsMutuallyExclusive("file", "context")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ask := func(s *session, file *audit.Auditor) error {
-			q := &inquiry{session: s, witness: s.api, bar: s.Progress("Reading the journal")}
+			q := &inquiry{session: s, source: s.api, bar: s.Progress("Reading the journal")}
 			defer q.bar.Done()
 			if file != nil {
 				q.file = file.Reporting(q.progress)
-				q.witness = fileWitness{q.file}
+				q.source = fileSource{q.file}
 			}
 			return run(q, args)
 		}

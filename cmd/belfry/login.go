@@ -68,7 +68,8 @@ func logoutCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			name := optional(args, 0)
 			err := remote.EditContexts(func(all *remote.Contexts) error {
-				if name = cmp.Or(name, all.Current); name == "" {
+				name = cmp.Or(name, all.Current)
+				if name == "" {
 					return errors.New("no saved context is in use; `belfry context` lists them")
 				}
 				return all.Forget(name)

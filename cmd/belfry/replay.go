@@ -23,7 +23,8 @@ func init() {
 
 // readMoment takes a bare number for a commit.
 func readMoment(text string) (at time.Time, seq uint64, err error) {
-	if seq, err = strconv.ParseUint(text, 10, 64); err != nil {
+	seq, err = strconv.ParseUint(text, 10, 64)
+	if err != nil {
 		at, err = when.Time(text, time.Now(), when.Past)
 	} else if seq == 0 {
 		err = errors.New("commits are numbered from 1")
@@ -55,13 +56,13 @@ func replayCommand() *cobra.Command {
 			return err
 		}
 		if q.cmd.Flags().Changed("diff") {
-			diff, err := q.witness.Diff(q.ctx, q.project, query, q.progress)
+			diff, err := q.source.Diff(q.ctx, q.project, query, q.progress)
 			if err != nil {
 				return err
 			}
 			return q.Result(diff, func() { printDiff(q.Printer, diff) })
 		}
-		then, err := q.witness.Replay(q.ctx, q.project, query.ReplayQuery, q.progress)
+		then, err := q.source.Replay(q.ctx, q.project, query.ReplayQuery, q.progress)
 		if err != nil {
 			return err
 		}

@@ -162,7 +162,8 @@ func scheduleShowCommand() *cobra.Command {
 		return cmp.Or(s.Result(schedule, func() {
 			render.Schedule(s.Printer, schedule, s.schedules().Command(s.ctx, schedule))
 			var runs wire.Page[wire.Run]
-			if runs, err = s.api.Runs(s.ctx, s.project, wire.RunQuery{Schedule: schedule.Name, Paging: wire.Paging{Limit: 5}}); len(runs.Items) > 0 {
+			runs, err = s.api.Runs(s.ctx, s.project, wire.RunQuery{Schedule: schedule.Name, Paging: wire.Paging{Limit: 5}})
+			if len(runs.Items) > 0 {
 				s.Line("")
 				render.Runs(s.Printer, runs.Items)
 			}
@@ -225,7 +226,8 @@ func scheduleBackfillCommand() *cobra.Command {
 	return clientCommand(cmd, func(s *session, args []string) error {
 		if backfill.To.IsZero() {
 			cluster, err := s.api.Cluster(s.ctx)
-			if backfill.To = cluster.Now; err != nil {
+			backfill.To = cluster.Now
+			if err != nil {
 				return err
 			}
 		}

@@ -18,7 +18,7 @@ func scheduleHistoryCommand() *cobra.Command {
 		ValidArgsFunction: completeEach(completeSchedules),
 	}, func(q *inquiry, args []string) error {
 		edits, err := everything(func(paging wire.Paging) (wire.Page[wire.Edit], error) {
-			return q.witness.ScheduleHistory(q.ctx, q.project, events.ScheduleName(args[0]), paging)
+			return q.source.ScheduleHistory(q.ctx, q.project, events.ScheduleName(args[0]), paging)
 		})
 		if err != nil {
 			return err

@@ -40,7 +40,8 @@ const rowsForPeople = 200
 
 // listCommand prints a list as a table, or if it is empty, says what to do about that.
 func listCommand[T any](cmd *cobra.Command, fetch func(*session, []string, wire.Paging) (wire.Page[T], error), table func(*display.Printer, []T), empty func(*session) string) *cobra.Command {
-	if cmd.Args = argsAsInUse; cmd.Flag("limit") == nil {
+	cmd.Args = argsAsInUse
+	if cmd.Flag("limit") == nil {
 		cmd.Flags().IntP("limit", "n", 0, fmt.Sprintf("most rows to list, or 0 for all (default %d on a terminal, otherwise all)", rowsForPeople))
 	}
 	return clientCommand(cmd, func(s *session, args []string) error {
@@ -57,7 +58,8 @@ func listCommand[T any](cmd *cobra.Command, fetch func(*session, []string, wire.
 				s.Hint("%s", empty(s))
 				return
 			}
-			if table(s.Printer, items); more {
+			table(s.Printer, items)
+			if more {
 				s.Hint("There are more. Add --limit with a larger number, or 0 for all.")
 			}
 		})

@@ -62,7 +62,8 @@ func firingCommand() *cobra.Command {
 
 func firingAction(name, short string, act func(*session) (wire.Firing, error)) *cobra.Command {
 	return actionCommand(name, short, completeWords(), func(s *session, _ string) (wire.Firing, error) { return act(s) }, func(s *session, firing wire.Firing) {
-		if render.Firing(s.Printer, firing); firing.Held {
+		render.Firing(s.Printer, firing)
+		if firing.Held {
 			s.Hint("Release it with `%s`.", s.suggest("firing release"))
 		}
 	})

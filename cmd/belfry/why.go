@@ -27,7 +27,7 @@ or a host schedule's id or HOST/PROFILE. Without --at, it is the latest occurren
 		ValidArgsFunction: completeEach(completeSchedulesAndRuns),
 	}, func(q *inquiry, args []string) error {
 		query.Name = args[0]
-		story, err := q.witness.Why(q.ctx, q.project, query)
+		story, err := q.source.Why(q.ctx, q.project, query)
 		if err != nil {
 			return err
 		}

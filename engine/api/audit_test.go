@@ -130,7 +130,8 @@ func TestFollowingSurvivesBrokenConnectionsWithNoGapOrRepeat(t *testing.T) {
 		if line, _ := entry.MarshalJSON(); err != nil || string(line) != want[0] {
 			t.Fatalf("in place of %s comes %s, %v", want[0], line, err)
 		}
-		if want = want[1:]; len(want) == 0 {
+		want = want[1:]
+		if len(want) == 0 {
 			break
 		}
 	}

@@ -26,7 +26,8 @@ func serving(b *testing.B) func(status int, method, path, body string) {
 		}
 		r.Header.Set("Authorization", "Bearer "+server.Token)
 		w := httptest.NewRecorder()
-		if handler.ServeHTTP(w, r); w.Code != status {
+		handler.ServeHTTP(w, r)
+		if w.Code != status {
 			b.Errorf("%s: %d %s", path, w.Code, w.Body)
 		}
 	}

@@ -66,7 +66,7 @@ func listLocks(c *call, paging wire.Paging) (wire.Page[wire.Lock], error) {
 	})
 }
 
-func lockUsers(line *projections.Line[projections.Claimant]) []wire.LockUser {
+func lockUsers(line *projections.Queue[projections.Claimant]) []wire.LockUser {
 	const mostListed = 20
 	users := []wire.LockUser{}
 	for claimant := range line.After(0) {

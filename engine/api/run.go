@@ -59,7 +59,7 @@ func selectRuns(c *call, query wire.RunQuery) (history.RunQuery, error) {
 	}
 	err := cmp.Or(
 		checkFilter("status", query.Status, events.Running, events.Succeeded, events.Failed, events.Skipped),
-		checkFilter("phase", query.Phase, projections.Queued, projections.Waiting, projections.Dispatched, projections.Running, projections.Unknown, projections.Done),
+		checkFilter("phase", query.Phase, events.PhaseQueued, events.PhaseWaiting, events.PhaseDispatched, events.PhaseRunning, events.PhaseUnknown, events.PhaseDone),
 	)
 	if err != nil {
 		return selection, err

@@ -228,7 +228,8 @@ func TestConcurrentEditsAreAllKept(t *testing.T) {
 
 	paused := false
 	must(api.EditSchedule(t.Context(), "default", "a", func(d *events.ScheduleDraft) error {
-		if d.Description = "edited"; !paused {
+		d.Description = "edited"
+		if !paused {
 			paused = c.want(200, "POST "+schedules+"/a/pause").StatusCode == 200
 		}
 		return nil

@@ -21,7 +21,7 @@ import (
 type Session struct {
 	service *Service
 	node    *node.Node
-	token   projections.Token
+	token   events.Token
 	held    map[*limit]func()
 }
 

@@ -41,7 +41,7 @@ func createToken(c *call, asked wire.NewToken) (wire.IssuedToken, error) {
 		asked.Role = cmp.Or(asked.Role, events.RoleAdmin)
 	}
 	secret := events.NewTokenSecret()
-	return viewed(func(token projections.Token) wire.IssuedToken {
+	return viewed(func(token events.Token) wire.IssuedToken {
 		return wire.IssuedToken{Token: token, Secret: c.node.PinToken(secret)}
 	})(submit(c, decide.CreateToken{Project: c.Project, Name: asked.Name, Role: asked.Role, Hash: events.HashToken(secret)}))
 }

@@ -70,7 +70,7 @@ type Access struct {
 }
 
 // head is the last commit that was acknowledged before the call. A file's may be unknown, and then it is zero.
-func (a *Auditor) head(ctx context.Context) (journal.Head, error) {
+func (a *Auditor) head(ctx context.Context) (events.Head, error) {
 	if a.server == nil {
 		return a.end, nil
 	}
@@ -82,11 +82,11 @@ func (a *Auditor) head(ctx context.Context) (journal.Head, error) {
 		}
 		err = a.view.History.Wait(ctx, 1)
 	}
-	return journal.Head{}, err
+	return events.Head{}, err
 }
 
 // decoded yields the commits after from. On a server it keeps to one core, and leaves the rest for firing.
-func (a *Auditor) decoded(ctx context.Context, from journal.Head) iter.Seq2[history.Commit, error] {
+func (a *Auditor) decoded(ctx context.Context, from events.Head) iter.Seq2[history.Commit, error] {
 	return func(yield func(history.Commit, error) bool) {
 		if a.server == nil {
 			history.Commits(ctx, a.journal, from)(yield)

@@ -24,7 +24,8 @@ func fieldsOf(event events.Event) string {
 		if _, common := reflect.TypeFor[events.About]().FieldByName(field.Name); name == "" || common {
 			continue
 		}
-		if name = "`" + name + "`"; options != "" {
+		name = "`" + name + "`"
+		if options != "" {
 			name = "*" + name + "*"
 		}
 		fields = append(fields, name)

@@ -33,8 +33,8 @@ func note[Name ~string, T any](all facts, kind string, name Name, fact T) {
 func factsOf(s *projections.State, project events.ProjectName, prefix string) facts {
 	all := facts{}
 	note(all, "fleet", "", struct {
-		Leader events.NodeName   `json:"leader"`
-		Hold   *projections.Hold `json:"hold,omitempty"`
+		Leader events.NodeName `json:"leader"`
+		Hold   *events.Hold    `json:"hold,omitempty"`
 	}{s.Leader.Node, s.Hold})
 	p := s.Projects[project]
 	if p == nil {
@@ -42,7 +42,7 @@ func factsOf(s *projections.State, project events.ProjectName, prefix string) fa
 	}
 	note(all, "project", project, struct {
 		events.Settings
-		Paused *projections.Pause `json:"paused,omitempty"`
+		Paused *events.Pause `json:"paused,omitempty"`
 	}{p.Settings, p.Paused})
 	type versioned struct {
 		Version events.Digest `json:"version"`
@@ -77,9 +77,9 @@ func factsOf(s *projections.State, project events.ProjectName, prefix string) fa
 	for run := range p.Runs(projections.RunCursor{}) {
 		if phase, reason, _ := run.Standing(); strings.HasPrefix(string(run.Schedule), prefix) {
 			note(all, "run", strings.TrimSpace(string(run.Schedule)+" "+string(run.ID)), struct {
-				Phase  projections.Phase `json:"phase"`
-				Reason events.Reason     `json:"reason,omitempty"`
-				DueAt  time.Time         `json:"due_at"`
+				Phase  events.Phase  `json:"phase"`
+				Reason events.Reason `json:"reason,omitempty"`
+				DueAt  time.Time     `json:"due_at"`
 			}{phase, reason, run.DueAt})
 		}
 	}

@@ -75,7 +75,8 @@ func (a *Auditor) commitsIn(ctx context.Context, s stretch) iter.Seq2[journal.Co
 				if isFirst && err == nil && a.server != nil {
 					inside = uint64(headerOf(raw).Part)
 				}
-				if isFirst = false; inside > 0 || !next(raw, err) {
+				isFirst = false
+				if inside > 0 || !next(raw, err) {
 					return
 				}
 			}
@@ -190,7 +191,8 @@ func (a *Auditor) Events(ctx context.Context, access Access, q wire.EventQuery) 
 	// The journal is read forwards, so it is taken from the end in windows, each sized by the one before.
 	for lines, width, asked := 0, uint64(1), false; left.after < left.last && !found.full(); {
 		if !asked && lines >= linesBeforeAsking && a.server != nil {
-			if known, err = a.commitsFor(ctx, f); err != nil {
+			known, err = a.commitsFor(ctx, f)
+			if err != nil {
 				return page, err
 			}
 			asked = true
@@ -220,7 +222,8 @@ func (a *Auditor) Events(ctx context.Context, access Access, q wire.EventQuery) 
 		found.add(newest...)
 		left.last, lines = window.after, lines+read
 		// A quiet stretch can end in a burst, so the window stays small enough for one.
-		if width = min(4*width, 256); read > linesPerPage/10 {
+		width = min(4*width, 256)
+		if read > linesPerPage/10 {
 			width = max(1, width/8)
 		}
 	}

@@ -19,7 +19,8 @@ import (
 func paged(w *world, a *Auditor, access Access, filter wire.EventFilter, limit int) (all []events.Entry) {
 	for q := (wire.EventQuery{EventFilter: filter, Paging: wire.Paging{Limit: limit}}); ; {
 		page := must(a.Events(w.ctx, access, q))
-		if all, q.Cursor = append(all, page.Items...), page.Next; page.Next == "" {
+		all, q.Cursor = append(all, page.Items...), page.Next
+		if page.Next == "" {
 			slices.Reverse(all)
 			return all
 		}

@@ -20,7 +20,7 @@ const ExportFormat = 1
 type opening struct {
 	Format int `json:"export"`
 	// Head is where the export ends, so that one that was cut short can be told.
-	Head journal.Head `json:"head"`
+	Head events.Head `json:"head"`
 }
 
 type basePart struct {
@@ -47,11 +47,12 @@ func (a *Auditor) exportWhole(ctx context.Context, w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	var from journal.Head
+	var from events.Head
 	base, err := a.journal.Base(ctx)
 	if err == nil {
 		defer base.Close()
-		if from = base.Head; head.Seq != 0 && from.Seq > head.Seq {
+		from = base.Head
+		if head.Seq != 0 && from.Seq > head.Seq {
 			head = from
 		}
 	} else if !errors.Is(err, journal.ErrNoSnapshot) {
@@ -69,7 +70,8 @@ func (a *Auditor) exportWhole(ctx context.Context, w io.Writer) error {
 		if err == nil {
 			_, err = w.Write(raw)
 		}
-		if seq++; err != nil || seq == head.Seq {
+		seq++
+		if err != nil || seq == head.Seq {
 			return err
 		}
 		a.report(seq, head.Seq)
@@ -99,7 +101,8 @@ func openExport(open func() (io.ReadCloser, error)) (*export, error) {
 
 func (e *export) Close() error {
 	file := e.file
-	if e.file, e.lines = nil, nil; file == nil {
+	e.file, e.lines = nil, nil
+	if file == nil {
 		return nil
 	}
 	return file.Close()
@@ -123,7 +126,8 @@ func startsWith(lines *bufio.Reader, field string) bool {
 
 func (e *export) start() (err error) {
 	e.Close()
-	if e.file, err = e.open(); err != nil {
+	e.file, err = e.open()
+	if err != nil {
 		return err
 	}
 	e.lines, e.pastBase = bufio.NewReaderSize(e.file, 256<<10), false
@@ -200,7 +204,8 @@ func (e *export) Messages(ctx context.Context, after uint64) journal.Messages {
 			if err == nil {
 				err = ctx.Err()
 			}
-			if after++; !yield(raw, err) || err != nil {
+			after++
+			if !yield(raw, err) || err != nil {
 				return
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
 	"github.com/belfry/belfry/projections"
 	"github.com/belfry/belfry/projections/history"
@@ -16,7 +17,7 @@ import (
 
 // file is what an Auditor has when the journal is a file.
 type file struct {
-	end    journal.Head
+	end    events.Head
 	closer io.Closer
 	// scratch holds the views that are made from the file when a question first needs them.
 	scratch string
@@ -83,7 +84,7 @@ func (a *Auditor) views(ctx context.Context) (view history.View, err error) {
 	return view, nil
 }
 
-func (a *Auditor) fill(ctx context.Context, h *history.History, state *projections.State, base journal.Head) error {
+func (a *Auditor) fill(ctx context.Context, h *history.History, state *projections.State, base events.Head) error {
 	if err := h.CatchUp(ctx, base.Seq); err != nil {
 		return err
 	}
@@ -121,7 +122,7 @@ func (f *forward) rewind() {
 func (f *forward) Commit(ctx context.Context, seq uint64) (journal.Commit, error) {
 	if f.next == nil || seq < f.last.Seq {
 		f.rewind()
-		var from journal.Head
+		var from events.Head
 		if base, err := f.Base(ctx); err == nil {
 			from = base.Head
 			base.Close()

@@ -74,7 +74,8 @@ func (f *filter) readTypes() error {
 		found, name := false, strings.TrimRight(typed, ".*>")
 		for _, kind := range events.Catalogue {
 			family, _, _ := strings.Cut(string(kind.Type), ".")
-			if known = append(known, family, string(kind.Type)); name == family || name == string(kind.Type) {
+			known = append(known, family, string(kind.Type))
+			if name == family || name == string(kind.Type) {
 				f.types[kind.Type], found = true, true
 			}
 		}

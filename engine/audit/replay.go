@@ -57,7 +57,8 @@ func (a *Auditor) scanFor(ctx context.Context, base journal.SnapshotHeader, at t
 		if err != nil {
 			return 0, err
 		}
-		if seq++; !headerOf(raw).At.After(at) {
+		seq++
+		if !headerOf(raw).At.After(at) {
 			found = seq
 		}
 	}
@@ -65,7 +66,7 @@ func (a *Auditor) scanFor(ctx context.Context, base journal.SnapshotHeader, at t
 }
 
 // startFor returns the latest state that is to hand from at or before a commit.
-func (a *Auditor) startFor(ctx context.Context, seq uint64) (*projections.State, journal.Head, error) {
+func (a *Auditor) startFor(ctx context.Context, seq uint64) (*projections.State, events.Head, error) {
 	if a.server != nil {
 		for _, path := range a.snapshots.Paths() {
 			if state, head := a.fromSnapshot(ctx, path, seq); state != nil {
@@ -77,10 +78,11 @@ func (a *Auditor) startFor(ctx context.Context, seq uint64) (*projections.State,
 }
 
 // fromSnapshot returns nil for a snapshot that will not do, whatever the reason: the journal always will.
-func (a *Auditor) fromSnapshot(ctx context.Context, path string, seq uint64) (state *projections.State, head journal.Head) {
+func (a *Auditor) fromSnapshot(ctx context.Context, path string, seq uint64) (state *projections.State, head events.Head) {
 	if snapshot, err := journal.OpenSnapshotFile(path); err == nil {
 		defer snapshot.Close()
-		if head = snapshot.Head; head.Seq <= seq && a.live.Holds(ctx, head) == nil {
+		head = snapshot.Head
+		if head.Seq <= seq && a.live.Holds(ctx, head) == nil {
 			state, _ = projections.Load(snapshot)
 		}
 	}
@@ -131,7 +133,8 @@ func (a *Auditor) Replay(ctx context.Context, project events.ProjectName, q wire
 	}
 	var missing error
 	err = a.replay(ctx, func(s *projections.State) {
-		if then = portray(s, project, q); s.Projects[project] == nil && project != events.DefaultProject {
+		then = portray(s, project, q)
+		if s.Projects[project] == nil && project != events.DefaultProject {
 			missing = events.Problemf(events.NotFound, "", "there was no project %.100q at that moment", project).Try("check its name, or ask about a later one")
 		}
 	}, seq)
@@ -173,7 +176,8 @@ func portray(s *projections.State, project events.ProjectName, q wire.ReplayQuer
 	}
 	then.Paused = p.Paused
 	for schedule := range schedulesOf(p, q.Prefix) {
-		if then.SchedulesTotal++; then.SchedulesTotal <= limit {
+		then.SchedulesTotal++
+		if then.SchedulesTotal <= limit {
 			then.Schedules = append(then.Schedules, view.Schedule(p.ID, schedule))
 			demands, _ := explain.Demands(p, schedule.Target, &schedule.Policy.Execution) // A target that was gone asked nothing of hosts.
 			for _, demand := range demands {
@@ -185,7 +189,8 @@ func portray(s *projections.State, project events.ProjectName, q wire.ReplayQuer
 		if !strings.HasPrefix(string(run.Schedule), q.Prefix) {
 			continue
 		}
-		if then.RunsTotal++; then.RunsTotal <= limit {
+		then.RunsTotal++
+		if then.RunsTotal <= limit {
 			then.Runs = append(then.Runs, view.RunRow(run))
 			for _, step := range run.Steps {
 				if step.Wait != nil {

@@ -17,16 +17,17 @@ import (
 )
 
 // FormatHead writes a head as Verify takes it back.
-func FormatHead(head journal.Head) string { return fmt.Sprintf("%d:%s", head.Seq, head.Hash) }
+func FormatHead(head events.Head) string { return fmt.Sprintf("%d:%s", head.Seq, head.Hash) }
 
 // parseHead gives no Seq for a bare hash.
-func parseHead(text string) (head journal.Head, err error) {
+func parseHead(text string) (head events.Head, err error) {
 	text = strings.TrimSpace(text)
 	seq, hash, numbered := strings.Cut(text, ":")
 	if !numbered {
 		seq, hash = "0", text
 	}
-	if head.Seq, err = strconv.ParseUint(seq, 10, 64); err != nil || head.Hash.UnmarshalText([]byte(hash)) != nil {
+	head.Seq, err = strconv.ParseUint(seq, 10, 64)
+	if err != nil || head.Hash.UnmarshalText([]byte(hash)) != nil {
 		return head, events.Problemf(events.Invalid, "head", "%.90q is not a head", text).Try("give what an earlier verify printed: SEQ:HASH, or the 64 digits of the hash")
 	}
 	return head, nil
@@ -35,9 +36,10 @@ func parseHead(text string) (head journal.Head, err error) {
 // Verify checks the hash chain and every promise in the journal. What is wrong with
 // the journal is in the answer; an error means that the check could not be made.
 func (a *Auditor) Verify(ctx context.Context, q wire.VerifyQuery) (v wire.Verification, err error) {
-	var earlier journal.Head
+	var earlier events.Head
 	if q.Head != "" {
-		if earlier, err = parseHead(q.Head); err != nil {
+		earlier, err = parseHead(q.Head)
+		if err != nil {
 			return v, err
 		}
 	}
@@ -57,12 +59,13 @@ func (a *Auditor) Verify(ctx context.Context, q wire.VerifyQuery) (v wire.Verifi
 		return v, events.Problemf(events.Invalid, "head", "commit %d has been trimmed, and the journal now starts at %d", earlier.Seq, base.Seq).
 			Try("give a later head, or check this one against an older export or backup")
 	}
-	var broken []check.Violation
+	var broken []wire.Violation
 	breaks := func(seq uint64, format string, args ...any) {
-		broken = append(broken, check.Violation{Commit: seq, Rule: check.Chain, Message: fmt.Sprintf(format, args...)})
+		broken = append(broken, wire.Violation{Commit: seq, Rule: check.Chain, Message: fmt.Sprintf(format, args...)})
 	}
-	reach := func(head journal.Head) {
-		if v.Head = head; q.Head != "" && head.Hash == earlier.Hash && cmp.Or(earlier.Seq, head.Seq) == head.Seq {
+	reach := func(head events.Head) {
+		v.Head = head
+		if q.Head != "" && head.Hash == earlier.Hash && cmp.Or(earlier.Seq, head.Seq) == head.Seq {
 			v.Held = head.Seq
 		}
 	}
@@ -99,7 +102,7 @@ func (a *Auditor) Verify(ctx context.Context, q wire.VerifyQuery) (v wire.Verifi
 	}
 	v.Findings = checker.Findings()
 	v.Violations = append(v.Violations, broken...)
-	slices.SortStableFunc(v.Violations, func(a, b check.Violation) int { return cmp.Compare(a.Commit, b.Commit) })
+	slices.SortStableFunc(v.Violations, func(a, b wire.Violation) int { return cmp.Compare(a.Commit, b.Commit) })
 	v.OK = len(v.Violations) == 0
 	return v, nil
 }

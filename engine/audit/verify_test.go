@@ -88,7 +88,7 @@ type forged struct {
 
 func forge(w *world) *forged {
 	f := new(forged)
-	for commit, err := range history.Commits(w.ctx, w.log, journal.Head{}) {
+	for commit, err := range history.Commits(w.ctx, w.log, events.Head{}) {
 		f.commits = append(f.commits, must(commit, err))
 	}
 	return f
@@ -99,7 +99,8 @@ func find[E events.Event](f *forged, schedule events.ScheduleName, nth int) E {
 	for i := range f.commits {
 		for _, event := range f.commits[i].Events {
 			if e, is := event.(E); is && e.Concerns().Schedule == schedule {
-				if nth--; nth < 0 {
+				nth--
+				if nth < 0 {
 					f.at = &f.commits[i]
 					return e
 				}
@@ -123,7 +124,7 @@ func (f *forged) dropRun(id events.RunID) {
 
 func (f *forged) sealed() string {
 	var export bytes.Buffer
-	var head journal.Head
+	var head events.Head
 	for _, commit := range f.commits {
 		sealed, messages := journal.Seal(head, commit.At, commit.Writer, encode(commit.Events))
 		export.Write(messages[0].Raw)
@@ -150,7 +151,7 @@ func TestVerifyFindsEachKindOfBrokenPromise(t *testing.T) {
 	early := tidyFired("00:05", "00:10")
 	early.FiredAt = early.FiredAt.Add(-time.Millisecond)
 	for _, c := range []struct {
-		rule  check.Rule
+		rule  wire.Rule
 		says  string
 		plant func(*forged)
 	}{

@@ -299,7 +299,8 @@ func (m *machine) tick() {
 		}
 		return !w.FinishedAt.After(m.w.clock)
 	})
-	if m.reports(reports...); m.w.clock.Sub(m.spokeAt) >= hostproto.HeartbeatEvery {
+	m.reports(reports...)
+	if m.w.clock.Sub(m.spokeAt) >= hostproto.HeartbeatEvery {
 		m.send(hostproto.HostMessage{})
 	}
 }

@@ -42,7 +42,7 @@ type Config struct {
 	OnUnknownToken func()
 }
 
-type tokensByHash = map[events.TokenHash]projections.Token
+type tokensByHash = map[events.TokenHash]events.Token
 
 // Keyring is a copy of the committed tokens, so that checking one never waits for a commit. It is safe for concurrent use.
 type Keyring struct {
@@ -76,7 +76,7 @@ func (k *Keyring) SetAdminTokens(secrets ...string) {
 		if secret, _ := trust.SplitToken(token); secret != "" {
 			hash := events.HashToken(secret)
 			id := events.DeriveID[events.TokenID](DeriveToken(k.config.Secret, string(hash)))
-			admins[hash] = projections.Token{ID: id, Name: FirstAdmin, Role: events.RoleAdmin}
+			admins[hash] = events.Token{ID: id, Name: FirstAdmin, Role: events.RoleAdmin}
 		}
 	}
 	k.replace(&k.admins, admins)
@@ -90,7 +90,7 @@ func (k *Keyring) LoadTokens(state *projections.State) {
 	}
 	for _, host := range state.Fleet {
 		if box := host.Sandbox; box != nil && box.Launch != "" {
-			tokens[events.HashToken(k.LaunchToken(box.Launch))] = projections.Token{
+			tokens[events.HashToken(k.LaunchToken(box.Launch))] = events.Token{
 				ID: events.TokenID(box.Launch), Name: host.ID.Actor(), Role: events.RoleHost, Host: host.ID,
 			}
 		}
@@ -131,7 +131,7 @@ func (k *Keyring) replace(which *tokensByHash, with tokensByHash) {
 	k.revocations.Raise(k.revocations.Get() + 1)
 }
 
-func (k *Keyring) find(secret string) (projections.Token, error) {
+func (k *Keyring) find(secret string) (events.Token, error) {
 	hash := events.HashToken(secret)
 	k.mu.RLock()
 	defer k.mu.RUnlock()
@@ -140,14 +140,14 @@ func (k *Keyring) find(secret string) (projections.Token, error) {
 			return token, nil
 		}
 	}
-	return projections.Token{}, ErrBadToken
+	return events.Token{}, ErrBadToken
 }
 
 // Authenticate returns what a token stands for, or ErrBadToken. Any other error means that the server cannot tell.
-func (k *Keyring) Authenticate(ctx context.Context, token string) (projections.Token, error) {
+func (k *Keyring) Authenticate(ctx context.Context, token string) (events.Token, error) {
 	secret, _ := trust.SplitToken(token)
 	if secret == "" {
-		return projections.Token{}, ErrBadToken
+		return events.Token{}, ErrBadToken
 	}
 	found, err := k.find(secret)
 	// It may have been issued a moment ago, in the data directory or through another server.

@@ -50,7 +50,8 @@ const mostEventBytes = 8 << 10
 func eventRowOf(entry events.Entry) eventRow {
 	row := eventRow{Entry: entry, About: *entry.Event.Concerns(), Type: events.TypeOf(entry.Event), Text: explain.Sentence(entry.Event)}
 	line, _ := events.AppendLine(nil, entry.Event) // It was decoded from this very form.
-	if row.JSON = events.JSON(line); len(line) > mostEventBytes {
+	row.JSON = events.JSON(line)
+	if len(line) > mostEventBytes {
 		row.JSON = events.JSON(fmt.Sprintf("%s\n\nIt has %d bytes; belfry events --json prints them all.", events.Clip(string(line)), len(line)))
 	}
 	switch e := entry.Event.(type) {
@@ -74,7 +75,8 @@ func (v *visit) eventLog() error {
 		page.Filter.Project = v.project
 	}
 	found, err := v.api.Events(v.ctx, wire.EventQuery{EventFilter: page.Filter, Paging: v.paging("cursor")})
-	if page.Problem, err = filterProblem(cmp.Or(f.err, err)); err != nil {
+	page.Problem, err = filterProblem(cmp.Or(f.err, err))
+	if err != nil {
 		return err
 	}
 	rows := wire.Page[eventRow]{Next: found.Next}
@@ -106,7 +108,8 @@ func (v *visit) replay() error {
 		then, err = v.api.Replay(v.ctx, v.project, query, nil)
 		page.Then, page.Asked = &then, cmp.Or(query.At, then.At)
 	}
-	if page.Problem, err = filterProblem(err); err != nil {
+	page.Problem, err = filterProblem(err)
+	if err != nil {
 		return err
 	}
 	v.Live = false

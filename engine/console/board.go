@@ -53,7 +53,8 @@ func (v *visit) board() error {
 			}
 			c.Cards = append(c.Cards, shown)
 		}
-		if c.More = listingOf(v, string(c.status), cards).Next; len(c.Cards) > 0 || cursor != "" {
+		c.More = listingOf(v, string(c.status), cards).Next
+		if len(c.Cards) > 0 || cursor != "" {
 			page.Columns = columns
 		}
 	}

@@ -76,7 +76,7 @@ func openTab(browser context.Context, w *world) *tab {
 
 func (b *tab) do(steps ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.browser, patience)
+	ctx, cancel := context.WithTimeout(b.browser, timeout)
 	defer cancel()
 	if err := chromedp.Do(ctx, steps...); err != nil {
 		b.t.Fatal(err)
@@ -99,7 +99,7 @@ func (b *tab) until(expression string, args ...string) {
 		quoted[i] = must(json.Marshal(arg))
 	}
 	expression = fmt.Sprintf(expression, quoted...)
-	ctx, cancel := context.WithTimeout(b.browser, patience)
+	ctx, cancel := context.WithTimeout(b.browser, timeout)
 	defer cancel()
 	for ctx.Err() == nil {
 		if held, _ := chromedp.Run(ctx, chromedp.Evaluate[bool](`{`+find+` document.readyState === "complete" && Boolean(`+expression+`) }`)); held {

@@ -48,7 +48,8 @@ func (v *visit) endpoint() error {
 	page := endpointPage{Endpoint: endpoint, Query: routeQuery(endpoint.Route), Command: fmt.Sprintf(
 		`curl -X %s -H "Authorization: Bearer $BELFRY_TOKEN" -d '{}' %s/projects/%s/call%s`, endpoint.Method, origin, v.project, endpoint.Path)}
 	if endpoint.Published != nil && endpoint.DraftVersion != "" && endpointStanding(endpoint).Tone != good {
-		if page.Changes, err = v.unpublished(endpoint); err != nil {
+		page.Changes, err = v.unpublished(endpoint)
+		if err != nil {
 			return err
 		}
 	}

@@ -90,7 +90,8 @@ func (v *visit) fillFrame() error {
 // With is the page's address with one parameter set, or with an empty value, removed.
 func (f *frame) With(name, value string) string {
 	query := maps.Clone(f.Query)
-	if query.Set(name, value); value == "" {
+	query.Set(name, value)
+	if value == "" {
 		query.Del(name)
 	}
 	return (&url.URL{Path: f.Base + f.page, RawQuery: query.Encode()}).String()

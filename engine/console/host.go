@@ -66,7 +66,8 @@ func (v *visit) eligibility() error {
 		Profile: textOf[events.ProfileName](v.form, "profile"), Repo: textOf[events.RepoName](v.form, "repo"), RunOn: textOf[events.RunOn](v.form, "runOn"),
 	})
 	page := eligibilityPage{Verdicts: listingOf(v, "cursor", verdicts), Suggestions: v.fleetSuggestions().lists()}
-	if page.Problem, err = filterProblem(err); err != nil {
+	page.Problem, err = filterProblem(err)
+	if err != nil {
 		return err
 	}
 	return v.render("eligibility", "Who can run it?", page)

@@ -52,7 +52,8 @@ func (v *visit) overview() error {
 		near = nearbyIn(s, s.Projects[v.project], runs.Items)
 		for _, host := range s.Fleet {
 			if slices.Contains(host.Granted, v.project) {
-				if page.Hosts++; host.Online {
+				page.Hosts++
+				if host.Online {
 					page.Online++
 				}
 			}
@@ -65,7 +66,8 @@ func (v *visit) overview() error {
 		page.Spans = append(page.Spans, choice{s.name, v.With("span", s.name), s == span})
 	}
 	page.Lateness = v.latenessOf(runs.Items)
-	if page.Timeline, err = v.timelineOf(span, runs, near); err != nil {
+	page.Timeline, err = v.timelineOf(span, runs, near)
+	if err != nil {
 		return err
 	}
 	return v.render("overview", "Overview", page)
@@ -111,7 +113,8 @@ func nearbyIn(s *projections.State, p *projections.Project, runs []wire.Run) nea
 		if schedule.Project == p.Name {
 			near[schedule.Name], wanted = schedule.Copy(), wanted-1
 		}
-		if scanned++; wanted == 0 || scanned == mostScanned {
+		scanned++
+		if wanted == 0 || scanned == mostScanned {
 			break
 		}
 	}

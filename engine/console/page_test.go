@@ -90,8 +90,10 @@ func TestFullPages(t *testing.T) {
 				}
 				for _, link := range matches(`<a [^>]*href="([^"]+)"`, v.page(path)) {
 					// A replay is slow, and a live run's output does not end.
-					if link = fromPages(link); !seen[link] && !strings.Contains(link, "replay?") {
-						if seen[link] = true; v.get(link).status != http.StatusOK {
+					link = fromPages(link)
+					if !seen[link] && !strings.Contains(link, "replay?") {
+						seen[link] = true
+						if v.get(link).status != http.StatusOK {
 							t.Errorf("%s links to %s, which answers %d", path, link, v.get(link).status)
 						}
 					}

@@ -30,7 +30,8 @@ type previewedFire struct {
 // wallClock leaves out the year and the seconds where they say nothing.
 func wallClock(t, now time.Time, zone *time.Location) string {
 	layout := "Mon Jan 2, 15:04"
-	if t = t.In(zone); t.Second() != 0 {
+	t = t.In(zone)
+	if t.Second() != 0 {
 		layout += ":05"
 	}
 	if t.Sub(now).Abs() > 180*24*time.Hour {

@@ -68,7 +68,7 @@ func (v *visit) run() error {
 		page.LogStep = asked
 	}
 	for _, step := range run.Steps {
-		if step.Phase == projections.Done {
+		if step.Phase == events.PhaseDone {
 			page.Done++
 		}
 		if page.LogStep == "" || page.LogStep == step.ID || page.LogStep == step.Parent {

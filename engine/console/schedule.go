@@ -28,7 +28,8 @@ func (v *visit) scheduleListing() (listing[wire.Schedule], error) {
 			return listing[wire.Schedule]{}, err
 		}
 		found.Items, found.Next = append(found.Items, page.Items...), page.Next
-		if query.Cursor, query.Limit = page.Next, pageSize-len(found.Items); page.Next == "" || query.Limit == 0 {
+		query.Cursor, query.Limit = page.Next, pageSize-len(found.Items)
+		if page.Next == "" || query.Limit == 0 {
 			break
 		}
 	}

@@ -48,9 +48,9 @@ var (
 	statuses = map[events.Status]standing{
 		events.Running: {busy, "Running"}, events.Succeeded: {good, "Succeeded"}, events.Failed: {bad, "Failed"}, events.Skipped: {idle, "Skipped"},
 	}
-	phases = map[projections.Phase]standing{
-		projections.Pending: {idle, "Pending"}, projections.Queued: {waiting, "Queued"}, projections.Waiting: {waiting, "Waiting"},
-		projections.Dispatched: {busy, "Dispatched"}, projections.Running: {busy, "Running"}, projections.Unknown: {lost, "Unknown"},
+	phases = map[events.Phase]standing{
+		events.PhasePending: {idle, "Pending"}, events.PhaseQueued: {waiting, "Queued"}, events.PhaseWaiting: {waiting, "Waiting"},
+		events.PhaseDispatched: {busy, "Dispatched"}, events.PhaseRunning: {busy, "Running"}, events.PhaseUnknown: {lost, "Unknown"},
 	}
 	eligibilities = map[events.Eligibility]standing{
 		events.Ready: {good, "Ready"}, events.CanClone: {good, "Can clone"}, events.Full: {waiting, "Full"},
@@ -59,7 +59,7 @@ var (
 	hostStates = map[wire.HostState]standing{
 		wire.HostOnline: {good, "Online"}, wire.HostDraining: {waiting, "Draining"}, wire.HostOffline: {bad, "Offline"}, wire.HostJoined: {idle, "Not connected"},
 	}
-	sandboxStates = map[projections.SandboxState]standing{
+	sandboxStates = map[events.SandboxState]standing{
 		projections.SandboxLaunching: {busy, "Launching"}, projections.SandboxFailed: {bad, "Failed"}, projections.SandboxStopped: {off, "Stopped"},
 	}
 )
@@ -68,9 +68,9 @@ func lookUp[K ~string](table map[K]standing, key K) standing {
 	return cmp.Or(table[key], standing{idle, string(key)})
 }
 
-func workStanding(phase projections.Phase, status events.Status, reason events.Reason) standing {
+func workStanding(phase events.Phase, status events.Status, reason events.Reason) standing {
 	switch {
-	case phase != projections.Done:
+	case phase != events.PhaseDone:
 		return lookUp(phases, phase)
 	case reason == events.Cancelled:
 		return standing{statuses[status].Tone, "Cancelled"}

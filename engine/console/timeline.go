@@ -87,7 +87,8 @@ func (v *visit) timelineOf(s span, latest wire.Page[wire.Run], near nearby) (tim
 	t.Ahead = 100 - t.Now
 	for i, mark := range t.Ticks {
 		crowding := math.Abs(float64(mark.At - t.Now))
-		if t.Ticks[i].Minor = mark.Minor || crowding < 14; crowding < 5 {
+		t.Ticks[i].Minor = mark.Minor || crowding < 14
+		if crowding < 5 {
 			t.Ticks[i].Label = ""
 		}
 	}

@@ -20,14 +20,13 @@ import (
 	"github.com/belfry/belfry/events/trigger"
 	"github.com/belfry/belfry/hostd"
 	"github.com/belfry/belfry/hostd/config"
-	"github.com/belfry/belfry/projections"
 )
 
 const (
 	project = events.DefaultProject
 	pages   = "/console/p/default/"
-	// patience is generous, for a loaded machine.
-	patience = time.Minute
+	// timeout is generous, for a loaded machine.
+	timeout = time.Minute
 )
 
 // world is a real server, and an admin's client of its API.
@@ -57,7 +56,7 @@ func must[T any](value T, err error) T {
 
 func (w *world) eventually(what string, holds func() bool) {
 	w.t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(timeout); !holds(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			w.t.Fatalf("gave up waiting until %s", what)
 		}
@@ -139,7 +138,7 @@ type visitor struct {
 
 func (w *world) stranger() *visitor {
 	return &visitor{w, &http.Client{
-		Jar: must(cookiejar.New(nil)), Timeout: patience,
+		Jar: must(cookiejar.New(nil)), Timeout: timeout,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
 }
@@ -237,7 +236,7 @@ func (w *world) furnish() []string {
 		if runs := must(w.api.Runs(w.ctx, project, wire.RunQuery{Schedule: "flow"})).Items; len(runs) > 0 {
 			run = runs[0]
 		}
-		return run.Phase == projections.Waiting || run.Phase == projections.Done
+		return run.Phase == events.PhaseWaiting || run.Phase == events.PhaseDone
 	})
 	if run.Reason != events.HostIsOffline {
 		w.t.Fatalf("the workflow does not wait for its offline host: %+v", run)

@@ -105,8 +105,8 @@ func (e *Engine) settle() {
 		if e.surveys.wokenAt != e.state.FleetVersion {
 			e.surveys.wokenAt = e.state.FleetVersion
 			clear(e.surveys.reserved)
-			for _, line := range e.state.WaitLines() {
-				e.consider(line.First())
+			for _, queue := range e.state.WaitQueues() {
+				e.consider(queue.First())
 			}
 		}
 		next, found := e.agenda.take()
@@ -141,8 +141,8 @@ func (e *Engine) resumeAgenda() {
 
 // offerRoom follows the end of work on a host. Settle notices other changes in the fleet by itself.
 func (e *Engine) offerRoom(h *projections.Host) {
-	for line := range e.state.RoomLines(h) {
-		e.consider(line.First())
+	for queue := range e.state.RoomQueues(h) {
+		e.consider(queue.First())
 	}
 }
 

@@ -82,7 +82,7 @@ func CheckReview(run *projections.Run, id events.StepID, caller events.Role) err
 		return events.Problemf(events.Conflict, "", "step %s is not an approval", id).Try("see the run's steps")
 	case !caller.Includes(step.Approval.Role):
 		return events.Problemf(events.Forbidden, "", "step %s takes approval by %s", id, approvers[step.Approval.Role]).Try("use a token with that role")
-	case step.Phase == projections.Done:
+	case step.Phase == events.PhaseDone:
 		return events.Problemf(events.Conflict, "", "step %s has already ended: %s", id, step.Message).Try("read the run to see how it went on")
 	case step.WaitsFor() != events.WaitApproval:
 		return events.Problemf(events.Conflict, "", "step %s does not wait for approval yet", id).Try("answer it once the steps that it needs have ended")

@@ -69,7 +69,7 @@ func (e *Engine) considerNextItem(step *projections.Step) {
 	if !step.IsItem() {
 		return
 	}
-	if siblings, next := step.Definition().Children(), step.Position()+1; next < len(siblings) && siblings[next].Phase == projections.Pending {
+	if siblings, next := step.Definition().Children(), step.Position()+1; next < len(siblings) && siblings[next].Phase == events.PhasePending {
 		e.consider(siblings[next])
 	}
 }

@@ -83,7 +83,8 @@ func firstDue(spec *events.ScheduleSpec, after, anchor time.Time) time.Time {
 		return time.Time{}
 	}
 	if spec.StartAt.After(after) {
-		if after = spec.StartAt.Add(-1); spec.Trigger.Kind == trigger.Interval {
+		after = spec.StartAt.Add(-1)
+		if spec.Trigger.Kind == trigger.Interval {
 			return spec.StartAt
 		}
 	}

@@ -114,7 +114,8 @@ func PreviewCatchUp(state *projections.State, now time.Time, most int) (first []
 			continue
 		}
 		jitter := s.Policy.Jitter(s.ID)
-		if total++; len(first) == most {
+		total++
+		if len(first) == most {
 			continue
 		}
 		if due, err := e.dueBy(s, e.now.Add(-jitter)); err == nil {

@@ -61,7 +61,7 @@ func (c JoinHost) decide(e *Engine) ([]events.ProjectName, error) {
 
 func (e *Engine) revokeHost(id events.HostID) {
 	if e.state.Hosts[id] != nil {
-		e.revoke(func(t *projections.Token) bool { return t.Host == id })
+		e.revoke(func(t *events.Token) bool { return t.Host == id })
 	}
 }
 

@@ -137,7 +137,8 @@ func (l *leader) advanceSnapshot(seq uint64) {
 		l.writing = l.state.StartSnapshot()
 	case l.writing != nil && seq%4 == 0:
 		part, more, err := l.writing.Next()
-		if l.partial = append(l.partial, must(part, err)...); !more {
+		l.partial = append(l.partial, must(part, err)...)
+		if !more {
 			l.snapshot, l.partial, l.writing = l.partial, nil, nil
 		}
 	}
@@ -191,7 +192,7 @@ func describe(state *projections.State) []string {
 	for _, h := range state.Fleet {
 		fmt.Fprintln(&text, h.ID, h.Used, h.Unanswered.Len(), h.Unheard.Len(), h.Projects, h.ScheduleCount())
 	}
-	for key, line := range state.WaitLines() {
+	for key, line := range state.WaitQueues() {
 		fmt.Fprintln(&text, key, line.Len(), line.First().Order)
 	}
 	for id, run := range state.Runs {

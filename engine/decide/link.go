@@ -199,7 +199,7 @@ func (e *Engine) takeOffer(h *projections.Host, offer *events.Offer) {
 func (e *Engine) keepUpWith(h *projections.Host, c *contact, arrived bool) {
 	if arrived {
 		for _, d := range h.Dispatches() {
-			if step := e.state.StepOf(d.ID); step != nil && step.Phase == projections.Unknown && d.Ledger == h.Ledger {
+			if step := e.state.StepOf(d.ID); step != nil && step.Phase == events.PhaseUnknown && d.Ledger == h.Ledger {
 				e.emit(&events.StepFound{OfDispatch: step.OfDispatch()})
 			}
 		}
@@ -231,7 +231,7 @@ func (e *Engine) markUnknown(h *projections.Host) {
 	for _, d := range h.Dispatches() {
 		step := e.state.StepOf(d.ID)
 		switch {
-		case step == nil || step.Phase == projections.Unknown:
+		case step == nil || step.Phase == events.PhaseUnknown:
 		case step.Stopped() && step.Run().Stopping.Reason == events.Cancelled:
 			e.endStep(step, &events.StepFinished{OfDispatch: step.Of(), Ending: overtaken(step.Run())})
 		default:

@@ -232,7 +232,8 @@ func TestWipedHostGetsNoOldDispatch(t *testing.T) {
 	run := w.start(`{"id":"a","profile":"job"}`)
 	wiped := w.machine("ash", "")
 	wiped.ledger = "second"
-	if wiped.boots(); wiped.last.Rejected == "" {
+	wiped.boots()
+	if wiped.last.Rejected == "" {
 		t.Fatal("a second daemon was accepted while the first was live")
 	}
 	wiped.fallsSilent()
@@ -282,7 +283,7 @@ func TestLiveRunOfADeletedScheduleCountsForItsNamesake(t *testing.T) {
 	refused(w, decide.TriggerSchedule{ScheduleRef: ref("tick")}, events.Conflict, string(first))
 	w.pass(time.Minute)
 	w.saw("run.skipped reason=overlap blocked_by=" + string(first))
-	w.needs(projections.NeedKind(events.AlertBlocked))
+	w.needs(events.NeedKind(events.AlertBlocked))
 
 	recreate(`"on_overlap":"queue"`)
 	second := w.trigger("tick")

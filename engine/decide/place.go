@@ -16,7 +16,7 @@ import (
 func (e *Engine) place(step *projections.Step, recheck bool) {
 	run := step.Run()
 	switch {
-	case step.Phase != projections.Pending && step.Wait == nil || !step.Ready():
+	case step.Phase != events.PhasePending && step.Wait == nil || !step.Ready():
 		return
 	case step.Stopped():
 		// The failure and always steps wait for all before them, so these end in turn.
@@ -27,12 +27,12 @@ func (e *Engine) place(step *projections.Step, recheck bool) {
 	case !hasTurn(step):
 		return
 	}
-	p, line, waited := e.state.Projects[run.Project], e.state.WaitLine(step), step.WaitsFor()
+	p, queue, waited := e.state.Projects[run.Project], e.state.WaitQueue(step), step.WaitsFor()
 	if e.mayRun(step) {
 		e.seekHost(p, step, recheck)
 	}
 	if step.WaitsFor() != waited {
-		e.consider(line.First())
+		e.consider(queue.First())
 	}
 	e.offerSlot(p)
 }
@@ -104,7 +104,8 @@ func (e *Engine) await(p *projections.Project, step *projections.Step, survey *p
 	}
 	failAt, skipAt := cmp.Or(step.WaitingSince, e.now).Add(longest), time.Time{}
 	if rule.SkipAfter > 0 {
-		if skipAt = e.now.Add(rule.SkipAfter); step.WaitsFor() == rule.Reason {
+		skipAt = e.now.Add(rule.SkipAfter)
+		if step.WaitsFor() == rule.Reason {
 			skipAt = step.ReasonSince.Add(rule.SkipAfter)
 		}
 	}
@@ -179,7 +180,7 @@ func (e *Engine) dispatch(p *projections.Project, step *projections.Step, to *pr
 func (e *Engine) recheckWaits(p *projections.Project) {
 	for run := range p.Runs(projections.RunCursor{}) {
 		for _, step := range run.Steps {
-			if step.Phase == projections.Waiting {
+			if step.Phase == events.PhaseWaiting {
 				e.agenda.add(task{projections.Claimant{Run: run, Step: step}, true})
 			}
 		}

@@ -23,7 +23,8 @@ const (
 // sandbox creates one, with acme/api attached, whose launches a host named "forge" takes.
 func (w *world) sandbox(id events.HostID, fields string) (box, forge *machine) {
 	w.t.Helper()
-	if forge = w.hosts["forge"]; forge == nil {
+	forge = w.hosts["forge"]
+	if forge == nil {
 		forge = w.host("forge", `"profiles":[{"name":"launch"}]`)
 		forge.result = exited(0)
 	}

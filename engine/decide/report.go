@@ -116,13 +116,15 @@ func tidy(id events.DispatchID, ended hostproto.WorkEnded) hostproto.WorkEnded {
 	if ended.Status != events.Succeeded {
 		ended.Status = events.Failed
 	}
-	if ended.Reason = events.Reason(events.Clip(string(ended.Reason))); projections.RuleFor(ended.Reason) != nil {
+	ended.Reason = events.Reason(events.Clip(string(ended.Reason)))
+	if projections.RuleFor(ended.Reason) != nil {
 		ended.Reason = events.StartFailed
 	}
 	ended.Message, ended.Signal, ended.Outcome = events.Clip(ended.Message), events.Clip(ended.Signal), events.Outcome(events.Clip(string(ended.Outcome)))
 	ended.StartedAt, ended.FinishedAt = ended.StartedAt.UTC(), ended.FinishedAt.UTC()
 	var bad error
-	if ended.Output, bad = ended.Output.Canonical(events.MaxStepOutputBytes); bad != nil {
+	ended.Output, bad = ended.Output.Canonical(events.MaxStepOutputBytes)
+	if bad != nil {
 		ended.Output, ended.Ending = "", failure(events.BadOutput, "its output %s", bad)
 	}
 	if files := ended.Files; files != nil {
@@ -155,7 +157,7 @@ func (e *Engine) workEnded(h *projections.Host, d *projections.Dispatch, ended h
 	case board && ended.Status == events.Succeeded:
 		// The card is still open, and the claim's deadline decides the attempt.
 		e.workStarted(d, cmp.Or(ended.StartedAt, e.now))
-		if step.Phase == projections.Unknown {
+		if step.Phase == events.PhaseUnknown {
 			e.emit(&events.StepFound{OfDispatch: step.OfDispatch()})
 		}
 		e.endOrphan(h, d, ended)

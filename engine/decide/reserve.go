@@ -36,7 +36,7 @@ func waitsForRoom(step *projections.Step) bool {
 // work may never end, another joins it at each re-check.
 func (e *Engine) reserve(crew *projections.Step, survey *projections.Survey) {
 	waited := e.now.Sub(crew.ReasonSince)
-	if kind, _ := crew.Work(); kind != events.WorkCrew || !waitsForRoom(crew) || waited < reserveAfter || e.state.WaitLine(crew).First() != crew {
+	if kind, _ := crew.Work(); kind != events.WorkCrew || !waitsForRoom(crew) || waited < reserveAfter || e.state.WaitQueue(crew).First() != crew {
 		return
 	}
 	wanted := 1 + int(waited/projections.RuleFor(events.DeferredCapacity).Recheck)
@@ -81,7 +81,8 @@ func (r reservations) amend(why explanation, able int) explanation {
 	for i, v := range why.Hosts {
 		if v.Reason == events.OnlineNoWorkers {
 			v.Reason, v.State, v.Sentence = events.DeferredCapacity, events.Full, fmt.Sprintf("%s keeps its free workers for an older crew", v.Host)
-			if why.Hosts[i] = v; able == 1 {
+			why.Hosts[i] = v
+			if able == 1 {
 				why.summary = v.Sentence
 			}
 		}

@@ -14,7 +14,7 @@ func (e *Engine) restate(step *projections.Step, survey *projections.Survey, clo
 	why, wait := e.surveys.explain(survey, e.now), *step.Wait
 	wait.Message, wait.PassedOver = why.summary, why.PassedOver
 	e.emit(&events.CrewWaiting{About: step.Run().About(), Step: step.ID, Wait: wait})
-	for next := range e.state.WaitLine(step).After(step.Order) {
+	for next := range e.state.WaitQueue(step).After(step.Order) {
 		if closestReason(next.Wait) != closest {
 			e.consider(next)
 			break

@@ -92,7 +92,7 @@ func (e *Engine) admit(run *projections.Run) {
 
 func (e *Engine) begin(run *projections.Run) {
 	for _, step := range run.Steps {
-		if step.Phase == projections.Pending && step.Ready() {
+		if step.Phase == events.PhasePending && step.Ready() {
 			e.consider(step)
 		}
 	}

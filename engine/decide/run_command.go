@@ -74,7 +74,8 @@ func (c TriggerSchedule) decide(e *Engine) (events.RunID, error) {
 		if refusal := overlapRefusal(s, created.Cause); refusal != nil {
 			return "", events.Problemf(events.Conflict, "", "%s", refusal.Message).Try("wait for it, cancel it, or change on_overlap")
 		}
-		if created.Run = freshID[events.RunID](e); s.Policy.OnOverlap == events.OverlapReplace {
+		created.Run = freshID[events.RunID](e)
+		if s.Policy.OnOverlap == events.OverlapReplace {
 			e.replaceRuns(s, created.Run)
 		}
 		e.createRun(s, created, carried...)

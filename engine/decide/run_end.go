@@ -28,7 +28,7 @@ func (e *Engine) stopRun(run *projections.Run, ending events.Ending) {
 		switch {
 		case !step.Stopped():
 		case step.OnHost():
-			if !e.stopWork(step) || step.Phase == projections.Unknown && cancel {
+			if !e.stopWork(step) || step.Phase == events.PhaseUnknown && cancel {
 				e.recordEnd(step, &events.StepFinished{OfDispatch: e.abandon(step), Ending: overtaken(run)})
 			}
 		case step.Wait != nil:
@@ -37,7 +37,7 @@ func (e *Engine) stopRun(run *projections.Run, ending events.Ending) {
 	}
 	if run.OpenFinals() > 0 {
 		for _, step := range run.Steps {
-			if step.Expanded && step.Phase != projections.Done && step.OpenChildren() == 0 {
+			if step.Expanded && step.Phase != events.PhaseDone && step.OpenChildren() == 0 {
 				e.endChildren(step)
 			}
 		}

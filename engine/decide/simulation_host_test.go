@@ -116,7 +116,8 @@ func (h *simHost) work() {
 		for _, report := range h.ledger.Outbox() {
 			h.inFlight.Reports = append(h.inFlight.Reports, *report)
 		}
-		if h.inFlight.Reports, h.fleeting = append(h.inFlight.Reports, h.fleeting...), nil; h.batch == 1 {
+		h.inFlight.Reports, h.fleeting = append(h.inFlight.Reports, h.fleeting...), nil
+		if h.batch == 1 {
 			h.inFlight.Offer = &h.offer
 		}
 	}
@@ -170,7 +171,8 @@ func (h *simHost) obey(order *hostproto.HostOrder) {
 			h.end(id, &hostproto.WorkEnded{Ending: events.Ending{Status: events.Failed, Reason: events.Cancelled}})
 		}
 	}
-	if h.store(); order.Shutdown && order.Boot == h.boot {
+	h.store()
+	if order.Shutdown && order.Boot == h.boot {
 		h.leave()
 	}
 }

@@ -149,7 +149,8 @@ func (s *simulation) tick(d time.Duration) {
 	var heard []packet
 	for _, p := range arriving {
 		if late, repeated := s.oneIn(12), s.oneIn(15); late || repeated {
-			if s.network = append(s.network, p); late {
+			s.network = append(s.network, p)
+			if late {
 				continue
 			}
 		}
@@ -185,14 +186,14 @@ func (s *simulation) checkLimits() {
 			}
 		}
 	}
-	for key, line := range s.state.WaitLines() {
+	for key, line := range s.state.WaitQueues() {
 		// A host that refused is asked again at its next heartbeat, not at the instant.
 		if host, _ := s.state.Survey(key.Demand).ChooseExcept(s.now, 0, s.mayBeReserved(line.First())); host != nil && host.Host.FullUntil.IsZero() && len(host.Host.FullFor) == 0 {
 			s.tb.Fatalf("run %s waits as %s though %s can take it", line.First().Run().ID, key.Reason, host.Host.ID)
 		}
 	}
 	for _, run := range s.state.Runs {
-		if phase, reason, _ := run.Standing(); phase == projections.Queued && reason == "" {
+		if phase, reason, _ := run.Standing(); phase == events.PhaseQueued && reason == "" {
 			s.tb.Fatalf("run %s is live and nothing is happening to it", run.ID)
 		}
 	}
@@ -208,12 +209,14 @@ func (s *simulation) heal() {
 	}
 	for _, h := range s.hosts {
 		h.cutOff = false
-		if s.step(command(decide.DrainHost{ID: h.id})); !h.up && h.id != simSandbox {
+		s.step(command(decide.DrainHost{ID: h.id}))
+		if !h.up && h.id != simSandbox {
 			h.start()
 		}
 	}
 	for range 20000 {
-		if s.tick(2 * time.Second); s.idle() {
+		s.tick(2 * time.Second)
+		if s.idle() {
 			p := s.state.Projects[home]
 			equal(s.tb.(*testing.T), []int{p.Working, p.Parked, p.Deferred.Len(), len(p.LockNames()), p.OpenItems}, []int{0, 0, 0, 0, 0})
 			return
@@ -237,7 +240,7 @@ func (s *simulation) idle() bool {
 // mayBeReserved picks out the hosts that an older crew has waited a minute for.
 func (s *simulation) mayBeReserved(step *projections.Step) func(*projections.Host) bool {
 	return func(h *projections.Host) bool {
-		for line := range s.state.RoomLines(h) {
+		for line := range s.state.RoomQueues(h) {
 			for crew := range line.After(0) {
 				if crew.Crew != "" && crew.Order < step.Order && s.now.Sub(crew.ReasonSince) >= time.Minute {
 					return true

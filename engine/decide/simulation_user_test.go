@@ -30,7 +30,8 @@ func (s *simulation) furnish() {
 			Repos:    []events.RepoOffer{{Name: "acme/api", CheckedOut: i%2 == 0, OnDemand: i == 3}},
 		}}
 		h.wipe()
-		if s.hosts = append(s.hosts, h); id != simSandbox {
+		s.hosts = append(s.hosts, h)
+		if id != simSandbox {
 			s.send(s.round(command(decide.JoinHost{ID: id})))
 			h.start()
 		}

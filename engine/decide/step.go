@@ -16,7 +16,7 @@ func (e *Engine) wakeStep(step *projections.Step) {
 	switch {
 	case step.Wait != nil:
 		e.place(step, true)
-	case step.Phase == projections.Unknown:
+	case step.Phase == events.PhaseUnknown:
 		e.lose(step, "was silent for too long")
 	default:
 		e.stopWork(step)
@@ -65,10 +65,10 @@ func (e *Engine) abandon(step *projections.Step) events.OfDispatch {
 }
 
 func (e *Engine) recordEnd(step *projections.Step, finished *events.StepFinished) {
-	p, line := e.state.Projects[step.Run().Project], e.state.WaitLine(step)
+	p, queue := e.state.Projects[step.Run().Project], e.state.WaitQueue(step)
 	e.emit(finished)
-	// The step may have been on the agenda for its whole line.
-	e.consider(line.First())
+	// The step may have been on the agenda for its whole queue.
+	e.consider(queue.First())
 	e.offerLocks(p, step.Locks)
 	e.offerSlot(p)
 }

@@ -112,6 +112,6 @@ func TestScheduleThatPanicsIsSetAsideAndTheRestFire(t *testing.T) {
 	w.deliver(w.round(func(e *decide.Engine) { equal(t, e.SetAside(fault), true) }))
 	w.pass(time.Minute)
 	equal(t, len(ash.started), 2)
-	w.needs(projections.NeedKind(events.AlertPaused))
+	w.needs(events.NeedKind(events.AlertPaused))
 	w.restartAfter(0)
 }

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/projections"
 )
 
 // CreateToken records the hash of a token that the caller made. With no project it is a server admin's.
@@ -17,7 +16,7 @@ type CreateToken struct {
 	Hash    events.TokenHash
 }
 
-func (c CreateToken) decide(e *Engine) (projections.Token, error) {
+func (c CreateToken) decide(e *Engine) (events.Token, error) {
 	err := cmp.Or(events.Within("name", c.Name.Check()), events.Within("role", c.Role.Check()))
 	switch {
 	case err != nil:
@@ -27,12 +26,12 @@ func (c CreateToken) decide(e *Engine) (projections.Token, error) {
 		err = events.Problemf(events.Invalid, "role", "a token with no project is a server admin's").Try("give it the role admin, or a project")
 	}
 	if err != nil {
-		return projections.Token{}, err
+		return events.Token{}, err
 	}
 	return e.issueToken(events.About{Project: c.Project, By: e.by}, c.Name, c.Role, c.Hash), nil
 }
 
-func (e *Engine) issueToken(about events.About, name events.Actor, role events.Role, hash events.TokenHash) projections.Token {
+func (e *Engine) issueToken(about events.About, name events.Actor, role events.Role, hash events.TokenHash) events.Token {
 	e.emit(&events.TokenCreated{About: about, ID: freshID[events.TokenID](e), Name: name, Role: role, Hash: hash})
 	return *e.state.Tokens[hash]
 }
@@ -44,20 +43,20 @@ type RevokeToken struct {
 }
 
 func (c RevokeToken) decide(e *Engine) (Done, error) {
-	if e.revoke(func(t *projections.Token) bool { return t.ID == c.ID && (c.Project == "" || t.Project == c.Project) }) == 0 {
+	if e.revoke(func(t *events.Token) bool { return t.ID == c.ID && (c.Project == "" || t.Project == c.Project) }) == 0 {
 		return Done{}, NotFound("token", c.ID)
 	}
 	return Done{}, nil
 }
 
-func (e *Engine) revoke(matches func(*projections.Token) bool) int {
-	var tokens []*projections.Token
+func (e *Engine) revoke(matches func(*events.Token) bool) int {
+	var tokens []*events.Token
 	for _, token := range e.state.Tokens {
 		if matches(token) {
 			tokens = append(tokens, token)
 		}
 	}
-	slices.SortFunc(tokens, func(a, b *projections.Token) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(tokens, func(a, b *events.Token) int { return cmp.Compare(a.ID, b.ID) })
 	for _, t := range tokens {
 		e.emit(&events.TokenRevoked{About: events.About{Project: t.Project, Host: t.Host, By: e.by}, ID: t.ID, Name: t.Name})
 	}

@@ -77,7 +77,8 @@ func try[R any](w *world, command decide.Command[R]) (answer R, err error) {
 	w.deliver(w.round(func(e *decide.Engine) {
 		var encoded []byte
 		forwarded, _ := decide.Forward(command)
-		if encoded, err = e.DoForwarded("ada", forwarded); err == nil {
+		encoded, err = e.DoForwarded("ada", forwarded)
+		if err == nil {
 			err = events.Unmarshal(encoded, &answer)
 		}
 	}))
@@ -216,11 +217,12 @@ func (w *world) is(id events.RunID, want string) {
 	}
 }
 
-func (w *world) needs(want ...projections.NeedKind) {
+func (w *world) needs(want ...events.NeedKind) {
 	w.t.Helper()
-	var got []projections.NeedKind
+	var got []events.NeedKind
 	for _, need := range w.state.NeedsYou(w.now, func(events.ProjectName) bool { return true }) {
-		if got = append(got, need.Kind); need.Remedy == "" || need.Message == "" {
+		got = append(got, need.Kind)
+		if need.Remedy == "" || need.Message == "" {
 			w.t.Errorf("%+v lacks a message or remedy", need)
 		}
 	}
@@ -260,7 +262,8 @@ func (w *world) saw(patterns ...string) {
 	var wanted []string
 	for _, pattern := range patterns {
 		name, absent := strings.CutPrefix(pattern, "no ")
-		if types[strings.Fields(name)[0]] = true; !absent {
+		types[strings.Fields(name)[0]] = true
+		if !absent {
 			wanted = append(wanted, pattern)
 		}
 	}

@@ -60,7 +60,8 @@ func (t *inquiry) definitionAt(name events.ScheduleName, seq uint64) *definition
 func (t *inquiry) definitionFromState(name events.ScheduleName, seq uint64) (def *definition) {
 	var s *projections.Schedule
 	t.look(func(_ *projections.State, p *projections.Project) {
-		if s = p.Schedule(name); s != nil {
+		s = p.Schedule(name)
+		if s != nil {
 			s = s.Copy()
 		}
 	})

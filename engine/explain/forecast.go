@@ -40,7 +40,7 @@ type forecaster struct {
 
 	state     *projections.State
 	engine    *decide.Engine
-	hold      *projections.Hold
+	hold      *events.Hold
 	liveSteps int
 	stepsOf   map[events.RunID]int
 

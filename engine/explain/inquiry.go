@@ -120,7 +120,8 @@ func (t *inquiry) seqAt(when time.Time) uint64 {
 // run returns nil for a run of another project too.
 func (t *inquiry) run(id events.RunID) *projections.Run {
 	run, err := t.view.FindRun(t.ctx, id)
-	if t.fail(err); run == nil || run.Project != t.project {
+	t.fail(err)
+	if run == nil || run.Project != t.project {
 		return nil
 	}
 	return run

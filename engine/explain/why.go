@@ -34,7 +34,8 @@ func (t *inquiry) tell(name string, asked time.Time) {
 			err = events.Problemf(events.NotFound, "", "project %s has no schedule, host schedule or run called %.100q", t.project, name).
 				Try("give a schedule's name, a run's id, or HOST/PROFILE for a host schedule")
 		}
-		if t.fail(err); run != nil {
+		t.fail(err)
+		if run != nil {
 			t.tellAttempts(run)
 		}
 	}

@@ -14,7 +14,8 @@ import (
 func (t *inquiry) tellUnmadeRetry(run *projections.Run, booked uint64, retry *events.RetryBooked) {
 	subject := history.OfSchedule(run.Project, run.Schedule)
 	ending, _ := first(t.following(subject, booked-1, 100, "retry.cleared"), func(e *events.RetryCleared) bool { return e.Request == retry.Request })
-	if ending = cmp.Or(ending, t.next(subject, booked-1, "schedule.deleted")); ending == nil {
+	ending = cmp.Or(ending, t.next(subject, booked-1, "schedule.deleted"))
+	if ending == nil {
 		t.conclude("Attempt %d is booked for %s", retry.Attempt, words.Clock(retry.RetryAt))
 		return
 	}

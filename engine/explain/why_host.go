@@ -159,11 +159,13 @@ func (t *inquiry) tellUnreported(s *hostSchedule, tick time.Time, saved *events.
 	heard := t.next(subject, max(commitOf(saved), 1)-1, "host_schedule.heard")
 	link := t.last(history.OfHost(s.Host), before, "host.online", "host.offline")
 	if link != nil && events.TypeOf(link.Event) == "host.online" {
-		if link = t.next(history.OfHost(s.Host), before, "host.offline"); link != nil && link.Event.(*events.HostOffline).LastSeen.After(tick) {
+		link = t.next(history.OfHost(s.Host), before, "host.offline")
+		if link != nil && link.Event.(*events.HostOffline).LastSeen.After(tick) {
 			link = nil
 		}
 	}
-	if t.quote(link); link != nil {
+	t.quote(link)
+	if link != nil {
 		t.quote(t.next(history.OfHost(s.Host), link.Commit, "host.online"))
 	}
 	switch shed := t.next(history.OfHost(s.Host), before, "host.shed"); {

@@ -73,13 +73,13 @@ func (t *inquiry) outcome(run *projections.Run) string {
 	switch phase, reason, message := run.Standing(); {
 	case run.Status == events.Skipped:
 		return ended(run.Ending)
-	case phase == projections.Done:
+	case phase == events.PhaseDone:
 		return fmt.Sprintf("%s%s%s after %s%s", waited, run.Status, where, span(run.EndedAt().Sub(began)), because(reason, message))
-	case phase == projections.Dispatched && run.WorkStartedAt().IsZero():
+	case phase == events.PhaseDispatched && run.WorkStartedAt().IsZero():
 		return fmt.Sprintf("was given to %s, and after %s no start has been reported%s", list(hosts), span(t.now.Sub(began)), because(reason, message))
-	case phase == projections.Running || phase == projections.Dispatched:
+	case phase == events.PhaseRunning || phase == events.PhaseDispatched:
 		return fmt.Sprintf("%sbegan%s, and has been going for %s%s", waited, where, span(max(0, t.now.Sub(began))), because(reason, message))
-	case phase == projections.Unknown:
+	case phase == events.PhaseUnknown:
 		return "is in an unknown state" + because(reason, message)
 	case run.Queued != "":
 		return fmt.Sprintf("has waited %s %s", span(t.now.Sub(run.CreatedAt)), queuedFor[run.Queued])

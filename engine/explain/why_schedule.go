@@ -16,7 +16,8 @@ import (
 // around returns a calendar's occurrences on either side of an instant, counting from the first to an end that may be zero.
 func around(calendar *trigger.Calendar, first, end, when time.Time) (previous, next time.Time) {
 	_, _, previous = calendar.Span(first, timing.Earliest(when, end))
-	if next = first; !previous.IsZero() {
+	next = first
+	if !previous.IsZero() {
 		next = calendar.Next(previous, previous)
 	}
 	if !end.IsZero() && next.After(end) {
@@ -79,7 +80,8 @@ func (t *inquiry) tellSchedule(name events.ScheduleName, asked time.Time) bool {
 		return true
 	}
 	calendar, err := def.spec.Trigger.Compile()
-	if t.fail(events.Within("trigger", err)); err != nil {
+	t.fail(events.Within("trigger", err))
+	if err != nil {
 		return true
 	}
 	previous, next := around(calendar, def.NextDue, def.spec.EndAt, when)
@@ -197,8 +199,8 @@ func (t *inquiry) tellUnfired(name events.ScheduleName, def *definition, due tim
 		}
 	}
 	var waiting bool
-	var hold *projections.Hold
-	var paused *projections.Pause
+	var hold *events.Hold
+	var paused *events.Pause
 	t.look(func(s *projections.State, p *projections.Project) {
 		live := p.Schedule(name)
 		waiting, hold, paused = live != nil && live.ID == def.id && !live.NextDue.IsZero() && !live.NextDue.After(due), s.Hold, p.Paused
@@ -257,8 +259,8 @@ func (t *inquiry) tellMissed(name events.ScheduleName, def *definition, due time
 // tellStanding says what decides the schedule's next fire.
 func (t *inquiry) tellStanding(name events.ScheduleName) {
 	var s *projections.Schedule
-	var hold *projections.Hold
-	var paused *projections.Pause
+	var hold *events.Hold
+	var paused *events.Pause
 	var behind time.Duration
 	var unplaced []string
 	t.look(func(state *projections.State, p *projections.Project) {

@@ -83,7 +83,7 @@ func (t *inquiry) tellLock(p *projections.Project, claimant projections.Claimant
 	if !taken {
 		return
 	}
-	names := func(line *projections.Line[projections.Claimant], before projections.Order) (names []string) {
+	names := func(line *projections.Queue[projections.Claimant], before projections.Order) (names []string) {
 		for c := range line.After(0) {
 			if c.Order() >= before || len(names) == 100 {
 				break

@@ -182,7 +182,7 @@ func (g *gauges) addFleet(state *projections.State, projects []events.ProjectNam
 	for _, name := range projects {
 		counts[name] = &fleetCount{waiting: otherWaits(state, state.Projects[name])}
 	}
-	for key, line := range state.WaitLines() {
+	for key, line := range state.WaitQueues() {
 		if count := counts[key.Project]; count != nil {
 			count.waiting[key.Reason] += line.Len()
 		}

@@ -3,7 +3,7 @@ package node
 import (
 	"sync"
 
-	"github.com/belfry/belfry/events/journal"
+	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/internal/async"
 )
 
@@ -72,7 +72,7 @@ func (b *backlog) dropOldest() {
 }
 
 // after returns the commit that follows cursor, if it is held, and the sequence of the latest.
-func (b *backlog) after(cursor journal.Head) (next Committed, held bool, last uint64) {
+func (b *backlog) after(cursor events.Head) (next Committed, held bool, last uint64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for len(b.commits) > 0 && b.commits[0].Seq <= cursor.Seq {

@@ -71,10 +71,10 @@ func firstFew(items []string) string {
 type diagnosis struct{ *Node }
 
 // ownNeeds never waits, as each heartbeat carries them.
-func (n diagnosis) ownNeeds() (needs []projections.Need) {
+func (n diagnosis) ownNeeds() (needs []events.Need) {
 	for _, check := range n.storage.Checks() {
 		if check.Topic == doctor.Journal && check.Verdict == doctor.Failed {
-			needs = append(needs, projections.Need{Kind: NeedJournalDamaged, Message: fmt.Sprintf("on server %s, %s", n.config.Name, check.Detail), Remedy: check.Remedy})
+			needs = append(needs, events.Need{Kind: NeedJournalDamaged, Message: fmt.Sprintf("on server %s, %s", n.config.Name, check.Detail), Remedy: check.Remedy})
 		}
 	}
 	if n.replica.leader.Load().mine {

@@ -11,7 +11,6 @@ import (
 	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
-	"github.com/belfry/belfry/projections"
 )
 
 // fault is a mistake of the engine's own. Nothing of its round is recorded. The input is the one at fault, if that is known.
@@ -138,17 +137,17 @@ func (fs *faults) refusal(r *request) error {
 }
 
 // needs lists what is set aside with no record in the journal.
-func (fs *faults) needs() (needs []projections.Need) {
+func (fs *faults) needs() (needs []events.Need) {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
 	for _, timer := range fs.timers {
-		needs = append(needs, projections.Need{
+		needs = append(needs, events.Need{
 			Kind: NeedEngineFault, About: timer.About, Message: fmt.Sprintf("the engine failed while it decided about %s, whose timer is now passed over", timer.Culprit),
 			Remedy: "please report this, with the leader's log; restart the leader to try again",
 		})
 	}
 	for _, host := range slices.Sorted(maps.Keys(fs.hosts)) {
-		needs = append(needs, projections.Need{
+		needs = append(needs, events.Need{
 			Kind: NeedEngineFault, About: events.About{Host: host}, Message: fmt.Sprintf("the engine failed on a message from host %s, which it now ignores; the host keeps its results", host),
 			Remedy: "please report this, with the leader's log; restart the host or the leader to try again",
 		})

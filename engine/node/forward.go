@@ -149,7 +149,8 @@ func (f *forwarder) send(ctx context.Context, leader *leadership, command forwar
 			if m.Header.Get("Status") == noResponders {
 				return nil, errNotLeading
 			}
-			if whole, err = reply.add(m); err != nil {
+			whole, err = reply.add(m)
+			if err != nil {
 				return nil, ErrOutcomeUnknown
 			}
 		case <-time.After(stallLimit):

@@ -127,7 +127,8 @@ func (h *hostLink) sendOrders() {
 				}
 			}
 			var err error
-			if encoded, err = events.Append(encoded[:0], &order.HostOrder); err == nil {
+			encoded, err = events.Append(encoded[:0], &order.HostOrder)
+			if err == nil {
 				err = h.node.config.Conn.Publish(hostproto.OrderSubject(order.Host), encoded)
 			}
 			if err != nil && !errors.Is(err, nats.ErrReconnectBufExceeded) {

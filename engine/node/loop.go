@@ -131,7 +131,8 @@ func (l *loop) follow(ctx context.Context) (*term, error) {
 		l.reclaim = false
 		if wait <= 0 {
 			var won *term
-			if won, err = l.claim(ctx); won != nil {
+			won, err = l.claim(ctx)
+			if won != nil {
 				return won, nil
 			}
 		}

@@ -134,7 +134,8 @@ func (n *Node) open() (err error) {
 	if err != nil {
 		return err
 	}
-	if n.journal, err = journal.Open(n.life, c.Conn, c.Replicas); err != nil {
+	n.journal, err = journal.Open(n.life, c.Conn, c.Replicas)
+	if err != nil {
 		return err
 	}
 	// This comes before any view is opened, since a view that is ahead of the journal would be emptied.
@@ -142,7 +143,8 @@ func (n *Node) open() (err error) {
 	if err := n.journal.Reaches(n.life, reached.Seq); err != nil {
 		return err
 	}
-	if n.output, err = n.journal.OpenOutput(n.life); err != nil {
+	n.output, err = n.journal.OpenOutput(n.life)
+	if err != nil {
 		return err
 	}
 	n.history, err = history.Open(n.life, history.Config{Dir: filepath.Join(c.Dir, HistoryDir), Journal: n.journal, Output: n.output, Log: n.log})

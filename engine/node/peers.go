@@ -16,7 +16,6 @@ import (
 	"github.com/belfry/belfry/events/journal"
 	"github.com/belfry/belfry/internal/async"
 	"github.com/belfry/belfry/internal/timing"
-	"github.com/belfry/belfry/projections"
 )
 
 const (
@@ -44,7 +43,7 @@ type Peer struct {
 	// DefaultZone should be the same on all nodes.
 	DefaultZone string `json:"default_zone"`
 	// Needs are the troubles that only it can see.
-	Needs []projections.Need `json:"needs,omitempty"`
+	Needs []events.Need `json:"needs,omitempty"`
 
 	// Skew is how far its clock was ahead of the listener's when it was last heard.
 	Skew time.Duration `json:"skew_ns,omitempty"`

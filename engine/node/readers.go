@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
 	"github.com/belfry/belfry/internal/async"
 	"github.com/belfry/belfry/internal/timing"
@@ -58,7 +59,7 @@ func (r *readers) observe(observer func(Committed)) {
 }
 
 // runObservers waits for the first observer, which then gets every commit after from.
-func (r *readers) runObservers(ctx context.Context, from journal.Head) error {
+func (r *readers) runObservers(ctx context.Context, from events.Head) error {
 	r.observed.after(from) // Drops what the start replayed.
 	select {
 	case <-r.observing:
@@ -78,7 +79,7 @@ func (r *readers) runObservers(ctx context.Context, from journal.Head) error {
 
 // follow hands over each commit after from, until ctx ends. Only damage to the journal
 // stops it sooner, since a view can be rebuilt and a full disk emptied.
-func (r *readers) follow(ctx context.Context, name string, b *backlog, from journal.Head, handle func(Committed) error) error {
+func (r *readers) follow(ctx context.Context, name string, b *backlog, from events.Head, handle func(Committed) error) error {
 	c := cursor{readers: r, backlog: b, at: from, handle: handle}
 	for {
 		err := c.drain(ctx)
@@ -105,7 +106,7 @@ func (r *readers) follow(ctx context.Context, name string, b *backlog, from jour
 type cursor struct {
 	readers *readers
 	backlog *backlog
-	at      journal.Head
+	at      events.Head
 	handle  func(Committed) error
 }
 

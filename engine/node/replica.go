@@ -26,10 +26,10 @@ type replica struct {
 	// its commit is acknowledged, so that a reader never sees an uncommitted event.
 	lock        *stateLock
 	state       *projections.State
-	head        journal.Head
-	recorded    projections.Leader // what leader was made from
-	broken      bool               // the state holds events that may not be in the journal
-	snapshotted uint64             // the events in the latest snapshot
+	head        events.Head
+	recorded    events.Leader // what leader was made from
+	broken      bool          // the state holds events that may not be in the journal
+	snapshotted uint64        // the events in the latest snapshot
 
 	chain   *journal.Chain
 	applied async.Watermark // the last message that the state reflects
@@ -56,7 +56,8 @@ func newReplica(snapshots snapshotFiles, keys *auth.Keyring, readers *readers) *
 // load builds the state from a snapshot and the journal. The caller holds the lock, or is starting the node.
 func (r *replica) load(ctx context.Context, preload *Preload) (err error) {
 	r.broken, r.state = true, nil
-	if r.state, r.head, err = r.snapshots.load(ctx, math.MaxUint64, preload); err != nil {
+	r.state, r.head, err = r.snapshots.load(ctx, math.MaxUint64, preload)
+	if err != nil {
 		return err
 	}
 	r.snapshotted, r.chain = r.head.Events, journal.NewChain(r.head)
@@ -121,7 +122,8 @@ func (r *replica) applyMessage(ctx context.Context, raw []byte) error {
 	commit, whole, err := r.chain.Add(raw)
 	if err == nil && whole {
 		var decoded history.Commit
-		if decoded, err = history.DecodeOne(commit); err == nil {
+		decoded, err = history.DecodeOne(commit)
+		if err == nil {
 			err = r.apply(ctx, decoded)
 		}
 	}
@@ -166,7 +168,8 @@ func (r *replica) commit(ctx context.Context, writer events.NodeName, at time.Ti
 	text, ends := make([]byte, 0, usualLine*len(decided)), make([]int, len(decided))
 	for i, event := range decided {
 		var err error
-		if text, err = events.AppendLine(text, event); err != nil {
+		text, err = events.AppendLine(text, event)
+		if err != nil {
 			return history.Commit{}, &fault{cause: err}
 		}
 		ends[i] = len(text)

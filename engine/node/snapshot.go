@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/belfry/belfry/events/journal"
+	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/internal/timing"
 	"github.com/belfry/belfry/projections"
 )
@@ -94,7 +94,7 @@ func (s *snapshotter) write(ctx context.Context) error {
 		})
 	}
 	var capture *projections.Snapshot
-	var head journal.Head
+	var head events.Head
 	if err := locked(func() { capture, head = r.state.StartSnapshot(), r.head }); err != nil {
 		return err
 	}

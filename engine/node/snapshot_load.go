@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
 	"github.com/belfry/belfry/projections"
 	"github.com/belfry/belfry/projections/history"
@@ -24,7 +25,7 @@ type snapshotFiles struct {
 var errSnapshotTooNew = errors.New("the snapshot is past the commit that is wanted")
 
 // load returns the newest sound snapshot at or before commit last, else the journal's base. preload may be nil.
-func (s snapshotFiles) load(ctx context.Context, last uint64, preload *Preload) (*projections.State, journal.Head, error) {
+func (s snapshotFiles) load(ctx context.Context, last uint64, preload *Preload) (*projections.State, events.Head, error) {
 	for _, path := range s.dir.Paths() {
 		if preload == nil || preload.path != path {
 			preload = startReading(path, last)
@@ -32,7 +33,7 @@ func (s snapshotFiles) load(ctx context.Context, last uint64, preload *Preload) 
 		select {
 		case <-preload.done:
 		case <-ctx.Done():
-			return nil, journal.Head{}, context.Cause(ctx)
+			return nil, events.Head{}, context.Cause(ctx)
 		}
 		err := preload.err
 		if errors.Is(err, errSnapshotTooNew) || errors.Is(err, os.ErrNotExist) {
@@ -45,11 +46,11 @@ func (s snapshotFiles) load(ctx context.Context, last uint64, preload *Preload) 
 			return preload.state, preload.head, err
 		}
 		if _, newer := errors.AsType[*journal.NewerFormatError](err); newer {
-			return nil, journal.Head{}, fmt.Errorf("%s: %w", path, err)
+			return nil, events.Head{}, fmt.Errorf("%s: %w", path, err)
 		}
 		s.log.Warn("discarding a snapshot; its state is rebuilt from the journal", "file", path, "why", err)
 		if err := os.RemoveAll(path); err != nil {
-			return nil, journal.Head{}, err
+			return nil, events.Head{}, err
 		}
 	}
 	return history.Start(ctx, s.journal)
@@ -60,7 +61,7 @@ type Preload struct {
 	path  string
 	done  chan struct{}
 	state *projections.State
-	head  journal.Head
+	head  events.Head
 	err   error
 }
 

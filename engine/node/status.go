@@ -8,7 +8,6 @@ import (
 	"github.com/belfry/belfry/engine/doctor"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/internal/timing"
-	"github.com/belfry/belfry/projections"
 )
 
 // Status is how a node is doing, and what it has heard of the others.
@@ -79,21 +78,21 @@ func (n *Node) AwaitReady(ctx context.Context) error {
 
 // What the servers themselves can need of a person.
 const (
-	NeedDiskLow        projections.NeedKind = "disk_low"
-	NeedDiskFull       projections.NeedKind = "disk_full"
-	NeedServerDown     projections.NeedKind = "server_down"
-	NeedServerClock    projections.NeedKind = "server_clock"
-	NeedJournalDamaged projections.NeedKind = "journal_damaged"
-	NeedEngineFault    projections.NeedKind = "engine_fault"
+	NeedDiskLow        events.NeedKind = "disk_low"
+	NeedDiskFull       events.NeedKind = "disk_full"
+	NeedServerDown     events.NeedKind = "server_down"
+	NeedServerClock    events.NeedKind = "server_clock"
+	NeedJournalDamaged events.NeedKind = "journal_damaged"
+	NeedEngineFault    events.NeedKind = "engine_fault"
 )
 
 const replaceServer = "start it, or replace it with an empty server of the same name"
 
 // Needs lists the servers' own troubles, which go ahead of the state's in Needs you. One that names a project is only for those who see it.
-func (n *Node) Needs() (needs []projections.Need) {
-	add := func(kind projections.NeedKind, subject string, check doctor.Check) {
+func (n *Node) Needs() (needs []events.Need) {
+	add := func(kind events.NeedKind, subject string, check doctor.Check) {
 		if check.Verdict != doctor.OK {
-			needs = append(needs, projections.Need{Kind: kind, Message: subject + " " + check.Detail, Remedy: check.Remedy})
+			needs = append(needs, events.Need{Kind: kind, Message: subject + " " + check.Detail, Remedy: check.Remedy})
 		}
 	}
 	for _, peer := range append([]Peer{n.peers.self()}, n.peers.list()...) {

@@ -170,7 +170,8 @@ func (t *term) enqueue(r *request) {
 func (t *term) round(ctx context.Context) error {
 	var batch decide.Batch
 	if err := t.replica.lock.write(ctx, func() (err error) {
-		if batch, err = t.decideAndCommit(ctx); err != nil {
+		batch, err = t.decideAndCommit(ctx)
+		if err != nil {
 			return t.discardRound(ctx, err)
 		}
 		return nil

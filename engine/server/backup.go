@@ -65,10 +65,12 @@ func withStopped(ctx context.Context, path, scratch string, log *slog.Logger, us
 		return fmt.Errorf("copy the store: %w", err)
 	}
 	return withStore(ctx, copied, log, func(conn *nats.Conn) (err error) {
-		if stopped.Copy, err = journal.Open(ctx, conn, 1); err != nil {
+		stopped.Copy, err = journal.Open(ctx, conn, 1)
+		if err != nil {
 			return err
 		}
-		if stopped.Output, err = stopped.Copy.OpenOutput(ctx); err != nil {
+		stopped.Output, err = stopped.Copy.OpenOutput(ctx)
+		if err != nil {
 			return err
 		}
 		return use(stopped)

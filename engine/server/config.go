@@ -106,7 +106,8 @@ func (c *Config) settle() error {
 	c.TLS.Mode = TLSMode(strings.ToLower(string(cmp.Or(c.TLS.Mode, TLSAuto))))
 	var peers []string
 	for _, peer := range c.Peers {
-		if peer = strings.TrimPrefix(strings.TrimSpace(peer), "nats://"); peer != "" && !slices.Contains(peers, peer) {
+		peer = strings.TrimPrefix(strings.TrimSpace(peer), "nats://")
+		if peer != "" && !slices.Contains(peers, peer) {
 			peers = append(peers, peer)
 		}
 	}

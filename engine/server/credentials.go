@@ -25,8 +25,10 @@ type credentials struct {
 }
 
 func loadCredentials(c *Config, dir dataDir) (creds credentials, err error) {
-	if creds.secret = c.env(SecretVariable); creds.secret == "" {
-		if creds.secret, err = dir.read(secretFile); err == nil && creds.secret == "" {
+	creds.secret = c.env(SecretVariable)
+	if creds.secret == "" {
+		creds.secret, err = dir.read(secretFile)
+		if err == nil && creds.secret == "" {
 			creds.secret = rand.Text() + rand.Text()
 			err = dir.write(secretFile, creds.secret)
 		}
@@ -36,7 +38,8 @@ func loadCredentials(c *Config, dir dataDir) (creds credentials, err error) {
 	}
 	if c.mode() == clustered {
 		others := slices.DeleteFunc([]string{c.env(NextSecretVariable), c.env(PreviousSecretVariable)}, func(s string) bool { return s == "" })
-		if creds.routes, err = trust.Routes(creds.secret, others...); err != nil {
+		creds.routes, err = trust.Routes(creds.secret, others...)
+		if err != nil {
 			return creds, err
 		}
 	}

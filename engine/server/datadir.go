@@ -90,7 +90,8 @@ func (d dataDir) write(name, text string) error {
 // lockDataDir creates the directory if need be, and keeps other processes out of it.
 // NATS takes no lock of its own, and two servers on one store lose writes.
 func lockDataDir(path string) (dir dataDir, unlock func() error, err error) {
-	if path, err = filepath.Abs(path); err == nil {
+	path, err = filepath.Abs(path)
+	if err == nil {
 		err = os.MkdirAll(path, 0o700)
 	}
 	if err != nil {

@@ -84,7 +84,7 @@ func TestWhatEarlierReleasesStoredStillOpens(t *testing.T) {
 
 		replayed := projections.New()
 		export := bytes.NewReader(must(os.ReadFile(filepath.Join(release, "journal.jsonl"))))
-		for commit, err := range history.Decode(journal.NewChain(journal.Head{}).Commits(journal.ScanMessages(export))) {
+		for commit, err := range history.Decode(journal.NewChain(events.Head{}).Commits(journal.ScanMessages(export))) {
 			must(history.Fold(replayed, must(commit, err)))
 		}
 		if !sound(replayed) {

@@ -93,8 +93,8 @@ func hold(t *testing.T, s running) events.HoldReason {
 	})
 }
 
-func needs(s running, kind projections.NeedKind) bool {
-	return slices.ContainsFunc(s.Node.Needs(), func(need projections.Need) bool { return need.Kind == kind })
+func needs(s running, kind events.NeedKind) bool {
+	return slices.ContainsFunc(s.Node.Needs(), func(need events.Need) bool { return need.Kind == kind })
 }
 
 // once schedules the profile "work" for one instant.

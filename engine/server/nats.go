@@ -18,7 +18,6 @@ import (
 	"github.com/belfry/belfry/internal/broker"
 	"github.com/belfry/belfry/internal/timing"
 	"github.com/belfry/belfry/internal/trust"
-	"github.com/belfry/belfry/projections"
 )
 
 // DefaultClusterAddress is for a member that is given peers and no address of its own.
@@ -44,7 +43,8 @@ func (s *Server) dialExternal() (err error) {
 	e := s.config.External
 	var secure *tls.Config
 	if e.CA != "" || e.Cert != "" {
-		if secure, err = trust.Client("", e.CA); err != nil {
+		secure, err = trust.Client("", e.CA)
+		if err != nil {
 			return err
 		}
 	}
@@ -70,7 +70,8 @@ func (s *Server) embed(ctx context.Context) (err error) {
 	if err := s.protectJournal(); err != nil {
 		return explainDamage(err)
 	}
-	if s.embedded, err = broker.Start(ctx, config); err != nil {
+	s.embedded, err = broker.Start(ctx, config)
+	if err != nil {
 		return fmt.Errorf("%w; if the address is taken, choose another with --nats or --cluster", err)
 	}
 	s.onStop(func() error { s.embedded.Stop(); return nil })
@@ -166,7 +167,7 @@ func (s *Server) admit(token string) (broker.Grant, error) {
 
 // grantFor gives hosts and projects' tokens nothing that JetStream answers: NATS does not
 // check a request's reply subject, so whoever may ask can have the answer stored in any stream.
-func grantFor(token projections.Token) broker.Grant {
+func grantFor(token events.Token) broker.Grant {
 	grant := broker.Grant{Holder: string(token.ID)}
 	switch {
 	case token.Role == events.RoleHost:

@@ -20,9 +20,7 @@ import (
 	"github.com/belfry/belfry/engine/server/servertest"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/hostproto"
-	"github.com/belfry/belfry/events/journal"
 	"github.com/belfry/belfry/internal/trust"
-	"github.com/belfry/belfry/projections"
 )
 
 // guest is a NATS connection that keeps the server's complaints.
@@ -114,7 +112,7 @@ func TestAHostCanUseOnlyItsOwnSubjects(t *testing.T) {
 	if after := finishedRun(t, s, "theirs"); after.Status != events.Succeeded || logOf(t, s, after) != "hello\n" {
 		t.Errorf("the other host's run %s, and printed %q", after.Status, logOf(t, s, after))
 	}
-	for _, err := range s.Node.Journal().Commits(t.Context(), journal.Head{}) {
+	for _, err := range s.Node.Journal().Commits(t.Context(), events.Head{}) {
 		check(err)
 	}
 	for _, err := range s.Node.Output().Between(t.Context(), 0, must(s.Node.Output().Last(t.Context()))) {
@@ -196,7 +194,7 @@ func TestALostAdminTokenIsReplacedFromTheDataDirectory(t *testing.T) {
 	}
 	old := visit(t, s.NATS, nats.Token(s.Token))
 	fresh := must(server.ReplaceAdminToken(s.Data))
-	if holder := must(s.Node.Authenticate(t.Context(), fresh)); holder != (projections.Token{ID: holder.ID, Name: auth.FirstAdmin, Role: events.RoleAdmin}) {
+	if holder := must(s.Node.Authenticate(t.Context(), fresh)); holder != (events.Token{ID: holder.ID, Name: auth.FirstAdmin, Role: events.RoleAdmin}) {
 		t.Errorf("the new token is %+v", holder)
 	}
 	<-old.closed

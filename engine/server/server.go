@@ -133,10 +133,12 @@ func (s *Server) openDataDir(context.Context) error {
 		return err
 	}
 	c.Name = cmp.Or(c.Name, id.Name, c.defaultName())
-	if s.creds, err = loadCredentials(c, dir); err != nil {
+	s.creds, err = loadCredentials(c, dir)
+	if err != nil {
 		return err
 	}
-	if s.Pin = s.creds.pin; s.Pin != "" {
+	s.Pin = s.creds.pin
+	if s.Pin != "" {
 		s.Authority = dir.path(authorityFile)
 	}
 	s.admins.dir, s.admins.variable = dir, c.env(AdminTokenVariable)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/engine/doctor"
+	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
 	"github.com/belfry/belfry/internal/broker"
 	"github.com/belfry/belfry/internal/timing"
@@ -94,18 +95,18 @@ func (s *Storage) checkJournal(ctx context.Context) (uint64, error) {
 }
 
 // baseHead is the commit after which a trimmed journal starts.
-func baseHead(ctx context.Context, j journal.Source) (journal.Head, error) {
+func baseHead(ctx context.Context, j journal.Source) (events.Head, error) {
 	base, err := j.Base(ctx)
 	if errors.Is(err, journal.ErrNoSnapshot) {
-		return journal.Head{}, nil
+		return events.Head{}, nil
 	}
 	if err != nil {
-		return journal.Head{}, fmt.Errorf("open the base snapshot: %w", err)
+		return events.Head{}, fmt.Errorf("open the base snapshot: %w", err)
 	}
 	return base.Head, base.Close()
 }
 
-func checkChain(ctx context.Context, j *journal.Journal, from journal.Head, pace func(size int) error) (uint64, error) {
+func checkChain(ctx context.Context, j *journal.Journal, from events.Head, pace func(size int) error) (uint64, error) {
 	chain := journal.NewChain(from)
 	for raw, err := range j.Messages(ctx, from.Seq) {
 		if err == nil {

@@ -107,7 +107,8 @@ func (s Stopped) follow(ctx context.Context, base func(context.Context) (*journa
 		}
 	}
 	sound.last = chain.Head().Seq
-	if reached = max(reached, s.Reached); sound.last < reached {
+	reached = max(reached, s.Reached)
+	if sound.last < reached {
 		return sound, &journal.DamageError{Seq: sound.last + 1, Problem: fmt.Sprintf("it is missing or fails its checksum, and the journal reached commit %d", reached)}
 	}
 	return sound, nil
@@ -173,7 +174,8 @@ func (s Stopped) Salvage(ctx context.Context, file string) (saved Salvaged, err 
 	if saved.Before != nil {
 		after = saved.Before.Head.Seq
 	}
-	if saved.Rest, err = s.export(ctx, restFile, after); err != nil {
+	saved.Rest, err = s.export(ctx, restFile, after)
+	if err != nil {
 		return saved, err
 	}
 	for _, path := range s.Snapshots.Paths() {

@@ -68,7 +68,8 @@ func (s *Storage) shedKind(ctx context.Context, kind bulkKind) error {
 	if err != nil || usage.Bytes <= s.limit(kind, usage) {
 		return err
 	}
-	if usage, err = stream.Usage(ctx); err != nil {
+	usage, err = stream.Usage(ctx)
+	if err != nil {
 		return err
 	}
 	// Going a little under the limit makes shedding less frequent.

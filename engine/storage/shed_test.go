@@ -121,7 +121,7 @@ func TestOutputAndTheFeedGiveWayAsOtherFilesGrow(t *testing.T) {
 	feed := must(s.parts.Journal.OpenFeed(t.Context(), "belfry.events.>", func(line []byte) string {
 		return events.FeedSubject(map[bool]events.ProjectName{true: "heavy", false: "light"}[len(line) > 100], "test")
 	}))
-	commit := must(s.parts.Journal.Append(t.Context(), journal.Head{}, time.Now(), "ash", lines))
+	commit := must(s.parts.Journal.Append(t.Context(), events.Head{}, time.Now(), "ash", lines))
 	eventually(t, "the feed has it", func() bool { return feed.Advance(t.Context(), commit.Seq, func() {}) == nil })
 	for range 8 {
 		s.print(t.Context(), map[events.ProjectName]int{"heavy": 512 << 10})
@@ -182,7 +182,7 @@ func TestTheJournalOfAnExternalNATSIsCheckedByItsHashChain(t *testing.T) {
 	t.Parallel()
 	s := start(t, Config{ExternalNATS: true})
 	lines := [][]byte{[]byte(`{"type":"test"}`)}
-	first := must(s.parts.Journal.Append(t.Context(), journal.Head{}, time.Now(), "ash", lines))
+	first := must(s.parts.Journal.Append(t.Context(), events.Head{}, time.Now(), "ash", lines))
 	if last, err := s.checkJournal(t.Context()); last != 1 || err != nil {
 		t.Fatalf("up to %d: %v", last, err)
 	}

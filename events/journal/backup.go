@@ -14,6 +14,7 @@ import (
 	"github.com/goccy/go-json"
 	"github.com/klauspost/compress/flate"
 
+	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/internal/fsutil"
 )
 
@@ -33,9 +34,9 @@ type Manifest struct {
 	Format int    `json:"backup"`
 	ID     string `json:"id"`
 	// First is the first message. Above 1, it is the last that the base snapshot covers.
-	First uint64    `json:"first"`
-	Head  Head      `json:"head"` // the last whole commit
-	At    time.Time `json:"at"`   // the time of that commit
+	First uint64      `json:"first"`
+	Head  events.Head `json:"head"` // the last whole commit
+	At    time.Time   `json:"at"`   // the time of that commit
 }
 
 // WriteBackup copies the journal and output as they stand, checking the hash chain on the way.

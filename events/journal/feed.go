@@ -59,9 +59,9 @@ func (j *Journal) OpenFeed(ctx context.Context, subjects string, subject func(li
 }
 
 // Position is the last commit that the feed has taken in.
-func (f *Feed) Position() Head {
+func (f *Feed) Position() events.Head {
 	if f.chain == nil {
-		return Head{}
+		return events.Head{}
 	}
 	return f.chain.Head()
 }

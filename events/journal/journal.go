@@ -13,6 +13,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/belfry/belfry/events"
 )
 
 const (
@@ -100,7 +102,7 @@ func (j *Journal) Info(ctx context.Context) (Info, error) {
 
 // Append commits lines after head, and returns once they are durable. Only one Append may be in flight.
 // After an error other than ErrFenced or ErrTooLarge, the commit may or may not be in the journal; reading it tells.
-func (j *Journal) Append(ctx context.Context, head Head, at time.Time, writer string, lines [][]byte) (Commit, error) {
+func (j *Journal) Append(ctx context.Context, head events.Head, at time.Time, writer string, lines [][]byte) (Commit, error) {
 	// The public feed must be able to carry each event too, uncompressed.
 	limit := int(j.stream.js.Conn().MaxPayload()) - headroom
 	if at := slices.IndexFunc(lines, func(line []byte) bool { return len(line) > limit }); at >= 0 {
@@ -212,7 +214,7 @@ func (j *Journal) explainGap(ctx context.Context, seq uint64) error {
 }
 
 // Commits yields every commit after from, up to the present end. It halts on a gap or a broken hash.
-func (j *Journal) Commits(ctx context.Context, from Head) iter.Seq2[Commit, error] {
+func (j *Journal) Commits(ctx context.Context, from events.Head) iter.Seq2[Commit, error] {
 	return NewChain(from).Commits(j.Messages(ctx, from.Seq))
 }
 
@@ -238,7 +240,7 @@ func (j *Journal) Commit(ctx context.Context, seq uint64) (Commit, error) {
 		return Commit{}, err
 	}
 	if m.Part == 0 && !m.More {
-		return Commit{Head{seq, m.Hash, m.Before + uint64(m.Count)}, seq, m.At, m.Writer, m.Lines}, nil
+		return Commit{events.Head{Seq: seq, Hash: m.Hash, Events: m.Before + uint64(m.Count)}, seq, m.At, m.Writer, m.Lines}, nil
 	}
 	before := seq - uint64(m.Part) - 1
 	for commit, err := range NewChainAfter(before).Commits(j.Between(ctx, before, seq)) {

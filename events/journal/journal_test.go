@@ -16,6 +16,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/internal/broker"
 	"github.com/belfry/belfry/internal/fsutil"
@@ -47,7 +48,7 @@ func another(ctx context.Context, t testing.TB) *nats.Conn {
 	return conn
 }
 
-func appendAll(ctx context.Context, j *Journal, head Head, size int, counts ...int) (commits []Commit) {
+func appendAll(ctx context.Context, j *Journal, head events.Head, size int, counts ...int) (commits []Commit) {
 	for _, count := range counts {
 		commit := must(j.Append(ctx, head, noon.Add(time.Duration(head.Seq)*time.Second), "ash", someLines(head.Events+1, count, size)))
 		commits, head = append(commits, commit), commit.Head
@@ -69,8 +70,8 @@ func accept(*Snapshot) error { return nil }
 func TestCommitsAreReadInOrderBySequenceAndByTime(t *testing.T) {
 	ctx, conn := connect(t)
 	j := must(Open(ctx, conn, 1))
-	want := appendAll(ctx, j, Head{}, 100<<10, 1, 25, 0, 2)
-	if got, err := readAll(NewChain(Head{}), j.Messages(ctx, 0)); err != nil || !sameCommits(got, want) {
+	want := appendAll(ctx, j, events.Head{}, 100<<10, 1, 25, 0, 2)
+	if got, err := readAll(NewChain(events.Head{}), j.Messages(ctx, 0)); err != nil || !sameCommits(got, want) {
 		t.Fatalf("read %d commits, %v", len(got), err)
 	}
 	for _, commit := range want {
@@ -86,14 +87,14 @@ func TestCommitsAreReadInOrderBySequenceAndByTime(t *testing.T) {
 func TestTheFenceAdmitsOneWriterAndItsResend(t *testing.T) {
 	ctx, conn := connect(t)
 	j := must(Open(ctx, conn, 1))
-	first := appendAll(ctx, j, Head{}, 5, 1)[0]
-	if again := appendAll(ctx, j, Head{}, 5, 1)[0]; again.Head != first.Head {
+	first := appendAll(ctx, j, events.Head{}, 5, 1)[0]
+	if again := appendAll(ctx, j, events.Head{}, 5, 1)[0]; again.Head != first.Head {
 		t.Errorf("a resend gave %+v, want %+v", again.Head, first.Head)
 	}
-	if _, err := j.Append(ctx, Head{}, noon, "birch", first.Lines); !errors.Is(err, ErrFenced) {
+	if _, err := j.Append(ctx, events.Head{}, noon, "birch", first.Lines); !errors.Is(err, ErrFenced) {
 		t.Errorf("a second writer got %v", err)
 	}
-	if _, err := j.Append(ctx, Head{Seq: 7}, noon, "ash", first.Lines); !isDamageAt(err, 2) {
+	if _, err := j.Append(ctx, events.Head{Seq: 7}, noon, "ash", first.Lines); !isDamageAt(err, 2) {
 		t.Errorf("a writer past the end got %v", err)
 	}
 	if _, err := j.Append(ctx, first.Head, noon, "ash", someLines(2, 1, int(conn.MaxPayload()))); !errors.Is(err, ErrTooLarge) {
@@ -112,13 +113,13 @@ func isDamageAt(err error, seq uint64) bool {
 func TestTrimmingIsToldFromLoss(t *testing.T) {
 	ctx, conn := connect(t)
 	j := must(Open(ctx, conn, 1))
-	commits := appendAll(ctx, j, Head{}, 5, 1, 1, 1, 1, 1, 1)
+	commits := appendAll(ctx, j, events.Head{}, 5, 1, 1, 1, 1, 1, 1)
 	refuse := func(*Snapshot) error { return errors.New("no") }
 	if err := j.Trim(ctx, snapshotAt(commits[2], "state"), refuse); err == nil || must(j.Info(ctx)).First != 1 {
 		t.Fatalf("trimmed behind a snapshot that did not verify: %v", err)
 	}
 	check(j.Trim(ctx, snapshotAt(commits[2], "state"), accept))
-	if _, err := readAll(NewChain(Head{}), j.Messages(ctx, 0)); !errors.Is(err, ErrTrimmed) {
+	if _, err := readAll(NewChain(events.Head{}), j.Messages(ctx, 0)); !errors.Is(err, ErrTrimmed) {
 		t.Errorf("reading from the start: %v", err)
 	}
 	base := must(j.Base(ctx))
@@ -154,7 +155,7 @@ func assertFeed(ctx context.Context, t *testing.T, f *Feed, first, last uint64) 
 func TestTheFeedHasEachEventOnceThroughRestartsAndRivals(t *testing.T) {
 	ctx, conn := connect(t)
 	j := must(Open(ctx, conn, 1))
-	commits := appendAll(ctx, j, Head{}, 5, 2, 0, 1500, 3, 700)
+	commits := appendAll(ctx, j, events.Head{}, 5, 2, 0, 1500, 3, 700)
 	last := commits[4]
 
 	// The first feeder dies inside the third commit.
@@ -183,7 +184,7 @@ func TestTheFeedHasEachEventOnceThroughRestartsAndRivals(t *testing.T) {
 func TestTheFeedReadsWhatIsMissingBetweenTheCommitsAtHand(t *testing.T) {
 	ctx, conn := connect(t)
 	j := must(Open(ctx, conn, 1))
-	commits := appendAll(ctx, j, Head{}, 5, 2, 3, 600, 1, 4, 2)
+	commits := appendAll(ctx, j, events.Head{}, 5, 2, 3, 600, 1, 4, 2)
 	f := openFeed(ctx, j)
 	check(f.Advance(ctx, commits[0].Seq, func() {}))
 	check(f.Advance(ctx, commits[5].Seq, func() {}, commits[0], commits[2], commits[4]))
@@ -193,7 +194,7 @@ func TestTheFeedReadsWhatIsMissingBetweenTheCommitsAtHand(t *testing.T) {
 func TestABackupRestoresJournalBaseAndOutput(t *testing.T) {
 	ctx, conn := connect(t)
 	j := must(Open(ctx, conn, 1))
-	commits := appendAll(ctx, j, Head{}, 100<<10, 1, 12, 1, 12, 2)
+	commits := appendAll(ctx, j, events.Head{}, 100<<10, 1, 12, 1, 12, 2)
 	check(j.Trim(ctx, snapshotAt(commits[1], "state"), accept))
 	output := must(j.OpenOutput(ctx))
 	must(output.Append(ctx, Record{Host: "db1", Chunks: []hostproto.LogChunk{{Dispatch: "d", Offset: 3, Data: []byte("a\nb")}}}))
@@ -259,15 +260,15 @@ func TestOutputExpiresAndNeverReusesASequence(t *testing.T) {
 }
 
 func TestTheSnapshotDirKeepsTheTwoNewestSnapshots(t *testing.T) {
-	shelf := SnapshotDir(filepath.Join(t.TempDir(), "snapshots"))
+	dir := SnapshotDir(filepath.Join(t.TempDir(), "snapshots"))
 	for _, seq := range []uint64{9, 10, 100} {
-		check(shelf.Save(Head{Seq: seq}, noon, func(io.Writer) error { return nil }))
+		check(dir.Save(events.Head{Seq: seq}, noon, func(io.Writer) error { return nil }))
 	}
-	if shelf.Save(Head{Seq: 101}, noon, func(io.Writer) error { return errors.New("full") }) == nil {
+	if dir.Save(events.Head{Seq: 101}, noon, func(io.Writer) error { return errors.New("full") }) == nil {
 		t.Error("a failed snapshot was saved")
 	}
 	var kept []uint64
-	for _, path := range shelf.Paths() {
+	for _, path := range dir.Paths() {
 		snapshot := must(OpenSnapshotFile(path))
 		kept = append(kept, snapshot.Head.Seq)
 		snapshot.Close()
@@ -279,7 +280,7 @@ func TestTheSnapshotDirKeepsTheTwoNewestSnapshots(t *testing.T) {
 
 func BenchmarkAppendOneEvent(b *testing.B) {
 	j := must(Open(b.Context(), another(b.Context(), b), 1))
-	for head := (Head{}); b.Loop(); {
+	for head := (events.Head{}); b.Loop(); {
 		head = appendAll(b.Context(), j, head, 200, 1)[0].Head
 	}
 }
@@ -287,7 +288,7 @@ func BenchmarkAppendOneEvent(b *testing.B) {
 func BenchmarkFeedThousandEvents(b *testing.B) {
 	j := must(Open(b.Context(), another(b.Context(), b), 1))
 	f := openFeed(b.Context(), j)
-	for head := (Head{}); b.Loop(); {
+	for head := (events.Head{}); b.Loop(); {
 		head = appendAll(b.Context(), j, head, 200, 1000)[0].Head
 		check(f.Advance(b.Context(), head.Seq, func() {}))
 	}

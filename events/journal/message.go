@@ -19,41 +19,35 @@ import (
 // Format is the version of the message format that this build writes, and the newest it reads.
 const Format = 1
 
-// API answers hold these too.
-type (
-	Hash = events.Hash
-	Head = events.Head
-)
-
 // Header is the first line of a stored message.
 type Header struct {
-	Format int       `json:"journal"`
-	Seq    uint64    `json:"seq"`
-	At     time.Time `json:"at"`
-	Writer string    `json:"writer"`
-	Before uint64    `json:"before"`         // events in all earlier commits
-	Count  int       `json:"count"`          // event lines in this message
-	Part   int       `json:"part,omitempty"` // messages of the same commit before this one
-	More   bool      `json:"more,omitempty"` // the commit goes on in the next message
-	Prev   Hash      `json:"prev"`
-	Digest Hash      `json:"digest"` // of the event lines; the chain covers them only through this
+	Format int         `json:"journal"`
+	Seq    uint64      `json:"seq"`
+	At     time.Time   `json:"at"`
+	Writer string      `json:"writer"`
+	Before uint64      `json:"before"`         // events in all earlier commits
+	Count  int         `json:"count"`          // event lines in this message
+	Part   int         `json:"part,omitempty"` // messages of the same commit before this one
+	More   bool        `json:"more,omitempty"` // the commit goes on in the next message
+	Prev   events.Hash `json:"prev"`
+	Digest events.Hash `json:"digest"` // of the event lines; the chain covers them only through this
 }
 
 // Message is one stored message: a header line, then one event a line.
 type Message struct {
 	Header
-	Hash  Hash
+	Hash  events.Hash
 	Lines [][]byte // without their line ends; they point into Raw
 	Raw   []byte
 }
 
 // Commit is one atomic change. It is one message unless it was too large for one.
 type Commit struct {
-	Head          // the journal's head once this commit is in it
-	First  uint64 // the sequence of its first message
-	At     time.Time
-	Writer string
-	Lines  [][]byte
+	events.Head        // the journal's head once this commit is in it
+	First       uint64 // the sequence of its first message
+	At          time.Time
+	Writer      string
+	Lines       [][]byte
 }
 
 // DamageError reports the first message that cannot be trusted. A server reads nothing past it.
@@ -131,7 +125,7 @@ const (
 
 // Seal makes the messages that append lines to a journal ending at head.
 // An event larger than a message's usual size gets a message of its own.
-func Seal(head Head, at time.Time, writer string, lines [][]byte) (Commit, []Message) {
+func Seal(head events.Head, at time.Time, writer string, lines [][]byte) (Commit, []Message) {
 	commit := Commit{Head: head, First: head.Seq + 1, At: at.UTC(), Writer: writer, Lines: lines}
 	commit.Events += uint64(len(lines))
 	var messages []Message

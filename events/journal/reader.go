@@ -7,24 +7,26 @@ import (
 	"errors"
 	"io"
 	"iter"
+
+	"github.com/belfry/belfry/events"
 )
 
 // Chain checks that messages follow one another and joins them into commits.
 type Chain struct {
-	head     Head
+	head     events.Head
 	anchored bool
 	open     Commit // the commit whose last message has not come yet
 	parts    int
 }
 
 // NewChain starts a chain that must continue from head.
-func NewChain(head Head) *Chain { return &Chain{head: head, anchored: true} }
+func NewChain(head events.Head) *Chain { return &Chain{head: head, anchored: true} }
 
 // NewChainAfter starts a chain in the middle of a journal, taking the first message's word for what came before.
-func NewChainAfter(seq uint64) *Chain { return &Chain{head: Head{Seq: seq}, anchored: seq == 0} }
+func NewChainAfter(seq uint64) *Chain { return &Chain{head: events.Head{Seq: seq}, anchored: seq == 0} }
 
 // Head is the last message added, which is where the next one must be appended.
-func (c *Chain) Head() Head { return c.head }
+func (c *Chain) Head() events.Head { return c.head }
 
 // Add takes the next stored message. If that completes a commit, it returns the commit and true.
 // The messages of a commit that its writer never finished stay in the chain and yield nothing.
@@ -48,7 +50,7 @@ func (c *Chain) Add(raw []byte) (Commit, bool, error) {
 	case c.anchored && m.Part != 0 && m.Part != c.parts:
 		return Commit{}, false, damaged(want, "it continues a change that never began")
 	}
-	c.head = Head{Seq: m.Seq, Hash: m.Hash, Events: m.Before}
+	c.head = events.Head{Seq: m.Seq, Hash: m.Hash, Events: m.Before}
 	switch m.Part {
 	case 0:
 		c.open = Commit{First: m.Seq, At: m.At, Writer: m.Writer, Lines: m.Lines}

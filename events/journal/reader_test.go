@@ -12,6 +12,8 @@ import (
 	"github.com/klauspost/compress/s2"
 	"github.com/nats-io/nats.go/jetstream"
 	"pgregory.net/rapid"
+
+	"github.com/belfry/belfry/events"
 )
 
 var noon = time.Date(2030, 5, 1, 12, 0, 0, 0, time.UTC)
@@ -26,7 +28,7 @@ func someLines(first uint64, count, size int) (lines [][]byte) {
 
 // sealAll makes a journal with one commit for each count of events.
 func sealAll(size int, counts ...int) (commits []Commit, raws [][]byte) {
-	var head Head
+	var head events.Head
 	for _, count := range counts {
 		commit, messages := Seal(head, noon, "ash", someLines(head.Events+1, count, size))
 		for _, m := range messages {
@@ -73,7 +75,7 @@ func TestALargeChangeSpansMessagesAndIsReadAsOne(t *testing.T) {
 			t.Errorf("a message of %d bytes does not fit in NATS's default", len(raw))
 		}
 	}
-	if got, err := readAll(NewChain(Head{}), each(raws)); err != nil || !sameCommits(got, want) {
+	if got, err := readAll(NewChain(events.Head{}), each(raws)); err != nil || !sameCommits(got, want) {
 		t.Errorf("read %d commits, %v", len(got), err)
 	}
 	if got, err := readAll(NewChainAfter(2), each(raws[2:])); err != nil || !sameCommits(got, want[2:]) {
@@ -83,12 +85,12 @@ func TestALargeChangeSpansMessagesAndIsReadAsOne(t *testing.T) {
 
 func TestAnUnfinishedChangeIsNeverApplied(t *testing.T) {
 	commits, raws := sealAll(100<<10, 1, 25)
-	chain := NewChain(Head{})
+	chain := NewChain(events.Head{})
 	if got, err := readAll(chain, each(raws[:3])); err != nil || !sameCommits(got, commits[:1]) {
 		t.Fatalf("read %d commits, %v", len(got), err)
 	}
 	next, messages := Seal(chain.Head(), noon, "birch", someLines(2, 1, 1))
-	got, err := readAll(NewChain(Head{}), each(append(raws[:3:3], messages[0].Raw)))
+	got, err := readAll(NewChain(events.Head{}), each(append(raws[:3:3], messages[0].Raw)))
 	if err != nil || !sameCommits(got, []Commit{commits[0], next}) || next.Events != 2 {
 		t.Errorf("read %d commits, %v", len(got), err)
 	}
@@ -110,7 +112,7 @@ func TestAnyDamageHaltsTheReaderWithNothingFalseRead(t *testing.T) {
 		case "cut":
 			raws[at] = raws[at][:rapid.IntRange(0, len(raws[at])-1).Draw(t, "length")]
 		}
-		got, err := readAll(NewChain(Head{}), each(raws))
+		got, err := readAll(NewChain(events.Head{}), each(raws))
 		if err == nil || len(got) > at+1 || !sameCommits(got[:at], want[:at]) {
 			t.Fatalf("read %d commits, %v", len(got), err)
 		}
@@ -118,7 +120,7 @@ func TestAnyDamageHaltsTheReaderWithNothingFalseRead(t *testing.T) {
 }
 
 func TestANewerFormatIsRefusedAsSuch(t *testing.T) {
-	_, _, err := NewChain(Head{}).Add([]byte(`{"journal":2,"seq":"changed"}` + "\n"))
+	_, _, err := NewChain(events.Head{}).Add([]byte(`{"journal":2,"seq":"changed"}` + "\n"))
 	if _, newer := errors.AsType[*NewerFormatError](err); !newer {
 		t.Errorf("got %v", err)
 	}
@@ -131,7 +133,7 @@ func TestAnExportSurvivesWhatEditorsAdd(t *testing.T) {
 		"clean": clean, "crlf": strings.ReplaceAll(clean, "\n", "\r\n"), "bom": "\ufeff" + clean,
 		"blank lines": strings.ReplaceAll(clean, "\n", "\n\n"), "no last line end": strings.TrimSpace(clean),
 	} {
-		if got, err := readAll(NewChain(Head{}), ScanMessages(strings.NewReader(text))); err != nil || !sameCommits(got, want) {
+		if got, err := readAll(NewChain(events.Head{}), ScanMessages(strings.NewReader(text))); err != nil || !sameCommits(got, want) {
 			t.Errorf("%s: read %d commits, %v", name, len(got), err)
 		}
 	}
@@ -190,7 +192,7 @@ func BenchmarkReadThousandEvents(b *testing.B) {
 	_, raws := sealAll(200, 1000)
 	b.SetBytes(int64(len(raws[0])))
 	for b.Loop() {
-		if _, _, err := NewChain(Head{}).Add(raws[0]); err != nil {
+		if _, _, err := NewChain(events.Head{}).Add(raws[0]); err != nil {
 			b.Fatal(err)
 		}
 	}

@@ -148,7 +148,8 @@ func (j *Journal) awaitRestore(ctx context.Context) error {
 		if err != nil || info.Config.Metadata[backupKey] == "" {
 			return err
 		}
-		if j.restored, err = strconv.ParseUint(info.Config.Metadata[restoredKey], 10, 64); err != nil {
+		j.restored, err = strconv.ParseUint(info.Config.Metadata[restoredKey], 10, 64)
+		if err != nil {
 			return fmt.Errorf("a backup is being restored: %w", errNotCurrent)
 		}
 		return nil

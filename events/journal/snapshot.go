@@ -10,6 +10,8 @@ import (
 
 	"github.com/goccy/go-json"
 	"github.com/klauspost/compress/s2"
+
+	"github.com/belfry/belfry/events"
 )
 
 // SnapshotFormat is the version of the envelope around a snapshot's contents.
@@ -20,9 +22,9 @@ var ErrNoSnapshot = errors.New("there is no snapshot")
 
 // SnapshotHeader is a snapshot's first line. The contents follow, compressed and checksummed with S2.
 type SnapshotHeader struct {
-	Format int       `json:"snapshot"`
-	Head   Head      `json:"head"` // the last commit that it includes
-	At     time.Time `json:"at"`   // the time of that commit
+	Format int         `json:"snapshot"`
+	Head   events.Head `json:"head"` // the last commit that it includes
+	At     time.Time   `json:"at"`   // the time of that commit
 }
 
 // Snapshot is an open snapshot. Reading it gives the contents; damage shows as a read error.
@@ -33,7 +35,7 @@ type Snapshot struct {
 }
 
 // WriteSnapshot writes a snapshot of the state at head, whose contents come from fill.
-func WriteSnapshot(w io.Writer, head Head, at time.Time, fill func(io.Writer) error) error {
+func WriteSnapshot(w io.Writer, head events.Head, at time.Time, fill func(io.Writer) error) error {
 	if err := json.NewEncoder(w).Encode(SnapshotHeader{SnapshotFormat, head, at}); err != nil {
 		return err
 	}
@@ -72,7 +74,7 @@ func (s *Snapshot) Copy(w io.Writer) error {
 }
 
 // Holds checks that head is a position in this journal, and not in one that was restored over or replaced.
-func (j *Journal) Holds(ctx context.Context, head Head) error {
+func (j *Journal) Holds(ctx context.Context, head events.Head) error {
 	m, err := j.Message(ctx, head.Seq)
 	if err == nil && m.Hash != head.Hash {
 		return fmt.Errorf("commit %d is not the one that it was made from", head.Seq)

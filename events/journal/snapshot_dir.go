@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/internal/fsutil"
 )
 
@@ -23,7 +24,7 @@ const (
 )
 
 // Save writes a snapshot and drops the oldest.
-func (s SnapshotDir) Save(head Head, at time.Time, fill func(io.Writer) error) error {
+func (s SnapshotDir) Save(head events.Head, at time.Time, fill func(io.Writer) error) error {
 	if err := os.MkdirAll(string(s), 0o700); err != nil {
 		return err
 	}

@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/belfry/belfry/events"
 )
 
 // The base snapshot stands in for trimmed commits, so it is replicated as they were. Each is
@@ -17,13 +19,14 @@ const baseBucket = "BELFRY_BASE"
 // BaseStream is the name of the stream that holds the base snapshot.
 const BaseStream = "OBJ_" + baseBucket
 
-func baseName(head Head) string { return fmt.Sprintf("%020d", head.Seq) }
+func baseName(head events.Head) string { return fmt.Sprintf("%020d", head.Seq) }
 
 // bases lists the stored base snapshots, oldest first.
 func (j *Journal) bases(ctx context.Context) (bucket jetstream.ObjectStore, names []string, err error) {
 	var objects []*jetstream.ObjectInfo
 	err = retry(ctx, func(ctx context.Context) (err error) {
-		if bucket, err = j.stream.js.ObjectStore(ctx, baseBucket); err == nil {
+		bucket, err = j.stream.js.ObjectStore(ctx, baseBucket)
+		if err == nil {
 			objects, err = bucket.List(ctx)
 		}
 		return err
@@ -57,7 +60,8 @@ func openBase(ctx context.Context, bucket jetstream.ObjectStore, name string) (*
 
 func (j *Journal) putBase(ctx context.Context, snapshot *Snapshot) (bucket jetstream.ObjectStore, err error) {
 	err = retry(ctx, func(ctx context.Context) (err error) {
-		if bucket, err = j.stream.js.ObjectStore(ctx, baseBucket); errors.Is(err, jetstream.ErrBucketNotFound) {
+		bucket, err = j.stream.js.ObjectStore(ctx, baseBucket)
+		if errors.Is(err, jetstream.ErrBucketNotFound) {
 			bucket, err = j.stream.js.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{
 				Bucket: baseBucket, Description: "The state that Belfry's trimmed journal starts from", Replicas: j.stream.replicas,
 			})

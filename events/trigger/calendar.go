@@ -50,7 +50,8 @@ func (c *Calendar) Next(after, anchor time.Time) time.Time {
 func (c *Calendar) nextFirstPass(after time.Time) time.Time {
 	wall := after.Add(offsetAt(c.zone, after))
 	for {
-		if wall = c.wall.next(wall); wall.IsZero() {
+		wall = c.wall.next(wall)
+		if wall.IsZero() {
 			return time.Time{}
 		}
 		if instant := firstInstant(c.zone, wall); instant.After(after) {
@@ -117,7 +118,8 @@ func (c *Calendar) restOfDay(occurrence time.Time) (count int, beforeFinal, fina
 func (c *Calendar) Upcoming(after time.Time, n int) []time.Time {
 	upcoming := []time.Time{}
 	for range n {
-		if after = c.Next(after, time.Time{}); after.IsZero() {
+		after = c.Next(after, time.Time{})
+		if after.IsZero() {
 			break
 		}
 		upcoming = append(upcoming, after)

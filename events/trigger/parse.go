@@ -213,7 +213,8 @@ func (u *unit) parseRelative(item string) (relativeDay, bool) {
 	number := item
 	switch u {
 	case dayUnit:
-		if number, r.workday = strings.CutSuffix(item, "W"); number == "L" {
+		number, r.workday = strings.CutSuffix(item, "W")
+		if number == "L" {
 			r.last = true
 			return r, true
 		}
@@ -242,7 +243,8 @@ func (u *unit) parseItem(item string) ([]int, *Error) {
 	step, size := 1, u.max-u.min+1
 	if stepped {
 		var ok bool
-		if step, ok = digits(stepText); !ok || step < 1 || step > size {
+		step, ok = digits(stepText)
+		if !ok || step < 1 || step > size {
 			return nil, refuse("a step counts within its field; for a fixed period use an interval trigger with every_secs",
 				"%s step %q is outside 1-%d", u.name, stepText, size)
 		}
@@ -262,7 +264,8 @@ func (u *unit) parseSpan(span string, stepped bool) (first, last int, problem *E
 		return u.min, u.max, nil
 	}
 	firstText, lastText, isRange := strings.Cut(span, "-")
-	if first, problem = u.parseValue(firstText); problem != nil {
+	first, problem = u.parseValue(firstText)
+	if problem != nil {
 		return 0, 0, problem
 	}
 	switch {

@@ -25,7 +25,8 @@ func (p wallPattern) next(wall time.Time) time.Time {
 	} else if p.days.from(date).Equal(date) {
 		return atClock(date, hour, minute)
 	}
-	if date = p.days.from(date); date.IsZero() {
+	date = p.days.from(date)
+	if date.IsZero() {
 		return date
 	}
 	return atClock(date, p.hours.lowest(), p.minutes.lowest())

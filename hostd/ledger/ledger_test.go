@@ -30,7 +30,8 @@ func expect(t *testing.T, s *ledger.State, want ...string) {
 	var got []string
 	var last events.ReportNumber
 	for _, r := range s.Outbox() {
-		switch last = r.Number; {
+		last = r.Number
+		switch {
 		case r.Refused != nil:
 			got = append(got, fmt.Sprint(r.Dispatch, " refused ", r.Refused.Refusal))
 		case r.Ended != nil && r.Ended.Outcome != "":
@@ -45,7 +46,8 @@ func expect(t *testing.T, s *ledger.State, want ...string) {
 			got = append(got, fmt.Sprintf("shed %+v", *r.Shed))
 		}
 	}
-	if s.Acknowledge(last); !slices.Equal(got, want) {
+	s.Acknowledge(last)
+	if !slices.Equal(got, want) {
 		t.Fatalf("the outbox says %q, want %q", got, want)
 	}
 }
@@ -149,10 +151,12 @@ func TestAWipedHostGetsItsLastRunBack(t *testing.T) {
 	for told, want := range map[events.Outcome]events.Outcome{events.OutcomeWorked: events.OutcomeWorked, events.OutcomeStarted: events.OutcomeError} {
 		h := hostWith(time.UTC, "* * * * *")
 		synced := hostproto.SyncedSchedule{Spec: h.spec, LastRunAt: noon, LastOutcome: told}
-		if h.Merge(synced, noon); !h.Schedule("s").LastRunAt.Equal(noon) || h.Schedule("s").LastOutcome != want {
+		h.Merge(synced, noon)
+		if !h.Schedule("s").LastRunAt.Equal(noon) || h.Schedule("s").LastOutcome != want {
 			t.Errorf("told %s, the host holds %+v", told, h.Schedule("s"))
 		}
-		if h.at(1, oneWorker).Merge(synced, noon); h.Schedule("s").LastOutcome != events.OutcomeStarted {
+		h.at(1, oneWorker).Merge(synced, noon)
+		if h.Schedule("s").LastOutcome != events.OutcomeStarted {
 			t.Errorf("the server's older record replaced the host's: %+v", h.Schedule("s"))
 		}
 	}
@@ -170,12 +174,13 @@ func TestResumingFiresNothingForThePast(t *testing.T) {
 
 func TestAnEditOnAHostWithAWrongClockIsOrderedByTheEngines(t *testing.T) {
 	h := hostWith(time.UTC, "* * * * *")
-	h.Learn(&hostproto.HostOrder{}, -24 * time.Hour)
+	h.Learn(&hostproto.HostOrder{}, -24*time.Hour)
 	edited, later := h.spec, h.spec
 	edited.Cron = "@daily"
 	h.Edit(edited, noon.Add(24*time.Hour))
 	later.Cron, later.Version = "@weekly", h.spec.Version.Next(noon.Add(time.Minute))
-	if h.Merge(hostproto.SyncedSchedule{Spec: later}, noon); h.Schedule("s").Spec != later {
+	h.Merge(hostproto.SyncedSchedule{Spec: later}, noon)
+	if h.Schedule("s").Spec != later {
 		t.Errorf("the host holds %+v", h.Schedule("s").Spec)
 	}
 }

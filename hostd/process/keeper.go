@@ -75,7 +75,8 @@ func keep(dir string) error {
 	}
 	inherited.Close()
 	k := &keeper{dir: dir, jobs: map[string]*job{}, changed: make(chan struct{}, 1)}
-	if k.children, err = watchChildren(); err != nil {
+	k.children, err = watchChildren()
+	if err != nil {
 		return err
 	}
 	if err := k.load(); err != nil {

@@ -51,7 +51,8 @@ func (c *Capture) capped(text []byte) []byte {
 		shown = fmt.Appendf(shown, "\n[belfry: output truncated at %d bytes (max_output); its end follows when the run ends]\n", c.limit)
 	}
 	c.omitted += int64(len(over))
-	if c.tail = append(c.tail, over...); len(c.tail) > 4*maxTail {
+	c.tail = append(c.tail, over...)
+	if len(c.tail) > 4*maxTail {
 		c.tail = append(c.tail[:0], c.tail[len(c.tail)-maxTail:]...)
 	}
 	return shown

@@ -297,7 +297,8 @@ func TestCaptureKeepsBothEndsAndMarksTheCut(t *testing.T) {
 	}
 	want := strings.Repeat("a", 38) + "**\n[belfry: output truncated at 40 bytes (max_output); its end follows when the run ends]\n" +
 		"[belfry: 1048576 bytes left out]\nbERROR ***"
-	if got = append(got, capture.End()...); string(got) != want {
+	got = append(got, capture.End()...)
+	if string(got) != want {
 		t.Errorf("got %q", got)
 	}
 }

@@ -55,7 +55,8 @@ func (r *Runner) relay(ctx context.Context, m *member, request hostproto.CardReq
 	request.Member, request.Profile = m.index, m.Profile
 	request.Card, request.Message = events.CardID(events.Clip(w.masker.String(string(request.Card)))), events.Clip(w.masker.String(request.Message))
 	var err error
-	if request.Output, err = w.outputOf([]byte(request.Output), events.SmallOutputBytes); err != nil {
+	request.Output, err = w.outputOf([]byte(request.Output), events.SmallOutputBytes)
+	if err != nil {
 		return control.Reply{}, events.Within("output", err)
 	}
 	answers := make(chan hostproto.CardAnswer, 1)

@@ -59,7 +59,8 @@ func specFor(job *Job, task *catalogue.Task, index int, files scratch) (*process
 		MaxOutput: int64(host.MaxOutput), MaxMemory: int64(task.MaxMemory), CgroupDir: host.CgroupDir,
 	}
 	var err error
-	if spec.Dir, err = workingDir(job, task); err != nil {
+	spec.Dir, err = workingDir(job, task)
+	if err != nil {
 		return nil, err
 	}
 	if err := files.create(spec.User); err != nil {
@@ -105,7 +106,8 @@ func workingDir(job *Job, task *catalogue.Task) (string, error) {
 func interpreterOf(source string) []string {
 	opening, _, _ := strings.Cut(source, "\n")
 	line, named := strings.CutPrefix(opening, "#!")
-	if line = strings.TrimSpace(line); !named || line == "" {
+	line = strings.TrimSpace(line)
+	if !named || line == "" {
 		return []string{"/bin/sh"}
 	}
 	if at := strings.IndexAny(line, " \t"); at >= 0 {
@@ -163,7 +165,8 @@ func endOfProcess(m *member, event process.Event) *hostproto.WorkEnded {
 	default:
 		ended.Status = events.Succeeded
 		text, err := scratchOf(m).readOutput()
-		if text = bytes.TrimSpace(text); err == nil && len(text) > 0 {
+		text = bytes.TrimSpace(text)
+		if err == nil && len(text) > 0 {
 			ended.Output, err = m.run.outputOf(text, events.MaxStepOutputBytes)
 		}
 		if err != nil {

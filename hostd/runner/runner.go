@@ -121,7 +121,8 @@ func New(dir string, daemon Daemon, state *ledger.State, link *uplink.Link, mask
 		return nil, err
 	}
 	var err error
-	if r.markPrefix, err = markPrefix(keeperDir); err != nil {
+	r.markPrefix, err = markPrefix(keeperDir)
+	if err != nil {
 		return nil, err
 	}
 	adopted := map[string]int{}

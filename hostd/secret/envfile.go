@@ -23,7 +23,8 @@ func ParseEnv(name string, data []byte) (map[string]string, error) {
 	text := string(clean)
 	variables := map[string]string{}
 	for rest := text; ; {
-		if rest = strings.TrimLeft(rest, " \t\n"); rest == "" {
+		rest = strings.TrimLeft(rest, " \t\n")
+		if rest == "" {
 			return variables, nil
 		}
 		line, next, _ := strings.Cut(rest, "\n")
@@ -35,8 +36,10 @@ func ParseEnv(name string, data []byte) (map[string]string, error) {
 		variable := strings.TrimSpace(strings.TrimPrefix(key, "export "))
 		if !assigns || !ValidName(variable) {
 			err = errors.New("expected NAME=value, with a name of letters, digits and _")
-		} else if variables[variable], next, err = cutValue(rest[len(key)+1:]); strings.ContainsAny(line, "\x00\r") {
+		} else if strings.ContainsAny(line, "\x00\r") {
 			err = errors.New("holds a control character; save the file as plain text with LF or CRLF line ends")
+		} else {
+			variables[variable], next, err = cutValue(rest[len(key)+1:])
 		}
 		if err != nil {
 			return nil, &userfile.Error{File: name, Line: 1 + strings.Count(text[:len(text)-len(rest)], "\n"), Message: err.Error()}
@@ -66,10 +69,12 @@ func cutValue(text string) (value, rest string, err error) {
 		return "", "", errors.New("the value's quote is never closed")
 	}
 	after, rest, _ := strings.Cut(quoted[end+1:], "\n")
-	if after = strings.TrimSpace(after); after != "" && after[0] != '#' {
+	after = strings.TrimSpace(after)
+	if after != "" && after[0] != '#' {
 		return "", "", errors.New(`text follows the closing quote; put the whole value in "..." and write \" for a quote`)
 	}
-	if value = quoted[1:end]; quote == '"' {
+	value = quoted[1:end]
+	if quote == '"' {
 		value = escapes.Replace(value)
 	}
 	return value, rest, nil

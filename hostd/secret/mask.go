@@ -31,7 +31,8 @@ func NewMasker(values []string) Masker {
 		spellings = append(spellings, value, quoted, strings.ReplaceAll(quoted, "/", `\/`))
 		spellings = slices.Concat(spellings, urlSpellings(value), base64Spellings(value))
 		for line := range strings.Lines(value) {
-			if line = strings.TrimSpace(line); len(line) >= MinLength {
+			line = strings.TrimSpace(line)
+			if len(line) >= MinLength {
 				spellings = append(spellings, line)
 			}
 		}

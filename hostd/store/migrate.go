@@ -67,7 +67,8 @@ func importFormat1(dir, path string, files map[string][]string, log *slog.Logger
 	if err := os.RemoveAll(path); err != nil {
 		return err
 	}
-	if s.db, err = openDatabase(path, log); err != nil {
+	s.db, err = openDatabase(path, log)
+	if err != nil {
 		return err
 	}
 	for _, file := range files["archive"] {

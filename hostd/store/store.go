@@ -64,22 +64,26 @@ func Open(dir string, zone *time.Location, log *slog.Logger) (_ *Store, err erro
 	if err != nil {
 		return nil, damaged(path, err)
 	}
-	if s.Identity, err = nextIdentity(dir, found.Exists); err != nil {
+	s.Identity, err = nextIdentity(dir, found.Exists)
+	if err != nil {
 		return nil, err
 	}
-	if s.db, err = openDatabase(path, log); pebble.IsCorruptionError(err) {
+	s.db, err = openDatabase(path, log)
+	if pebble.IsCorruptionError(err) {
 		return nil, damaged(path, err)
 	} else if err != nil {
 		return nil, err
 	}
-	if s.lock, err = os.Stat(filepath.Join(path, "LOCK")); err != nil {
+	s.lock, err = os.Stat(filepath.Join(path, "LOCK"))
+	if err != nil {
 		return nil, errors.Join(err, s.db.Close())
 	}
 	flags := os.O_RDWR | os.O_CREATE
 	if s.Identity.Boot == 1 {
 		flags |= os.O_TRUNC // A new incarnation has promised nothing.
 	}
-	if s.commits, err = os.OpenFile(filepath.Join(dir, "commits"), flags, 0o600); err != nil {
+	s.commits, err = os.OpenFile(filepath.Join(dir, "commits"), flags, 0o600)
+	if err != nil {
 		return nil, errors.Join(err, s.db.Close())
 	}
 	if err := s.load(); err != nil {

@@ -90,7 +90,8 @@ func (c Connection) Dialer() (*Dialer, error) {
 	// Off loopback a join token is never sent without TLS. On loopback the server decides.
 	if c.InProcess == nil && (c.CAFile != "" || !ownLogin && (offLoopback || pin != "")) {
 		var err error
-		if d.authority, err = trust.Client(pin, c.CAFile); err != nil {
+		d.authority, err = trust.Client(pin, c.CAFile)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -79,7 +79,8 @@ func (s *Spool) Add(chunk hostproto.LogChunk, segmentSize int64) error {
 		s.last++
 		_ = os.Mkdir(s.dir, 0o700) // Someone may have deleted it to free some room.
 		path := filepath.Join(s.dir, strconv.Itoa(s.last))
-		if s.writer, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600); err != nil {
+		s.writer, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+		if err != nil {
 			return err
 		}
 		s.segments = append(s.segments, &segment{path: path})

@@ -43,7 +43,8 @@ func TestEveryByteIsTakenInOrderOrCountedAsShed(t *testing.T) {
 			"sent": func(t *rapid.T) { s.Sent(rapid.Bool().Draw(t, "all")) },
 			"shed": func(t *rapid.T) {
 				limit := rapid.Int64Range(0, 3000).Draw(t, "limit")
-				if shed += s.Shed(limit); s.Size() > limit {
+				shed += s.Shed(limit)
+				if s.Size() > limit {
 					t.Fatalf("%d bytes are left", s.Size())
 				}
 			},
@@ -73,7 +74,8 @@ func TestReopeningKeepsUnsentOutputAndSkipsWhatIsTorn(t *testing.T) {
 		t.Fatal("the output is gone", err)
 	}
 	chunks, _ := s.Take(1 << 20)
-	if s.Sent(true); len(chunks) != 11 || chunks[10].Offset != 10 || s.Holds("d") || s.Size() != 0 {
+	s.Sent(true)
+	if len(chunks) != 11 || chunks[10].Offset != 10 || s.Holds("d") || s.Size() != 0 {
 		t.Errorf("got %+v, with %d bytes left", chunks, s.Size())
 	}
 }

@@ -85,7 +85,8 @@ func TestBatchesFitAMessageAndAResultFollowsItsOutput(t *testing.T) {
 			logged[chunk.Dispatch]++
 		}
 		for _, report := range message.Reports {
-			if ended++; logged[report.Dispatch] != chunks {
+			ended++
+			if logged[report.Dispatch] != chunks {
 				t.Fatalf("the result of %s overtakes its output", report.Dispatch)
 			}
 		}
@@ -104,7 +105,8 @@ func TestACardRequestWhoseAnswerIsLostIsAskedAgain(t *testing.T) {
 	again := h.Next(noon, false)
 	order := &hostproto.HostOrder{Ack: again.Batch, CardAnswers: []hostproto.CardAnswer{{Ticket: again.Reports[0].Card.Ticket}}}
 	h.Heard(order)
-	if h.Heard(order); answers != 1 || h.Next(noon, false) != nil {
+	h.Heard(order)
+	if answers != 1 || h.Next(noon, false) != nil {
 		t.Errorf("it was answered %d times", answers)
 	}
 }

@@ -69,11 +69,13 @@ func shares[In, Out any](items iter.Seq2[In, error], lines func(In) int) iter.Se
 	return func(yield func(*share[In, Out]) bool) {
 		next, size := &share[In, Out]{done: make(chan struct{})}, 0
 		for item, err := range items {
-			if next.err = err; err != nil {
+			next.err = err
+			if err != nil {
 				break
 			}
 			next.items = append(next.items, item)
-			if size += lines(item); size < linesAtATime {
+			size += lines(item)
+			if size < linesAtATime {
 				continue
 			}
 			if !yield(next) {

@@ -30,7 +30,8 @@ func TestResultsComeInOrderUpToTheFirstError(t *testing.T) {
 		var got error
 		count := 0
 		for doubled, err := range async.Map(numbers, func(i int) int { return i }, double) {
-			if got = err; err != nil || count == readerStops {
+			got = err
+			if err != nil || count == readerStops {
 				break
 			}
 			if doubled != 2*count {

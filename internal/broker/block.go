@@ -82,7 +82,8 @@ func BlockFiles(stream string, dirs ...string) (files []BlockFile, err error) {
 
 // Read reads and checks the whole block.
 func (f BlockFile) Read() (block Block, err error) {
-	if block.Raw, err = os.ReadFile(f.Path); err != nil {
+	block.Raw, err = os.ReadFile(f.Path)
+	if err != nil {
 		return block, err
 	}
 	key := sha256.Sum256(fmt.Appendf(nil, "%s-%d", f.Stream, f.Index))

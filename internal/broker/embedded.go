@@ -100,7 +100,8 @@ func (e *Embedded) options() (options *server.Options, err error) {
 		JetStreamMaxStore: math.MaxInt64 / 4,
 	}
 	if e.config.Listen != "" {
-		if options.Host, options.Port, err = splitAddress(e.config.Listen); err != nil {
+		options.Host, options.Port, err = splitAddress(e.config.Listen)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -115,7 +116,8 @@ func (e *Embedded) options() (options *server.Options, err error) {
 		PoolSize:    1,
 		NoAdvertise: true, // Clients are given their addresses; a guessed one may not be reachable.
 	}
-	if options.Cluster.Host, options.Cluster.Port, err = splitAddress(cluster.Listen); err != nil {
+	options.Cluster.Host, options.Cluster.Port, err = splitAddress(cluster.Listen)
+	if err != nil {
 		return nil, err
 	}
 	for _, peer := range cluster.Peers {

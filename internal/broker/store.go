@@ -80,7 +80,8 @@ func makeSingle(dir string) error {
 		return err
 	}
 	info.Replicas = 1
-	if meta, err = json.Marshal(info); err != nil {
+	meta, err = json.Marshal(info)
+	if err != nil {
 		return err
 	}
 	key := sha256.Sum256([]byte(info.Name))

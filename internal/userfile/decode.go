@@ -16,7 +16,8 @@ import (
 
 // decode lets the Go type say what a value is, so `id: 007` is the text 007 and `max: "3"` the number 3.
 func decode(node *yaml.Node, into reflect.Value, path string) *Error {
-	if node = resolve(node); isNull(node) {
+	node = resolve(node)
+	if isNull(node) {
 		return decodeNull(node, into, path)
 	}
 	switch target := into.Addr().Interface().(type) {

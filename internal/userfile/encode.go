@@ -77,7 +77,8 @@ func tidy(node *yaml.Node) {
 	width := 0
 	for _, child := range node.Content {
 		tidy(child)
-		if width += len(child.Value) + len(", "); child.Kind != yaml.ScalarNode {
+		width += len(child.Value) + len(", ")
+		if child.Kind != yaml.ScalarNode {
 			width += shortList
 		}
 	}

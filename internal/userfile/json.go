@@ -11,11 +11,13 @@ import (
 // appendJSON writes a value that has no Go type to guide it, such as a schedule's inputs.
 // Keys keep their order and numbers their digits.
 func appendJSON(out []byte, node *yaml.Node, path string) (_ []byte, fault *Error) {
-	switch node = resolve(node); node.Kind {
+	node = resolve(node)
+	switch node.Kind {
 	case yaml.SequenceNode:
 		out = append(out, '[')
 		for i, item := range node.Content {
-			if out, fault = appendJSON(appendComma(out, i), item, index(path, i)); fault != nil {
+			out, fault = appendJSON(appendComma(out, i), item, index(path, i))
+			if fault != nil {
 				return nil, fault
 			}
 		}
@@ -28,7 +30,8 @@ func appendJSON(out []byte, node *yaml.Node, path string) (_ []byte, fault *Erro
 		out = append(out, '{')
 		for i, e := range all {
 			out = append(appendString(appendComma(out, i), e.key), ':')
-			if out, fault = appendJSON(out, e.value, join(path, e.key)); fault != nil {
+			out, fault = appendJSON(out, e.value, join(path, e.key))
+			if fault != nil {
 				return nil, fault
 			}
 		}

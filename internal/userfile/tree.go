@@ -82,7 +82,8 @@ func explainYAML(err error, text []byte) *Error {
 	number := 0
 	for source := range strings.Lines(string(text)) {
 		// The parser reports where the enclosing value began, or the line after the mistake.
-		if number++; number < line-1 {
+		number++
+		if number < line-1 {
 			continue
 		}
 		for _, mistake := range commonMistakes() {
@@ -160,7 +161,8 @@ func checkLimits(node *yaml.Node, depth, aliasLine int, budget *int) *Error {
 	}
 	node = resolve(node)
 	if aliasLine > 0 {
-		if *budget -= nodeBytes + len(node.Value); *budget < 0 {
+		*budget -= nodeBytes + len(node.Value)
+		if *budget < 0 {
 			return faultAt(aliasLine, "", "aliases expand to more than %d MiB; use fewer", maxAliasBytes>>20)
 		}
 	}

@@ -55,7 +55,8 @@ func ParseDuration(text string) (time.Duration, error) {
 		if err != nil || unit == 0 {
 			return 0, fmt.Errorf("%.80q is not a duration; write a number and its unit, like 30s, 5m, 1h30m or 2d", text)
 		}
-		if total += number * float64(unit); total > float64(100*366*day) {
+		total += number * float64(unit)
+		if total > float64(100*366*day) {
 			return 0, fmt.Errorf("%.80q is longer than a century", text)
 		}
 		if rest == "" {

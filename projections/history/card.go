@@ -34,7 +34,8 @@ func (w *writes) addCards(cards []*projections.Card) {
 func (v View) Card(ctx context.Context, project events.ProjectName, id events.CardID) (card *projections.Card, err error) {
 	if runID, stepID, opened := id.Step(); opened {
 		var run *projections.Run
-		if run, err = v.FindRun(ctx, runID); run != nil && run.Step(stepID) != nil {
+		run, err = v.FindRun(ctx, runID)
+		if run != nil && run.Step(stepID) != nil {
 			card = run.Card(run.Step(stepID))
 		}
 	} else {
@@ -157,7 +158,8 @@ func (p *cardPage) takeClosed(db *pebble.DB, table byte, take func(value []byte)
 func (v View) Cards(ctx context.Context, q CardQuery) (cards []*projections.Card, next string, err error) {
 	q.Limit = cmp.Or(max(q.Limit, 0), DefaultLimit)
 	page := cardPage{CardQuery: q}
-	if page.before, err = parseCursor(q.Cursor, placeBytes+8); err != nil {
+	page.before, err = parseCursor(q.Cursor, placeBytes+8)
+	if err != nil {
 		return nil, "", err
 	}
 	err = v.Look(ctx, func(s *projections.State) {

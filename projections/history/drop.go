@@ -16,7 +16,8 @@ func (h *History) DropBefore(ctx context.Context, cutoff time.Time) error {
 	var keys runKeys
 	dropRun := func(w *writes, _ key, value []byte) {
 		run, err := decode[projections.Run](value)
-		if w.note(err); err != nil || !run.FinishedAt.Before(cutoff) {
+		w.note(err)
+		if err != nil || !run.FinishedAt.Before(cutoff) {
 			return
 		}
 		keys.of(run)
@@ -31,7 +32,8 @@ func (h *History) DropBefore(ctx context.Context, cutoff time.Time) error {
 	}
 	dropCard := func(w *writes, k key, value []byte) {
 		card, err := decode[projections.Card](value)
-		if w.note(err); err == nil && card.ClosedAt.Before(cutoff) {
+		w.note(err)
+		if err == nil && card.ClosedAt.Before(cutoff) {
 			_, id := cardKeys(card)
 			w.delete(k)
 			w.delete(id)
@@ -79,7 +81,8 @@ type sweep struct {
 // some does a batch's worth, and returns where to go on, or nil.
 func (s sweep) some(w *writes, from key, cutoff time.Time) (next key) {
 	it, err := under(w.db, in(s.table))
-	if w.note(err); err != nil {
+	w.note(err)
+	if err != nil {
 		return nil
 	}
 	more := it.SeekGE(from)

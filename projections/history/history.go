@@ -63,7 +63,7 @@ type History struct {
 
 // position is the last commit that the view holds.
 type position struct {
-	journal.Head
+	events.Head
 	At time.Time `json:"at"`
 }
 
@@ -88,7 +88,8 @@ func (h *History) open(ctx context.Context) error {
 		if err = h.resume(ctx); ctx.Err() != nil {
 			return ctx.Err()
 		}
-		if usable = err == nil; !usable {
+		usable = err == nil
+		if !usable {
 			h.config.Log.Warn("the history will be made anew from the journal", "reason", err)
 		}
 	}
@@ -102,7 +103,8 @@ func (h *History) open(ctx context.Context) error {
 }
 
 func (h *History) resume(ctx context.Context) (err error) {
-	if h.db, err = h.openStore(); err != nil {
+	h.db, err = h.openStore()
+	if err != nil {
 		return err
 	}
 	head, badHead := load[position](h.db, headKey)
@@ -212,7 +214,7 @@ func (h *History) position() position {
 }
 
 // Head is the last commit that has been added.
-func (h *History) Head() journal.Head { return h.position().Head }
+func (h *History) Head() events.Head { return h.position().Head }
 
 // Journal is what the history is made from.
 func (h *History) Journal() Journal { return h.config.Journal }
@@ -265,7 +267,8 @@ func (h *History) Close() error {
 	h.inUse.Lock()
 	defer h.inUse.Unlock()
 	db := h.db
-	if h.db = nil; db == nil {
+	h.db = nil
+	if db == nil {
 		return nil
 	}
 	return db.Close()

@@ -125,7 +125,7 @@ func TestARunIsFoundByItsIDOrItsStartInItsOwnProjectOnly(t *testing.T) {
 	if want := []events.Type{"run.created", "step.dispatched", "step.finished", "run.finished", "dispatch.ended"}; !slices.Equal(types, want) {
 		t.Errorf("its events are %v", types)
 	}
-	var back Entry
+	var back events.Entry
 	check(json.Unmarshal(must(json.MarshalIndent(entries[0], "", " ")), &back))
 	if diff := cmp.Diff(entries[0], back); diff != "" || back.Commit != created {
 		t.Errorf("an entry of commit %d, through JSON:\n%s", back.Commit, diff)
@@ -249,7 +249,7 @@ func TestAViewOfAnotherJournalIsEmptiedAndANewerOneRefused(t *testing.T) {
 	restored.config.Dir = w.config.Dir
 	check(w.History.Close())
 	restored.reopen(func() {})
-	if head := restored.History.Head(); head != (journal.Head{}) {
+	if head := restored.History.Head(); head != (events.Head{}) {
 		t.Fatalf("it goes on from %+v", head)
 	}
 	soon, cancel := context.WithTimeout(w.ctx, 10*time.Millisecond)
@@ -315,7 +315,8 @@ func BenchmarkAdd(b *testing.B) {
 		run := runs[n%len(runs)]
 		run.ID, run.ScheduleID, run.Order = events.DeriveID[events.RunID]("", int64(n)), owners[n%len(owners)], projections.Order(n)
 		run.Request, run.Steps[0].Dispatch = run.ID, events.HostFireDispatch(run.ID)
-		if n++; n%len(runs) == 0 {
+		n++
+		if n%len(runs) == 0 {
 			commit.Seq, commit.At = commit.Seq+1, commit.At.Add(time.Millisecond)
 			check(w.History.Add(w.ctx, commit, projections.Finished{Runs: runs}))
 		}

@@ -89,7 +89,8 @@ func scan(db pebble.Reader, prefix key, visit func(k key, value []byte) (bool, e
 	}
 	more := it.First()
 	for more && err == nil {
-		if more, err = visit(it.Key(), it.Value()); more {
+		more, err = visit(it.Key(), it.Value())
+		if more {
 			more = it.Next()
 		}
 	}

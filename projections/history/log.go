@@ -64,7 +64,7 @@ const notKept = "[belfry: %d bytes of output are not kept: they expired, or were
 
 // source is one dispatch, and how far its output has been written.
 type source struct {
-	projections.Try
+	events.Try
 	heading string
 	record  uint64
 	offset  int64

@@ -41,7 +41,7 @@ func (v View) CommitsOfSchedule(ctx context.Context, project events.ProjectName,
 }
 
 type gathered struct {
-	entries []Entry
+	entries []events.Entry
 	runs    []*projections.Run
 }
 
@@ -49,11 +49,12 @@ type gathered struct {
 func (v View) gather(ctx context.Context, q RunQuery, into *gathered) (whole bool, err error) {
 	trail, err := v.History.Trail(ctx, TrailQuery{Subject: OfSchedule(q.Project, q.Name), Limit: mostGathered})
 	// A deleted schedule has its runs under another id.
-	isDeletion := func(e Entry) bool { _, is := e.Event.(*events.ScheduleDeleted); return is }
+	isDeletion := func(e events.Entry) bool { _, is := e.Event.(*events.ScheduleDeleted); return is }
 	if err != nil || len(trail) == mostGathered || slices.ContainsFunc(trail, isDeletion) {
 		return false, err
 	}
-	if into.entries = append(into.entries, trail...); q.Schedule == "" {
+	into.entries = append(into.entries, trail...)
+	if q.Schedule == "" {
 		return true, nil
 	}
 	q.Limit = max(1, mostGathered-len(into.runs))

@@ -85,7 +85,8 @@ func (h *History) indexOutput(ctx context.Context, last uint64) error {
 		if err != nil {
 			return err
 		}
-		if keys = appendOutputKeys(keys, record); len(keys) >= 1000 {
+		keys = appendOutputKeys(keys, record)
+		if len(keys) >= 1000 {
 			if err := h.addOutput(keys, record.Seq); err != nil {
 				return err
 			}

@@ -19,13 +19,13 @@ type Commit struct {
 }
 
 // Start returns the state from which a journal goes on: an empty one, or the base of a trimmed journal.
-func Start(ctx context.Context, source journal.Source) (*projections.State, journal.Head, error) {
+func Start(ctx context.Context, source journal.Source) (*projections.State, events.Head, error) {
 	base, err := source.Base(ctx)
 	if errors.Is(err, journal.ErrNoSnapshot) {
-		return projections.New(), journal.Head{}, nil
+		return projections.New(), events.Head{}, nil
 	}
 	if err != nil {
-		return nil, journal.Head{}, err
+		return nil, events.Head{}, err
 	}
 	defer base.Close()
 	state, err := projections.Load(base)
@@ -53,7 +53,7 @@ func Fold(state *projections.State, commit Commit) (projections.Finished, error)
 }
 
 // Commits yields the source's commits after from, checked and decoded.
-func Commits(ctx context.Context, source journal.Source, from journal.Head) iter.Seq2[Commit, error] {
+func Commits(ctx context.Context, source journal.Source, from events.Head) iter.Seq2[Commit, error] {
 	return func(yield func(Commit, error) bool) {
 		// Decode reads ahead, and must not be left waiting on the source when its caller has had enough.
 		ctx, cancel := context.WithCancel(ctx)
@@ -71,7 +71,8 @@ func Commits(ctx context.Context, source journal.Source, from journal.Head) iter
 func DecodeOne(commit journal.Commit) (decoded Commit, err error) {
 	decoded = Commit{commit, make([]events.Event, len(commit.Lines))}
 	for i, line := range commit.Lines {
-		if decoded.Events[i], err = events.Decode(line); err != nil {
+		decoded.Events[i], err = events.Decode(line)
+		if err != nil {
 			return Commit{}, fmt.Errorf("commit %d: %w", commit.Seq, err)
 		}
 	}

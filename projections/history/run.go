@@ -57,7 +57,8 @@ func (k *runKeys) of(run *projections.Run) {
 	k.record = append(append(k.record[:0], tableRun).text(string(run.Project)), c).place(place)
 	k.id = append(k.id[:0], tableRunID).id(string(run.ID))
 	owner, owned := append(k.owner[:0], tableOwner).owner(run.ScheduleID, run.Host, run.HostSchedule)
-	if k.owner = append(owner, c).place(place); !owned {
+	k.owner = append(owner, c).place(place)
+	if !owned {
 		k.owner = k.owner[:0]
 	}
 }

@@ -170,7 +170,8 @@ func setRecord[T any](w *writes, k key, record *T) {
 func write(db *pebble.DB, fill func(*writes)) error {
 	w := writes{db: db, batch: db.NewBatch()}
 	defer w.batch.Close()
-	if fill(&w); w.err != nil {
+	fill(&w)
+	if w.err != nil {
 		return w.err
 	}
 	return w.batch.Commit(pebble.NoSync)

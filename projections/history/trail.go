@@ -16,9 +16,6 @@ import (
 	"github.com/belfry/belfry/projections"
 )
 
-// Entry is an event and its place in the journal.
-type Entry = events.Entry
-
 // Subject is something that has a trail: the events about it that belong to no run's steps.
 type Subject string
 
@@ -119,13 +116,13 @@ func (w *writes) addTrails(commit Commit) {
 	}
 }
 
-func readEntry(k key, value []byte) (Entry, error) {
+func readEntry(k key, value []byte) (events.Entry, error) {
 	event, err := events.Decode(value[timeBytes:])
 	if err != nil {
-		return Entry{}, fmt.Errorf("%w: %w", errUnreadable, err)
+		return events.Entry{}, fmt.Errorf("%w: %w", errUnreadable, err)
 	}
 	line := k[len(k)-lineBytes:]
-	return Entry{Commit: binary.BigEndian.Uint64(line), Index: int(binary.BigEndian.Uint32(line[8:])), At: readTime(value), Event: event}, nil
+	return events.Entry{Commit: binary.BigEndian.Uint64(line), Index: int(binary.BigEndian.Uint32(line[8:])), At: readTime(value), Event: event}, nil
 }
 
 // TrailQuery selects part of a subject's trail.
@@ -141,7 +138,7 @@ type TrailQuery struct {
 }
 
 // Trail returns entries in the journal's order.
-func (h *History) Trail(ctx context.Context, q TrailQuery) (entries []Entry, err error) {
+func (h *History) Trail(ctx context.Context, q TrailQuery) (entries []events.Entry, err error) {
 	if q.Before != 0 && q.Before <= q.After+1 {
 		return nil, nil
 	}
@@ -159,7 +156,7 @@ func (h *History) Trail(ctx context.Context, q TrailQuery) (entries []Entry, err
 		}
 		return closing(it, err)
 	})
-	slices.SortFunc(entries, Entry.Compare)
+	slices.SortFunc(entries, events.Entry.Compare)
 	if extra := len(entries) - q.Limit; q.Limit > 0 && extra > 0 {
 		if q.Oldest {
 			return entries[:q.Limit], err
@@ -169,7 +166,7 @@ func (h *History) Trail(ctx context.Context, q TrailQuery) (entries []Entry, err
 	return entries, err
 }
 
-func (q TrailQuery) readLane(db *pebble.DB, lane key, entries []Entry) ([]Entry, error) {
+func (q TrailQuery) readLane(db *pebble.DB, lane key, entries []events.Entry) ([]events.Entry, error) {
 	bounds := &pebble.IterOptions{LowerBound: lane.with().number(q.After + 1), UpperBound: lane.end()}
 	if q.Before != 0 {
 		bounds.UpperBound = lane.with().number(q.Before)
@@ -183,8 +180,9 @@ func (q TrailQuery) readLane(db *pebble.DB, lane key, entries []Entry) ([]Entry,
 		first, next = it.First, it.Next
 	}
 	for n, more := 0, first(); more && err == nil && (q.Limit == 0 || n < q.Limit); n, more = n+1, next() {
-		var entry Entry
-		if entry, err = readEntry(it.Key(), it.Value()); err == nil {
+		var entry events.Entry
+		entry, err = readEntry(it.Key(), it.Value())
+		if err == nil {
 			entries = append(entries, entry)
 		}
 	}
@@ -218,12 +216,12 @@ func (h *History) SeqAt(ctx context.Context, t time.Time) (uint64, error) {
 }
 
 // RunEvents returns a run's events in order, apart from any that the journal has trimmed.
-func (v View) RunEvents(ctx context.Context, run *projections.Run) ([]Entry, error) {
+func (v View) RunEvents(ctx context.Context, run *projections.Run) ([]events.Entry, error) {
 	late, err := v.History.Trail(ctx, TrailQuery{Subject: ofRun(run.ID)})
 	if err != nil {
 		return nil, err
 	}
-	var entries []Entry
+	var entries []events.Entry
 	mark := []byte(run.ID)
 	for _, seq := range run.Commits {
 		commit, err := v.History.config.Journal.Commit(ctx, seq)
@@ -243,11 +241,11 @@ func (v View) RunEvents(ctx context.Context, run *projections.Run) ([]Entry, err
 			}
 			// Other runs' events can name it too.
 			if event.Concerns().Run == run.ID {
-				entries = append(entries, Entry{Commit: seq, Index: i, At: commit.At, Event: event})
+				entries = append(entries, events.Entry{Commit: seq, Index: i, At: commit.At, Event: event})
 			}
 		}
 	}
 	entries = append(entries, late...)
-	slices.SortFunc(entries, Entry.Compare)
-	return slices.CompactFunc(entries, func(a, b Entry) bool { return a.Compare(b) == 0 }), nil
+	slices.SortFunc(entries, events.Entry.Compare)
+	return slices.CompactFunc(entries, func(a, b events.Entry) bool { return a.Compare(b) == 0 }), nil
 }

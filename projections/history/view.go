@@ -60,7 +60,8 @@ func describe(project events.ProjectName) string {
 func (v View) FindRun(ctx context.Context, id events.RunID) (run *projections.Run, err error) {
 	var seq uint64
 	err = v.Read(ctx, func(s *projections.State) error {
-		if seq = s.Position.Seq; s.Runs[id] != nil {
+		seq = s.Position.Seq
+		if s.Runs[id] != nil {
 			run = s.Runs[id].Copy()
 		}
 		return nil
@@ -126,7 +127,7 @@ type RunQuery struct {
 	Host         events.HostID
 	HostSchedule events.HostScheduleID
 	Status       events.Status
-	Phase        projections.Phase
+	Phase        events.Phase
 	// Before is the cursor of the last run of the previous page. With no Order, it is a time.
 	Before projections.RunCursor
 	// StartedBefore also leaves out the runs that were created before it and started later.
@@ -139,7 +140,7 @@ func (v View) Runs(ctx context.Context, q RunQuery) (runs []*projections.Run, mo
 	q.Limit = cmp.Or(max(q.Limit, 0), DefaultLimit)
 	var live, finished []*projections.Run
 	err = v.Look(ctx, func(s *projections.State) {
-		if cmp.Or(q.Status, events.Running) != events.Running || q.Phase == projections.Done {
+		if cmp.Or(q.Status, events.Running) != events.Running || q.Phase == events.PhaseDone {
 			return
 		}
 		room := pageRoom{q.Limit, maxPageSteps}
@@ -152,7 +153,7 @@ func (v View) Runs(ctx context.Context, q RunQuery) (runs []*projections.Run, mo
 			}
 		}
 	})
-	if err == nil && q.Status != events.Running && cmp.Or(q.Phase, projections.Done) == projections.Done {
+	if err == nil && q.Status != events.Running && cmp.Or(q.Phase, events.PhaseDone) == events.PhaseDone {
 		finished, err = v.History.finishedRuns(ctx, q)
 	}
 	runs, more = newestRuns(live, finished, q.Limit)

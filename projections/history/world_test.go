@@ -37,7 +37,7 @@ type world struct {
 	journal *journal.Journal
 	mu      sync.RWMutex
 	state   *projections.State
-	head    journal.Head
+	head    events.Head
 	now     time.Time
 	made    int64
 	// deaf keeps commits from the history.
@@ -85,7 +85,8 @@ func (w *world) commit(evs ...events.Event) uint64 {
 	w.mu.Lock()
 	finished := must(Fold(w.state, commit))
 	w.mu.Unlock()
-	if w.head = commit.Head; !w.deaf {
+	w.head = commit.Head
+	if !w.deaf {
 		check(w.History.Add(w.ctx, commit, finished))
 	}
 	return commit.Seq

@@ -135,7 +135,8 @@ func TestLogsGoOnFromTheSameByte(t *testing.T) {
 	address, _ := faulty(t, func(w http.ResponseWriter, r *http.Request, count int64) {
 		offset, _ := strconv.Atoi(r.URL.Query().Get("offset"))
 		end := min(offset+5, len(output))
-		if fmt.Fprint(w, output[offset:end]); end < len(output) {
+		fmt.Fprint(w, output[offset:end])
+		if end < len(output) {
 			_ = http.NewResponseController(w).Flush()
 			hangUp(w, r, count)
 		}

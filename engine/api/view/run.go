@@ -57,7 +57,7 @@ func stepOf(s *projections.Step) wire.Step {
 		Expanded: s.Expanded, Parent: s.Parent, WaitingSince: s.WaitingSince, PassedOver: s.PassedOver,
 	}
 	shown.Reason, shown.Message = s.Why()
-	if s.Phase != projections.Done && s.Phase != projections.Pending {
+	if s.Phase != events.PhaseDone && s.Phase != events.PhasePending {
 		shown.Status = events.Running
 	}
 	if s.Wait != nil {

@@ -41,7 +41,8 @@ func (c *Checker) adoptProject(from *projections.Project) {
 		p.workflows[name] = workflow.Steps
 	}
 	for _, endpoint := range from.Endpoints {
-		if p.endpoints[endpoint.Spec.Route] = endpoint.Spec.Target; endpoint.Published != nil {
+		p.endpoints[endpoint.Spec.Route] = endpoint.Spec.Target
+		if endpoint.Published != nil {
 			p.published[endpoint.Spec.Route] = endpoint.Published.Plan.Steps
 		}
 	}
@@ -79,7 +80,8 @@ func (c *Checker) adoptRun(from *projections.Run) {
 		r.schedule = &schedule{project: r.project, name: from.Schedule, deleted: true}
 	}
 	var held []events.LockName
-	if r.count(1); r.queued == "" {
+	r.count(1)
+	if r.queued == "" {
 		held = append(held, r.locks...)
 	}
 	for _, definition := range from.PlannedSteps() {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/trigger"
 )
@@ -82,11 +83,11 @@ func (c *Checker) counts(s *schedule, e *events.ScheduleMissed) {
 
 // zone is what is known of the data that a journal's writers had for a time zone.
 type zone struct {
-	change ZoneChange
+	change wire.ZoneChange
 	// same says that the present leader has the data that this machine has.
 	same bool
 	// doubts are the present leader's due times that other data would explain. They count in change until same is known.
-	doubts []Violation
+	doubts []wire.Violation
 }
 
 func (c *Checker) zoneOf(s *schedule) *zone {
@@ -100,7 +101,7 @@ func (c *Checker) zoneOf(s *schedule) *zone {
 func (c *Checker) zoneChanged(s *schedule, message string) {
 	z := c.zoneOf(s)
 	if z.change.Count == 0 {
-		z.change = ZoneChange{Zone: s.trigger.Timezone, Commit: c.seq, Message: fmt.Sprintf("%s/%s: %s", c.about.Project, c.about.Schedule, message)}
+		z.change = wire.ZoneChange{Zone: s.trigger.Timezone, Commit: c.seq, Message: fmt.Sprintf("%s/%s: %s", c.about.Project, c.about.Schedule, message)}
 	}
 	z.change.Count++
 }

@@ -18,34 +18,26 @@ import (
 
 const (
 	// Chain is that each commit is whole and follows from the one before. Whoever reads the commits checks it.
-	Chain Rule = "chain"
+	Chain wire.Rule = "chain"
 	// NeverTwice is that no occurrence, attempt or placement starts twice.
-	NeverTwice Rule = "never_twice"
+	NeverTwice wire.Rule = "never_twice"
 	// Accounted is that each due occurrence is fired, skipped or recorded as missed.
-	Accounted Rule = "accounted_for"
+	Accounted wire.Rule = "accounted_for"
 	// OnlyWhenDue is that nothing fires early, while paused, or while firing is held.
-	OnlyWhenDue Rule = "only_when_due"
+	OnlyWhenDue wire.Rule = "only_when_due"
 	// Overlap is that overlap policies, queue caps and locks hold.
-	Overlap Rule = "overlap"
+	Overlap wire.Rule = "overlap"
 	// Eligible is that each dispatch goes to a host that can take it.
-	Eligible Rule = "eligible_host"
+	Eligible wire.Rule = "eligible_host"
 	// Coherent is that each event concerns something that exists.
-	Coherent Rule = "coherent"
-)
-
-// The API answers with these.
-type (
-	Rule       = wire.Rule
-	Violation  = wire.Violation
-	ZoneChange = wire.ZoneChange
-	Findings   = wire.Findings
+	Coherent wire.Rule = "coherent"
 )
 
 const mostViolations = 100
 
 // Checker takes commits in order. Its memory holds what is live, and nothing of finished runs.
 type Checker struct {
-	findings Findings
+	findings wire.Findings
 	// seq, at and about are of the event in hand.
 	seq   uint64
 	at    time.Time
@@ -98,10 +90,10 @@ func (c *Checker) Commit(seq uint64, at time.Time, all []events.Event) {
 }
 
 // Findings returns what is wrong with the journal if it ends here. More commits may follow.
-func (c *Checker) Findings() Findings {
+func (c *Checker) Findings() wire.Findings {
 	f := c.findings
-	f.Violations = append(append([]Violation{}, f.Violations...), slices.Concat(c.overlooked(), c.lostTicks())...)
-	slices.SortStableFunc(f.Violations, func(a, b Violation) int { return int(int64(a.Commit - b.Commit)) })
+	f.Violations = append(append([]wire.Violation{}, f.Violations...), slices.Concat(c.overlooked(), c.lostTicks())...)
+	slices.SortStableFunc(f.Violations, func(a, b wire.Violation) int { return int(int64(a.Commit - b.Commit)) })
 	if extra := len(f.Violations) - mostViolations; extra > 0 {
 		f.Violations, f.More = f.Violations[:mostViolations], f.More+extra
 	}
@@ -113,15 +105,15 @@ func (c *Checker) Findings() Findings {
 	return f
 }
 
-func (c *Checker) violation(rule Rule, format string, args ...any) Violation {
-	return Violation{Commit: c.seq, At: c.at, Rule: rule, About: *c.about, Message: fmt.Sprintf(format, args...)}
+func (c *Checker) violation(rule wire.Rule, format string, args ...any) wire.Violation {
+	return wire.Violation{Commit: c.seq, At: c.at, Rule: rule, About: *c.about, Message: fmt.Sprintf(format, args...)}
 }
 
-func (c *Checker) breaks(rule Rule, format string, args ...any) {
+func (c *Checker) breaks(rule wire.Rule, format string, args ...any) {
 	c.record(c.violation(rule, format, args...))
 }
 
-func (c *Checker) record(v Violation) {
+func (c *Checker) record(v wire.Violation) {
 	if len(c.findings.Violations) == mostViolations {
 		c.findings.More++
 		return

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
 )
 
@@ -19,7 +20,7 @@ type hostSchedule struct {
 
 // gap is a tick with no record. The report that explains it, of an edit or a full outbox, can come a little later.
 type gap struct {
-	Violation
+	wire.Violation
 	id events.HostScheduleID
 }
 
@@ -116,7 +117,7 @@ func (c *Checker) forgetTicks(h *host, id events.HostScheduleID) {
 }
 
 // lostTicks are the gaps, and the promised ticks that a connected host's own clock has long passed.
-func (c *Checker) lostTicks() (found []Violation) {
+func (c *Checker) lostTicks() (found []wire.Violation) {
 	for _, name := range slices.Sorted(maps.Keys(c.hosts)) {
 		h := c.hosts[name]
 		for _, g := range h.gaps {
@@ -124,7 +125,7 @@ func (c *Checker) lostTicks() (found []Violation) {
 		}
 		for _, id := range slices.Sorted(maps.Keys(h.schedules)) {
 			if s := h.schedules[id]; s.enabled && h.online && !s.next.IsZero() && h.clock.Sub(s.next) > grace && c.caughtUp.at.Sub(h.clockAt) > grace {
-				found = append(found, Violation{Commit: c.caughtUp.seq, At: c.caughtUp.at, Rule: Accounted, About: events.About{Host: name}, Message: fmt.Sprintf(lostTick, name, clock(s.next), id)})
+				found = append(found, wire.Violation{Commit: c.caughtUp.seq, At: c.caughtUp.at, Rule: Accounted, About: events.About{Host: name}, Message: fmt.Sprintf(lostTick, name, clock(s.next), id)})
 			}
 		}
 	}

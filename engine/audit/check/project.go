@@ -88,7 +88,8 @@ func (p *project) stepsOf(target events.Target) []events.Step {
 
 func (c *Checker) takeLocks(p *project, locks []events.LockName) {
 	for _, name := range locks {
-		if p.lockHolders[name]++; p.lockHolders[name] > max(1, p.lockSizes[name]) {
+		p.lockHolders[name]++
+		if p.lockHolders[name] > max(1, p.lockSizes[name]) {
 			c.breaks(Overlap, "run %s is holder %d of lock %s, which allows %d", c.about.Run, p.lockHolders[name], name, max(1, p.lockSizes[name]))
 		}
 	}
@@ -96,7 +97,8 @@ func (c *Checker) takeLocks(p *project, locks []events.LockName) {
 
 func (p *project) releaseLocks(locks []events.LockName) {
 	for _, name := range locks {
-		if p.lockHolders[name]--; p.lockHolders[name] == 0 {
+		p.lockHolders[name]--
+		if p.lockHolders[name] == 0 {
 			delete(p.lockHolders, name)
 		}
 	}

@@ -42,7 +42,8 @@ type step struct {
 
 func (r *run) add(definition events.Step) *step {
 	s := &step{Step: definition, run: r, attempt: 1}
-	if r.steps = append(r.steps, s); len(r.steps) == 2 {
+	r.steps = append(r.steps, s)
+	if len(r.steps) == 2 {
 		r.byID = map[events.StepID]*step{r.steps[0].ID: r.steps[0]}
 	}
 	if r.byID != nil {
@@ -175,7 +176,8 @@ func (c *Checker) finishRun(r *run, ending events.Ending) {
 	for _, s := range r.steps {
 		r.project.releaseLocks(s.held)
 	}
-	if r.count(-1); r.queued == "" {
+	r.count(-1)
+	if r.queued == "" {
 		r.project.releaseLocks(r.locks)
 	}
 	delete(c.runs, c.about.Run)

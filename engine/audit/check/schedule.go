@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/trigger"
 )
@@ -229,18 +230,18 @@ func (c *Checker) retry(s *schedule, e *events.RunCreated) {
 }
 
 // overlooked finds the occurrences that a working leader left waiting.
-func (c *Checker) overlooked() (found []Violation) {
+func (c *Checker) overlooked() (found []wire.Violation) {
 	for _, p := range c.projects {
 		for name, s := range p.schedules {
 			waits := s.paused || s.NextDue.IsZero() || p.paused && s.trigger.Kind == trigger.Once
 			if waits || max(s.since, p.resumed) > c.caughtUp.seq || c.caughtUp.at.Sub(s.NextDue) <= s.policy.Jitter(s.id)+grace {
 				continue
 			}
-			found = append(found, Violation{c.caughtUp.seq, c.caughtUp.at, Accounted, events.About{Project: p.name, Schedule: name},
-				"the leader was at work and made no record of the occurrence due at " + clock(s.NextDue)})
+			found = append(found, wire.Violation{Commit: c.caughtUp.seq, At: c.caughtUp.at, Rule: Accounted, About: events.About{Project: p.name, Schedule: name},
+				Message: "the leader was at work and made no record of the occurrence due at " + clock(s.NextDue)})
 		}
 	}
-	slices.SortFunc(found, func(a, b Violation) int {
+	slices.SortFunc(found, func(a, b wire.Violation) int {
 		return cmp.Or(cmp.Compare(a.Project, b.Project), cmp.Compare(a.Schedule, b.Schedule))
 	})
 	return found

@@ -55,7 +55,8 @@ func StartAll(t testing.TB, configs []server.Config) []*Server {
 	var starting sync.WaitGroup
 	for i, config := range configs {
 		starting.Go(func() {
-			if servers[i], failures[i] = TryStart(t, config); failures[i] == nil {
+			servers[i], failures[i] = TryStart(t, config)
+			if failures[i] == nil {
 				failures[i] = servers[i].Node.AwaitReady(Context(t))
 			}
 		})

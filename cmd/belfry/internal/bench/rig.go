@@ -58,7 +58,8 @@ func (r *rig) open(ctx context.Context) error {
 		return err
 	}
 	r.closers = append(r.closers, func() { os.RemoveAll(dir) })
-	if dir, err = filepath.Abs(dir); err != nil {
+	dir, err = filepath.Abs(dir)
+	if err != nil {
 		return err
 	}
 	r.site = launch.NewSite(r.Binary, dir)
@@ -68,7 +69,8 @@ func (r *rig) open(ctx context.Context) error {
 			r.site.Env = append(r.site.Env, variable+"="+value)
 		}
 	}
-	if r.receiver, err = listen(r.Call); err != nil {
+	r.receiver, err = listen(r.Call)
+	if err != nil {
 		return err
 	}
 	r.closers = append(r.closers, r.receiver.close)

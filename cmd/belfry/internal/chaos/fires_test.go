@@ -101,7 +101,7 @@ func (c *cluster) account(r *receiver, firstDue map[events.ScheduleName]time.Tim
 		})
 	})
 	fates, runs := map[occurrence][]string{}, map[events.RunID]occurrence{}
-	for commit, err := range history.Commits(c.t.Context(), backup, journal.Head{}) {
+	for commit, err := range history.Commits(c.t.Context(), backup, events.Head{}) {
 		for _, event := range must(commit, err).Events {
 			switch e := event.(type) {
 			case *events.RunCreated:

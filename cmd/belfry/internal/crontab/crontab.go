@@ -82,7 +82,8 @@ func Import(path string, data []byte, options Options) (Result, error) {
 		return Result{}, err
 	}
 	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), "\n")
-	if options, err = options.complete(path, lines); err != nil {
+	options, err = options.complete(path, lines)
+	if err != nil {
 		return Result{}, err
 	}
 	im := &importer{Options: options, zone: options.Zone, names: map[string]bool{}, repeats: map[string]int{}}

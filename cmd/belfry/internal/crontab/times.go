@@ -26,7 +26,8 @@ func (im *importer) translate(e entry) (string, error) {
 		items := strings.Split(e.times[i], ",")
 		for j, item := range items {
 			var err error
-			if items[j], err = im.translateItem(field, item, e.command); err != nil {
+			items[j], err = im.translateItem(field, item, e.command)
+			if err != nil {
 				return "", err
 			}
 		}

@@ -178,7 +178,8 @@ func (f *Flags[T]) Blame(err error) error {
 		rest, within := strings.CutPrefix(problem.Field, field.Path)
 		if within && f.given[field.name()] != nil && (rest == "" || rest[0] == '.' || rest[0] == '[') {
 			blamed := *problem
-			if blamed.Field = "--" + field.name(); strings.HasSuffix(problem.Field, "_secs") {
+			blamed.Field = "--" + field.name()
+			if strings.HasSuffix(problem.Field, "_secs") {
 				blamed.Field += ", in seconds"
 			}
 			return &blamed

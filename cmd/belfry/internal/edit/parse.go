@@ -136,7 +136,8 @@ func Windows(text string) ([]events.Window, error) {
 	var window events.Window
 	var err error
 	if from, to, ranged := strings.Cut(text, ".."); ranged {
-		if window.From, err = FutureTime(from); err == nil {
+		window.From, err = FutureTime(from)
+		if err == nil {
 			// The end is read from the start, so that 22:00..02:00 spans one night.
 			window.To, err = when.Time(to, window.From.Local(), when.Future)
 		}
@@ -147,7 +148,9 @@ func Windows(text string) ([]events.Window, error) {
 	if cron, length, recurs := strings.Cut(stretch, " for "); recurs {
 		window.Cron = cron
 		window.DurationSecs, err = Seconds(length)
-	} else if window.Date = stretch; strings.Contains(stretch, " ") {
+	} else if !strings.Contains(stretch, " ") {
+		window.Date = stretch
+	} else {
 		err = fmt.Errorf(`%.80q is not a window; write it like 2027-12-25, "0 22 * * 5 for 48h" or "2027-03-01 18:00..2027-03-02 06:00"`, text)
 	}
 	return []events.Window{window}, err

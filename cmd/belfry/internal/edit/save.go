@@ -38,14 +38,16 @@ func (s Schedules) Create(ctx context.Context, d draft, command []string) (Saved
 func (s Schedules) Update(ctx context.Context, name events.ScheduleName, change func(*draft) error, command []string) (saved Saved, err error) {
 	for range 10 {
 		var current wire.Schedule
-		if current, err = s.API.Schedule(ctx, s.Project, name); err != nil {
+		current, err = s.API.Schedule(ctx, s.Project, name)
+		if err != nil {
 			return saved, err
 		}
 		d := current.Draft()
 		if err = change(&d); err != nil {
 			return saved, err
 		}
-		if saved, err = s.save(ctx, &current, d, command); !wire.Is(err, events.Conflict) {
+		saved, err = s.save(ctx, &current, d, command)
+		if !wire.Is(err, events.Conflict) {
 			break
 		}
 	}
@@ -59,7 +61,8 @@ func (s Schedules) save(ctx context.Context, was *wire.Schedule, d draft, comman
 	var changes []events.Change
 	if command != nil {
 		d.Target = commandTarget(d.Name)
-		if changes, err = s.commandChanges(ctx, d.Target, was != nil && was.Target == d.Target, command); err != nil {
+		changes, err = s.commandChanges(ctx, d.Target, was != nil && was.Target == d.Target, command)
+		if err != nil {
 			return saved, err
 		}
 	}

@@ -56,7 +56,8 @@ func overlapFields() []Field[draft] {
 	const usage = "if the last run is still going: skip (default), queue, parallel or replace"
 	return []Field[draft]{
 		{"on-overlap skip|queue|parallel|replace", "on_overlap", usage, func(d *draft, given []string) error {
-			if d.OnOverlap = new(events.Overlap(strings.ToLower(given[len(given)-1]))); *d.OnOverlap != events.OverlapQueue {
+			d.OnOverlap = new(events.Overlap(strings.ToLower(given[len(given)-1])))
+			if *d.OnOverlap != events.OverlapQueue {
 				d.QueueCap = nil
 			}
 			return nil

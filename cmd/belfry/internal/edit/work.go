@@ -68,7 +68,8 @@ func Execution() []Field[execution] {
 		One("repo name", "repo", "only on a host with this repository, in its checkout", Text, func(x *execution) *events.RepoName { return &x.Repo }),
 		{"each-host", "each_host", "run on every host that matches", func(x *execution, given []string) error {
 			on, err := Bool(given[len(given)-1])
-			if x.EachHost = cmp.Or(x.EachHost, &events.EachHost{}); !on {
+			x.EachHost = cmp.Or(x.EachHost, &events.EachHost{})
+			if !on {
 				x.EachHost = nil
 			}
 			return err

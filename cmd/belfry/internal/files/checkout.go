@@ -143,10 +143,12 @@ func (c *Checkout) kindAtTop(entry fs.DirEntry) (events.ItemKind, bool) {
 
 func (c *Checkout) load(root *os.Root, f *File, defaultZone string, now time.Time) *userfile.Error {
 	var err error
-	if f.data, err = readRegular(root, f.Path); err != nil {
+	f.data, err = readRegular(root, f.Path)
+	if err != nil {
 		return &userfile.Error{File: c.shown(f.Path), Message: err.Error()}
 	}
-	if f.Item, _, err = decodeItem(f.kind, f.Path, c.shown(f.Path), f.data); err == nil {
+	f.Item, _, err = decodeItem(f.kind, f.Path, c.shown(f.Path), f.data)
+	if err == nil {
 		f.Item, err = f.Item.Normalize(defaultZone, now)
 	}
 	if err != nil {

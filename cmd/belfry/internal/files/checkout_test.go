@@ -36,7 +36,8 @@ func TestFaultsNameTheirPlace(t *testing.T) {
 		`settings.yaml:2: autonomy.concurrency: -1 is outside`:                       {"settings.yaml": "autonomy:\n  concurrency: -1"},
 	} {
 		c := validate(t, extra.into(t, small.into(t, t.TempDir())))
-		if expect(t, c.Err(), want); len(c.Faults) != 1 {
+		expect(t, c.Err(), want)
+		if len(c.Faults) != 1 {
 			t.Errorf("%d faults: %v", len(c.Faults), c.Err())
 		}
 	}
@@ -47,7 +48,8 @@ func TestTheRestOfARepositoryIsLeftAlone(t *testing.T) {
 		"README.md": "x", "src/main.go": "x", "schedules/README.md": "x", "schedules/.DS_Store": "x", "schedules/nightly.yaml~": "x",
 		"schedules/.git/config": "x", "scripts/README": "x", "scripts/db/.dump.swp": "x", "workflow/a/b.yaml": "x", "schedules/Other.YAML": nightly,
 	}.into(t, small.into(t, t.TempDir())))
-	if must(t, c.Err()); len(c.Files) != 3 {
+	must(t, c.Err())
+	if len(c.Files) != 3 {
 		t.Errorf("read %v", c.Keys())
 	}
 	expect(t, c.Warnings, `workflow: is not read; did you mean "workflows"?`)
@@ -65,7 +67,8 @@ func TestOnlyFilesInsideTheDirectoryAreRead(t *testing.T) {
 	must(t, os.Symlink("dump", filepath.Join(dir, "scripts/db/in")))
 	must(t, syscall.Mkfifo(filepath.Join(dir, "scripts/db/pipe"), 0o600))
 	c := validate(t, dir)
-	if expect(t, c.Err(), "scripts/db/out: path escapes", "scripts/db/pipe: is not a regular file"); len(c.Files) != 3 {
+	expect(t, c.Err(), "scripts/db/out: path escapes", "scripts/db/pipe: is not a regular file")
+	if len(c.Files) != 3 {
 		t.Errorf("read %v", c.Keys())
 	}
 }

@@ -50,7 +50,8 @@ type ImportedJob struct {
 // ImportCrontab adds a crontab's jobs to a checkout, and their secrets to env files outside it.
 func ImportCrontab(source string, data []byte, options ImportOptions) (report ImportReport, err error) {
 	report = ImportReport{Source: source, Dir: options.Dir, Host: options.Host, Jobs: []ImportedJob{}}
-	if options.Secrets, err = options.ParseEnv.ReadFile(options.EnvFile); err != nil {
+	options.Secrets, err = options.ParseEnv.ReadFile(options.EnvFile)
+	if err != nil {
 		return report, err
 	}
 	result, err := crontab.Import(source, data, options.Options)

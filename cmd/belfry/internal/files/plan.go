@@ -111,7 +111,8 @@ func NewPlan(ctx context.Context, server Server, project events.ProjectName, dir
 		return nil, err
 	}
 	p := &Plan{Changes: []Planned{}, stored: len(remote) - 1, Warnings: c.Warnings, server: server, project: project, checkout: c, now: now}
-	if p.base, err = readSynced(dir, export); err != nil {
+	p.base, err = readSynced(dir, export)
+	if err != nil {
 		return nil, err
 	}
 	p.planSaves(remote, options)

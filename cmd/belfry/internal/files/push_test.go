@@ -68,7 +68,8 @@ func TestPullThenPushChangesNothing(t *testing.T) {
 		expect(t, s.push(pulled, PlanOptions{Prune: true, Publish: true}), "No changes: 7 unchanged.")
 		expect(t, s.push(written, PlanOptions{Prune: true, Publish: true}), "No changes: 7 unchanged.")
 	})
-	if s.pull(written, PullOptions{}); !maps.Equal(filesIn(t, written), everything) {
+	s.pull(written, PullOptions{})
+	if !maps.Equal(filesIn(t, written), everything) {
 		t.Error("pull rewrote files that already said the same")
 	}
 
@@ -186,7 +187,8 @@ func TestPushRefusesToOverwriteAnEditMadeSinceThePlan(t *testing.T) {
 		must(t, edit(s))
 		s.recordsNothing(func() { expect(t, plan.Apply(t.Context()), "it was "+happened+" on the server", "none of the push") })
 		again, err := s.plan(dir, PlanOptions{})
-		if must(t, err); again.ID == plan.ID {
+		must(t, err)
+		if again.ID == plan.ID {
 			t.Errorf("%s: the plan kept its id", happened)
 		}
 		if happened == "changed" {

@@ -108,7 +108,8 @@ func (s *server) pull(dir string, options PullOptions) string {
 func (s *server) recordsNothing(act func()) {
 	s.t.Helper()
 	before := len(s.recorded)
-	if act(); len(s.recorded) > before {
+	act()
+	if len(s.recorded) > before {
 		s.t.Fatalf("recorded %T %+[1]v", s.recorded[before])
 	}
 }

@@ -16,7 +16,6 @@ import (
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/internal/timing"
 	"github.com/belfry/belfry/internal/words"
-	"github.com/belfry/belfry/projections"
 )
 
 // mostFollowed bounds the connections that All holds open.
@@ -55,7 +54,8 @@ func (l Logs) All(ctx context.Context, schedule events.ScheduleName) error {
 			if !timing.Sleep(ctx, pollEvery) {
 				return ctx.Err()
 			}
-			if runs, err = f.poll(ctx); err != nil && !isTransient(err) {
+			runs, err = f.poll(ctx)
+			if err != nil && !isTransient(err) {
 				return err
 			}
 			if err != nil && !unreachable {
@@ -94,21 +94,23 @@ func (f *feed) poll(ctx context.Context) (fresh []wire.Run, err error) {
 	}
 	seen := map[events.RunID]bool{}
 	for _, run := range page.Items {
-		if seen[run.ID] = true; !f.seen[run.ID] {
+		seen[run.ID] = true
+		if !f.seen[run.ID] {
 			fresh = append(fresh, run)
 		}
 	}
 	if f.seen != nil && len(fresh) == f.query.Limit {
 		f.Printer.Note("Runs are starting faster than they can be followed, so some are left out. Name a schedule to follow only that.")
 	}
-	if f.seen = seen; len(fresh) > 0 {
+	f.seen = seen
+	if len(fresh) > 0 {
 		f.newest = fresh[0].CreatedAt
 	}
 	return fresh, nil
 }
 
 func (f *feed) stream(ctx context.Context, run wire.Run) error {
-	if run.Phase == projections.Waiting || run.Phase == projections.Queued {
+	if run.Phase == events.PhaseWaiting || run.Phase == events.PhaseQueued {
 		f.note(run, "%s", render.Standing(f.Printer, run))
 	}
 	lines := formatLines(f, f.format(run))

@@ -13,7 +13,6 @@ import (
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/internal/timing"
 	"github.com/belfry/belfry/internal/words"
-	"github.com/belfry/belfry/projections"
 )
 
 // Logs reads the output of a project's runs.
@@ -48,7 +47,7 @@ func (l Logs) Await(ctx context.Context, id events.RunID) (wire.Run, error) {
 func (l Logs) awaitStart(ctx context.Context, id events.RunID) (wire.Run, error) {
 	for said := ""; ; {
 		run, err := l.API.Run(ctx, l.Project, id)
-		if err != nil && !isTransient(err) || err == nil && run.Phase != projections.Waiting && run.Phase != projections.Queued {
+		if err != nil && !isTransient(err) || err == nil && run.Phase != events.PhaseWaiting && run.Phase != events.PhaseQueued {
 			return run, err
 		}
 		if standing := render.Standing(l.Printer, run); err == nil && standing != said {

@@ -21,9 +21,6 @@ import (
 // Timeout bounds every wait. It is long so that tests pass on a loaded machine.
 const Timeout = time.Minute
 
-// Patience is the former name of Timeout.
-const Patience = Timeout
-
 var buildDir string
 
 // Main runs a package's tests, and then deletes the binary that they built.
@@ -38,7 +35,8 @@ var build = sync.OnceValues(func() (binary string, err error) {
 	if built := os.Getenv("BELFRY_TEST_BINARY"); built != "" {
 		return filepath.Abs(built)
 	}
-	if buildDir, err = os.MkdirTemp("", "belfry-build-"); err != nil {
+	buildDir, err = os.MkdirTemp("", "belfry-build-")
+	if err != nil {
 		return "", err
 	}
 	binary = filepath.Join(buildDir, "belfry")

@@ -221,7 +221,8 @@ func (f *fleet) ends(id events.RunID, reason events.Reason, message string) (run
 
 func (f *fleet) equal(got, want string) {
 	f.Helper()
-	if want = f.expand(want); got != want {
+	want = f.expand(want)
+	if got != want {
 		f.Errorf("got  %q\nwant %q", got, want)
 	}
 }

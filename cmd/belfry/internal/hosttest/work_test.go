@@ -18,7 +18,6 @@ import (
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/hostproto"
-	"github.com/belfry/belfry/projections"
 )
 
 func init() { os.Setenv("DAEMON_SECRET", "not for work") }
@@ -139,7 +138,7 @@ func TestARestartedDaemonAdoptsItsWork(t *testing.T) {
 	id := f.profile("backup")
 	f.awaitLogs(id, "one\n")
 	f.stopHost()
-	f.until("the run is unknown", func() bool { return must(f.api.Run(f.ctx, home, id)).Phase == projections.Unknown })
+	f.until("the run is unknown", func() bool { return must(f.api.Run(f.ctx, home, id)).Phase == events.PhaseUnknown })
 	f.startHost()
 	f.awaitHost()
 	f.write("go", "")

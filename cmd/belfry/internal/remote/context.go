@@ -115,7 +115,8 @@ func (all *Contexts) Use(name string, project events.ProjectName) error {
 // Forget leaves no other server current in the place of this one.
 func (all *Contexts) Forget(name string) error {
 	_, err := all.Find(name)
-	if delete(all.Saved, name); all.Current == name {
+	delete(all.Saved, name)
+	if all.Current == name {
 		all.Current = ""
 	}
 	return err

@@ -33,7 +33,8 @@ func (l Login) Save(ctx context.Context) (_ Server, me wire.Identity, err error)
 		return Server{}, me, err
 	}
 	defer api.Close()
-	if me, err = api.WhoAmI(ctx); err == nil && l.Project != "" {
+	me, err = api.WhoAmI(ctx)
+	if err == nil && l.Project != "" {
 		_, err = api.Project(ctx, l.Project)
 	}
 	if err != nil {

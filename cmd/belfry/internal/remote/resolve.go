@@ -58,7 +58,8 @@ func byName(name string) (Server, error) {
 	if err != nil {
 		return Server{}, err
 	}
-	if name = cmp.Or(name, all.Current); name == "" {
+	name = cmp.Or(name, all.Current)
+	if name == "" {
 		return dev()
 	}
 	saved, err := all.Find(name)

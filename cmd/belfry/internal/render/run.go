@@ -9,11 +9,10 @@ import (
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/internal/words"
-	"github.com/belfry/belfry/projections"
 )
 
-func standing(status events.Status, phase projections.Phase) display.State {
-	if phase == projections.Done {
+func standing(status events.Status, phase events.Phase) display.State {
+	if phase == events.PhaseDone {
 		return display.State(status)
 	}
 	return display.State(phase)

@@ -12,7 +12,6 @@ import (
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/trigger"
 	"github.com/belfry/belfry/internal/words"
-	"github.com/belfry/belfry/projections"
 )
 
 // when is the text if the condition holds, and otherwise empty, which leaves a field out.
@@ -37,7 +36,7 @@ func byWhom(p *display.Printer, at time.Time, by events.Actor) string {
 	return p.When(at) + when(by != "", " by %s", by)
 }
 
-func paused(p *display.Printer, pause *projections.Pause) string {
+func paused(p *display.Printer, pause *events.Pause) string {
 	if pause == nil {
 		return ""
 	}

@@ -47,7 +47,8 @@ func Time(text string, now time.Time, lean Lean) (time.Time, error) {
 		readings = slices.DeleteFunc(readings, func(t time.Time) bool { return !strings.EqualFold(t.Format("MST"), abbreviation) })
 	}
 	if abbreviation != "" && len(readings) == 0 {
-		if zone, ok = zoneNamed(abbreviation); !ok {
+		zone, ok = zoneNamed(abbreviation)
+		if !ok {
 			return time.Time{}, fmt.Errorf("cannot tell what %.80q means in %.80q; end it with UTC, an offset such as +02:00, or a zone such as Europe/London", abbreviation, text)
 		}
 		at, _ = wallClock(wall, now.In(zone), lean)
