@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"errors"
 	"net"
 	"time"
 
@@ -53,12 +54,6 @@ func (b *board) close() {
 func (r *Runner) relay(ctx context.Context, m *member, request hostproto.CardRequest) (control.Reply, error) {
 	w := m.run
 	request.Member, request.Profile = m.index, m.Profile
-	request.Card, request.Message = events.CardID(events.Clip(w.masker.String(string(request.Card)))), events.Clip(w.masker.String(request.Message))
-	var err error
-	request.Output, err = w.outputOf([]byte(request.Output), events.SmallOutputBytes)
-	if err != nil {
-		return control.Reply{}, events.Within("output", err)
-	}
 	answers := make(chan hostproto.CardAnswer, 1)
 	ask := &uplink.Ask{Dispatch: w.id, Request: request, Answered: func(answer hostproto.CardAnswer) {
 		if answer.Card != nil {
@@ -69,8 +64,15 @@ func (r *Runner) relay(ctx context.Context, m *member, request hostproto.CardReq
 		}
 		r.daemon.AfterCommit(func() { answers <- answer })
 	}}
-	r.daemon.Post(func() { r.link.Ask(ask) })
+	r.daemon.Post(func() {
+		if problem, refused := errors.AsType[*events.Problem](w.maskRequest(&ask.Request)); refused {
+			answers <- hostproto.CardAnswer{Problem: problem}
+			return
+		}
+		r.link.Ask(ask)
+	})
 
+	var err error
 	var tooLong <-chan time.Time
 	if request.Action == hostproto.ActionClaim {
 		tooLong = time.After(claimTimeout)
@@ -88,6 +90,12 @@ func (r *Runner) relay(ctx context.Context, m *member, request hostproto.CardReq
 	}
 	r.daemon.Post(func() { r.link.Withdraw(ask) })
 	return control.Reply{}, err
+}
+
+func (w *run) maskRequest(request *hostproto.CardRequest) (err error) {
+	request.Card, request.Message = events.CardID(events.Clip(w.masker.String(string(request.Card)))), events.Clip(w.masker.String(request.Message))
+	request.Output, err = w.outputOf([]byte(request.Output), events.SmallOutputBytes)
+	return events.Within("output", err)
 }
 
 // leaveBoard returns the card of a worker whose crew goes on. The end of the run returns the rest.

@@ -61,7 +61,6 @@ func (r *Runner) endMember(m *member, ended *hostproto.WorkEnded) {
 		ended.FinishedAt = time.Now().UTC()
 	}
 	m.ended = ended
-	r.leaveBoard(m)
 	w.left--
 	if w.left > 0 {
 		return

@@ -14,7 +14,7 @@ import (
 	"github.com/belfry/belfry/hostd/control"
 )
 
-func environment(job *Job, task *catalogue.Task, index int, files scratch, dir string) []string {
+func environment(job *Job, task *catalogue.Task, index int, files scratch, dir string) map[string]string {
 	work := &job.Work
 	variables := maps.Clone(task.Variables)
 	maps.Copy(variables, job.Extra)
@@ -60,7 +60,7 @@ func environment(job *Job, task *catalogue.Task, index int, files scratch, dir s
 	if task.Board {
 		set(control.WorkerVariable, files.socket())
 	}
-	return catalogue.Environment(variables)
+	return variables
 }
 
 // maxVariable is under the 128 KiB that Linux allows one variable.

@@ -32,27 +32,44 @@ func (r *Runner) mark(m *member) string {
 }
 
 func (r *Runner) startProcess(m *member, task *catalogue.Task) {
-	mark := r.mark(m)
+	w, mark := m.run, r.mark(m)
 	r.processes[mark] = m
-	job, files, timeout := m.run.job, scratchOf(m), m.run.timeout(task)
-	var spec *process.Spec
-	r.prepare(m.run, task, func(context.Context) (err error) {
-		spec, err = specFor(job, task, m.index, files)
-		return err
-	}, func(err error) {
+	l := &launch{runner: r, member: m, job: w.job, task: task, files: scratchOf(m)}
+	r.prepare(w, task, func(ctx context.Context) error { return l.prepare(ctx, mark) }, func(err error) {
 		if err == nil && m.Board {
 			err = r.openBoard(m)
 		}
 		if err != nil {
-			r.endMember(m, endedBy(err))
+			r.finishProcess(m, endedBy(err))
 			return
 		}
-		spec.ID, spec.Secrets, spec.Timeout, m.launched = mark, m.run.masker.Values(), timeout, true
-		r.supervisor.Start(spec)
+		l.spec.Secrets, l.spec.Timeout, m.launched = w.masker.Values(), w.timeout(task), true
+		r.supervisor.Start(l.spec)
 	})
 }
 
-func specFor(job *Job, task *catalogue.Task, index int, files scratch) (*process.Spec, error) {
+func (l *launch) prepare(ctx context.Context, mark string) (err error) {
+	l.spec, err = specFor(l.job, l.task, l.files)
+	if err != nil {
+		return err
+	}
+	l.spec.ID, l.variables = mark, environment(l.job, l.task, l.member.index, l.files, l.spec.Dir)
+	for _, s := range stages {
+		if s.prepare == nil {
+			continue
+		}
+		if err := s.prepare(ctx, l); err != nil {
+			return err
+		}
+	}
+	l.spec.Env = catalogue.Environment(l.variables)
+	if l.spec.Path == "" {
+		l.spec.Path, err = l.task.Program(l.spec.Args[0], l.spec.Dir)
+	}
+	return err
+}
+
+func specFor(job *Job, task *catalogue.Task, files scratch) (*process.Spec, error) {
 	host := job.Catalogue
 	spec := &process.Spec{
 		Args: task.Command, User: task.Account.Credential, Grace: time.Duration(host.StopGraceSecs * float64(time.Second)),
@@ -82,9 +99,7 @@ func specFor(job *Job, task *catalogue.Task, index int, files scratch) (*process
 	if task.Board {
 		spec.Args = slices.Concat(spec.Args, []string{"-drain"})
 	}
-	spec.Env = environment(job, task, index, files, spec.Dir)
-	spec.Path, err = task.Program(spec.Args[0], spec.Dir)
-	return spec, err
+	return spec, nil
 }
 
 func workingDir(job *Job, task *catalogue.Task) (string, error) {
@@ -120,13 +135,13 @@ func interpreterOf(source string) []string {
 func (r *Runner) handleEvents(batch []process.Event) {
 	for _, event := range batch {
 		m := r.processes[event.ID]
-		if m == nil || m.ended != nil {
+		if m == nil || m.ended != nil || m.cancelFinish != nil {
 			continue
 		}
 		known := *m.Process
 		switch {
 		case event.Exit != nil:
-			r.endMember(m, endOfProcess(m, event))
+			r.finishProcess(m, endOfProcess(m, event))
 			continue
 		case event.PID != 0:
 			known.PID, known.StartedAt = event.PID, event.At

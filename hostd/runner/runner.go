@@ -70,7 +70,10 @@ type Runner struct {
 	processes map[string]*member // by mark
 	calls     atomic.Int64
 	answers   *async.Mailbox[answer]
-	preparing sync.WaitGroup
+	// open ends when the runner closes, and background is what Close then waits for.
+	open       context.Context
+	markClosed context.CancelFunc
+	background sync.WaitGroup
 }
 
 // run is a job in progress. One that was adopted has no Job.
@@ -97,7 +100,9 @@ type member struct {
 	board    *board
 	// launched says that the keeper has it.
 	launched bool
-	ended    *hostproto.WorkEnded
+	// cancelFinish is set once the process has exited, if its stages have more to do.
+	cancelFinish context.CancelCauseFunc
+	ended        *hostproto.WorkEnded
 }
 
 // prepareTimeout keeps a stalled clone or mount from holding a slot for ever, where the work has no timeout.
@@ -116,6 +121,7 @@ func New(dir string, daemon Daemon, state *ledger.State, link *uplink.Link, mask
 		daemon: daemon, trace: trace, ledger: state, link: link, scratchDir: filepath.Join(dir, "work"),
 		runs: map[events.DispatchID]*run{}, processes: map[string]*member{}, answers: async.NewMailbox[answer](),
 	}
+	r.open, r.markClosed = context.WithCancel(context.Background())
 	keeperDir := filepath.Join(dir, "keeper")
 	if err := errors.Join(os.MkdirAll(r.scratchDir, 0o700), os.MkdirAll(keeperDir, 0o700)); err != nil {
 		return nil, err
@@ -203,7 +209,7 @@ func (r *Runner) Start(job *Job) {
 func (r *Runner) prepare(w *run, task *catalogue.Task, work func(context.Context) error, next func(error)) {
 	ctx, cancel := context.WithTimeoutCause(context.Background(), cmp.Or(w.timeout(task), prepareTimeout), errTimeout)
 	w.cancels = append(w.cancels, cancel)
-	r.preparing.Go(func() {
+	r.background.Go(func() {
 		defer cancel()
 		err := task.Fault
 		if err == nil {
@@ -278,7 +284,9 @@ func (r *Runner) Cancel(id events.DispatchID) {
 	}
 	r.abort(w, errCancelled)
 	for i := range w.members {
-		if m := &w.members[i]; m.launched {
+		if m := &w.members[i]; m.cancelFinish != nil {
+			m.cancelFinish(errCancelled)
+		} else if m.launched {
 			r.supervisor.Stop(r.mark(m))
 		}
 	}
@@ -318,7 +326,8 @@ func (r *Runner) abort(w *run, cause error) {
 // Close leaves running processes to the keeper.
 func (r *Runner) Close() {
 	r.Interrupt()
-	r.preparing.Wait()
+	r.markClosed()
+	r.background.Wait()
 	for _, m := range r.processes {
 		m.board.close()
 	}
