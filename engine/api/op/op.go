@@ -137,6 +137,7 @@ type Path struct {
 	Schedule     events.ScheduleName
 	Source       events.SourceName
 	Run          events.RunID
+	Step         events.StepID
 	Card         events.CardID
 	Token        events.TokenID
 	Host         events.HostID
@@ -147,7 +148,7 @@ type Path struct {
 func PathOf(r *http.Request) Path {
 	value := r.PathValue
 	p := Path{
-		Project: events.ProjectName(value("project")), Run: events.RunID(value("run")), Card: events.CardID(value("card")),
+		Project: events.ProjectName(value("project")), Run: events.RunID(value("run")), Step: events.StepID(value("step")), Card: events.CardID(value("card")),
 		Token: events.TokenID(value("token")), Host: events.HostID(value("hostId")), HostSchedule: events.HostScheduleID(value("sid")),
 	}
 	if folder := value("folder"); folder != "" {
@@ -162,7 +163,7 @@ func PathOf(r *http.Request) Path {
 func (p Path) Fill(pattern string) string {
 	folder, file, _ := strings.Cut(string(p.Source), "/")
 	values := map[string]string{
-		"{project}": string(p.Project), "{folder}": folder, "{name}": cmp.Or(file, string(p.Schedule)), "{run}": string(p.Run),
+		"{project}": string(p.Project), "{folder}": folder, "{name}": cmp.Or(file, string(p.Schedule)), "{run}": string(p.Run), "{step}": string(p.Step),
 		"{card}": string(p.Card), "{token}": string(p.Token), "{hostId}": string(p.Host), "{sid}": string(p.HostSchedule),
 	}
 	segments := strings.Split(pattern, "/")
