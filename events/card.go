@@ -7,10 +7,14 @@ import (
 
 // CardSpec is a card as people write it.
 type CardSpec struct {
-	Title   string      `json:"title"`
-	Body    string      `json:"body,omitempty"`
-	Profile ProfileName `json:"profile,omitempty" doc:"Only workers of this profile take it"`
-	Repo    RepoName    `json:"repo,omitempty" doc:"Only hosts with this repository checked out take it"`
+	Title       string      `json:"title"`
+	Body        string      `json:"body,omitempty"`
+	Profile     ProfileName `json:"profile,omitempty" doc:"Only workers of this profile take it"`
+	Repo        RepoName    `json:"repo,omitempty" doc:"Only hosts with this repository checked out take it"`
+	Priority    int         `json:"priority,omitempty" doc:"Higher goes first, from -1000 to 1000; equal cards go oldest first"`
+	Key         string      `json:"key,omitempty" doc:"Adding a card with a key that the project has seen returns the first card"`
+	MaxAttempts int         `json:"max_attempts,omitempty" doc:"How many claims may end in a crash, a timeout or a lost lease before the card fails; 3 if left out"`
+	Start       bool        `json:"start,omitempty" doc:"Start the profile for this card, instead of waiting for a worker"`
 }
 
 // Check reports a card that cannot go on the board.

@@ -152,8 +152,9 @@ type Result struct {
 	Signal     string    `json:"signal,omitempty"`
 	HTTPStatus int       `json:"http_status,omitempty"`
 	// Output is the JSON value that later steps receive.
-	Output JSON   `json:"output,omitempty"`
-	Files  *Files `json:"files,omitempty"`
+	Output   JSON      `json:"output,omitempty"`
+	Files    *Files    `json:"files,omitempty"`
+	Worktree *Worktree `json:"worktree,omitempty"`
 	// LogBytes counts the captured text that the host sent.
 	LogBytes int64 `json:"log_bytes,omitempty"`
 	// Outcome is set for a fire of a host schedule.

@@ -122,6 +122,7 @@ func tidy(id events.DispatchID, ended hostproto.WorkEnded) hostproto.WorkEnded {
 	}
 	ended.Message, ended.Signal, ended.Outcome = events.Clip(ended.Message), events.Clip(ended.Signal), events.Outcome(events.Clip(string(ended.Outcome)))
 	ended.StartedAt, ended.FinishedAt = ended.StartedAt.UTC(), ended.FinishedAt.UTC()
+	ended.Worktree = ended.Worktree.Bounded()
 	var bad error
 	ended.Output, bad = ended.Output.Canonical(events.MaxStepOutputBytes)
 	if bad != nil {

@@ -13,7 +13,8 @@ import (
 const Version = 1
 
 // Level is this release's events.Offer.Level. At 1, a host knows items, results, files and parts.
-const Level = 1
+// At 2, it also knows Dispatch.Card and WorkerStops.
+const Level = 2
 
 const (
 	// HeartbeatEvery is the longest that a connected host stays silent.
@@ -60,6 +61,8 @@ type LogChunk struct {
 	Dispatch events.DispatchID `json:"dispatch_id"`
 	Offset   int64             `json:"offset"`
 	Data     []byte            `json:"data"`
+	// Member is the crew member that printed all of Data.
+	Member int `json:"member,omitempty"`
 }
 
 // Report is one piece of news, and exactly one of its kinds is set. The engine
@@ -101,6 +104,23 @@ type Refused struct {
 type WorkEnded struct {
 	events.Ending
 	events.Result
+	// Workers says how each board worker ended.
+	Workers []WorkerEnded `json:"workers,omitempty"`
+}
+
+// WorkerEnded is the exit of one board worker.
+type WorkerEnded struct {
+	Member int `json:"member,omitempty"`
+	events.Ending
+	ExitCode *int `json:"exit_code,omitempty"`
+	// Worktree is that of the card that it still held.
+	Worktree *events.Worktree `json:"worktree,omitempty"`
+}
+
+// WorkerStop ends one worker's process, as its card was cancelled. It is repeated until the worker leaves or the dispatch ends.
+type WorkerStop struct {
+	events.Worker
+	Card events.CardID `json:"card_id"`
 }
 
 // HeldSchedule is a host's copy of a host schedule.
@@ -134,6 +154,12 @@ type CardRequest struct {
 	Card    events.CardID `json:"card_id,omitempty"`
 	Message string        `json:"message,omitempty"`
 	Output  events.JSON   `json:"output,omitempty"`
+	// LogOffset is the Offset that the dispatch's next LogChunk will have, once all that the worker has printed is in one.
+	LogOffset int64 `json:"log_offset,omitempty"`
+	// Worktree, for done and fail, is the card's.
+	Worktree *events.Worktree `json:"worktree,omitempty"`
+	// Ended, for leave, is how the worker exited.
+	Ended *WorkerEnded `json:"ended,omitempty"`
 }
 
 // CardAnswer to a claim has no card when the board has nothing for the worker.
@@ -151,6 +177,8 @@ type ClaimedCard struct {
 	Run    events.RunID  `json:"run_id,omitempty"`
 	Step   events.StepID `json:"step,omitempty"`
 	Inputs events.JSON   `json:"inputs,omitempty"`
+	// Attempt counts the card's claims from 1, and never repeats for a card. A step's card has the step's attempt.
+	Attempt int `json:"attempt,omitempty"`
 }
 
 // HostOrder is all that an engine sends to a host, and only once what it tells
@@ -183,6 +211,7 @@ type HostOrder struct {
 	Parts []Part `json:"parts,omitempty"`
 	// Stops are answered by Ended, or for a dispatch that never arrived, by recording it as refused.
 	Stops       []events.DispatchID `json:"stops,omitempty"`
+	WorkerStops []WorkerStop        `json:"worker_stops,omitempty"`
 	CardAnswers []CardAnswer        `json:"card_answers,omitempty"`
 	Schedules   []SyncedSchedule    `json:"schedules,omitempty"`
 	RunNow      []events.RunNow     `json:"run_now,omitempty"`
@@ -280,6 +309,8 @@ type Dispatch struct {
 	TimeoutSecs int     `json:"timeout_secs,omitempty"`
 	Work        Work    `json:"work"`
 	Launch      *Launch `json:"launch,omitempty"`
+	// Card is the card that started an ordinary profile, whose exit closes it. A board worker claims its own.
+	Card *ClaimedCard `json:"card,omitempty"`
 	// FilesIn are to be fetched before the work starts. FilesRoom is how many bytes of files it may leave, if under events.MaxRunFilesBytes.
 	FilesIn   []StepFiles `json:"files_in,omitempty"`
 	FilesRoom *int64      `json:"files_room,omitempty"`
