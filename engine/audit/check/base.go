@@ -38,13 +38,16 @@ func (c *Checker) adoptProject(from *projections.Project) {
 		p.scripts[name] = true
 	}
 	for name, workflow := range from.Workflows {
-		p.workflows[name] = workflow.Steps
+		p.workflows[name] = planFor(workflow.WorkflowSpec)
 	}
 	for _, endpoint := range from.Endpoints {
 		p.endpoints[endpoint.Spec.Route] = endpoint.Spec.Target
 		if endpoint.Published != nil {
-			p.published[endpoint.Spec.Route] = endpoint.Published.Plan.Steps
+			p.published[endpoint.Spec.Route] = adoptPlan(endpoint.Published.Plan)
 		}
+	}
+	for _, kept := range from.KeptPlans {
+		p.failedPlans[kept.Version] = adoptPlan(kept.Plan)
 	}
 	for s := range from.Schedules("") {
 		p.schedules[s.Name] = &schedule{
@@ -53,6 +56,8 @@ func (c *Checker) adoptProject(from *projections.Project) {
 		}
 	}
 }
+
+func adoptPlan(from *projections.Plan) plan { return plan{from.Steps, from.KeepGoing} }
 
 func (c *Checker) adoptHost(from *projections.Host) {
 	h := c.join(from.ID, from.Granted)
@@ -74,6 +79,12 @@ func (c *Checker) adoptHost(from *projections.Host) {
 
 func (c *Checker) adoptRun(from *projections.Run) {
 	r := &run{project: c.projects[from.Project], cause: from.Cause, attempt: from.Attempt, due: from.DueAt, queued: from.Queued, locks: from.Locks}
+	r.rules, r.version, r.failedOnly, r.stopped, r.forced = c.rules, from.Version, from.FailedOnly, from.Stopping != nil, from.Forced
+	r.plan.keepGoing = from.KeepsGoing()
+	r.carried = map[events.StepID]events.Carried{}
+	for id, carried := range from.Carried {
+		r.carried[id] = *carried
+	}
 	if from.Owner() != nil {
 		r.schedule = r.project.schedules[from.Schedule]
 	} else if from.Schedule != "" {
@@ -89,8 +100,22 @@ func (c *Checker) adoptRun(from *projections.Run) {
 	}
 	for _, was := range from.Steps {
 		s := r.add(was.Step)
-		s.attempt, s.placements, s.on = was.Attempt, was.Placements, was.Dispatch
-		s.status, s.needsSkipped = was.Status, was.Reason == events.NeedsSkipped
+		s.attempt, s.placements, s.expanded, s.host = was.Attempt, was.Placements, was.Expanded, was.LastHost()
+		if len(was.Earlier) > 0 {
+			s.earlierHost = was.Earlier[len(was.Earlier)-1].Host
+		}
+		if was.WaitsFor() == events.WaitRetry {
+			s.retryAt = was.Wait.RetryAt
+		}
+		if parent := r.step(was.Parent); parent != nil {
+			s.Needs = parent.Needs
+			parent.adopt(s)
+			s.dropStaleResult(was.Item)
+		}
+		s.setDispatch(was.Dispatch)
+		if was.Phase == events.PhaseDone {
+			s.end(was.Ending)
+		}
 		if was.Locked {
 			s.held, held = was.Locks, append(held, was.Locks...)
 		}

@@ -142,13 +142,19 @@ func (c *Checker) take(event events.Event) {
 	case *events.RunStarted:
 		c.onRun(func(r *run) { c.move(r, "") })
 	case *events.StepExpanded:
-		c.onStep(e.Step, func(s *step) { s.expand(e.Hosts) })
+		c.onStep(e.Step, func(s *step) { c.expand(s, e) })
+	case *events.StepReviewed:
+		c.onStep(e.Step, func(s *step) { c.review(s, e) })
+	case *events.StepCarried:
+		c.onRun(func(r *run) { c.carry(r, e) })
+	case *events.RunStopping:
+		c.onRun(func(r *run) { r.stopped, r.forced = true, r.forced || e.Forced })
 	case *events.StepLocked:
 		c.onStep(e.Step, func(s *step) { s.held = e.Locks; c.takeLocks(s.run.project, s.held) })
 	case *events.StepRefused:
 		c.onStep(e.Step, func(s *step) { c.refuse(s, e) })
 	case *events.StepRetried:
-		c.onStep(e.Step, func(s *step) { s.on, s.attempt, s.placements = "", s.attempt+1, 0 })
+		c.onStep(e.Step, func(s *step) { c.retryStep(s, e) })
 	case *events.DispatchEnded:
 		c.freeSlots(&e.OfDispatch)
 	case *events.DispatchRecalled:

@@ -127,7 +127,8 @@ func (c *Checker) freeSlots(of *events.OfDispatch) {
 
 func (c *Checker) refuse(s *step, e *events.StepRefused) {
 	c.freeSlots(&e.OfDispatch)
-	s.on = ""
+	s.setDispatch("")
+	s.host = s.earlierHost
 	if h := c.hosts[e.Host]; h != nil && e.WorkOnly {
 		kind, name := s.Work()
 		h.refusedUntil[work{kind, name}] = e.AskAgainAt
@@ -173,6 +174,8 @@ func (h *host) objection(id events.HostID, s *step, now time.Time) string {
 		return "has refused such work until " + clock(h.refusedUntil[work{kind, name}])
 	case s.Repo != "" && !slices.ContainsFunc(h.offer.Repos, hasRepo):
 		return "neither has nor can clone " + string(s.Repo)
+	case s.SameHostAs != "" && id != s.sharedHost():
+		return "is not the host of step " + string(s.SameHostAs)
 	case s.RunOnFallback != events.FallbackAny && !h.suits(id, s.RunOn):
 		return "is ruled out by runOn " + string(s.RunOn)
 	case h.used[h.ledger]+max(1, offer.Workers) > h.offer.MaxWorkers:

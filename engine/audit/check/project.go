@@ -12,9 +12,11 @@ type project struct {
 	resumed uint64
 
 	scripts   map[events.SourceName]bool
-	workflows map[events.SourceName][]events.Step
+	workflows map[events.SourceName]plan
 	endpoints map[events.Route]events.Target
-	published map[events.Route][]events.Step
+	published map[events.Route]plan
+	// failedPlans are those of runs that left something to rerun, by version.
+	failedPlans map[events.Digest]plan
 
 	lockSizes, lockHolders map[events.LockName]int
 }
@@ -22,8 +24,8 @@ type project struct {
 func (c *Checker) addProject(name events.ProjectName) *project {
 	c.projects[name] = &project{
 		name: name, schedules: map[events.ScheduleName]*schedule{},
-		scripts: map[events.SourceName]bool{}, workflows: map[events.SourceName][]events.Step{},
-		endpoints: map[events.Route]events.Target{}, published: map[events.Route][]events.Step{},
+		scripts: map[events.SourceName]bool{}, workflows: map[events.SourceName]plan{},
+		endpoints: map[events.Route]events.Target{}, published: map[events.Route]plan{}, failedPlans: map[events.Digest]plan{},
 		lockHolders: map[events.LockName]int{}, orphans: map[events.ScheduleName]int{},
 	}
 	return c.projects[name]
@@ -53,37 +55,47 @@ func (c *Checker) takeForProject(event events.Event) {
 	case *events.ScriptDeleted:
 		c.onProject(func(p *project) { delete(p.scripts, e.Name) })
 	case *events.WorkflowSaved:
-		c.onProject(func(p *project) { p.workflows[e.Name] = e.Steps })
+		c.onProject(func(p *project) { p.workflows[e.Name] = planFor(e.WorkflowSpec) })
 	case *events.WorkflowDeleted:
 		c.onProject(func(p *project) { delete(p.workflows, e.Name) })
 	case *events.EndpointSaved:
 		c.onProject(func(p *project) { p.endpoints[e.Route] = e.Target })
 	case *events.EndpointPublished:
-		c.onProject(func(p *project) { p.published[e.Route] = p.stepsOf(p.endpoints[e.Route]) })
+		c.onProject(func(p *project) { p.published[e.Route] = p.planOf(p.endpoints[e.Route]) })
 	case *events.EndpointDeleted:
 		c.onProject(func(p *project) { delete(p.endpoints, e.Route); delete(p.published, e.Route) })
 	}
 }
 
-// stepsOf is nil if the target, or a script that it names, is gone.
-func (p *project) stepsOf(target events.Target) []events.Step {
-	var steps []events.Step
+// plan is what a run is to do.
+type plan struct {
+	steps []events.Step
+	// keepGoing is the opposite of fail_fast.
+	keepGoing bool
+}
+
+func planFor(spec events.WorkflowSpec) plan {
+	return plan{spec.Steps, spec.FailFast != nil && !*spec.FailFast}
+}
+
+// planOf has no steps if the target, or a script that it names, is gone.
+func (p *project) planOf(target events.Target) (found plan) {
 	switch target.Kind {
 	case events.TargetEndpoint:
 		return p.published[target.Route()]
 	case events.TargetProfile:
-		steps = []events.Step{{ID: events.MainStep, Profile: events.ProfileName(target.Name)}}
+		found.steps = []events.Step{{ID: events.MainStep, Profile: events.ProfileName(target.Name)}}
 	case events.TargetScript:
-		steps = []events.Step{{ID: events.MainStep, Script: events.SourceName(target.Name)}}
+		found.steps = []events.Step{{ID: events.MainStep, Script: events.SourceName(target.Name)}}
 	case events.TargetWorkflow:
-		steps = p.workflows[events.SourceName(target.Name)]
+		found = p.workflows[events.SourceName(target.Name)]
 	}
-	for i := range steps {
-		if steps[i].Script != "" && !p.scripts[steps[i].Script] {
-			return nil
+	for i := range found.steps {
+		if name := found.steps[i].Script; name != "" && !p.scripts[name] {
+			return plan{}
 		}
 	}
-	return steps
+	return found
 }
 
 func (c *Checker) takeLocks(p *project, locks []events.LockName) {

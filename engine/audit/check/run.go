@@ -19,25 +19,14 @@ type run struct {
 	locks    []events.LockName
 	steps    []*step
 	byID     map[events.StepID]*step
-}
-
-type stepKey struct {
-	run  events.RunID
-	step events.StepID
-}
-
-type step struct {
-	// Step has what it left out filled in from its schedule.
-	events.Step
-	run                 *run
-	attempt, placements int
-	// on is the dispatch that may be doing the work.
-	on   events.DispatchID
-	held []events.LockName
-	// status is empty until the step has ended.
-	status events.Status
-	// needsSkipped says that it was skipped because a step that it needs was.
-	needsSkipped bool
+	// rules are those of the leader that created it.
+	rules   int
+	plan    plan
+	version events.Digest
+	// stopped leaves only the failure and always steps to run, and forced stops those too.
+	stopped, forced bool
+	failedOnly      bool
+	carried         map[events.StepID]events.Carried
 }
 
 func (r *run) add(definition events.Step) *step {
@@ -78,7 +67,7 @@ func (c *Checker) newRun(cause events.Cause, attempt int) (r *run) {
 		return nil
 	}
 	c.onProject(func(p *project) {
-		r = &run{project: p, cause: cause, attempt: attempt}
+		r = &run{project: p, cause: cause, attempt: attempt, rules: c.rules}
 		c.runs[c.about.Run] = r
 	})
 	return r
@@ -89,7 +78,11 @@ func (c *Checker) createRun(e *events.RunCreated) {
 	if r == nil {
 		return
 	}
-	r.due = e.DueAt
+	r.due, r.version, r.failedOnly = e.DueAt, e.Version, e.FailedOnly
+	r.plan = r.project.planOf(e.Target)
+	if earlier, kept := r.project.failedPlans[e.Version]; kept && e.FailedOnly {
+		r.plan = earlier
+	}
 	if original := c.runs[e.RerunOf]; original != nil && !original.due.Equal(e.DueAt) {
 		c.breaks(Coherent, "run %s repeats %s, and does not keep its due time", e.Run, e.RerunOf)
 	}
@@ -103,9 +96,15 @@ func (c *Checker) createRun(e *events.RunCreated) {
 			c.admit(s, e)
 		})
 	}
-	for _, definition := range r.project.stepsOf(e.Target) {
+	for _, definition := range r.plan.steps {
 		s := r.add(definition)
-		s.Repo, s.RunOn, s.RunOnFallback = cmp.Or(s.Repo, defaults.Repo), cmp.Or(s.RunOn, defaults.RunOn), cmp.Or(s.RunOnFallback, defaults.RunOnFallback)
+		s.Repo = cmp.Or(s.Repo, defaults.Repo)
+		if s.SameHostAs == "" {
+			s.RunOn, s.RunOnFallback = cmp.Or(s.RunOn, defaults.RunOn), cmp.Or(s.RunOnFallback, defaults.RunOnFallback)
+		}
+		if s.ForEach == "" {
+			s.EachHost = cmp.Or(s.EachHost, defaults.EachHost)
+		}
 		// A run with locks of its own holds those of its steps as well.
 		if len(defaults.Locks) > 0 {
 			r.locks, s.Locks = append(append(r.locks, defaults.Locks...), s.Locks...), nil
@@ -169,80 +168,24 @@ func (c *Checker) move(r *run, queued events.Reason) {
 }
 
 func (c *Checker) finishRun(r *run, ending events.Ending) {
-	undone := slices.IndexFunc(r.steps, func(s *step) bool { return s.status == "" || s.status == events.Failed || s.isMissing() })
-	if undone >= 0 && ending.Status == events.Succeeded && c.rules >= 1 {
-		c.breaks(Coherent, "run %s succeeds, and the work of its step %s was not done", c.about.Run, r.steps[undone].ID)
-	}
+	// These end a run without giving its steps a turn.
+	abrupt := r.queued != "" || r.forced || slices.Contains([]events.Reason{events.BadInputs, events.NotAuthorized, events.EngineFault}, ending.Reason)
+	flawless := ending.Status == events.Succeeded
 	for _, s := range r.steps {
 		r.project.releaseLocks(s.held)
+		flawless = flawless && s.status == events.Succeeded
+	}
+	if i := slices.IndexFunc(r.steps, func(s *step) bool { return s.parent == nil && s.isMissing() }); i >= 0 && ending.Status == events.Succeeded && r.rules >= 1 {
+		c.breaks(Coherent, "run %s succeeds, and the work of its step %s was not done", c.about.Run, r.steps[i].ID)
+	} else if i := slices.IndexFunc(r.steps, func(s *step) bool { return s.When != "" && s.status == "" }); i >= 0 && !abrupt {
+		c.breaks(Accounted, "run %s ends before its %s step %s has", c.about.Run, r.steps[i].When, r.steps[i].ID)
+	}
+	if !flawless && r.version != "" && len(r.plan.steps) > 0 {
+		r.project.failedPlans[own(r.version)] = r.plan
 	}
 	r.count(-1)
 	if r.queued == "" {
 		r.project.releaseLocks(r.locks)
 	}
 	delete(c.runs, c.about.Run)
-}
-
-func (c *Checker) finishStep(s *step, e *events.StepFinished) {
-	s.run.project.releaseLocks(s.held)
-	s.status, s.needsSkipped, s.held = e.Status, e.Reason == events.NeedsSkipped, nil
-	if s.needsSkipped && s.missingNeed() == "" {
-		c.breaks(Coherent, "step %s of run %s is skipped for its needs, and lacks none", s.ID, e.Run)
-	}
-}
-
-// isMissing reports whether the step was skipped, and what follows may not do without it.
-func (s *step) isMissing() bool {
-	return s.status == events.Skipped && (s.needsSkipped || !s.Optional && s.Crew == "")
-}
-
-func (s *step) missingNeed() events.StepID {
-	for _, id := range s.Needs {
-		if need := s.run.step(id); need != nil && need.isMissing() {
-			return id
-		}
-	}
-	return ""
-}
-
-func (s *step) expand(hosts []events.HostID) {
-	for _, host := range hosts {
-		child := s.Step
-		child.ID, child.RunOn, child.RunOnFallback, child.Locks = s.ID+"@"+events.StepID(host), events.RunOnHost(host), "", nil
-		s.run.add(child)
-	}
-}
-
-func (c *Checker) dispatch(e *events.StepDispatched) {
-	c.findings.Dispatches++
-	if c.runs[e.Run] == nil {
-		c.breaks(NeverTwice, "%s is dispatched, and its run is not going", e.Dispatch)
-		return
-	}
-	c.onStep(e.Step, func(s *step) {
-		s.placements++
-		unmet := slices.IndexFunc(s.Needs, func(id events.StepID) bool { need := s.run.step(id); return need == nil || need.status == "" })
-		switch {
-		case s.status != "":
-			c.breaks(NeverTwice, "%s is dispatched after its step has ended", e.Dispatch)
-		case s.on != "":
-			c.breaks(NeverTwice, "%s is dispatched, and no host has refused %s", e.Dispatch, s.on)
-		case c.recalled[stepKey{e.Run, e.Step}]:
-			c.breaks(NeverTwice, "%s is dispatched, and a host had started its step before the restore", e.Dispatch)
-		case e.Dispatch != events.NewDispatchID(e.Run, e.Step, s.attempt, s.placements):
-			c.breaks(NeverTwice, "%s is not the id of placement %d of attempt %d", e.Dispatch, s.placements, s.attempt)
-		case c.held:
-			c.breaks(OnlyWhenDue, "%s is dispatched while firing is held", e.Dispatch)
-		case unmet >= 0:
-			c.breaks(OnlyWhenDue, "%s is dispatched before step %s has ended", e.Dispatch, s.Needs[unmet])
-		case c.rules >= 1 && s.missingNeed() != "":
-			c.breaks(OnlyWhenDue, "%s is dispatched, and step %s, which it needs, was skipped", e.Dispatch, s.missingNeed())
-		case s.run.queued != "":
-			c.breaks(Overlap, "%s is dispatched while its run is queued", e.Dispatch)
-		case len(s.Locks) > len(s.held):
-			c.breaks(Overlap, "%s is dispatched without its locks", e.Dispatch)
-		}
-		s.on = e.Dispatch
-		c.place(s, e)
-	})
 }
