@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -56,6 +57,7 @@ func (h *Host) check() error {
 		between("max_output", h.MaxOutput, 1<<10, 1<<30),
 		between("max_outbox", h.MaxOutbox, 64<<10, 1<<40),
 		between("stop_grace_secs", h.StopGraceSecs, 0, 3600),
+		checkEngine(h.ContainerEngine),
 		eachEntry("scripts", h.Scripts, events.ProjectName.Check, Scripts.check),
 		eachEntry("profiles", h.Profiles, events.ProfileName.Check, h.checkProfile),
 		eachEntry("crews", h.Crews, events.ProfileName.Check, h.checkCrew),
@@ -91,9 +93,19 @@ func (r Repo) check() error {
 		return invalid("clone", "%q is not a known value", r.Clone).Try("use %s or %s", CloneOnDemand, CloneNever)
 	case r.Clone == CloneOnDemand && r.URL == "":
 		return invalid("clone", "on_demand needs a url").Try("add the url to clone from")
+	case r.Checkout != "" && r.Checkout != CheckoutShared && r.Checkout != CheckoutWorktree:
+		return invalid("checkout", "%q is not a known value", r.Checkout).Try("use %s or %s", CheckoutWorktree, CheckoutShared)
+	case r.Checkout != CheckoutWorktree && (r.Ref != "" || r.KeepSecs != 0):
+		return invalid("", "has ref or keep_secs, which are for worktrees").Try("add checkout: worktree, or remove them")
+	case r.Ref != "" && (!refName.MatchString(r.Ref) || strings.Contains(r.Ref, "..") || len(r.Ref) > maxRefBytes):
+		return invalid("ref", "%.200q is not a branch or tag", r.Ref).Try("write it like main or release/1.2")
 	}
-	return cmp.Or(events.Within("name", r.Name.Check()), required("path", r.Path))
+	return cmp.Or(events.Within("name", r.Name.Check()), required("path", r.Path), between("keep_secs", r.KeepSecs, 0, maxKeepSecs))
 }
+
+const maxRefBytes, maxKeepSecs = 200, 10 * 365 * 24 * 3600
+
+var refName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_./+@-]*$`)
 
 func (h *Host) checkCrew(crew Crew) error {
 	if len(crew.Members) == 0 {
@@ -144,8 +156,8 @@ func (p Profile) check() error {
 	switch {
 	case p.HTTP != nil && p.NATS != nil, p.IsCall() == (len(p.Command) > 0):
 		return invalid("", "needs exactly one of command, http and nats").Try("write it like {command: [/usr/local/bin/backup, --full]}")
-	case p.IsCall() && (p.Board || p.User != "" || p.Dir != "" || p.MaxMemory != 0):
-		return invalid("", "is a call, and board, user, dir and max_memory are for commands").Try("remove them")
+	case p.IsCall() && (p.Board || p.User != "" || p.Dir != "" || p.MaxMemory != 0 || p.Container != nil):
+		return invalid("", "is a call, and board, user, dir, max_memory and container are for commands").Try("remove them")
 	case p.HTTP != nil:
 		return cmp.Or(events.Within("http", p.HTTP.check()), p.Process.check())
 	case p.NATS != nil:
@@ -172,7 +184,11 @@ func (p Process) check() error {
 	if p.MaxMemory != 0 && p.MaxMemory < 1<<20 {
 		return invalid("max_memory", "%d bytes is too little to start anything", p.MaxMemory).Try("give a unit, like 512MiB")
 	}
+	if p.Container != nil && p.MaxMemory != 0 && p.MaxMemory < minContainerMemory {
+		return invalid("max_memory", "%d bytes is too little for a container", p.MaxMemory).Try("give at least %dMiB", minContainerMemory>>20)
+	}
 	return cmp.Or(
+		events.Within("container", p.Container.check()),
 		between("timeout_secs", p.TimeoutSecs, 0, events.MaxTimeoutSecs),
 		eachEntry("env", p.Env, checkVariable, func(string) error { return nil }),
 		eachItem("pass_env", p.PassEnv, func(name string) error {

@@ -85,10 +85,33 @@ func TestFaultsNameTheLineAndTheRemedy(t *testing.T) {
 		{"board: true", "projects: [shop]", `:11: profiles.belai:builder.projects[0]: "shop" is not among the host's own projects`},
 		{"board: true", "projects: []", "projects: is empty"},
 		{"replicas: 2", "replicas: 0", "replicas: 0 is outside"},
+		{"path: /src/api", "path: /src/api, ref: main", ":7: repos[0]: has ref or keep_secs, which are for worktrees"},
+		{"path: /src/api", "path: /src/api, checkout: worktree, ref: --all", `repos[0].ref: "--all" is not a branch`},
+		{"projects:", "container_engine: lxc\nprojects:", `:3: container_engine: "lxc" is not a known engine`},
+		{"method: put}", "}, container: {image: x}", ":12: profiles.ping: is a call"},
+		{"user: jobs", "container: {}", `:4: scripts.default.container.image: "" is not an image`},
+		{"user: jobs", "container: {image: --privileged}", "is not an image"},
+		{"user: jobs", "container: {image: x, cpus: -1}", "container.cpus: -1 is outside"},
+		{"user: jobs", "container: {image: x}, max_memory: 8MiB", "too little for a container"},
+		{"user: jobs", `container: {image: x, mounts: ["/a:b"]}`, `"/a:b" is not a mount`},
+		{"user: jobs", `container: {image: x, mounts: ["/a:/.belfry/bin"]}`, "mounts[0]: nothing can be mounted at /.belfry/bin"},
+		{"user: jobs", `container: {image: x, mounts: [/a, "/b:/a/"]}`, "mounts[1]: /a is the target of an earlier mount"},
 		{"user: jobs", "pass_env: [BELFRY_HOST_TOKEN]", ":4: scripts.default.pass_env[0]: the daemon's own variables are never passed on"},
 	} {
 		if _, err := load(t, t.TempDir(), strings.Replace(example, c.old, c.new, 1)); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("with %q: %v\nwant %s", c.new, err, c.want)
 		}
+	}
+}
+
+func TestMountsCountFromTheFile(t *testing.T) {
+	dir := t.TempDir()
+	file, err := load(t, dir, `{id: a, profiles: {p: {command: [x], container: {image: x, mounts: [cache, "/a:RO", "/b:/c/:rw"]}}}}`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := []config.Mount{{Source: filepath.Join(dir, "cache")}, {Source: "/a", ReadOnly: true}, {Source: "/b", Target: "/c"}}
+	if diff := cmp.Diff(want, file.Profiles["p"].Container.Mounts); diff != "" {
+		t.Error(diff)
 	}
 }

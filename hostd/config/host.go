@@ -15,20 +15,21 @@ import (
 
 // Host is a host's file.
 type Host struct {
-	ID            events.HostID                  `json:"id" doc:"The name under which the host was joined."`
-	Labels        map[string]string              `json:"labels,omitempty" doc:"For runOn: label:key=value."`
-	Projects      []events.ProjectName           `json:"projects,omitempty" doc:"Narrows the projects that the join token allows."`
-	MaxWorkers    int                            `json:"max_workers,omitempty" doc:"How much work runs at once."`
-	AllowScripts  bool                           `json:"allow_scripts,omitempty" doc:"Lets projects' editors run any code here."`
-	Scripts       map[events.ProjectName]Scripts `json:"scripts,omitempty" doc:"How each project's scripts run."`
-	Directories   []string                       `json:"directories,omitempty" doc:"Where host schedules may run."`
-	Repos         []Repo                         `json:"repos,omitempty"`
-	Profiles      map[events.ProfileName]Profile `json:"profiles,omitempty"`
-	Crews         map[events.ProfileName]Crew    `json:"crews,omitempty"`
-	MaxOutput     Size                           `json:"max_output,omitempty" doc:"Output kept of one process or call."`
-	MaxOutbox     Size                           `json:"max_outbox,omitempty" doc:"Output and results kept while no server is in reach."`
-	StopGraceSecs float64                        `json:"stop_grace_secs,omitempty" doc:"Time between TERM and KILL."`
-	CgroupDir     string                         `json:"cgroup_dir,omitempty" doc:"A cgroup (v2) in which max_memory may be enforced."`
+	ID              events.HostID                  `json:"id" doc:"The name under which the host was joined."`
+	Labels          map[string]string              `json:"labels,omitempty" doc:"For runOn: label:key=value."`
+	Projects        []events.ProjectName           `json:"projects,omitempty" doc:"Narrows the projects that the join token allows."`
+	MaxWorkers      int                            `json:"max_workers,omitempty" doc:"How much work runs at once."`
+	AllowScripts    bool                           `json:"allow_scripts,omitempty" doc:"Lets projects' editors run any code here."`
+	Scripts         map[events.ProjectName]Scripts `json:"scripts,omitempty" doc:"How each project's scripts run."`
+	Directories     []string                       `json:"directories,omitempty" doc:"Where host schedules may run."`
+	Repos           []Repo                         `json:"repos,omitempty"`
+	Profiles        map[events.ProfileName]Profile `json:"profiles,omitempty"`
+	Crews           map[events.ProfileName]Crew    `json:"crews,omitempty"`
+	MaxOutput       Size                           `json:"max_output,omitempty" doc:"Output kept of one process or call."`
+	MaxOutbox       Size                           `json:"max_outbox,omitempty" doc:"Output and results kept while no server is in reach."`
+	StopGraceSecs   float64                        `json:"stop_grace_secs,omitempty" doc:"Time between TERM and KILL."`
+	CgroupDir       string                         `json:"cgroup_dir,omitempty" doc:"A cgroup (v2) in which max_memory may be enforced."`
+	ContainerEngine string                         `json:"container_engine,omitempty" doc:"podman (the default) or docker, or the path of either."`
 }
 
 // Process says how a script or a command runs.
@@ -40,6 +41,7 @@ type Process struct {
 	PassEnv     []string          `json:"pass_env,omitempty" doc:"Variables to take from the daemon's environment."`
 	TimeoutSecs int               `json:"timeout_secs,omitempty"`
 	MaxMemory   Size              `json:"max_memory,omitempty" doc:"Enforced where cgroups allow."`
+	Container   *Container        `json:"container,omitempty" doc:"Runs it in a container."`
 }
 
 // Scripts says how one project's scripts run.
@@ -115,7 +117,19 @@ type Repo struct {
 	Path  string          `json:"path,omitempty"`
 	URL   string          `json:"url,omitempty"`
 	Clone Clone           `json:"clone,omitempty" enum:"never,on_demand"`
+
+	Checkout Checkout `json:"checkout,omitempty" enum:"shared,worktree" doc:"With worktree, each piece of work gets a fresh git worktree."`
+	Ref      string   `json:"ref,omitempty" doc:"The branch or tag of origin that worktrees start from; by default its HEAD."`
+	KeepSecs int      `json:"keep_secs,omitempty" doc:"How long a worktree stays after a failure, or with work that exists nowhere else; by default a week."`
 }
+
+// Checkout says where work in a repository runs.
+type Checkout string
+
+const (
+	CheckoutShared   Checkout = "shared"
+	CheckoutWorktree Checkout = "worktree"
+)
 
 // Clone says whether the host may clone a repository.
 type Clone string
@@ -127,7 +141,7 @@ const (
 
 // Defaults is a host that offers nothing.
 func Defaults() Host {
-	return Host{MaxWorkers: 4, MaxOutput: 4 << 20, MaxOutbox: 256 << 20, StopGraceSecs: 10}
+	return Host{MaxWorkers: 4, MaxOutput: 4 << 20, MaxOutbox: 256 << 20, StopGraceSecs: 10, ContainerEngine: "podman"}
 }
 
 // Builtin is the host of a development server that was given no file.

@@ -74,7 +74,15 @@ func (h *Host) anchor(dir string) {
 			}
 		}
 	}
+	mounts := func(c *Container) {
+		for i := 0; c != nil && i < len(c.Mounts); i++ {
+			absolute(&c.Mounts[i].Source)
+		}
+	}
 	absolute(&h.CgroupDir)
+	if strings.Contains(h.ContainerEngine, "/") {
+		absolute(&h.ContainerEngine)
+	}
 	for i := range h.Directories {
 		absolute(&h.Directories[i])
 	}
@@ -87,10 +95,12 @@ func (h *Host) anchor(dir string) {
 	}
 	for project, scripts := range h.Scripts {
 		absolute(&scripts.Dir, &scripts.EnvFile, &scripts.EnvDir)
+		mounts(scripts.Container)
 		h.Scripts[project] = scripts
 	}
 	for name, profile := range h.Profiles {
 		absolute(&profile.Dir, &profile.EnvFile)
+		mounts(profile.Container)
 		if profile.HTTP != nil {
 			absolute(&profile.HTTP.CAFile)
 		}
