@@ -42,6 +42,8 @@ var Catalogue = []Kind{
 	kind[RunStopping]("run.stopping", "A run is ending early and its work is being stopped."),
 	kind[RunFinished]("run.finished", "A run ended."),
 
+	kind[PingReceived]("ping.received", "A job that runs elsewhere reported to its monitor."),
+	kind[PingKeyReplaced]("ping.key_replaced", "A monitor was given a new key."),
 	kind[CrewWaiting]("crew.waiting", "A step waits, and why."),
 	kind[StepExpanded]("step.expanded", "A step became one step for each matching host, or for each item."),
 	kind[StepCarried]("step.carried", "A rerun takes over what a step of an earlier run achieved."),

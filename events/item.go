@@ -57,7 +57,7 @@ func (t Target) Key() (ItemKey, bool) {
 	if t.Kind == TargetEndpoint {
 		return ItemKey{ItemEndpoint, strings.ToUpper(t.Method) + " " + t.Path}, true
 	}
-	return ItemKey{ItemKind(t.Kind), t.Name}, t.Kind != TargetProfile
+	return ItemKey{ItemKind(t.Kind), t.Name}, t.Kind != TargetProfile && t.Kind != TargetPing
 }
 
 // Item is one definition of any kind. Exactly one field is set.

@@ -19,6 +19,8 @@ const (
 	NotFound  ProblemKind = "not_found"
 	Conflict  ProblemKind = "conflict"
 	Forbidden ProblemKind = "forbidden"
+	// Busy asks the sender to try again later.
+	Busy ProblemKind = "busy"
 )
 
 // Problem is a refusal that its reader can act on.

@@ -32,12 +32,18 @@ const (
 
 // Why an occurrence was skipped.
 const (
-	SkipOverlap        Reason = "overlap"
-	SkipQueueFull      Reason = "queue_full"
-	SkipLate           Reason = "late"
-	SkipBlackout       Reason = "blackout"
-	SkipDailyLimit     Reason = "max_runs_per_day"
-	SkipProjectPaused  Reason = "project_paused"
+	SkipOverlap       Reason = "overlap"
+	SkipQueueFull     Reason = "queue_full"
+	SkipLate          Reason = "late"
+	SkipBlackout      Reason = "blackout"
+	SkipDailyLimit    Reason = "max_runs_per_day"
+	SkipProjectPaused Reason = "project_paused"
+	// SkipOutOfRange is for an event before start_at or after end_at.
+	SkipOutOfRange Reason = "out_of_range"
+	// SkipServerDown is for a ping that may have come while no server could take it.
+	SkipServerDown Reason = "server_down"
+	// SkipLogOnly is for a ping that only brought output.
+	SkipLogOnly        Reason = "log"
 	SkipAlreadyStarted Reason = "already_started"
 )
 
@@ -58,6 +64,8 @@ const (
 	BadOutput     Reason = "bad_output"
 	BadInputs     Reason = "bad_inputs"
 	BadExpression Reason = "bad_expression"
+	NoPing        Reason = "no_ping"
+	PingFailed    Reason = "ping_failed"
 	Rejected      Reason = "rejected"
 	// FilesUnavailable is for a step whose host could not fetch or store its files.
 	FilesUnavailable Reason = "files_unavailable"

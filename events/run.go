@@ -22,13 +22,22 @@ const (
 	CauseRerun        Cause = "rerun"
 	CauseBackfill     Cause = "backfill"
 	CauseEndpoint     Cause = "endpoint"
+	CauseWebhook      Cause = "webhook"
+	CauseNATS         Cause = "nats"
+	CauseAfter        Cause = "after"
+	CausePing         Cause = "ping"
 	CauseAlert        Cause = "alert"
 	CauseLaunch       Cause = "launch"
 	CauseHostSchedule Cause = "host_schedule"
 )
 
 // Automatic reports whether a schedule's retry policy and brakes apply.
-func (c Cause) Automatic() bool { return c == CauseSchedule || c == CauseRetry }
+func (c Cause) Automatic() bool {
+	return c == CauseSchedule || c == CauseRetry || c == CausePing || c.IsEvent()
+}
+
+// IsEvent reports whether an event trigger started the run.
+func (c Cause) IsEvent() bool { return c == CauseWebhook || c == CauseNATS || c == CauseAfter }
 
 // Ending is how a run or a step ended.
 type Ending struct {
@@ -51,6 +60,10 @@ type RunCreated struct {
 	RerunOf RunID `json:"rerun_of,omitempty"`
 	// FailedOnly marks a rerun that runs Version, whatever its target names now, and carries over what succeeded.
 	FailedOnly bool `json:"failed_only,omitempty"`
+	// Event is what started it, or started the run that it retries or repeats.
+	Event *Delivery `json:"event,omitempty"`
+	// Keyed says that its id is a KeyedRunID.
+	Keyed bool `json:"keyed,omitempty"`
 	// Inputs are left out when they are the schedule's own.
 	Inputs  JSON      `json:"inputs,omitempty"`
 	DueAt   time.Time `json:"due_at"`
@@ -76,6 +89,8 @@ type RunSkipped struct {
 	Message string    `json:"message"`
 	// ZoneRules says by which rules for its cron's zone the leader computes due times.
 	ZoneRules Digest `json:"zone_rules,omitempty"`
+	// Event is set when it is an event that is skipped. That settles no occurrence.
+	Event *Delivery `json:"event,omitempty"`
 	// Blocker is the run that was still going, or that awaits its retry.
 	Blocker RunID `json:"blocked_by,omitempty"`
 }

@@ -77,6 +77,7 @@ type Retry struct {
 	Attempt int       `json:"attempt"`
 	DueAt   time.Time `json:"due_at"`
 	RetryAt time.Time `json:"retry_at"`
+	Event   *Delivery `json:"event,omitempty"`
 }
 
 // RetryBooked concerns the run that failed.

@@ -35,7 +35,7 @@ type ScheduleDraft struct {
 	Target           Target          `json:"target"`
 	Inputs           JSON            `json:"inputs" doc:"A JSON object that the work receives; {} if there is none"`
 	Enabled          *bool           `json:"enabled,omitempty" doc:"Default true"`
-	OnOverlap        *Overlap        `json:"on_overlap,omitempty" enum:"skip,queue,parallel,replace" doc:"skip (default), queue, parallel or replace"`
+	OnOverlap        *Overlap        `json:"on_overlap,omitempty" enum:"skip,queue,parallel,replace" doc:"skip, queue, parallel or replace. The default is skip, or queue for a webhook, nats or after trigger"`
 	QueueCap         *int            `json:"queue_cap,omitempty" doc:"Most runs that may be queued; only with on_overlap queue"`
 	MaxAttempts      *int            `json:"max_attempts,omitempty" doc:"1-10, counting the first; default 1"`
 	RetryBackoffSecs *int            `json:"retry_backoff_secs,omitempty" doc:"1-86400; default 60"`
@@ -89,8 +89,12 @@ func orDefault[T any](given *T, fallback T) T {
 
 // Spec checks the draft by itself; whether its target exists is for the engine to say.
 func (d ScheduleDraft) Spec(defaultZone string, now time.Time) (ScheduleSpec, error) {
+	overlap := OverlapSkip
+	if d.Trigger.IsEvent() {
+		overlap = OverlapQueue
+	}
 	spec := ScheduleSpec{Name: d.Name, Enabled: orDefault(d.Enabled, true), Policy: Policy{
-		OnOverlap:        orDefault(d.OnOverlap, OverlapSkip),
+		OnOverlap:        orDefault(d.OnOverlap, overlap),
 		QueueCap:         orDefault(d.QueueCap, 0),
 		MaxAttempts:      orDefault(d.MaxAttempts, 1),
 		RetryBackoffSecs: orDefault(d.RetryBackoffSecs, defaultBackoffSecs),
@@ -108,7 +112,7 @@ func (d ScheduleDraft) Spec(defaultZone string, now time.Time) (ScheduleSpec, er
 		}
 	}
 	return spec, first(
-		Within("name", d.Name.Check()), Within("trigger", badTrigger), CheckInstant("trigger.at", spec.Trigger.At),
+		Within("name", d.Name.Check()), Within("trigger", first(badTrigger, checkEventTrigger(spec.Trigger))), CheckInstant("trigger.at", spec.Trigger.At),
 		Within("target", badTarget), badInputs,
 		checkOneOf("on_overlap", spec.OnOverlap, OverlapSkip, OverlapQueue, OverlapParallel, OverlapReplace),
 		badCap,
@@ -124,6 +128,10 @@ func (s *ScheduleSpec) checkCombination() error {
 		return Problemf(Invalid, "catch_up_window_secs", "has no effect when catch_up is false").Try("remove one of them")
 	case !s.EndAt.IsZero() && s.EndAt.Before(s.StartAt):
 		return Problemf(Invalid, "end_at", "is before start_at").Try("swap them")
+	case s.Target.Kind == TargetPing:
+		return s.checkMonitor()
+	case s.Trigger.IsEvent() && s.JitterSecs+s.CatchUpWindowSecs > 0:
+		return Problemf(Invalid, "trigger.kind", "jitter_secs and catch_up_window_secs have no effect on a %s trigger", s.Trigger.Kind).Try("remove them")
 	}
 	return nil
 }

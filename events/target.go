@@ -14,22 +14,32 @@ const (
 	TargetWorkflow TargetKind = "workflow"
 	TargetEndpoint TargetKind = "endpoint"
 	TargetProfile  TargetKind = "profile"
+	// TargetPing makes a schedule a monitor of a job that runs elsewhere.
+	TargetPing TargetKind = "ping"
 )
 
 // Target is what a run runs.
 type Target struct {
-	Kind   TargetKind `json:"kind" enum:"script,workflow,endpoint,profile"`
-	Name   string     `json:"name,omitempty" doc:"folder/name of a script or workflow, or a profile's name"`
-	Method string     `json:"method,omitempty" enum:"GET,POST,PUT,PATCH,DELETE" doc:"An endpoint's method"`
-	Path   string     `json:"path,omitempty" doc:"An endpoint's path"`
+	Kind      TargetKind `json:"kind" enum:"script,workflow,endpoint,profile,ping"`
+	Name      string     `json:"name,omitempty" doc:"folder/name of a script or workflow, or a profile's name"`
+	Method    string     `json:"method,omitempty" enum:"GET,POST,PUT,PATCH,DELETE" doc:"An endpoint's method"`
+	Path      string     `json:"path,omitempty" doc:"An endpoint's path"`
+	GraceSecs int        `json:"grace_secs,omitempty" doc:"For ping: how long after each due time, or after a start, a ping may come; default 3600"`
 }
 
 // Normalize checks the target's form.
 func (t Target) Normalize() (Target, error) {
-	if err := checkOneOf("kind", t.Kind, TargetScript, TargetWorkflow, TargetEndpoint, TargetProfile); err != nil {
+	if err := checkOneOf("kind", t.Kind, TargetScript, TargetWorkflow, TargetEndpoint, TargetProfile, TargetPing); err != nil {
 		return t, err
 	}
 	switch {
+	case t.Kind == TargetPing && (t.Name != "" || t.Route() != Route{}):
+		return t, Problemf(Invalid, "name", "a ping has no name, method or path").Try("give only grace_secs")
+	case t.Kind == TargetPing:
+		t.GraceSecs = cmp.Or(t.GraceSecs, DefaultGraceSecs)
+		return t, checkRange("grace_secs", t.GraceSecs, 1, MaxTimeoutSecs)
+	case t.GraceSecs != 0:
+		return t, Problemf(Invalid, "grace_secs", "belongs to kind ping").Try("remove it")
 	case t.Kind == TargetEndpoint && t.Name != "":
 		return t, Problemf(Invalid, "name", "an endpoint has no name").Try("give its method and path")
 	case t.Kind == TargetEndpoint:
@@ -46,7 +56,9 @@ func (t Target) Normalize() (Target, error) {
 // Route is the endpoint that the target names.
 func (t Target) Route() Route { return Route{t.Method, t.Path} }
 
-func (t Target) String() string { return string(t.Kind) + " " + cmp.Or(t.Name, t.Route().String()) }
+func (t Target) String() string {
+	return strings.TrimSpace(string(t.Kind) + " " + cmp.Or(t.Name, t.Route().String()))
+}
 
 // Route identifies an endpoint in its project.
 type Route struct {

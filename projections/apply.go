@@ -93,7 +93,11 @@ func (a applying) apply(event events.Event) error {
 			return nil
 		})
 	case *events.ScheduleUpdated:
-		return a.onSchedule(func(s *Schedule) { s.define(a.at, e.By, &e.Spec, e.Arming); a.shared.compact(s) })
+		return a.onSchedule(func(s *Schedule) { a.redefine(s, a.at, e) })
+	case *events.PingReceived:
+		return a.onRun(func(r *Run) { a.receivePing(r, e) })
+	case *events.PingKeyReplaced:
+		return a.onSchedule(func(s *Schedule) { s.watch().PingKey = e.Number })
 	case *events.ScheduleDeleted:
 		return a.withSchedule(a.deleteSchedule)
 	case *events.SchedulePaused:
@@ -232,7 +236,7 @@ func (a applying) applyToHost(event events.Event) error {
 func (a applying) applyToCluster(event events.Event) error {
 	switch e := event.(type) {
 	case *events.LeaderElected:
-		a.Leader = events.Leader{Node: e.Node, Rules: e.Rules, Since: a.at, LastAlive: e.LastAlive}
+		a.elect(a.at, e)
 	case *events.LeaderResigned:
 		a.Leader.Resigned = true
 	case *events.EpochOpened:

@@ -66,6 +66,8 @@ func (p *Project) Resolve(target events.Target) (*Plan, error) {
 	switch target.Kind {
 	case events.TargetProfile:
 		return profilePlan(target), nil
+	case events.TargetPing:
+		return new(Plan), nil
 	case events.TargetScript:
 		return p.planOf("", events.WorkflowSpec{Steps: []events.Step{{ID: events.MainStep, Script: name}}})
 	case events.TargetWorkflow:

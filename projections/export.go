@@ -66,7 +66,7 @@ func (s scheduleDefinition) item() events.StoredItem {
 func (p *Project) CopyWith(schedules ...*Schedule) *Project {
 	copied := &Project{
 		ID: p.ID, Name: p.Name, CreatedAt: p.CreatedAt, Settings: p.Settings,
-		Scripts: maps.Clone(p.Scripts), Workflows: maps.Clone(p.Workflows), Endpoints: maps.Clone(p.Endpoints),
+		Scripts: maps.Clone(p.Scripts), Workflows: maps.Clone(p.Workflows), Endpoints: maps.Clone(p.Endpoints), follows: maps.Clone(p.follows),
 	}
 	for route, endpoint := range p.Endpoints {
 		copied.Endpoints[route] = new(*endpoint) // Publishing changes one in place.

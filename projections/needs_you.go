@@ -169,6 +169,7 @@ func (p *Project) needs(now time.Time) (needs []events.Need) {
 		}
 		needs = append(needs, events.Need{Kind: NeedApproval, About: step.run.About(), Reason: events.WaitApproval, Since: step.ReasonSince, Message: step.AsksApproval(), Remedy: step.ApprovalRemedy()})
 	}
+	needs = append(needs, p.followerNeeds()...)
 	shown := map[events.ScheduleName]bool{}
 	for _, u := range slices.Backward(p.Unplaced) {
 		if now.Sub(u.At) < needKept {

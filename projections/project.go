@@ -39,6 +39,11 @@ type Project struct {
 	Approvals Queue[*Step] `json:"-"`
 	// OpenItems counts the children of expanded steps that are not done.
 	OpenItems int `json:"-"`
+	// Consumers are the schedules that NATS messages start.
+	Consumers Queue[*Schedule] `json:"-"`
+	// EventRuns and EventBytes sum up the live runs that events started.
+	EventRuns  int `json:"-"`
+	EventBytes int `json:"-"`
 	// Board is Cards, oldest first.
 	Board Queue[*Card] `json:"-"`
 
@@ -46,6 +51,8 @@ type Project struct {
 	schedules btree.Map[events.ScheduleName, *Schedule]
 	troubled  btree.Map[events.ScheduleName, *Schedule]
 	runs      *btree.BTreeG[*Run]
+	follows   map[events.ScheduleName]events.ScheduleName
+	followers map[events.ScheduleName]*Queue[*Schedule]
 	// orphans are the live runs of deleted schedules, and reruns the live runs that repeat another.
 	orphans   map[events.ScheduleName]*Queue[*Run]
 	reruns    map[events.RunID]*Queue[*Run]
@@ -67,6 +74,7 @@ func (s *State) createProject(at time.Time, e *events.ProjectCreated) {
 func (s *State) adoptProject(p *Project) {
 	p.runs = btree.NewBTreeGOptions(func(a, b *Run) bool { return a.Cursor().Compare(b.Cursor()) < 0 }, btree.Options{NoLocks: true})
 	p.orphans, p.reruns = map[events.ScheduleName]*Queue[*Run]{}, map[events.RunID]*Queue[*Run]{}
+	p.follows, p.followers = map[events.ScheduleName]events.ScheduleName{}, map[events.ScheduleName]*Queue[*Schedule]{}
 	p.locks = map[events.LockName]*Lock{}
 	p.openCards = map[cardKey]*Queue[*Card]{}
 	p.adoptDefinitions()

@@ -31,6 +31,11 @@ type Run struct {
 	Inputs     events.JSON   `json:"inputs"`
 	// Execution is what a run with no schedule was given, and a rerun takes again.
 	Execution *events.Execution `json:"execution,omitempty"`
+	Event     *events.Delivery  `json:"event,omitempty"`
+	Keyed     bool              `json:"keyed,omitempty"`
+	// Pings are those of a monitored job, whose run has no steps. EndBy is when it fails for want of another.
+	Pings []events.Ping `json:"pings,omitempty"`
+	EndBy time.Time     `json:"end_by,omitzero"`
 	// Locks are held from the start of the run to its end.
 	Locks []events.LockName `json:"locks,omitempty"`
 
@@ -198,6 +203,8 @@ func (r *Run) Standing() (events.Phase, events.Reason, string) {
 	switch {
 	case r.Status != events.Running:
 		return events.PhaseDone, r.Reason, r.Message
+	case r.Cause == events.CausePing:
+		return events.PhaseRunning, "", "the job has said that it started"
 	case r.Queued == events.WaitLock:
 		return events.PhaseQueued, r.Queued, "waiting for its locks"
 	case r.Queued != "":

@@ -51,6 +51,7 @@ func (s *State) createRun(p *Project, at time.Time, e *events.RunCreated) error 
 	run.Request, run.Inputs = cmp.Or(e.Request, e.Run), cmp.Or(e.Inputs, run.Inputs)
 	run.Attempt, run.Cause, run.Target, run.Version, run.DueAt, run.Queued = e.Attempt, e.Cause, e.Target, e.Version, e.DueAt, e.Queued
 	run.RerunOf, run.FailedOnly, run.JitterMs = e.RerunOf, e.FailedOnly, e.JitterMs
+	run.Event, run.Keyed = e.Event, e.Keyed
 	// A target that is gone leaves the run with no steps, and the engine fails it.
 	if plan, err := p.PlanFor(e); err == nil {
 		run.plan, run.Defaults, run.Locks = plan, defaults, RunLocks(plan, defaults)
@@ -168,6 +169,11 @@ func (s *State) indexRun(run *Run, present bool) {
 	if run.Queued != events.WaitOverlap {
 		run.project.indexLocks(Claimant{Run: run}, run.Queued == "", present)
 	}
+	s.timers.set(run.Order, run, present)
+	if run.Event != nil {
+		run.project.EventRuns += delta(present)
+		run.project.EventBytes += delta(present) * run.Event.Size()
+	}
 	if run.RerunOf != "" {
 		setIn(run.project.reruns, run.RerunOf, run.Order, run, present)
 	}
@@ -208,8 +214,12 @@ func (s *State) skipRun(schedule *Schedule, at time.Time, e *events.RunSkipped) 
 	run := s.newRun(schedule.project, at, &e.About)
 	run.belongTo(schedule)
 	run.Cause, run.Target, run.DueAt, run.Blocker = events.CauseSchedule, schedule.Target, e.DueAt, e.Blocker
-	schedule.settle(e.DueAt, e.NextDue)
-	schedule.noteBlocked(e.Blocker != "")
+	if e.Event != nil {
+		run.Cause, run.Event = e.Event.Cause(), e.Event
+	} else {
+		schedule.settle(e.DueAt, e.NextDue)
+		schedule.noteBlocked(e.Blocker != "")
+	}
 	s.retire(run, at, events.Ending{Status: events.Skipped, Reason: e.Reason, Message: e.Message})
 	schedule.noteResult(run)
 }

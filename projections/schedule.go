@@ -64,8 +64,10 @@ type Watch struct {
 	Blocked bool `json:"blocked,omitempty"`
 	// ExpectedSince is when expect_success_within_secs was set, or the schedule resumed.
 	ExpectedSince time.Time `json:"expected_since,omitzero"`
-	RunsToday     int       `json:"runs_today,omitempty"`
-	DayEnds       time.Time `json:"day_ends_at,omitzero"`
+	// PingKey counts how often a monitor's key was replaced.
+	PingKey   int       `json:"ping_key,omitempty"`
+	RunsToday int       `json:"runs_today,omitempty"`
+	DayEnds   time.Time `json:"day_ends_at,omitzero"`
 }
 
 // activity is a schedule's live runs, and is nil when it has none.
@@ -130,12 +132,12 @@ func (s *Schedule) Enabled() bool {
 	return s.Paused == nil && (!s.Spent || len(s.Watched().Retries) > 0)
 }
 
-// FireAt is the next occurrence with its jitter.
+// FireAt is the next occurrence with its Delay.
 func (s *Schedule) FireAt() time.Time {
 	if s.NextDue.IsZero() {
 		return time.Time{}
 	}
-	return s.NextDue.Add(s.Policy.Jitter(s.ID))
+	return s.NextDue.Add(s.Delay())
 }
 
 // NextRetry returns the soonest booked retry.

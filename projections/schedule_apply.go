@@ -30,7 +30,7 @@ func (s *State) changeSchedule(schedule *Schedule, change func(*Schedule)) {
 	woke := schedule.WakeAt()
 	schedule.indexTrouble(false)
 	change(schedule)
-	if w := schedule.Watch; w != nil && len(w.Retries)+len(w.Alerts)+w.Failures+w.RunsToday == 0 && w.ExpectedSince.IsZero() && !w.Blocked {
+	if w := schedule.Watch; w != nil && len(w.Retries)+len(w.Alerts)+w.Failures+w.RunsToday+w.PingKey == 0 && w.ExpectedSince.IsZero() && !w.Blocked {
 		schedule.Watch = nil
 	}
 	s.timers.move(schedule.Order, schedule, woke)
@@ -41,6 +41,7 @@ func (s *State) adoptSchedule(p *Project, schedule *Schedule) {
 	schedule.project, schedule.Project, schedule.generation = p, p.Name, s.generation
 	p.schedules.Load(schedule.Name, schedule)
 	s.indexSchedule(schedule, true)
+	s.indexTrigger(schedule, true)
 }
 
 func (s *State) createSchedule(p *Project, at time.Time, e *events.ScheduleCreated) {
@@ -48,6 +49,13 @@ func (s *State) createSchedule(p *Project, at time.Time, e *events.ScheduleCreat
 	schedule.define(at, e.By, &e.Spec, e.Arming)
 	s.shared.compact(schedule)
 	s.adoptSchedule(p, schedule)
+}
+
+func (s *State) redefine(schedule *Schedule, at time.Time, e *events.ScheduleUpdated) {
+	s.indexTrigger(schedule, false)
+	schedule.define(at, e.By, &e.Spec, e.Arming)
+	s.shared.compact(schedule)
+	s.indexTrigger(schedule, true)
 }
 
 func (s *Schedule) define(at time.Time, by events.Actor, spec *events.ScheduleSpec, arming events.Arming) {
@@ -90,6 +98,7 @@ func (s *Schedule) resume(at time.Time) {
 func (s *State) deleteSchedule(schedule *Schedule) {
 	s.capture.keepSchedule(schedule)
 	s.indexSchedule(schedule, false)
+	s.indexTrigger(schedule, false)
 	schedule.project.schedules.Delete(schedule.Name)
 	schedule.project.forgetUnplaced(schedule.Name, events.Target{})
 	for _, run := range schedule.Runs() {

@@ -66,7 +66,7 @@ func (table *sharing) routine(r Routine) *Routine {
 	kept.Trigger.Kind, kept.Trigger.Cron, kept.Trigger.Timezone = share(table, r.Trigger.Kind), share(table, r.Trigger.Cron), share(table, r.Trigger.Timezone)
 	kept.Target = events.Target{
 		Kind: share(table, r.Target.Kind), Name: share(table, r.Target.Name),
-		Method: share(table, r.Target.Method), Path: share(table, r.Target.Path),
+		Method: share(table, r.Target.Method), Path: share(table, r.Target.Path), GraceSecs: r.Target.GraceSecs,
 	}
 	kept.UpdatedBy = share(table, r.UpdatedBy)
 	remember(&table.routines, kept, &kept)

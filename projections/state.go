@@ -34,14 +34,16 @@ type Finished struct {
 type State struct {
 	Position events.Position `json:"position"`
 	// HighWater is the latest time that any commit has had.
-	HighWater time.Time                          `json:"high_water"`
-	LastOrder Order                              `json:"last_order"`
-	Leader    events.Leader                      `json:"leader"`
-	Epoch     Epoch                              `json:"epoch"`
-	Hold      *events.Hold                       `json:"hold,omitempty"`
-	Tokens    map[events.TokenHash]*events.Token `json:"tokens"`
-	Projects  map[events.ProjectName]*Project    `json:"projects"`
-	Hosts     map[events.HostID]*Host            `json:"hosts"`
+	HighWater time.Time     `json:"high_water"`
+	LastOrder Order         `json:"last_order"`
+	Leader    events.Leader `json:"leader"`
+	// OutageEnded is when a server last came back after a time in which none could be reached.
+	OutageEnded time.Time                          `json:"outage_ended_at,omitzero"`
+	Epoch       Epoch                              `json:"epoch"`
+	Hold        *events.Hold                       `json:"hold,omitempty"`
+	Tokens      map[events.TokenHash]*events.Token `json:"tokens"`
+	Projects    map[events.ProjectName]*Project    `json:"projects"`
+	Hosts       map[events.HostID]*Host            `json:"hosts"`
 	// SignedOut are the console sessions that were ended early, and when each would have expired.
 	SignedOut map[events.Digest]time.Time `json:"signed_out,omitempty"`
 

@@ -8,7 +8,7 @@ import (
 )
 
 // Timed is something that the engine must look at when its time comes: a
-// *Schedule, *Step, *Card, *Host or *Project.
+// *Schedule, *Run, *Step, *Card, *Host or *Project.
 type Timed interface{ WakeAt() time.Time }
 
 type timer struct {

@@ -73,10 +73,13 @@ func (s *Step) UpstreamOutputs(mostBytes int) events.JSON {
 	return events.ObjectOf(outputs)
 }
 
-// UpstreamFiles lists the files that upstream steps, and their children, have left.
+// UpstreamFiles lists the files that upstream steps, and their children, have left, and a large body of the run's event.
 func (s *Step) UpstreamFiles() (files []hostproto.StepFiles) {
+	if event := s.run.Event; event != nil && event.BodyFile != nil {
+		files = append(files, hostproto.StepFiles{Step: events.BodyStep, Files: *event.BodyFile})
+	}
 	if s.run.files == 0 {
-		return nil
+		return files
 	}
 	for _, step := range s.Upstream() {
 		for _, step := range append([]*Step{step}, step.children...) {

@@ -50,6 +50,8 @@ func lacksLevel(h *projections.Host, step *projections.Step, told *upstream) str
 		return "for_each"
 	case step.Run().Typed():
 		return "typed inputs"
+	case step.Run().Event != nil:
+		return "events"
 	case step.Final():
 		return "when"
 	case len(told.files) > 0:
@@ -70,7 +72,7 @@ func (e *Engine) sendDispatch(h *projections.Host, step *projections.Step) {
 		Work: hostproto.Work{
 			Run: run.ID, Request: run.Request, Project: run.Project, Schedule: run.Schedule, Step: step.ID,
 			DueAt: run.DueAt, DueLocal: e.dueLocal(run), Attempt: run.Attempt + step.Attempt - 1,
-			Inputs: told.inputs, Steps: told.outputs, Results: told.results,
+			Inputs: told.inputs, Steps: told.outputs, Results: told.results, Event: run.Event,
 		},
 	}
 	if step.IsItem() {
@@ -83,7 +85,7 @@ func (e *Engine) sendDispatch(h *projections.Host, step *projections.Step) {
 		d.Launch = &hostproto.Launch{Sandbox: box.ID, ID: box.Sandbox.Launch}
 	}
 	size := dispatchBytes + min(escapedBytes*len(d.Source), events.MaxScriptBytes) + 2*smallBytes*len(d.FilesIn) +
-		len(d.Work.Inputs) + len(d.Work.Steps) + len(d.Work.Results) + len(d.Work.Item)
+		len(d.Work.Inputs) + len(d.Work.Steps) + len(d.Work.Results) + len(d.Work.Item) + 2*run.Event.Size()
 	e.agenda.charge(run.Project, size/bytesPerTask)
 	if size <= hostproto.MaxMessageBytes {
 		order := e.orderTo(h, size)

@@ -69,6 +69,7 @@ type Engine struct {
 		of *projections.Step
 		upstream
 	}
+	keys    recentKeys
 	agenda  agenda
 	surveys surveys
 	spans   map[spanKey]span
@@ -78,7 +79,7 @@ type Engine struct {
 // New returns an engine that owns changes to the state.
 func New(state *projections.State, config Config) *Engine {
 	config.DefaultZone = cmp.Or(config.DefaultZone, "UTC")
-	return &Engine{state: state, config: config, spans: map[spanKey]span{}, links: newLinks(), agenda: agenda{byProject: map[events.ProjectName]*projectAgenda{}}}
+	return &Engine{state: state, config: config, spans: map[spanKey]span{}, links: newLinks(), keys: recentKeys{since: state.Position.Seq}, agenda: agenda{byProject: map[events.ProjectName]*projectAgenda{}}}
 }
 
 // Begin opens a round.
@@ -153,6 +154,8 @@ func (e *Engine) wake(timed projections.Timed) {
 	switch timed := timed.(type) {
 	case *projections.Schedule:
 		e.wakeSchedule(timed)
+	case *projections.Run:
+		e.expireStart(timed)
 	case *projections.Step:
 		e.wakeStep(timed)
 	case *projections.Card:

@@ -19,6 +19,8 @@ func culpritOf(timed projections.Timed) (c Culprit) {
 	switch timed := timed.(type) {
 	case *projections.Schedule:
 		c.About = aboutSchedule(timed)
+	case *projections.Run:
+		c.About = timed.About()
 	case *projections.Step:
 		c.About = timed.Run().About()
 	case *projections.Card:

@@ -25,7 +25,7 @@ func (e *Engine) wakeSchedule(s *projections.Schedule) {
 	case booked && retry.RetryAt.Equal(at):
 		e.createRun(s, &events.RunCreated{
 			About: events.About{Run: events.RetryID(retry.Request, retry.Attempt)}, Cause: events.CauseRetry,
-			Request: retry.Request, Attempt: retry.Attempt, DueAt: retry.DueAt,
+			Request: retry.Request, Attempt: retry.Attempt, DueAt: retry.DueAt, Event: retry.Event,
 		})
 	case s.FireAt().Equal(at):
 		e.fire(s)
@@ -93,7 +93,7 @@ func firstDue(spec *events.ScheduleSpec, after, anchor time.Time) time.Time {
 
 // fire settles every occurrence that is due: the latest runs or is skipped, and the rest are missed.
 func (e *Engine) fire(s *projections.Schedule) {
-	jitter := s.Policy.Jitter(s.ID)
+	jitter := s.Delay()
 	due, err := e.dueBy(s, e.now.Add(-jitter))
 	if err != nil {
 		e.pause(s, events.StartFailed, "this server cannot read its trigger: "+err.Error())
@@ -104,10 +104,12 @@ func (e *Engine) fire(s *projections.Schedule) {
 	}
 	about := aboutSchedule(s)
 	about.Run = events.OccurrenceID(s.ID, s.Armed, due.last)
+	if s.IsMonitor() {
+		e.missPing(s, about, due)
+		return
+	}
 	if skip := e.reasonToSkip(s, about.Run, due.last, e.now.Sub(due.last)-jitter); skip != nil {
-		skip.About, skip.DueAt, skip.NextDue, skip.ZoneRules = about, due.last, due.next, events.ZoneRules(s.Trigger.Timezone)
-		e.emit(skip)
-		e.noticeBlocker(s, skip.Blocker)
+		e.skipOccurrence(s, about, due, skip)
 		return
 	}
 	if s.Policy.OnOverlap == events.OverlapReplace {
@@ -117,6 +119,12 @@ func (e *Engine) fire(s *projections.Schedule) {
 		About: about, Cause: events.CauseSchedule, Attempt: 1, DueAt: due.last, NextDue: due.next,
 		JitterMs: jitter.Milliseconds(), DayEnds: e.dayEnds(s), ZoneRules: events.ZoneRules(s.Trigger.Timezone),
 	})
+}
+
+func (e *Engine) skipOccurrence(s *projections.Schedule, about events.About, due span, skip *events.RunSkipped) {
+	skip.About, skip.DueAt, skip.NextDue, skip.ZoneRules = about, due.last, due.next, events.ZoneRules(s.Trigger.Timezone)
+	e.emit(skip)
+	e.noticeBlocker(s, skip.Blocker)
 }
 
 func (e *Engine) reasonToSkip(s *projections.Schedule, run events.RunID, due time.Time, late time.Duration) *events.RunSkipped {

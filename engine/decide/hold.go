@@ -69,7 +69,7 @@ func (e *Engine) reset(s *projections.Schedule) {
 			e.emit(&events.RetryBooked{About: aboutSchedule(s), Retry: retry})
 		}
 	}
-	if s.Trigger.Kind == trigger.Once {
+	if s.Trigger.Kind == trigger.Once || s.Trigger.IsEvent() {
 		return
 	}
 	e.forgo(s)
@@ -113,7 +113,7 @@ func PreviewCatchUp(state *projections.State, now time.Time, most int) (first []
 		if !e.reached(s.FireAt()) {
 			continue
 		}
-		jitter := s.Policy.Jitter(s.ID)
+		jitter := s.Delay()
 		total++
 		if len(first) == most {
 			continue

@@ -22,6 +22,9 @@ func weightOf(run *projections.Run) int {
 
 // blocker returns the run that a run with this cause must not overlap, and what it is doing.
 func blocker(s *projections.Schedule, cause events.Cause) (events.RunID, string) {
+	if s.IsMonitor() {
+		return "", ""
+	}
 	going := s.Active()
 	if s.Policy.OnOverlap == events.OverlapParallel {
 		if cause == events.CauseBackfill && going != nil && s.Going().Len()*weightOf(going) >= backfillSteps {
@@ -33,7 +36,7 @@ func blocker(s *projections.Schedule, cause events.Cause) (events.RunID, string)
 		return going.ID, "is still going"
 	}
 	retry, booked := s.NextRetry()
-	if booked && (cause == events.CauseSchedule || cause == events.CauseBackfill) {
+	if booked && (cause == events.CauseSchedule || cause == events.CauseBackfill || cause.IsEvent()) {
 		return retry.Request, "awaits its retry at " + words.Clock(retry.RetryAt)
 	}
 	return "", ""

@@ -60,6 +60,7 @@ func (c *checkedChange) checkSave(defaultZone string, now time.Time) (err error)
 	if c.Key().Kind == events.ItemSchedule {
 		c.spec = new(events.ScheduleSpec)
 		*c.spec, err = c.Schedule.Spec(defaultZone, now)
+		err = cmp.Or(err, CheckTrigger(c.spec.Trigger))
 	} else {
 		c.Item, err = c.Normalize(defaultZone, now)
 	}
@@ -105,6 +106,7 @@ func tryPush(p *projections.Project, changes []checkedChange) *pushTrial {
 		}
 	}
 	t.checkDeletedAreUnused()
+	t.checkChains()
 	return t
 }
 

@@ -13,6 +13,7 @@ import (
 func (e *Engine) bookRetry(s *projections.Schedule, run *projections.Run, ending events.Ending) bool {
 	policy := s.Policy
 	if ending.Status != events.Failed || !run.Cause.Automatic() || run.Attempt >= policy.MaxAttempts || s.Paused != nil ||
+		run.Target.Kind == events.TargetPing || ending.Reason == events.BadExpression && run.Event != nil && run.WorkStartedAt().IsZero() ||
 		ending.Reason == events.Cancelled || ending.Reason == events.Replaced {
 		return false
 	}
@@ -22,7 +23,7 @@ func (e *Engine) bookRetry(s *projections.Schedule, run *projections.Run, ending
 		}
 	}
 	e.emit(&events.RetryBooked{About: run.About(), Retry: events.Retry{
-		Request: run.Request, Attempt: run.Attempt + 1, DueAt: run.DueAt, RetryAt: e.now.Add(policy.RetryDelay(run.Attempt)),
+		Request: run.Request, Attempt: run.Attempt + 1, DueAt: run.DueAt, Event: run.Event, RetryAt: e.now.Add(policy.RetryDelay(run.Attempt)),
 	}})
 	return true
 }

@@ -18,13 +18,15 @@ type TriggerSchedule struct {
 	// Inputs, if given, replace the schedule's for this run.
 	Inputs events.JSON
 	// Of is set when Inputs are those of an earlier run.
-	Of *Original `json:",omitempty"`
+	Of  *Original `json:",omitempty"`
+	Key *Key
 }
 
 // Original is the run that a rerun repeats.
 type Original struct {
 	Run   events.RunID
 	DueAt time.Time
+	Event *events.Delivery
 	// FailedOnly keeps Target at Version, and carries over what was achieved.
 	FailedOnly bool
 	Target     events.Target
@@ -34,7 +36,7 @@ type Original struct {
 
 // OriginalOf describes a run for its rerun.
 func OriginalOf(run *projections.Run, failedOnly bool) (*Original, error) {
-	original := &Original{Run: run.ID, DueAt: run.DueAt}
+	original := &Original{Run: run.ID, DueAt: run.DueAt, Event: run.Event}
 	switch {
 	case !failedOnly:
 		return original, nil
@@ -53,7 +55,7 @@ func (o *Original) repeatIn(created *events.RunCreated) []events.Carried {
 	if o == nil {
 		return nil
 	}
-	created.Cause, created.RerunOf, created.DueAt = events.CauseRerun, o.Run, o.DueAt
+	created.Cause, created.RerunOf, created.DueAt, created.Event = events.CauseRerun, o.Run, o.DueAt, o.Event
 	if o.FailedOnly {
 		created.FailedOnly, created.Target, created.Version = true, o.Target, o.Version
 	}
@@ -62,6 +64,11 @@ func (o *Original) repeatIn(created *events.RunCreated) []events.Carried {
 
 func (c TriggerSchedule) decide(e *Engine) (events.RunID, error) {
 	return onSchedule(e, c.ScheduleRef, func(p *projections.Project, s *projections.Schedule) (events.RunID, error) {
+		if repeat, err := e.isRepeat(c.Key); err != nil {
+			return "", err
+		} else if repeat {
+			return c.Key.Run, nil
+		}
 		created := &events.RunCreated{About: events.About{By: e.by}, Cause: events.CauseManual, Target: s.Target, Attempt: 1, DueAt: e.now}
 		carried := c.Of.repeatIn(created)
 		var err error
@@ -74,7 +81,7 @@ func (c TriggerSchedule) decide(e *Engine) (events.RunID, error) {
 		if refusal := overlapRefusal(s, created.Cause); refusal != nil {
 			return "", events.Problemf(events.Conflict, "", "%s", refusal.Message).Try("wait for it, cancel it, or change on_overlap")
 		}
-		created.Run = freshID[events.RunID](e)
+		e.nameRun(created, c.Key)
 		if s.Policy.OnOverlap == events.OverlapReplace {
 			e.replaceRuns(s, created.Run)
 		}
@@ -89,7 +96,7 @@ func checkRunnable(p *projections.Project, created *events.RunCreated, standing 
 	if err == nil {
 		_, err = plan.Inputs.Fill(cmp.Or(created.Inputs, standing))
 	}
-	return cmp.Or(err, schedulerRefusal(p, created.Target))
+	return cmp.Or(err, runsElsewhere(created.Target), schedulerRefusal(p, created.Target))
 }
 
 const (
@@ -136,8 +143,8 @@ func (c Backfill) occurrences(e *Engine, s *projections.Schedule) ([]BackfillRun
 	switch {
 	case err != nil:
 		return nil, events.Within("trigger", err)
-	case s.Trigger.Kind == trigger.Once:
-		return nil, events.Problemf(events.Invalid, "", "a once schedule has no range of occurrences").Try("trigger it instead")
+	case s.Trigger.Kind == trigger.Once || s.Trigger.IsEvent():
+		return nil, events.Problemf(events.Invalid, "", "a %s trigger has no range of occurrences", s.Trigger.Kind).Try("trigger it instead")
 	case c.From.Year() < 1970 || c.To.Before(c.From):
 		return nil, events.Problemf(events.Invalid, "from", "a backfill needs a from, and a to that is not before it").Try("give both, in RFC 3339")
 	case c.To.After(e.now):
@@ -169,6 +176,7 @@ type RunTarget struct {
 	// Caller is the role with which an endpoint is called.
 	Caller events.Role
 	Of     *Original `json:",omitempty"`
+	Key    *Key
 }
 
 func (c RunTarget) decide(e *Engine) (events.RunID, error) {
@@ -176,7 +184,7 @@ func (c RunTarget) decide(e *Engine) (events.RunID, error) {
 		target, badTarget := c.Target.Normalize()
 		inputs, badInputs := cmp.Or(c.Inputs, events.EmptyObject).AsInputs()
 		how, badExecution := c.execution(target)
-		if err := cmp.Or(events.Within("target", badTarget), badInputs, badExecution); err != nil {
+		if err := cmp.Or(events.Within("target", badTarget), badInputs, badExecution, runsElsewhere(target)); err != nil {
 			return "", err
 		}
 		created := &events.RunCreated{About: e.about(p), Cause: events.CauseManual, Target: target, Attempt: 1, Inputs: inputs, DueAt: e.now, Execution: how}
@@ -193,10 +201,15 @@ func (c RunTarget) decide(e *Engine) (events.RunID, error) {
 		case target.Kind == events.TargetEndpoint && (endpoint == nil || !endpoint.Spec.Admits(c.Caller)):
 			return "", events.Problemf(events.Forbidden, "", "%s does not admit the role %s", target, c.Caller).Try("add it to the endpoint's roles, or use another token")
 		}
+		if repeat, err := e.isRepeat(c.Key); err != nil {
+			return "", err
+		} else if repeat {
+			return c.Key.Run, nil
+		}
 		if _, err := plan.Inputs.Fill(inputs); err != nil {
 			return "", err
 		}
-		created.Run = freshID[events.RunID](e)
+		e.nameRun(created, c.Key)
 		e.launchRun(created, cmp.Or(how, new(events.Execution)), "", carried)
 		return created.Run, nil
 	})

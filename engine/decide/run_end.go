@@ -55,7 +55,7 @@ func overtaken(run *projections.Run) events.Ending {
 }
 
 func (e *Engine) concludeIfOver(run *projections.Run) {
-	allEnded := run.Queued == "" && run.OpenSteps() == 0
+	allEnded := len(run.Steps) > 0 && run.OpenSteps() == 0
 	switch {
 	case run.Status != events.Running:
 	case allEnded && (run.Stopping == nil || !slices.ContainsFunc(run.Steps, cutShort)):
@@ -126,6 +126,9 @@ func (e *Engine) finishRun(run *projections.Run, ending events.Ending) {
 	p, s := e.state.Projects[run.Project], run.Owner()
 	retried := s != nil && e.bookRetry(s, run, ending)
 	e.emit(&events.RunFinished{About: run.About(), Ending: ending})
+	if run.Keyed {
+		e.rememberKey(run.ID)
+	}
 	e.offerLocks(p, run.Locks)
 	for _, step := range run.Steps {
 		if step.Reason == events.RunEnded {
@@ -137,6 +140,7 @@ func (e *Engine) finishRun(run *projections.Run, ending events.Ending) {
 	case s != nil:
 		if !retried {
 			e.judgeHealth(s, run)
+			e.fireFollowers(p, run)
 		}
 		e.promote(s)
 	case p.Schedule(run.Schedule) != nil:

@@ -37,7 +37,7 @@ func (e *Engine) checkDraft(p *projections.Project, draft events.ScheduleDraft) 
 	if err == nil {
 		_, err = plan.Inputs.Fill(spec.Inputs)
 	}
-	return spec, cmp.Or(checkDialects(p.Schedule(spec.Name), &spec), err)
+	return spec, cmp.Or(checkDialects(p.Schedule(spec.Name), &spec), err, CheckTrigger(spec.Trigger), checkFollows(p, &spec))
 }
 
 // checkDialects lets a stored schedule, which may be nil, keep the crons that it has.

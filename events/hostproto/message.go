@@ -265,6 +265,8 @@ type Work struct {
 	// Item and ItemIndex, which counts from zero, are for an item of a for_each.
 	Item      Item `json:"item,omitempty"`
 	ItemIndex *int `json:"item_index,omitempty"`
+	// Event is what started the run. A large body comes among the dispatch's files, as events.BodyStep.
+	Event *events.Delivery `json:"event,omitempty"`
 	// Results, for a failure or always step, is an object with the Outcome of each earlier step.
 	Results events.JSON `json:"results,omitempty"`
 }

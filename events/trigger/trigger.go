@@ -1,4 +1,4 @@
-// Package trigger says when a cron, interval or once trigger fires.
+// Package trigger defines what starts a schedule, and says when a cron, interval or once fires.
 package trigger
 
 import (
@@ -8,13 +8,16 @@ import (
 	"time"
 )
 
-// Kind tells the three forms of trigger apart.
+// Kind tells the forms of trigger apart.
 type Kind string
 
 const (
 	Cron     Kind = "cron"
 	Interval Kind = "interval"
 	Once     Kind = "once"
+	Webhook  Kind = "webhook"
+	NATS     Kind = "nats"
+	After    Kind = "after"
 )
 
 // The bounds of a trigger.
@@ -26,12 +29,21 @@ const (
 
 // Trigger is the definition that a schedule stores. Normalized triggers compare with ==.
 type Trigger struct {
-	Kind       Kind      `json:"kind" enum:"cron,interval,once" doc:"Which of the other fields apply."`
+	Kind       Kind      `json:"kind" enum:"cron,interval,once,webhook,nats,after" doc:"Which of the other fields apply."`
 	Cron       string    `json:"cron,omitempty" doc:"For cron: minute, hour, day, month, weekday and an optional year, or a macro such as @daily."`
 	Timezone   string    `json:"timezone,omitempty" doc:"For cron: an IANA zone such as Europe/London. The server's default is stored if it is left out."`
 	EverySecs  int       `json:"every_secs,omitempty" doc:"For interval: seconds between fires, 10 to 86400."`
 	At         time.Time `json:"at,omitzero" required:"false" doc:"For once: an RFC 3339 instant at most ten years ahead. A past instant fires at once."`
 	RepeatHour bool      `json:"repeat_hour,omitempty" doc:"For cron: also fire in the second pass of an hour that repeats when clocks go back."`
+
+	Verify    Verify `json:"verify,omitempty" enum:"github,gitlab,stripe,standard,token" doc:"For webhook: how the sender proves itself."`
+	Secret    string `json:"secret,omitempty" doc:"For webhook: the name of the project's secret that the sender also has."`
+	URLSecret string `json:"url_secret,omitempty" doc:"For nats: the name of the project's secret that holds the server's URL."`
+	Stream    string `json:"stream,omitempty" doc:"For nats: the JetStream stream to read."`
+	Subject   string `json:"subject,omitempty" doc:"For nats: only messages on this subject, which may have wildcards."`
+	Schedule  string `json:"schedule,omitempty" doc:"For after: the schedule to follow."`
+	On        On     `json:"on,omitempty" enum:"success,failure,any" doc:"For after: how its run must end. The default is success."`
+	If        string `json:"if,omitempty" doc:"For webhook, nats and after: CEL over event. If it is false, the event is skipped."`
 }
 
 // Error is why a trigger was refused. Field is the JSON name of the field at fault.
@@ -45,6 +57,9 @@ func (t Trigger) Normalize(defaultZone string, now time.Time) (Trigger, error) {
 		return Trigger{}, err
 	}
 	t.At = t.At.UTC()
+	if t.Kind == After {
+		t.On = cmp.Or(t.On, OnSuccess)
+	}
 	if t.Kind == Cron {
 		zone, err := Zone(cmp.Or(t.Timezone, defaultZone, "UTC"))
 		if err != nil {
@@ -62,8 +77,11 @@ func (t Trigger) Normalize(defaultZone string, now time.Time) (Trigger, error) {
 }
 
 func (t Trigger) checkKind() error {
-	if t.Kind != Cron && t.Kind != Interval && t.Kind != Once {
+	if t.Kind != Cron && t.Kind != Interval && t.Kind != Once && !t.IsEvent() {
 		return t.unknownKind()
+	}
+	if t.If != "" && !t.IsEvent() {
+		return &Error{"if", "belongs to the kinds webhook, nats and after", "put the condition on a step of a workflow"}
 	}
 	for _, field := range []struct {
 		name string
@@ -75,6 +93,13 @@ func (t Trigger) checkKind() error {
 		{"repeat_hour", Cron, t.RepeatHour},
 		{"every_secs", Interval, t.EverySecs != 0},
 		{"at", Once, !t.At.IsZero()},
+		{"verify", Webhook, t.Verify != ""},
+		{"secret", Webhook, t.Secret != ""},
+		{"url_secret", NATS, t.URLSecret != ""},
+		{"stream", NATS, t.Stream != ""},
+		{"subject", NATS, t.Subject != ""},
+		{"schedule", After, t.Schedule != ""},
+		{"on", After, t.On != ""},
 	} {
 		if field.set && field.kind != t.Kind {
 			return &Error{field.name, fmt.Sprintf("belongs to kind %s, not %s", field.kind, t.Kind), "remove it or change the kind"}
@@ -88,7 +113,7 @@ func (t Trigger) unknownKind() error {
 	if t.Kind == "" {
 		rule = "is required"
 	}
-	return &Error{"kind", rule, "use cron, interval or once"}
+	return &Error{"kind", rule, "use cron, interval, once, webhook, nats or after"}
 }
 
 // Compile prepares t for working out its occurrences. It is cheap, since the costly part of a parse is shared.
@@ -120,6 +145,8 @@ func (t Trigger) Compile() (*Calendar, error) {
 			return nil, &Error{"at", t.At.Format(time.RFC3339) + " is before 1970", remedy}
 		}
 		return &Calendar{kind: Once, at: t.At.UTC()}, nil
+	case Webhook, NATS, After:
+		return &Calendar{kind: Once}, nil // It has no occurrence.
 	}
 	return nil, t.unknownKind()
 }
@@ -144,6 +171,12 @@ func (t Trigger) String() string {
 		return "every " + shortDuration(t.EverySecs)
 	case Once:
 		return "once at " + t.At.UTC().Format(time.RFC3339)
+	case Webhook:
+		return "webhook (" + string(t.Verify) + ")"
+	case NATS:
+		return strings.TrimSpace("nats " + t.Stream + " " + t.Subject)
+	case After:
+		return "after " + t.Schedule + " (" + string(t.On) + ")"
 	}
 	return strings.TrimSpace(t.Cron + " " + t.Timezone)
 }

@@ -16,6 +16,12 @@ func (t Trigger) Words() string {
 		return "Every " + periodWords(t.EverySecs)
 	case Once:
 		return "Once, at " + t.At.UTC().Format(time.DateTime) + " UTC"
+	case Webhook:
+		return "On each webhook, verified as " + string(t.Verify)
+	case NATS:
+		return "On each message of stream " + t.Stream
+	case After:
+		return "When " + t.Schedule + " " + map[On]string{OnSuccess: "succeeds", OnFailure: "fails", OnAny: "ends"}[t.On]
 	}
 	c, err := parseCron(t.Cron)
 	if err != nil {

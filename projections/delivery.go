@@ -1,0 +1,67 @@
+package projections
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/trigger"
+)
+
+// indexTrigger follows a change to a schedule's trigger.
+func (s *State) indexTrigger(schedule *Schedule, present bool) {
+	p := schedule.project
+	switch schedule.Trigger.Kind {
+	case trigger.NATS:
+		p.Consumers.set(schedule.Order, schedule, present)
+	case trigger.After:
+		followed := events.ScheduleName(schedule.Trigger.Schedule)
+		setIn(p.followers, followed, schedule.Order, schedule, present)
+		if present {
+			p.follows[schedule.Name] = followed
+		} else {
+			delete(p.follows, schedule.Name)
+		}
+	}
+}
+
+// Followers returns the schedules that follow this one, oldest first.
+func (p *Project) Followers(of events.ScheduleName) []*Schedule { return p.followers[of].Members() }
+
+// Follows maps each schedule that follows another to that one. It must not be changed.
+func (p *Project) Follows() map[events.ScheduleName]events.ScheduleName { return p.follows }
+
+// NeedFollowsNothing is for an after trigger whose schedule does not exist.
+const NeedFollowsNothing events.NeedKind = "follows_nothing"
+
+func (p *Project) followerNeeds() (needs []events.Need) {
+	var gone []events.ScheduleName
+	for followed := range p.followers {
+		if p.Schedule(followed) == nil {
+			gone = append(gone, followed)
+		}
+	}
+	slices.Sort(gone)
+	for _, followed := range gone[:min(len(gone), needsListed)] {
+		follower := p.followers[followed].First()
+		needs = append(needs, events.Need{
+			Kind: NeedFollowsNothing, About: events.About{Project: p.Name, Schedule: follower.Name}, Since: follower.UpdatedAt,
+			Message: fmt.Sprintf("%s runs after %s, and there is no such schedule", follower.Name, followed), Remedy: "create that schedule, or change or delete this one",
+		})
+	}
+	return needs
+}
+
+// Output is what a schedule that follows the run is given: the output of its only step, or else an object by step id.
+func (r *Run) Output() events.JSON {
+	outputs := map[events.StepID]events.JSON{}
+	for _, step := range r.Steps {
+		if step.Output != "" && step.Parent == "" {
+			outputs[step.ID] = step.Output
+		}
+	}
+	if len(outputs) == 0 || len(r.Steps) == 1 && r.Steps[0].ID == events.MainStep {
+		return outputs[events.MainStep]
+	}
+	return events.ObjectOf(outputs)
+}
