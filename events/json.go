@@ -100,3 +100,11 @@ func ObjectOf[Key ~string](values map[Key]JSON) JSON {
 	}
 	return JSON(append(object, '}'))
 }
+
+// ReportedCost is the member "cost" of a checked output, if that is an object with one.
+func (j JSON) ReportedCost() JSON {
+	if !strings.HasPrefix(string(j), "{") || !strings.Contains(string(j), `"cost"`) {
+		return ""
+	}
+	return j.Members()["cost"]
+}

@@ -72,6 +72,8 @@ type Files struct {
 	Bytes int64 `json:"bytes"`
 	// SHA256 is the archive's, in hexadecimal.
 	SHA256 string `json:"sha256"`
+	// Seq is the archive's last record in the files stream, which lists its others.
+	Seq uint64 `json:"seq,omitempty"`
 }
 
 // StepLocked takes all of a step's locks at once. Its end releases them.

@@ -109,6 +109,9 @@ func (r *Run) About() events.About {
 // Name is that of the run's schedule, or else of its target.
 func (r *Run) Name() string { return cmp.Or(string(r.Schedule), r.Target.String()) }
 
+// Plan is what a live run runs. It is nil in a run from a snapshot of the first release.
+func (r *Run) Plan() *Plan { return r.plan }
+
 // Owner returns a live run's schedule, or nil if it has none or that was deleted.
 func (r *Run) Owner() *Schedule { return r.schedule }
 

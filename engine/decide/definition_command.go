@@ -42,16 +42,30 @@ type SaveWorkflow struct {
 	Name    events.SourceName
 	Spec    events.WorkflowSpec
 	Precondition
+
+	// checked says that Spec is normalized and its expressions are compiled, or else that fault says why not.
+	checked bool
+	fault   error
+}
+
+// withChecks does the checks that need no state.
+func (c SaveWorkflow) withChecks() SaveWorkflow {
+	if !c.checked {
+		c.checked = true
+		c.Spec, c.fault = c.Spec.Normalize()
+		if c.fault == nil {
+			c.fault = CheckExpressions(c.Spec)
+		}
+	}
+	return c
 }
 
 func (c SaveWorkflow) decide(e *Engine) (*projections.Workflow, error) {
 	return inProject(e, c.Project, func(p *projections.Project) (*projections.Workflow, error) {
-		spec, err := c.Spec.Normalize()
+		c := c.withChecks()
+		spec, err := c.Spec, c.fault
 		unseen := c.check("workflow "+string(c.Name), cmp.Or(p.Workflows[c.Name], new(projections.Workflow)).UpdatedAt)
 		if err = cmp.Or(events.Within("name", c.Name.Check()), err, unseen); err != nil {
-			return nil, err
-		}
-		if err := CheckExpressions(spec); err != nil {
 			return nil, err
 		}
 		for i, step := range spec.Steps {

@@ -23,6 +23,9 @@ func Prepare[R any](command Command[R], defaultZone string, now time.Time) Comma
 		push.checked, _ = checkChanges(push.Changes, defaultZone, now) // On failure, decide finds the error again.
 		return any(push).(Command[R])
 	}
+	if save, isSave := any(command).(SaveWorkflow); isSave {
+		return any(save.withChecks()).(Command[R])
+	}
 	return command
 }
 

@@ -130,7 +130,7 @@ func tidy(id events.DispatchID, ended hostproto.WorkEnded) hostproto.WorkEnded {
 	}
 	if files := ended.Files; files != nil {
 		// Or a host could name the files of another project's run.
-		ended.Files = &events.Files{Dispatch: id, Count: max(0, files.Count), Bytes: min(max(0, files.Bytes), events.MaxRunFilesBytes+1), SHA256: files.SHA256[:min(len(files.SHA256), 2*sha256.Size)]}
+		ended.Files = &events.Files{Dispatch: id, Seq: files.Seq, Count: max(0, files.Count), Bytes: min(max(0, files.Bytes), events.MaxRunFilesBytes+1), SHA256: files.SHA256[:min(len(files.SHA256), 2*sha256.Size)]}
 	}
 	return ended
 }

@@ -234,6 +234,8 @@ func (c RunTarget) execution(target events.Target) (*events.Execution, error) {
 type CancelRun struct {
 	Project events.ProjectName
 	Run     events.RunID
+	// KeepCleanup never counts as a second cancel.
+	KeepCleanup bool
 }
 
 func (c CancelRun) decide(e *Engine) (*projections.Run, error) {
@@ -241,7 +243,9 @@ func (c CancelRun) decide(e *Engine) (*projections.Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	e.stopRun(run, failure(events.Cancelled, "cancelled by %s", e.by))
+	if !c.KeepCleanup || run.Stopping == nil || run.Stopping.Reason != events.Cancelled {
+		e.stopRun(run, failure(events.Cancelled, "cancelled by %s", e.by))
+	}
 	return run.Copy(), nil
 }
 

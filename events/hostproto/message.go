@@ -104,7 +104,9 @@ type Refused struct {
 type WorkEnded struct {
 	events.Ending
 	events.Result
-	// Workers says how each board worker ended.
+	// Cost is the ReportedCost of the output of work that failed, which gives no Output.
+	Cost events.JSON `json:"cost,omitempty"`
+	// Workers says how each member ended, if any is a board worker.
 	Workers []WorkerEnded `json:"workers,omitempty"`
 }
 
@@ -179,6 +181,8 @@ type ClaimedCard struct {
 	Inputs events.JSON   `json:"inputs,omitempty"`
 	// Attempt counts the card's claims from 1, and never repeats for a card. A step's card has the step's attempt.
 	Attempt int `json:"attempt,omitempty"`
+	// Worktree is added by the host, for a card of a repository with checkout: worktree.
+	Worktree *events.Worktree `json:"worktree,omitempty"`
 }
 
 // HostOrder is all that an engine sends to a host, and only once what it tells

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -20,6 +21,8 @@ import (
 type LogOptions struct {
 	// Step, if given, is the only step to show, with its children.
 	Step events.StepID
+	// Attempt, if given, is the only attempt of each step to show. The first is 1.
+	Attempt int
 	// Follow goes on until the run has finished.
 	Follow bool
 }
@@ -28,7 +31,7 @@ type LogOptions struct {
 // is more than one attempt of one step, a heading marks each change of source.
 func (v View) WriteLog(ctx context.Context, w io.Writer, project events.ProjectName, id events.RunID, options LogOptions) error {
 	h := v.History
-	log := runLog{History: h, w: w, step: options.Step, sources: map[events.DispatchID]*source{}}
+	log := runLog{History: h, w: w, step: options.Step, attempt: options.Attempt, sources: map[events.DispatchID]*source{}}
 	for {
 		changed := h.Changed()
 		run, err := v.Run(ctx, project, id)
@@ -45,7 +48,7 @@ func (v View) WriteLog(ctx context.Context, w io.Writer, project events.ProjectN
 			err = h.indexAllOutput(ctx)
 		}
 		if err == nil {
-			err = log.writeNew(ctx, run)
+			err = log.writeNew(ctx, run, last)
 		}
 		if err != nil {
 			return err
@@ -53,12 +56,15 @@ func (v View) WriteLog(ctx context.Context, w io.Writer, project events.ProjectN
 		if last {
 			return log.finish()
 		}
-		timing.Sleep(h.life, gather)
+		timing.Sleep(h.life, gather+time.Duration(len(run.Steps))*pausePerStep)
 		if err := h.await(ctx, changed); err != nil {
 			return err
 		}
 	}
 }
+
+// pausePerStep slows the follower of a large run, since each round copies the run under the state's lock.
+const pausePerStep = 50 * time.Microsecond
 
 const notKept = "[belfry: %d bytes of output are not kept: they expired, or were shed for lack of room]"
 
@@ -74,6 +80,7 @@ type runLog struct {
 	*History
 	w        io.Writer
 	step     events.StepID
+	attempt  int
 	sources  map[events.DispatchID]*source
 	headings bool
 	last     *source
@@ -87,9 +94,12 @@ func (l *runLog) addSources(run *projections.Run) {
 		if l.step != "" && step.ID != l.step && step.Parent != l.step {
 			continue
 		}
-		shown += 1 + len(step.Earlier)
+		shown++
+		if l.attempt == 0 {
+			shown += len(step.Earlier)
+		}
 		for i, try := range append(slices.Clip(step.Earlier), step.Try) {
-			if try.Dispatch == "" {
+			if try.Dispatch == "" || l.attempt > 0 && l.attempt != i+1 {
 				continue
 			}
 			if l.sources[try.Dispatch] == nil {
@@ -105,11 +115,14 @@ func (l *runLog) addSources(run *projections.Run) {
 	l.headings = shown > 1
 }
 
-func (l *runLog) writeNew(ctx context.Context, run *projections.Run) error {
+func (l *runLog) writeNew(ctx context.Context, run *projections.Run, last bool) error {
 	l.addSources(run)
 	var seqs []uint64
 	err := l.read(ctx, func(db *pebble.DB) error {
 		for _, s := range l.sources {
+			if !last && !s.FinishedAt.IsZero() && s.LogBytes <= s.offset {
+				continue // What a lost host sends later waits for the last round.
+			}
 			found, err := recordsAfter(db, s.Dispatch, s.Host, s.record)
 			if err != nil {
 				return err

@@ -134,10 +134,19 @@ func (h *History) finishedRuns(ctx context.Context, q RunQuery) (runs []*project
 				return true, err
 			}
 			runs = append(runs, run)
-			return room.take(len(run.Steps)), err
+			return room.take(sizeOf(run)), err
 		})
 	})
 	return runs, err
+}
+
+// sizeOf counts a run's steps, and one more for each KiB that they hold.
+func sizeOf(run *projections.Run) int {
+	bytes := 0
+	for _, step := range run.Steps {
+		bytes += len(step.Inline) + len(step.Inputs) + len(step.ForEach) + len(step.Item) + len(step.Output)
+	}
+	return len(run.Steps) + bytes>>10
 }
 
 // below is the bound for descend that a cursor sets.
@@ -183,7 +192,7 @@ func newestRuns(live, finished []*projections.Run, limit int) (runs []*projectio
 	slices.SortStableFunc(runs, func(a, b *projections.Run) int { return b.Cursor().Compare(a.Cursor()) })
 	runs = slices.CompactFunc(runs, func(a, b *projections.Run) bool { return a.ID == b.ID })
 	room := pageRoom{limit, maxPageSteps}
-	if end := slices.IndexFunc(runs, func(run *projections.Run) bool { return !room.take(len(run.Steps)) }); end >= 0 {
+	if end := slices.IndexFunc(runs, func(run *projections.Run) bool { return !room.take(sizeOf(run)) }); end >= 0 {
 		return runs[:end], true
 	}
 	return runs, false

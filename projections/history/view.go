@@ -147,7 +147,7 @@ func (v View) Runs(ctx context.Context, q RunQuery) (runs []*projections.Run, mo
 		for run := range q.candidates(s) {
 			if q.matches(run) {
 				live = append(live, run.Copy())
-				if !room.take(len(run.Steps)) {
+				if !room.take(sizeOf(run)) {
 					break
 				}
 			}
