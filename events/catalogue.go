@@ -16,6 +16,9 @@ var Catalogue = []Kind{
 	kind[TokenCreated]("token.created", "A token was issued. Only its hash is recorded, and that is empty everywhere but in the journal."),
 	kind[TokenSignedOut]("token.signed_out", "Someone signed out of the console."),
 	kind[TokenRevoked]("token.revoked", "A token stopped working."),
+	kind[SecretSet]("secret.set", "A secret was created or replaced. Its value is not recorded."),
+	kind[SecretDeleted]("secret.deleted", "A secret was deleted."),
+	kind[SecretsReencrypted]("secret.reencrypted", "A project's secrets were encrypted under a new cluster secret."),
 
 	kind[ScriptSaved]("script.saved", "A script's draft changed."),
 	kind[ScriptDeleted]("script.deleted", "A script was deleted."),

@@ -64,20 +64,22 @@ type EachHost struct {
 // Execution says where and how work runs. On a schedule, it fills in what a
 // step leaves out, and its locks are held for the whole run.
 type Execution struct {
-	Repo          RepoName   `json:"repo,omitempty" doc:"The repository that the host must have; the work starts in its checkout"`
-	RunOn         RunOn      `json:"runOn,omitempty" doc:"any (default), sandbox, own, host:<id> or label:<key>=<value>"`
-	RunOnFallback Fallback   `json:"runOnFallback,omitempty" enum:"skip,none,any" doc:"When no such host could take it: skip (default), none (fail) or any (try other hosts)"`
-	EachHost      *EachHost  `json:"each_host,omitempty" doc:"Run on every host that matches"`
-	TimeoutSecs   int        `json:"timeout_secs,omitempty" doc:"The host ends each execution after this long"`
-	MaxWaitSecs   int        `json:"max_wait_secs,omitempty" doc:"Give up sooner than no_host_ttl_hours on a wait for a machine or for room"`
-	Locks         []LockName `json:"locks,omitempty" doc:"Project locks to hold meanwhile"`
+	Repo          RepoName     `json:"repo,omitempty" doc:"The repository that the host must have; the work starts in its checkout"`
+	RunOn         RunOn        `json:"runOn,omitempty" doc:"any (default), sandbox, own, host:<id> or label:<key>=<value>"`
+	RunOnFallback Fallback     `json:"runOnFallback,omitempty" enum:"skip,none,any" doc:"When no such host could take it: skip (default), none (fail) or any (try other hosts)"`
+	EachHost      *EachHost    `json:"each_host,omitempty" doc:"Run on every host that matches"`
+	TimeoutSecs   int          `json:"timeout_secs,omitempty" doc:"The host ends each execution after this long"`
+	MaxWaitSecs   int          `json:"max_wait_secs,omitempty" doc:"Give up sooner than no_host_ttl_hours on a wait for a machine or for room"`
+	Locks         []LockName   `json:"locks,omitempty" doc:"Project locks to hold meanwhile"`
+	Secrets       []SecretName `json:"secrets,omitempty" doc:"Project secrets that the work gets as variables"`
 }
 
 // Checked returns the fields in their stored form.
 func (x Execution) Checked() (Execution, error) {
 	badLock := checkEach("locks", x.Locks, MaxListItems, LockName.Check)
-	x.Locks = sortedSet(x.Locks)
-	return x, first(badLock, ifSet("repo", x.Repo), ifSet("runOn", x.RunOn), ifSet("runOnFallback", x.RunOnFallback),
+	badSecret := checkEach("secrets", x.Secrets, MaxListItems, SecretName.Check)
+	x.Locks, x.Secrets = sortedSet(x.Locks), sortedSet(x.Secrets)
+	return x, first(badLock, badSecret, ifSet("repo", x.Repo), ifSet("runOn", x.RunOn), ifSet("runOnFallback", x.RunOnFallback),
 		checkRange("each_host.max_parallel", orDefault(x.EachHost, EachHost{}).MaxParallel, 0, 100000),
 		checkRange("max_wait_secs", x.MaxWaitSecs, 0, MaxTimeoutSecs),
 		checkRange("timeout_secs", x.TimeoutSecs, 0, MaxTimeoutSecs))

@@ -131,6 +131,8 @@ func (a applying) applyToProject(event events.Event) error {
 		return a.withProject(func(p *Project) { a.pauseProject(p, &events.Pause{By: e.By, At: a.at}) })
 	case *events.ProjectResumed:
 		return a.withProject(func(p *Project) { a.pauseProject(p, nil) })
+	case *events.SecretSet, *events.SecretDeleted, *events.SecretsReencrypted:
+		return a.withProject(func(p *Project) { p.Secrets.apply(a.at, e) })
 
 	case *events.ScriptSaved:
 		return a.withProject(func(p *Project) {

@@ -65,7 +65,7 @@ func (s scheduleDefinition) item() events.StoredItem {
 // CopyWith returns the project's settings, scripts, workflows and endpoints, and only the given schedules. It is safe to keep.
 func (p *Project) CopyWith(schedules ...*Schedule) *Project {
 	copied := &Project{
-		ID: p.ID, Name: p.Name, CreatedAt: p.CreatedAt, Settings: p.Settings,
+		ID: p.ID, Name: p.Name, CreatedAt: p.CreatedAt, Settings: p.Settings, Secrets: p.Secrets,
 		Scripts: maps.Clone(p.Scripts), Workflows: maps.Clone(p.Workflows), Endpoints: maps.Clone(p.Endpoints), follows: maps.Clone(p.follows),
 	}
 	for route, endpoint := range p.Endpoints {

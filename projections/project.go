@@ -22,6 +22,7 @@ type Project struct {
 	Workflows map[events.SourceName]*Workflow `json:"workflows"`
 	// Endpoints are keyed by Route.String.
 	Endpoints map[string]*Endpoint `json:"endpoints"`
+	Secrets   Secrets              `json:"secrets,omitzero"`
 	// Cards are the live cards that people added.
 	Cards  map[events.CardID]*Card `json:"cards"`
 	Alerts Alerts                  `json:"alerts"`

@@ -102,6 +102,9 @@ func FillStep(step events.Step, defaults *events.Execution) events.Step {
 		step.EachHost = cmp.Or(step.EachHost, defaults.EachHost)
 	}
 	step.MaxWaitSecs = cmp.Or(step.MaxWaitSecs, defaults.MaxWaitSecs)
+	if len(step.Secrets) == 0 {
+		step.Secrets = defaults.Secrets
+	}
 	if limit := defaults.TimeoutSecs; limit > 0 {
 		step.TimeoutSecs = min(limit, cmp.Or(step.TimeoutSecs, limit))
 	}

@@ -19,6 +19,7 @@ var forwardable = map[string]commandType{
 	"AnswerNotice":       typeOf(AnswerNotice{}),
 	"Backfill":           typeOf(Backfill{}),
 	"CancelRun":          typeOf(CancelRun{}),
+	"ChangeSecrets":      typeOf(ChangeSecrets{}),
 	"ClaimCard":          typeOf(ClaimCard{}),
 	"CloseCard":          typeOf(CloseCard{}),
 	"ConfigureProject":   typeOf(ConfigureProject{}),

@@ -46,6 +46,8 @@ func lacksLevel(h *projections.Host, step *projections.Step, told *upstream) str
 	const mostInAVariable = 96 << 10
 	switch {
 	case h.Offer.Level >= 1:
+	case len(step.Secrets) > 0:
+		return "secrets"
 	case step.IsItem():
 		return "for_each"
 	case step.Run().Typed():
@@ -81,13 +83,17 @@ func (e *Engine) sendDispatch(h *projections.Host, step *projections.Step) {
 	if used := run.FilesBytes(); used > 0 {
 		d.FilesRoom = new(events.MaxRunFilesBytes - used)
 	}
+	if len(step.Secrets) > 0 {
+		d.Secrets = &hostproto.Secrets{Names: step.Secrets}
+	}
 	if box := e.launchedBy(run); box != nil {
 		d.Launch = &hostproto.Launch{Sandbox: box.ID, ID: box.Sandbox.Launch}
 	}
 	size := dispatchBytes + min(escapedBytes*len(d.Source), events.MaxScriptBytes) + 2*smallBytes*len(d.FilesIn) +
 		len(d.Work.Inputs) + len(d.Work.Steps) + len(d.Work.Results) + len(d.Work.Item) + 2*run.Event.Size()
 	e.agenda.charge(run.Project, size/bytesPerTask)
-	if size <= hostproto.MaxMessageBytes {
+	// The node splits a dispatch with secrets, once it has added their values.
+	if size <= hostproto.MaxMessageBytes || d.Secrets != nil {
 		order := e.orderTo(h, size)
 		order.Dispatches = append(order.Dispatches, d)
 		return

@@ -159,6 +159,9 @@ func (e *Engine) giveUp(step *projections.Step, ending events.Ending, hosts even
 }
 
 func (e *Engine) dispatch(p *projections.Project, step *projections.Step, to *projections.Standing) {
+	if e.failWithoutSecret(p, step) {
+		return
+	}
 	if lacks := lacksLevel(to.Host, step, e.upstreamOf(step)); lacks != "" {
 		e.giveUp(step, failure(events.StartFailed, "host %s runs a release that does not know %s; upgrade it", to.Host.ID, lacks), events.PassedOver{})
 		return

@@ -34,10 +34,13 @@ type hostLink struct {
 	node     *Node
 	received chan hostMessage
 	orders   chan []decide.Order
+	// sending keeps the parts of a dispatch together, and guards encoded.
+	sending sync.Mutex
+	encoded []byte
 }
 
 func newHostLink(n *Node) *hostLink {
-	return &hostLink{n, make(chan hostMessage, maxWaitingMessages), make(chan []decide.Order, 16)}
+	return &hostLink{node: n, received: make(chan hostMessage, maxWaitingMessages), orders: make(chan []decide.Order, 16)}
 }
 
 // listen never answers a message's reply subject, which a host could aim at any stream.
@@ -117,8 +120,8 @@ func (h *hostLink) queue(m hostMessage) {
 
 // sendOrders encodes one round's orders while the loop decides the next.
 func (h *hostLink) sendOrders() {
-	var encoded []byte
 	for orders := range h.orders {
+		h.sending.Lock()
 		for i := range orders {
 			order := &orders[i]
 			for _, dispatch := range order.Dispatches {
@@ -126,14 +129,20 @@ func (h *hostLink) sendOrders() {
 					launch.Token = h.node.PinToken(h.node.LaunchToken(launch.ID))
 				}
 			}
-			var err error
-			encoded, err = events.Append(encoded[:0], &order.HostOrder)
-			if err == nil {
-				err = h.node.config.Conn.Publish(hostproto.OrderSubject(order.Host), encoded)
-			}
-			if err != nil && !errors.Is(err, nats.ErrReconnectBufExceeded) {
-				h.node.log.Warn("cannot send to a host; what it leaves unanswered is sent again", "host", order.Host, "error", err)
-			}
+			h.divertSecrets(order)
+			h.send(order)
 		}
+		h.sending.Unlock()
+	}
+}
+
+func (h *hostLink) send(order *decide.Order) {
+	var err error
+	h.encoded, err = events.Append(h.encoded[:0], &order.HostOrder)
+	if err == nil {
+		err = h.node.config.Conn.Publish(hostproto.OrderSubject(order.Host), h.encoded)
+	}
+	if err != nil && !errors.Is(err, nats.ErrReconnectBufExceeded) {
+		h.node.log.Warn("cannot send to a host; what it leaves unanswered is sent again", "host", order.Host, "error", err)
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/belfry/belfry/engine/auth"
 	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/engine/doctor"
+	"github.com/belfry/belfry/engine/secrets"
 	"github.com/belfry/belfry/engine/storage"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
@@ -39,6 +40,7 @@ type Config struct {
 	ExternalNATS bool
 	Engine       decide.Config
 	Auth         auth.Config
+	SecretKeys   secrets.ClusterSecrets
 	// HostAddresses are where hosts can reach NATS through this node.
 	HostAddresses []string
 	// Retain is how long commits are kept. Zero is for ever.
@@ -90,6 +92,7 @@ type Node struct {
 	output  *journal.Output
 	history *history.History
 	storage *storage.Storage
+	secrets *secrets.Store
 
 	replica   *replica
 	readers   *readers
@@ -154,10 +157,13 @@ func (n *Node) open() (err error) {
 	if err := n.output.Resume(n.life, n.history.OutputSeq()); err != nil {
 		return err
 	}
+	if err := n.openSecrets(); err != nil {
+		return err
+	}
 
 	files := snapshotFiles{snapshotsIn(c.Dir), n.journal, n.log}
 	n.readers = newReaders(files)
-	n.replica = newReplica(files, n.Keyring, n.readers)
+	n.replica = newReplica(files, n.Keyring, n.secrets, n.readers)
 	n.peers = newPeers(n)
 	n.loop = newLoop(n)
 	n.barriers, n.forwarder = &barriers{ask: n.lastStored}, &forwarder{node: n}
@@ -172,6 +178,7 @@ func (n *Node) open() (err error) {
 	}
 	loaded := n.replica.head
 	n.spawn("pass commits to observers", func(ctx context.Context) error { return n.readers.runObservers(ctx, loaded) })
+	n.spawn("keep secrets", n.secrets.Run)
 	n.spawn("keep snapshots", n.snapshots.run)
 	n.spawn("record progress", func(ctx context.Context) error { return reached.keep(ctx, n) })
 	n.spawn("manage the disk", func(ctx context.Context) error {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/engine/auth"
+	"github.com/belfry/belfry/engine/secrets"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
 	"github.com/belfry/belfry/internal/async"
@@ -20,6 +21,7 @@ type replica struct {
 	journal   *journal.Journal
 	snapshots snapshotFiles
 	keys      *auth.Keyring
+	secrets   *secrets.Store
 	readers   *readers
 
 	// lock guards the five below. The loop holds it from a decision until
@@ -47,8 +49,8 @@ type leadership struct {
 	mine bool            // this node's loop is deciding
 }
 
-func newReplica(snapshots snapshotFiles, keys *auth.Keyring, readers *readers) *replica {
-	r := &replica{journal: snapshots.journal, snapshots: snapshots, keys: keys, readers: readers, lock: newStateLock(), recheck: async.NewSignal()}
+func newReplica(snapshots snapshotFiles, keys *auth.Keyring, store *secrets.Store, readers *readers) *replica {
+	r := &replica{journal: snapshots.journal, snapshots: snapshots, keys: keys, secrets: store, readers: readers, lock: newStateLock(), recheck: async.NewSignal()}
 	r.leader.Store(&leadership{})
 	return r
 }
@@ -72,6 +74,7 @@ func (r *replica) load(ctx context.Context, preload *Preload) (err error) {
 	}
 	r.broken = false
 	r.keys.LoadTokens(r.state)
+	r.secrets.Load(r.state)
 	r.noteLeader()
 	r.applied.Raise(r.chain.Head().Seq)
 	return nil
@@ -94,6 +97,7 @@ func (r *replica) announce(c Committed) {
 	r.readers.offer(c)
 	if !r.broken {
 		r.keys.UpdateTokens(r.state, c.Events)
+		r.secrets.Update(r.state, c.Events)
 		r.noteLeader()
 		r.readers.burst.note(len(c.Events))
 		r.applied.Raise(c.Seq)

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/goccy/go-json"
 	"github.com/nats-io/nats.go"
@@ -61,7 +62,14 @@ func withStopped(ctx context.Context, path, scratch string, log *slog.Logger, us
 		return err
 	}
 	defer os.RemoveAll(copied)
-	if err := broker.CopyStreams(copied, dir.path(storeDir), journal.BaseStream, journal.OutputStream); err != nil {
+	streams := []string{journal.BaseStream, journal.OutputStream}
+	stored, _ := os.ReadDir(broker.StreamDir(dir.path(storeDir), "")) // A store that has none fails below.
+	for _, stream := range stored {
+		if strings.HasPrefix(stream.Name(), journal.BundlePrefix) {
+			streams = append(streams, stream.Name())
+		}
+	}
+	if err := broker.CopyStreams(copied, dir.path(storeDir), streams...); err != nil {
 		return fmt.Errorf("copy the store: %w", err)
 	}
 	return withStore(ctx, copied, log, func(conn *nats.Conn) (err error) {

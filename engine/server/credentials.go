@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"crypto/rand"
 	"crypto/tls"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/belfry/belfry/engine/auth"
 	"github.com/belfry/belfry/engine/node"
+	"github.com/belfry/belfry/engine/secrets"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/internal/trust"
 )
@@ -19,23 +21,25 @@ import (
 // credentials are a server's secret, and the certificates that come of it.
 type credentials struct {
 	secret     string
+	secretKeys secrets.ClusterSecrets
 	pin        string // empty unless a listener uses the generated authority
 	http, nats *tls.Config
 	routes     *tls.Config
 }
 
 func loadCredentials(c *Config, dir dataDir) (creds credentials, err error) {
-	creds.secret = c.env(SecretVariable)
-	if creds.secret == "" {
-		creds.secret, err = dir.read(secretFile)
-		if err == nil && creds.secret == "" {
-			creds.secret = rand.Text() + rand.Text()
-			err = dir.write(secretFile, creds.secret)
-		}
-		if err != nil {
-			return creds, err
-		}
+	generated, err := dir.read(secretFile)
+	creds.secret = cmp.Or(c.env(SecretVariable), generated)
+	if err == nil && creds.secret == "" {
+		creds.secret = rand.Text() + rand.Text()
+		err = dir.write(secretFile, creds.secret)
 	}
+	if err != nil {
+		return creds, err
+	}
+	// A server that is given a secret for the first time has its values under the one that it generated.
+	previous := slices.DeleteFunc([]string{c.env(PreviousSecretVariable), generated}, func(s string) bool { return s == "" || s == creds.secret })
+	creds.secretKeys = secrets.ClusterSecrets{Current: creds.secret, Next: c.env(NextSecretVariable), Previous: previous}
 	if c.mode() == clustered {
 		others := slices.DeleteFunc([]string{c.env(NextSecretVariable), c.env(PreviousSecretVariable)}, func(s string) bool { return s == "" })
 		creds.routes, err = trust.Routes(creds.secret, others...)

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/goccy/go-json"
 	"github.com/nats-io/nats.go"
@@ -74,7 +75,7 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 		}
 		return err
 	})
-	for _, step := range []func(context.Context) error{s.openDataDir, s.listen, s.preloadSnapshot, s.connect, s.prepareJournal, s.startNode, s.serve} {
+	for _, step := range []func(context.Context) error{s.openDataDir, s.listen, s.preloadSnapshot, s.connect, s.prepareJournal, s.startNode, s.reencryptSecrets, s.serve} {
 		if err := step(ctx); err != nil {
 			return nil, errors.Join(err, s.Stop())
 		}
@@ -175,7 +176,7 @@ func (s *Server) startNode(ctx context.Context) (err error) {
 	s.Node, err = node.Start(ctx, node.Config{
 		Name: c.Name, Version: c.Version, Dir: s.Data, Preload: s.preload, Conn: s.conn, Replicas: s.replicas(), Sole: c.mode() == standalone,
 		ExternalNATS: c.mode() == external, HostAddresses: s.hostAddresses(),
-		Engine: decide.Config{DefaultZone: c.env(DefaultZoneVariable)},
+		Engine: decide.Config{DefaultZone: c.env(DefaultZoneVariable)}, SecretKeys: s.creds.secretKeys,
 		Retain: c.Retain, Quota: c.Quota, Getenv: c.Getenv, Log: c.Log, Clock: c.Clock, Generation: c.Generation,
 		Auth: auth.Config{Secret: s.creds.secret, Pin: s.Pin, OnUnknownToken: func() { s.admins.refresh(s.Node) }},
 	})
@@ -189,6 +190,16 @@ func (s *Server) startNode(ctx context.Context) (err error) {
 	// Alone, a server leads at once. Without room it cannot, but it can still be read and trimmed.
 	if c.mode() == standalone && !s.Node.Status().Disk.Full() {
 		return s.Node.AwaitReady(ctx)
+	}
+	return nil
+}
+
+// reencryptSecrets comes before the server is ready, so that a rotation which waits for each server cannot drop the old secret too soon.
+func (s *Server) reencryptSecrets(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	if err := s.Node.Secrets().Reencrypt(ctx); err != nil {
+		s.config.Log.Warn("some secrets are still encrypted under the previous cluster secret; keep "+PreviousSecretVariable+" until the log says that they have moved", "error", err)
 	}
 	return nil
 }

@@ -312,9 +312,10 @@ type Dispatch struct {
 	Source string             `json:"source,omitempty"`
 	Repo   events.RepoName    `json:"repo,omitempty"`
 	// TimeoutSecs and the profile's own both apply.
-	TimeoutSecs int     `json:"timeout_secs,omitempty"`
-	Work        Work    `json:"work"`
-	Launch      *Launch `json:"launch,omitempty"`
+	TimeoutSecs int      `json:"timeout_secs,omitempty"`
+	Work        Work     `json:"work"`
+	Launch      *Launch  `json:"launch,omitempty"`
+	Secrets     *Secrets `json:"secrets,omitempty"`
 	// Card is the card that started an ordinary profile, whose exit closes it. A board worker claims its own.
 	Card *ClaimedCard `json:"card,omitempty"`
 	// FilesIn are to be fetched before the work starts. FilesRoom is how many bytes of files it may leave, if under events.MaxRunFilesBytes.
@@ -322,6 +323,13 @@ type Dispatch struct {
 	FilesRoom *int64      `json:"files_room,omitempty"`
 	// LargeAnswer makes a call's answer the step's output up to events.MaxStepOutputBytes, and not just events.SmallOutputBytes.
 	LargeAnswer bool `json:"large_answer,omitempty"`
+}
+
+// Secrets are those that a step names. The node adds Values as it sends the order, or else Fault, which fails the work.
+type Secrets struct {
+	Names  []events.SecretName                      `json:"names"`
+	Values map[events.SecretName]events.SecretValue `json:"values,omitempty"`
+	Fault  string                                   `json:"fault,omitempty"`
 }
 
 // Launch is for a sandbox's launcher. The node derives Token as it sends the

@@ -27,6 +27,7 @@ const (
 	baseEntry     = "base.snapshot" // only if the journal was trimmed
 	journalEntry  = "journal.jsonl"
 	outputEntry   = "output.bin" // each record behind its length, as a varint
+	bundleEntries = "secrets/"   // before the name of each bundle's stream
 )
 
 // Manifest describes a backup.
@@ -37,9 +38,11 @@ type Manifest struct {
 	First uint64      `json:"first"`
 	Head  events.Head `json:"head"` // the last whole commit
 	At    time.Time   `json:"at"`   // the time of that commit
+	// Secrets says that it holds some, encrypted under the cluster secret.
+	Secrets bool `json:"secrets,omitempty"`
 }
 
-// WriteBackup copies the journal and output as they stand, checking the hash chain on the way.
+// WriteBackup copies the journal, the output and the secrets beside it as they stand, checking the hash chain on the way.
 func WriteBackup(ctx context.Context, w io.Writer, j Source, output *Output) error {
 	zipFile := zip.NewWriter(w)
 	zipFile.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) { return flate.NewWriter(w, flate.BestSpeed) })
@@ -61,8 +64,19 @@ func WriteBackup(ctx context.Context, w io.Writer, j Source, output *Output) err
 	if err != nil && !errors.Is(err, ErrNoSnapshot) {
 		return err
 	}
-	if err := entry(journalEntry, func(w io.Writer) error { return copyMessages(w, j.Messages(ctx, manifest.First-1), &manifest) }); err != nil {
+	bundles := map[Bundle][]byte{}
+	messages := Bundles{output.stream}.around(ctx, j.Messages(ctx, manifest.First-1), bundles)
+	if err := entry(journalEntry, func(w io.Writer) error { return copyMessages(w, messages, &manifest) }); err != nil {
 		return err
+	}
+	for bundle, data := range bundles {
+		manifest.Secrets = true
+		if err := entry(bundleEntries+bundle.stream(), func(w io.Writer) error {
+			_, err := w.Write(data)
+			return err
+		}); err != nil {
+			return err
+		}
 	}
 	if err := entry(outputEntry, func(w io.Writer) error { return output.copyTo(ctx, w) }); err != nil {
 		return err

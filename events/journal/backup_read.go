@@ -142,5 +142,5 @@ func (b *Backup) Verify(ctx context.Context) error {
 			return fmt.Errorf("read the backup's output: %w", err)
 		}
 	}
-	return nil
+	return b.eachBundle(func(Bundle, []byte) error { return nil })
 }

@@ -80,6 +80,9 @@ func (j *Journal) fill(ctx context.Context, backup *Backup, last uint64) error {
 	if err := j.stream.load(ctx, func([]byte, int) string { return appendSubject }, backup.Messages(ctx, last), last, last); err != nil {
 		return err
 	}
+	if err := backup.eachBundle(func(b Bundle, data []byte) error { return j.Bundles().Put(ctx, b, data) }); err != nil {
+		return err
+	}
 	output, err := j.OpenOutput(ctx)
 	if err == nil {
 		last, err = output.Last(ctx)
