@@ -21,7 +21,7 @@ func fill(t *rapid.T, v reflect.Value) {
 	case time.Time:
 		v.Set(reflect.ValueOf(time.Unix(0, rapid.Int64Min(0).Draw(t, "time")).UTC()))
 		return
-	case events.JSON:
+	case events.JSON, events.Scalar, events.ForEach:
 		v.SetString(rapid.SampledFrom([]string{`{}`, `{"a":["<b>\n",12345678901234567890]}`, `"é"`, `0`}).Draw(t, "json"))
 		return
 	}

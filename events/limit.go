@@ -9,7 +9,7 @@ const (
 	MaxStepInputsBytes = 32 << 10
 	// MaxScriptBytes bounds a script as JSON encodes it.
 	MaxScriptBytes     = 512 << 10
-	MaxStepOutputBytes = 768 << 10
+	MaxStepOutputBytes = 600 << 10
 	// SmallOutputBytes bounds the output of a card, the answer of a call that no expression could read, and each output that an item is given.
 	SmallOutputBytes = 16 << 10
 	// MaxRunOutputBytes bounds the outputs of all the steps of a run together.

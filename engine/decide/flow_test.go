@@ -213,7 +213,7 @@ func TestItemsWaitForAHostOnceAndNotEachInTurn(t *testing.T) {
 func TestLargeOutputsReachALaterStepInPartsAndNotEachItem(t *testing.T) {
 	w := newWorld(t)
 	ash := w.host("ash", "")
-	large := events.JSON(`"` + strings.Repeat("x", 700<<10) + `"`)
+	large := events.JSON(`"` + strings.Repeat("x", 500<<10) + `"`)
 	w.start(job + after("a", "part", `,"for_each":[1,2]`) + after("part", "z", ""))
 	ash.ends(gave(large))
 	equal(t, ash.working[0].Work.Steps, "")

@@ -77,10 +77,13 @@ func (s *State) ReportShed() {
 // Size is an upper bound on a report's JSON.
 func Size(r *hostproto.Report) int {
 	const fixed, worstEscape = 330, len(`\u0000`)
-	text := 0
+	text, encoded := 0, 0
 	switch {
 	case r.Ended != nil:
-		text = len(r.Ended.Message) + len(r.Ended.Output)
+		text, encoded = len(r.Ended.Message), len(r.Ended.Output)
+		if r.Ended.Files != nil || r.Ended.Worktree != nil {
+			text += events.MaxTextBytes
+		}
 	case r.Refused != nil:
 		text = len(r.Refused.Message)
 	case r.Card != nil:
@@ -90,7 +93,7 @@ func Size(r *hostproto.Report) int {
 	case r.Fired != nil:
 		text = len(r.Fired.Profile) + len(r.Fired.Message)
 	}
-	return fixed + len(r.Dispatch) + worstEscape*text
+	return fixed + len(r.Dispatch) + worstEscape*text + encoded
 }
 
 func (s *State) numbered(report hostproto.Report) Record {

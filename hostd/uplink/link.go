@@ -3,6 +3,7 @@
 package uplink
 
 import (
+	"cmp"
 	"iter"
 	"slices"
 	"time"
@@ -65,6 +66,8 @@ type Ask struct {
 }
 
 type recall struct {
+	// drawn is a report for which the last batch had no room.
+	drawn *hostproto.Report
 	epoch events.EpochID
 	next  func() (*hostproto.Report, bool)
 	stop  func()
@@ -234,10 +237,10 @@ type batch struct {
 	room int
 }
 
-// add takes any one report into an empty batch, since each is far smaller than a message.
+// add takes any one report into an empty batch, since each is smaller than a message.
 func (b *batch) add(report *hostproto.Report) bool {
 	b.room -= ledger.Size(report)
-	if b.room < 0 && len(b.message.Reports) > 0 {
+	if b.room < 0 && len(b.message.Reports)+len(b.message.Logs) > 0 {
 		return false
 	}
 	b.message.Reports = append(b.message.Reports, *report)
@@ -246,7 +249,7 @@ func (b *batch) add(report *hostproto.Report) bool {
 
 func (l *Link) nextBatch(now time.Time) *flight {
 	b := batch{flight: flight{message: l.header}, room: batchBytes}
-	if l.spool.Waiting() {
+	if l.spool.Waiting() && !l.largeResultIsNext() {
 		logs, size := l.spool.Take(logBytes)
 		b.message.Logs, b.room = logs, b.room-int(size)
 	}
@@ -265,6 +268,12 @@ func (l *Link) nextBatch(now time.Time) *flight {
 	l.batches++
 	l.offerDue, l.goodbyeDue, b.message.Batch = false, false, l.batches
 	return new(b.flight)
+}
+
+// largeResultIsNext keeps other work's output from leaving it no room, batch after batch.
+func (l *Link) largeResultIsNext() bool {
+	outbox := l.ledger.Outbox()
+	return len(outbox) > 0 && ledger.Size(outbox[0]) > batchBytes-logBytes && !l.spool.Holds(outbox[0].Dispatch)
 }
 
 func (l *Link) addOutbox(b *batch) (all bool) {
@@ -286,14 +295,18 @@ func (l *Link) addAsks(b *batch) {
 }
 
 func (l *Link) addRecalled(b *batch) {
-	// A report cannot be put back, so it is drawn only while the largest would fit.
-	for l.recall != nil && b.room > batchBytes/4 {
-		report, more := l.recall.next()
-		if !more {
-			report = &hostproto.Report{Reconciled: l.recall.epoch}
+	for r := l.recall; r != nil; r = l.recall {
+		if r.drawn == nil {
+			next, _ := r.next()
+			r.drawn = cmp.Or(next, &hostproto.Report{Reconciled: r.epoch})
+		}
+		if !b.add(r.drawn) {
+			return
+		}
+		if r.drawn.Reconciled != "" {
 			l.Close()
 		}
-		b.add(report)
+		r.drawn = nil
 	}
 }
 
