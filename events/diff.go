@@ -24,16 +24,27 @@ func (d FieldDiff) String() string {
 // DiffJSON compares two objects, written by the same encoder, down to the fields that differ.
 func DiffJSON(old, next []byte) []FieldDiff { return diffValues(nil, "", old, next) }
 
-// DiffItems compares two items of one kind: scripts as a unified diff, and the rest by field.
+// DiffItems compares two items of one kind: scripts, and steps' scripts of several lines, as a unified diff, and the rest by field.
 func DiffItems(old, next Item) (fields []FieldDiff, unified string) {
 	if old.Script != nil {
-		_, hunks, differ := strings.Cut(string(diff.Diff("", []byte(old.Script.Source), "", []byte(next.Script.Source))), "\n@@")
-		if differ {
-			unified = "@@" + hunks
-		}
-		return nil, unified
+		return nil, diffText(old.Script.Source, next.Script.Source)
 	}
-	return DiffJSON(fieldsOf(old), fieldsOf(next)), ""
+	for _, field := range DiffJSON(fieldsOf(old), fieldsOf(next)) {
+		inline := old.Workflow != nil && strings.HasPrefix(field.Field, "steps.") && strings.Count(field.Field, ".") == 2 && strings.HasSuffix(field.Field, ".run")
+		if inline && strings.Contains(field.Old.Text()+field.New.Text(), "\n") {
+			unified += field.Field + ":\n" + diffText(field.Old.Text(), field.New.Text())
+		} else {
+			fields = append(fields, field)
+		}
+	}
+	return fields, unified
+}
+
+func diffText(old, next string) string {
+	if _, hunks, differ := strings.Cut(string(diff.Diff("", []byte(old), "", []byte(next))), "\n@@"); differ {
+		return "@@" + hunks
+	}
+	return ""
 }
 
 // fieldsOf is the item as JSON. A workflow's steps are keyed by id, so that adding one does not change all that follow.
@@ -47,9 +58,11 @@ func fieldsOf(item Item) json.RawMessage {
 		steps[step.ID], order = step, append(order, step.ID)
 	}
 	encoded, _ := Marshal(struct {
-		Steps map[StepID]Step `json:"steps"`
-		Order []StepID        `json:"order"`
-	}{steps, order})
+		Inputs   InputSpecs      `json:"inputs,omitempty"`
+		FailFast bool            `json:"fail_fast"`
+		Steps    map[StepID]Step `json:"steps"`
+		Order    []StepID        `json:"order"`
+	}{item.Workflow.Inputs, orDefault(item.Workflow.FailFast, true), steps, order})
 	return encoded
 }
 

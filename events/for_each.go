@@ -15,6 +15,9 @@ func (f ForEach) MarshalJSON() ([]byte, error) { return JSON(f).MarshalJSON() }
 // UnmarshalJSON keeps the text.
 func (f *ForEach) UnmarshalJSON(data []byte) error { return (*JSON)(f).UnmarshalJSON(data) }
 
+// JSONTypes lists what it may be.
+func (ForEach) JSONTypes() []string { return []string{"array", "string"} }
+
 // Expression is empty for a list.
 func (f ForEach) Expression() (source Expression) {
 	if strings.HasPrefix(string(f), `"`) {

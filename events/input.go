@@ -2,6 +2,7 @@ package events
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -35,6 +36,49 @@ func (s Scalar) MarshalJSON() ([]byte, error) { return JSON(s).MarshalJSON() }
 
 // UnmarshalJSON keeps the text.
 func (s *Scalar) UnmarshalJSON(data []byte) error { return (*JSON)(s).UnmarshalJSON(data) }
+
+// JSONTypes lists what it may be.
+func (Scalar) JSONTypes() []string { return []string{"string", "number", "boolean"} }
+
+// SetText takes a value as it is spelt in a file, where 1.10 may be a number or a string. InputSpec.AfterDecode settles which.
+func (s *Scalar) SetText(text string) {
+	quoted, _ := Marshal(text) // A string always encodes.
+	*s = Scalar(quoted)
+}
+
+// AfterDecode gives the values in a file the input's type.
+func (spec *InputSpec) AfterDecode() {
+	spec.Default = spec.Type.fromText(spec.Default)
+	for i, value := range spec.Enum {
+		spec.Enum[i] = spec.Type.fromText(value)
+	}
+}
+
+// fromText reads a string as a value of this type. It leaves any other value as it is, for a later check to refuse.
+func (t InputType) fromText(value Scalar) Scalar {
+	text := strings.TrimSpace(JSON(value).Text())
+	switch word := strings.ToLower(text); {
+	case t == InputBoolean && (word == "true" || word == "yes" || word == "on"):
+		return "true"
+	case t == InputBoolean && (word == "false" || word == "no" || word == "off"):
+		return "false"
+	case t == InputNumber && Scalar(text).Type() == InputNumber && json.Valid([]byte(text)):
+		return Scalar(text)
+	}
+	return value
+}
+
+// FromText gives their declared types to inputs from a command line, a query or a form, which has only strings.
+func (specs InputSpecs) FromText(inputs JSON) JSON {
+	given := inputs.Members()
+	if len(specs) == 0 || len(given) == 0 {
+		return inputs
+	}
+	for name, value := range given {
+		given[name] = JSON(specs[name].Type.fromText(Scalar(value)))
+	}
+	return ObjectOf(given)
+}
 
 // Type is empty for anything but a scalar.
 func (s Scalar) Type() InputType {
@@ -108,9 +152,11 @@ func (spec InputSpec) normalize() (InputSpec, error) {
 	return spec, err
 }
 
+var inputExamples = map[InputType]string{InputString: `"text", in quotes`, InputNumber: "3 or 1.5, with no quotes", InputBoolean: "true or false, with no quotes"}
+
 func (spec InputSpec) checkType(value Scalar) error {
 	if value.Type() != spec.Type {
-		return Problemf(Invalid, "", "%.80s is not a %s", cmp.Or(value, "null"), spec.Type).Try("give a %s; only a string has quotes", spec.Type)
+		return Problemf(Invalid, "", "%.80s is not a %s", cmp.Or(value, "null"), spec.Type).Try("write it like %s", inputExamples[spec.Type])
 	}
 	return nil
 }

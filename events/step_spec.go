@@ -5,6 +5,7 @@ import (
 	"errors"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -104,6 +105,18 @@ func (s *Step) Work() (WorkKind, ProfileName) {
 	return WorkScript, ""
 }
 
+// Runs says in a few words what the step does.
+func (s Step) Runs() string {
+	kind, name := s.Work()
+	switch {
+	case s.Approval != nil:
+		return "approval by " + string(s.Approval.Role)
+	case kind == WorkScript && s.Script == "":
+		return "inline script"
+	}
+	return string(kind) + " " + cmp.Or(string(name), string(s.Script))
+}
+
 // Final reports whether the step still runs after a failure or a cancel.
 func (s *Step) Final() bool { return s.When != "" }
 
@@ -118,6 +131,9 @@ func (s Step) normalize() (Step, error) {
 	if s.Inputs != "" {
 		s.Inputs, badInputs = s.Inputs.AsInputs()
 		badInputs = first(badInputs, checkLength("inputs", len(s.Inputs), MaxStepInputsBytes, "bytes"))
+	}
+	if word := Expression(strings.ToLower(string(s.If))); word == "true" || word == "false" {
+		s.If = word // YAML also writes True and TRUE.
 	}
 	s.ForEach, badItems = s.ForEach.normalize()
 	if a := s.Approval; a != nil {

@@ -99,7 +99,7 @@ func endpointCallCommand() *cobra.Command {
 		if err = cmp.Or(err, flags.Apply(&inputs)); err != nil {
 			return wire.Started{}, err
 		}
-		return s.api.CallEndpoint(s.ctx, s.project, route, inputs)
+		return s.api.CallEndpoint(s.ctx, s.project, route, s.api.TypeInputs(s.ctx, s.project, route.Target(), inputs))
 	})
 }
 

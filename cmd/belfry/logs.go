@@ -28,10 +28,11 @@ A schedule or the whole project is followed from run to run, each line labelled,
 		Args: argsAsInUse, ValidArgsFunction: completeEach(completeSchedulesAndRuns),
 	}
 	following := cmd.Flags().BoolP("follow", "f", false, "keep showing output as it is written")
-	step := cmd.Flags().String("step", "", "only this step's output")
+	step := cmd.Flags().String("step", "", "only this step's output, or one item's, such as part.3")
+	attempt := cmd.Flags().Int("attempt", 0, "only this attempt of each step; the first is 1")
 	return clientCommand(cmd, func(s *session, args []string) error {
 		logs := s.logs()
-		logs.Step = events.StepID(*step)
+		logs.Step, logs.Attempt = events.StepID(*step), *attempt
 		subject, err := logs.Find(s.ctx, optional(args, 0))
 		switch {
 		case err != nil:

@@ -14,6 +14,7 @@ import (
 	"github.com/belfry/belfry/cmd/belfry/internal/render"
 	"github.com/belfry/belfry/cmd/belfry/internal/when"
 	"github.com/belfry/belfry/engine/api/client"
+	"github.com/belfry/belfry/engine/api/op"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/internal/words"
@@ -31,7 +32,7 @@ func runCommand() *cobra.Command {
 		return actionCommand(use, short, completeRuns, inProject[events.RunID, wire.Run]((*client.Client).Run).call, shown(render.Run))
 	}
 	cmd := parentCommand(show("run RUN", "Show a run, or start one by hand"),
-		runStartCommand(), runListCommand("list"), show("show RUN", "Show a run, its steps, and why any of them waits"))
+		runStartCommand(), runListCommand("list"), show("show RUN", "Show a run, its steps, and why any of them waits"), runStepsCommand())
 	cmd.Example = `  belfry run 3f2a9c1e
   belfry run start --profile backup --run-on host:db1 -f`
 	// No command's name looks like an id, so `show` may be left out.
@@ -170,15 +171,20 @@ func (s *session) startRun(flags *edit.Flags[wire.NewRun], target events.Target)
 	if err := flags.Apply(&run); err != nil {
 		return wire.Started{}, err
 	}
+	run.Inputs = s.api.TypeInputs(s.ctx, s.project, run.Target, run.Inputs)
 	started, err := s.api.StartRun(s.ctx, s.project, run)
 	return started, flags.Blame(err)
 }
 
 func rerunCommand() *cobra.Command {
-	return startCommand(&cobra.Command{
+	cmd := &cobra.Command{
 		Use: "rerun RUN", Short: "Run again with a run's inputs and due time, and its target as it is now", ValidArgsFunction: completeEach(completeRuns),
-	}, func(s *session, args []string) (wire.Started, error) {
-		return s.api.Rerun(s.ctx, s.project, events.RunID(args[0]))
+		Example: "  belfry rerun 3f2a9c1e\n  belfry rerun 3f2a9c1e --failed -f",
+	}
+	var options wire.RerunOptions
+	cmd.Flags().BoolVar(&options.FailedOnly, "failed", false, "keep the run's version, and carry over the steps and items that succeeded")
+	return startCommand(cmd, func(s *session, args []string) (wire.Started, error) {
+		return client.Do(s.ctx, s.api.Operations, op.Rerun, op.Path{Project: s.project, Run: events.RunID(args[0])}, options)
 	})
 }
 
@@ -191,9 +197,12 @@ func cancelCommand() *cobra.Command {
 		}
 		return run, err
 	}, func(s *session, run wire.Run) {
-		if run.Status == events.Running {
+		switch {
+		case run.CleaningUp:
+			s.Line("Cancelling run %s. Its failure and always steps still run; a second cancel stops them too.", words.ShortID(run.ID))
+		case run.Status == events.Running:
 			s.Line("Cancelling run %s. It ends when %s has stopped the work.", words.ShortID(run.ID), cmp.Or(run.Host, "each host"))
-		} else {
+		default:
 			s.Line("Run %s %s", words.ShortID(run.ID), render.Standing(s.Printer, run))
 		}
 	})

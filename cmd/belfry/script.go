@@ -86,8 +86,8 @@ func workflowCommand() *cobra.Command {
 	},
 		saveSourceCommand("workflow", "Store a workflow from a YAML or JSON file, or from standard input", completeWorkflows, saveWorkflow),
 		listCommand(listOf("List workflows"), pages(pageOf(op.ListWorkflows)), render.Workflows, try("No workflows yet.", "workflow save FOLDER/NAME FILE")),
-		actionCommand("show NAME", "Show a workflow's steps", completeWorkflows, inProject[events.SourceName, wire.Workflow]((*client.Client).Workflow).call,
-			func(s *session, workflow wire.Workflow) { render.Steps(s.Printer, workflow.Steps) }),
+		actionCommand("show NAME", "Show a workflow's inputs and steps", completeWorkflows, inProject[events.SourceName, wire.Workflow]((*client.Client).Workflow).call,
+			func(s *session, workflow wire.Workflow) { render.Workflow(s.Printer, workflow.Spec()) }),
 		runSourceCommand(events.TargetWorkflow, completeWorkflows),
 		forcedDeleteCommand("delete NAME...", "Delete workflows", completeWorkflows, "Deleted workflow", func(s *session, name events.SourceName, force bool) error {
 			return s.api.DeleteWorkflow(s.ctx, s.project, name, force)

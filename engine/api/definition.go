@@ -52,7 +52,7 @@ func precondition(c wire.SavePrecondition) decide.Precondition {
 }
 
 func workflowOf(w *projections.Workflow) wire.Workflow {
-	return wire.Workflow{Name: w.Name, Steps: w.Steps, StepCount: len(w.Steps), Version: w.Version, UpdatedAt: w.UpdatedAt, UpdatedBy: w.UpdatedBy}
+	return wire.Workflow{Name: w.Name, Inputs: w.Inputs, FailFast: w.FailFast, Steps: w.Steps, StepCount: len(w.Steps), Version: w.Version, UpdatedAt: w.UpdatedAt, UpdatedBy: w.UpdatedBy}
 }
 
 func listScripts(c *call, paging wire.Paging) (wire.Page[wire.Script], error) {
@@ -72,7 +72,7 @@ func listWorkflows(c *call, paging wire.Paging) (wire.Page[wire.Workflow], error
 		return mapPage(pageInOrder(p.WorkflowsAfter(events.SourceName(paging.Cursor)), paging, name), workflowOf), nil
 	})
 	for i := range page.Items {
-		page.Items[i].Steps = nil
+		page.Items[i].Inputs, page.Items[i].Steps = nil, nil
 	}
 	return page, err
 }

@@ -2,6 +2,7 @@ package api
 
 import (
 	"bytes"
+	"cmp"
 	"net/http"
 	"net/url"
 
@@ -31,12 +32,12 @@ func init() {
 }
 
 func callEndpoint(c *request) error {
-	inputs, wait, err := c.callInputs()
+	route := events.Route{Method: c.r.Method, Path: "/" + c.r.PathValue("path")}
+	inputs, wait, err := c.callInputs(route)
 	if err != nil {
 		return err
 	}
-	target := events.Route{Method: c.r.Method, Path: "/" + c.r.PathValue("path")}.Target()
-	c.Run, err = submit(&c.call, decide.RunTarget{Project: c.Project, Target: target, Inputs: inputs, Caller: c.token.Role})
+	c.Run, err = submit(&c.call, decide.RunTarget{Project: c.Project, Target: route.Target(), Inputs: inputs, Caller: c.token.Role})
 	if err != nil {
 		return err
 	}
@@ -50,7 +51,7 @@ func callEndpoint(c *request) error {
 	return c.respond(&wire.Started{Request: c.Run})
 }
 
-func (c *request) callInputs() (inputs events.JSON, wait wire.RunWait, err error) {
+func (c *request) callInputs(route events.Route) (inputs events.JSON, wait wire.RunWait, err error) {
 	const waitParameter = "wait_secs"
 	query, err := parseQuery(c.r.URL.RawQuery)
 	if err == nil {
@@ -75,8 +76,12 @@ func (c *request) callInputs() (inputs events.JSON, wait wire.RunWait, err error
 			return "", wait, events.Problemf(events.Invalid, "inputs", "%.80q is given twice", name).Try("send a list in a JSON body")
 		}
 	}
+	specs, unread := readProject(&c.call, func(p *projections.Project) (events.InputSpecs, error) {
+		plan, _ := p.Resolve(route.Target()) // The engine explains an endpoint that cannot be called.
+		return wire.OrZero(plan).Inputs, nil
+	})
 	body, err = events.Marshal(named)
-	return events.JSON(body), wait, err
+	return specs.FromText(events.JSON(body)), wait, cmp.Or(unread, err)
 }
 
 // endpointOf leaves the published plan out.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/internal/userfile"
 )
 
 // accessExtension is where an operation says who may use it.
@@ -26,6 +27,8 @@ func describe(version string) ([]byte, error) {
 	registry := huma.NewMapRegistry("#/components/schemas/", schemaNamer())
 	registry.RegisterTypeAlias(reflect.TypeFor[events.JSON](), reflect.TypeFor[json.RawMessage]())
 	registry.RegisterTypeAlias(reflect.TypeFor[wire.RunEvent](), reflect.TypeFor[journalEvent]())
+	registry.RegisterTypeAlias(reflect.TypeFor[events.Scalar](), reflect.TypeFor[oneOf[events.Scalar]]())
+	registry.RegisterTypeAlias(reflect.TypeFor[events.ForEach](), reflect.TypeFor[oneOf[events.ForEach]]())
 	document := &huma.OpenAPI{
 		OpenAPI: "3.1.0",
 		Info:    &huma.Info{Title: "Belfry", Version: version, Description: "Cron for a fleet of machines."},
@@ -49,6 +52,22 @@ func describe(version string) ([]byte, error) {
 		}
 	}
 	return json.Marshal(document)
+}
+
+// oneOf describes a value that may be of several JSON types.
+type oneOf[T userfile.Union] string
+
+func (oneOf[T]) Schema(huma.Registry) *huma.Schema {
+	var union T
+	schema := &huma.Schema{}
+	for _, name := range union.JSONTypes() {
+		option := &huma.Schema{Type: name}
+		if name == huma.TypeArray {
+			option.Items = &huma.Schema{}
+		}
+		schema.OneOf = append(schema.OneOf, option)
+	}
+	return schema
 }
 
 // journalEvent describes the fields that every event has.

@@ -46,15 +46,25 @@ func pageByKey[T any, Key ~string](items []T, paging wire.Paging, key func(T) Ke
 
 // pageByPosition pages a list whose items have no key.
 func pageByPosition[T any](items []T, paging wire.Paging) (wire.Page[T], error) {
+	return pageWhere(items, paging, func(T) bool { return true })
+}
+
+// pageWhere is pageByPosition for the items that match.
+func pageWhere[T any](items []T, paging wire.Paging, matches func(T) bool) (page wire.Page[T], _ error) {
 	start, err := strconv.ParseUint(cmp.Or(paging.Cursor, "0"), 10, 31)
 	if err != nil {
-		return wire.Page[T]{}, badCursor(paging)
+		return page, badCursor(paging)
 	}
-	items = items[min(int(start), len(items)):]
-	if size := pageSize(paging); len(items) > size {
-		return wire.Page[T]{Items: items[:size], Next: strconv.Itoa(int(start) + size)}, nil
+	for i := int(start); i < len(items) && page.Next == ""; i++ {
+		switch {
+		case !matches(items[i]):
+		case len(page.Items) == pageSize(paging):
+			page.Next = strconv.Itoa(i)
+		default:
+			page.Items = append(page.Items, items[i])
+		}
 	}
-	return wire.Page[T]{Items: items}, nil
+	return page, nil
 }
 
 func badCursor(paging wire.Paging) error {

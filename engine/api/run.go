@@ -29,11 +29,11 @@ func init() {
 		return listRuns(c, query)
 	})
 	handle(op.GetScheduleRun, getScheduleRun)
-	handle(op.RerunScheduleRun, func(c *call, _ none) (wire.Started, error) {
+	handle(op.RerunScheduleRun, func(c *call, options wire.RerunOptions) (wire.Started, error) {
 		if _, err := getScheduleRun(c, none{}); err != nil {
 			return wire.Started{}, err
 		}
-		return rerun(c, none{})
+		return rerun(c, options)
 	})
 }
 
@@ -189,19 +189,19 @@ func startRun(c *call, run wire.NewRun) (wire.Started, error) {
 	return started(submit(c, command))
 }
 
-func cancelRun(c *call, _ none) (wire.Run, error) {
+func cancelRun(c *call, options wire.CancelOptions) (wire.Run, error) {
 	run, err := c.findRun()
 	if err != nil {
 		return wire.Run{}, err
 	}
-	cancelled, err := submit(c, decide.CancelRun{Project: c.Project, Run: run.ID})
+	cancelled, err := submit(c, decide.CancelRun{Project: c.Project, Run: run.ID, KeepCleanup: options.KeepCleanup})
 	if wire.Is(err, events.NotFound) {
 		err = events.Problemf(events.Conflict, "", "run %s has already finished", run.ID).Try("read it to see how it ended")
 	}
 	return viewed(view.Run)(cancelled, err)
 }
 
-func rerun(c *call, _ none) (wire.Started, error) {
+func rerun(c *call, options wire.RerunOptions) (wire.Started, error) {
 	run, err := c.findRun()
 	if err != nil {
 		return wire.Started{}, err
@@ -209,14 +209,17 @@ func rerun(c *call, _ none) (wire.Started, error) {
 	cannot := func(why, remedy string) (wire.Started, error) {
 		return wire.Started{}, events.Problemf(events.Conflict, "", "run %s cannot be run again: %s", run.ID, why).Try("%s", remedy)
 	}
+	original, err := decide.OriginalOf(run, options.FailedOnly)
 	switch {
 	case run.Cause == events.CauseHostSchedule:
 		return cannot("its host fired it", "run its host schedule now")
 	case run.Cause == events.CauseLaunch:
 		return cannot("it launched a sandbox", "start the sandbox")
+	case err != nil:
+		return wire.Started{}, err
 	case run.ScheduleID == "":
 		return started(submit(c, decide.RunTarget{
-			Project: c.Project, Target: run.Target, Inputs: run.Inputs, Execution: run.Execution, Caller: c.token.Role, Of: &decide.Original{Run: run.ID, DueAt: run.DueAt},
+			Project: c.Project, Target: run.Target, Inputs: run.Inputs, Execution: run.Execution, Caller: c.token.Role, Of: original,
 		}))
 	}
 	c.Schedule = run.Schedule
@@ -227,7 +230,7 @@ func rerun(c *call, _ none) (wire.Started, error) {
 	if schedule.ID != run.ScheduleID {
 		return cannot("its schedule was deleted", "run its target by hand")
 	}
-	return started(submit(c, decide.TriggerSchedule{ScheduleRef: c.scheduleRef(), Inputs: run.Inputs, Of: &decide.Original{Run: run.ID, DueAt: run.DueAt}}))
+	return started(submit(c, decide.TriggerSchedule{ScheduleRef: c.scheduleRef(), Inputs: run.Inputs, Of: original}))
 }
 
 func getRunLogs(c *call, query wire.LogQuery, out *stream) error {
@@ -238,12 +241,32 @@ func getRunLogs(c *call, query wire.LogQuery, out *stream) error {
 	if err != nil {
 		return err
 	}
+	if err := checkAttempt(run, query); err != nil {
+		return err
+	}
 	if query.Follow && (query.Step == "" || run.Step(query.Step) != nil) {
 		if err := out.begin(); err != nil {
 			return err
 		}
 	}
-	return c.node.View().WriteLog(c.ctx, &skipping{out, query.Offset}, c.Project, run.ID, history.LogOptions{Step: query.Step, Follow: query.Follow})
+	return c.node.View().WriteLog(c.ctx, &skipping{out, query.Offset}, c.Project, run.ID, history.LogOptions{Step: query.Step, Attempt: query.Attempt, Follow: query.Follow})
+}
+
+// checkAttempt refuses an attempt that no step has had, unless one may yet be followed.
+func checkAttempt(run *projections.Run, query wire.LogQuery) error {
+	latest := 0
+	for _, step := range run.Steps {
+		if isOrIsIn(step, query.Step) {
+			latest = max(latest, step.Attempt)
+		}
+	}
+	switch {
+	case query.Attempt < 0:
+		return events.Problemf(events.Invalid, "attempt", "%d is negative", query.Attempt).Try("count from 1")
+	case latest > 0 && query.Attempt > latest && (!query.Follow || run.Status != events.Running):
+		return events.Problemf(events.NotFound, "attempt", "there was no attempt %d; the latest is %d", query.Attempt, latest).Try("leave it out to see them all")
+	}
+	return nil
 }
 
 // skipping drops the first bytes that are written to it.

@@ -65,6 +65,9 @@ var inProject = map[string]func(*visit) error{
 	"GET runs/{run}/output":  (*visit).output,
 	"POST runs/{run}/{verb}": (*visit).driveRun,
 
+	"GET runs/{run}/steps":                (*visit).steps,
+	"POST runs/{run}/steps/{step}/{verb}": (*visit).reviewStep,
+
 	"GET hosts":                               (*visit).hosts,
 	"GET hosts/{host}":                        (*visit).host,
 	"GET eligibility":                         (*visit).eligibility,

@@ -74,7 +74,7 @@ func (v *visit) unpublished(endpoint wire.Endpoint) (changes []change, err error
 }
 
 func textsOf(plan *wire.Plan) map[string]string {
-	steps, _ := userfile.Encode(events.WorkflowSpec{Steps: plan.Steps}) // Strings and numbers always encode.
+	steps, _ := userfile.Encode(plan.WorkflowSpec) // Strings and numbers always encode.
 	texts := map[string]string{"Steps": string(steps)}
 	for name, script := range plan.Scripts {
 		texts[string(name)] = script.Source

@@ -75,7 +75,7 @@ func (v *visit) overview() error {
 
 func (v *visit) needOf(item wire.Need) need {
 	shown, in := need{Need: item, Tone: bad}, projectPath(cmp.Or(item.Project, v.project))
-	if item.Kind == projections.NeedStepWaiting || item.Kind == projections.NeedStepUnplaced {
+	if item.Kind == projections.NeedStepWaiting || item.Kind == projections.NeedStepUnplaced || item.Kind == projections.NeedApproval {
 		shown.Tone = waiting
 	}
 	switch {

@@ -1,11 +1,11 @@
 package console
 
 import (
-	"net/url"
+	"fmt"
 	"slices"
 
+	"github.com/belfry/belfry/engine/api/client"
 	"github.com/belfry/belfry/engine/api/op"
-
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/projections"
@@ -32,27 +32,19 @@ func (v *visit) runs() error {
 
 type runPage struct {
 	wire.Run
-	Done       int
-	Repeatable bool
-	Graph      *graph
-	Shown      []stepRow
-	Attempts   []wire.Run
-	Story      story
-	// The panel shows LogStep's output, or every step's, from LogOffset on.
-	LogStep   events.StepID
-	LogOffset int64
+	Done int
+	// Repeatable runs can be run again, and Partial ones have a success to carry over and something left to do.
+	Repeatable, Partial bool
+	Graph               *graph
+	Shown, Approvals    []stepRow
+	Attempts            []wire.Run
+	Story               story
+	// Log selects what the output panel shows.
+	Log wire.LogQuery
 }
 
-type stepRow struct {
-	wire.Step
-	Remedy, OutputLink string
-}
-
-const (
-	mostStepsShown = 100
-	// outputShown is how much of the end of a run's output its page starts with.
-	outputShown = 256 << 10
-)
+// outputShown is how much of the end of a run's output its page starts with.
+const outputShown = 256 << 10
 
 func (v *visit) run() error {
 	run, err := v.api.Run(v.ctx, v.project, v.runID())
@@ -61,44 +53,48 @@ func (v *visit) run() error {
 	}
 	page := runPage{
 		Run: run, Repeatable: run.Cause != events.CauseHostSchedule && run.Cause != events.CauseLaunch,
-		Graph: v.runGraph(run), Shown: v.stepRows(run), Attempts: v.attempts(run), Story: v.storyOf(wire.WhyQuery{Name: string(run.ID)}),
+		Graph: v.runGraph(run), Attempts: v.attempts(run), Story: v.storyOf(wire.WhyQuery{Name: string(run.ID)}), Log: v.logShown(run),
+		Shown: v.stepRows(run, wire.MostUrgent(run.Outline(mostChildrenShown), mostStepsShown)),
 	}
 	page.Story.Unfolded = true
-	if asked := textOf[events.StepID](v.form, "step"); slices.ContainsFunc(run.Steps, func(s wire.Step) bool { return s.ID == asked }) {
-		page.LogStep = asked
-	}
+	var succeeded, unfinished bool
 	for _, step := range run.Steps {
-		if step.Phase == events.PhaseDone {
+		if step.Parent == "" && step.Phase == events.PhaseDone {
 			page.Done++
 		}
-		if page.LogStep == "" || page.LogStep == step.ID || page.LogStep == step.Parent {
-			page.LogOffset += step.LogBytes
+		page.Done += wire.OrZero(step.Children).Done()
+		succeeded = succeeded || step.Status == events.Succeeded || wire.OrZero(step.Children).Succeeded > 0
+		unfinished = unfinished || step.Status != events.Succeeded && step.Reason != events.Condition
+		if step.AwaitsApproval() && len(page.Approvals) < mostStepsShown {
+			page.Approvals = append(page.Approvals, stepRow{Step: step, MayReview: v.session.May(v.project, step.Approval.Role) == nil})
 		}
 	}
-	page.LogOffset = max(0, page.LogOffset-outputShown)
+	page.Partial = succeeded && unfinished
 	return v.render("run", runName(run), page)
 }
 
-// stepRows puts failed and unfinished steps first if there are too many to show.
-func (v *visit) stepRows(run wire.Run) (rows []stepRow) {
+// logShown is the end of the output of the step and attempt that the address names, or of every step.
+func (v *visit) logShown(run wire.Run) (log wire.LogQuery) {
 	steps := run.Steps
-	if len(steps) > mostStepsShown && v.form.text("steps") != "all" {
-		urgency := []tone{bad, lost, waiting, busy, idle, good}
-		steps = slices.SortedStableFunc(slices.Values(steps), func(a, b wire.Step) int {
-			return slices.Index(urgency, stepStanding(a).Tone) - slices.Index(urgency, stepStanding(b).Tone)
-		})[:mostStepsShown]
+	if asked := textOf[events.StepID](v.form, "step"); asked != "" {
+		if found, err := v.listSteps(wire.StepQuery{Step: asked, Paging: wire.Paging{Limit: 1}}); err == nil {
+			steps, log.Step = found.Items, asked
+			log.Attempt = min(max(0, v.form.number("attempt")), steps[0].Attempt)
+		}
 	}
 	for _, step := range steps {
-		row := stepRow{Step: step, Remedy: remedyFor(step.Reason)}
-		if len(run.Steps) == 1 && step.Message == run.Message {
-			row.Message = "" // It heads the page.
+		if step.Parent != "" && log.Step == "" {
+			continue
 		}
-		if len(run.Steps) > 1 && step.Dispatch != "" {
-			row.OutputLink = "runs/" + string(run.ID) + "?" + url.Values{"step": {string(step.ID)}}.Encode() + "#output-panel"
+		log.Offset += wire.OrZero(step.Children).LogBytes
+		for i, try := range append(slices.Clip(step.Earlier), step.Try) {
+			if log.Attempt == 0 || log.Attempt == i+1 {
+				log.Offset += try.LogBytes
+			}
 		}
-		rows = append(rows, row)
 	}
-	return rows
+	log.Offset = max(0, log.Offset-outputShown)
+	return log
 }
 
 func remedyFor(reason events.Reason) string { return wire.OrZero(projections.RuleFor(reason)).Remedy }
@@ -109,7 +105,9 @@ func (v *visit) runGraph(run wire.Run) *graph {
 		if step.Parent == "" {
 			is := stepStanding(step)
 			node := graphNode{ID: step.ID, Needs: step.Needs, Tone: is.Tone, Detail: is.Word, Link: v.Here + "#step-" + string(step.ID)}
-			if step.Host != "" {
+			if step.Children != nil {
+				node.Detail += fmt.Sprintf(" · %d/%d", step.Children.Done(), step.Children.Total)
+			} else if step.Host != "" {
 				node.Detail += " · " + string(step.Host)
 			}
 			nodes = append(nodes, node)
@@ -138,7 +136,7 @@ func (v *visit) attempts(run wire.Run) (all []wire.Run) {
 }
 
 func (v *visit) output() error {
-	query := wire.LogQuery{Step: textOf[events.StepID](v.form, "step"), Follow: v.form.checked("follow"), Offset: int64(v.form.number("offset"))}
+	query := wire.LogQuery{Step: textOf[events.StepID](v.form, "step"), Attempt: v.form.number("attempt"), Follow: v.form.checked("follow"), Offset: int64(v.form.number("offset"))}
 	if v.form.err != nil {
 		return v.form.err
 	}
@@ -146,11 +144,19 @@ func (v *visit) output() error {
 }
 
 func (v *visit) driveRun() error {
-	switch v.r.PathValue("verb") {
+	path := op.Path{Project: v.project, Run: v.runID()}
+	switch verb := v.r.PathValue("verb"); verb {
 	case "cancel":
-		return v.done(errorOf(v.api.CancelRun(v.ctx, v.project, v.runID())), "Cancelling the run", "")
-	case "rerun":
-		return v.started(v.api.Rerun(v.ctx, v.project, v.runID()))
+		// A second click, or a second viewer, must not stop the cleanup unawares.
+		run, err := client.Do(v.ctx, v.api, op.CancelRun, path, wire.CancelOptions{KeepCleanup: true})
+		if run.CleaningUp {
+			return v.done(err, "Cancelling the run. Its failure and always steps still run", "")
+		}
+		return v.done(err, "Cancelling the run", "")
+	case "stop-cleanup":
+		return v.done(errorOf(v.api.CancelRun(v.ctx, v.project, path.Run)), "Stopping the cleanup", "")
+	case "rerun", "rerun-failed":
+		return v.started(client.Do(v.ctx, v.api, op.Rerun, path, wire.RerunOptions{FailedOnly: verb == "rerun-failed"}))
 	}
 	return v.noPage()
 }

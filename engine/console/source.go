@@ -24,6 +24,7 @@ type source struct {
 	UpdatedAt time.Time
 	UpdatedBy events.Actor
 	Graph     *graph
+	Inputs    []*field
 	Endpoints []wire.Endpoint
 }
 
@@ -51,24 +52,25 @@ var workflows = sourceKind{
 	kind: events.TargetWorkflow, remove: client.Operations.DeleteWorkflow, starter: "steps:\n  - id: build\n    profile: build\n  - id: deploy\n    needs: [build]\n    profile: deploy\n",
 	read: func(v *visit, name events.SourceName) (source, error) {
 		workflow, noWorkflow := v.api.Workflow(v.ctx, v.project, name)
-		text, err := userfile.Encode(events.WorkflowSpec{Steps: workflow.Steps})
+		text, err := userfile.Encode(workflow.Spec())
 		var nodes []graphNode
 		for _, step := range workflow.Steps {
-			nodes = append(nodes, graphNode{ID: step.ID, Needs: step.Needs, Detail: work(step)})
+			nodes = append(nodes, graphNode{ID: step.ID, Needs: step.Needs, Detail: step.Runs()})
 		}
-		return source{Text: string(text), Version: workflow.Version, UpdatedAt: workflow.UpdatedAt, UpdatedBy: workflow.UpdatedBy, Graph: layOut(nodes)},
+		return source{Text: string(text), Version: workflow.Version, UpdatedAt: workflow.UpdatedAt, UpdatedBy: workflow.UpdatedBy, Graph: layOut(nodes), Inputs: inputFields(workflow.Inputs)},
 			cmp.Or(noWorkflow, err)
 	},
 	write: func(v *visit, name events.SourceName, text string, condition wire.SavePrecondition) error {
 		var spec events.WorkflowSpec
-		err := userfile.Decode("workflow", []byte(text), &spec)
-		if err == nil {
-			_, err = spec.Normalize()
-		}
+		file, err := userfile.Parse("workflow", []byte(text), &spec)
 		if err != nil {
 			return events.Problemf(events.Invalid, "source", "%v", err)
 		}
-		return errorOf(client.Do(v.ctx, v.api, op.SaveWorkflow, op.Path{Project: v.project, Source: name}, op.Both(condition, spec)))
+		_, err = client.Do(v.ctx, v.api, op.SaveWorkflow, op.Path{Project: v.project, Source: name}, op.Both(condition, spec))
+		if problem, refused := errors.AsType[*events.Problem](err); refused && problem.Kind == events.Invalid {
+			return events.Problemf(events.Invalid, "source", "line %d: %v", file.Line(problem.Field), problem)
+		}
+		return err
 	},
 }
 
@@ -143,7 +145,8 @@ func (k sourceKind) drive(v *visit) error {
 	target := k.target(v.sourceName())
 	switch v.r.PathValue("verb") {
 	case "run":
-		return v.started(v.api.StartRun(v.ctx, v.project, wire.NewRun{Target: target, RunOptions: wire.RunOptions{Inputs: v.form.object("inputs")}}))
+		inputs := v.api.TypeInputs(v.ctx, v.project, target, v.form.inputs())
+		return v.started(v.api.StartRun(v.ctx, v.project, wire.NewRun{Target: target, RunOptions: wire.RunOptions{Inputs: inputs}}))
 	case "delete":
 		return v.done(k.remove(v.api, v.ctx, v.project, v.sourceName(), false), "Deleted "+target.Name, string(k.kind)+"s")
 	}

@@ -70,6 +70,12 @@ func lookUp[K ~string](table map[K]standing, key K) standing {
 
 func workStanding(phase events.Phase, status events.Status, reason events.Reason) standing {
 	switch {
+	case reason == events.WaitApproval:
+		return standing{waiting, "Awaits approval"}
+	case reason == events.WaitRetry:
+		return standing{waiting, "Retrying"}
+	case reason == events.Rejected:
+		return standing{bad, "Rejected"}
 	case phase != events.PhaseDone:
 		return lookUp(phases, phase)
 	case reason == events.Cancelled:
@@ -81,6 +87,9 @@ func workStanding(phase events.Phase, status events.Status, reason events.Reason
 }
 
 func runStanding(run wire.Run) standing {
+	if run.CleaningUp {
+		return standing{busy, "Cleaning up"}
+	}
 	if run.Status == events.Succeeded && run.Unplaced > 0 {
 		return standing{waiting, "Steps skipped"}
 	}

@@ -38,13 +38,13 @@ func wordFuncs() template.FuncMap {
 		"short":    words.ShortID[events.RunID],
 		"commas":   commas,
 		"indent":   indent,
+		"bytes":    func(n int64) string { return humanize.IBytes(uint64(n)) },
 		"sentence": sentence,
 		"prose":    prose,
 
 		"targetPath": targetPath,
 		"runName":    runName,
 		"cause":      cause,
-		"work":       work,
 		"offers":     offers,
 	}
 }
@@ -155,9 +155,4 @@ func cause(run wire.Run) string {
 		return text + " by " + string(run.By)
 	}
 	return text
-}
-
-func work(step events.Step) string {
-	kind, name := step.Work()
-	return string(kind) + " " + cmp.Or(string(name), string(step.Script))
 }

@@ -37,8 +37,9 @@ func CheckExpressions(spec events.WorkflowSpec) error {
 					return events.Problemf(events.Invalid, field, "%.80q is not a step that this one needs, directly or not", name).Try("add it to needs, or check its id")
 				}
 			}
+			own := step.Inputs.Members()
 			for _, name := range program.Fields["inputs"] {
-				if _, declared := spec.Inputs[name]; len(spec.Inputs) > 0 && !declared && step.Inputs.Members()[name] == "" {
+				if _, declared := spec.Inputs[name]; len(spec.Inputs) > 0 && !declared && own[name] == "" {
 					return events.Problemf(events.Invalid, field, "the workflow has no input %.80q", name).Try("declare it under inputs, or check its name")
 				}
 			}
@@ -54,7 +55,7 @@ func CheckExpressions(spec events.WorkflowSpec) error {
 // costPerTask is the cost of an expression that takes about as long as placing a step.
 const costPerTask = 100
 
-// evaluate charges the step's project for the work.
+// evaluate charges the step's project for the work, and for compiling, which a restart or a full cache makes necessary.
 func evaluate[T any](e *Engine, step *projections.Step, source events.Expression, run func(*expr.Program, expr.Values) (T, int, error)) (value T, err error) {
 	program, err := stepScope.Compile(string(source))
 	if err != nil {
@@ -65,7 +66,7 @@ func evaluate[T any](e *Engine, step *projections.Step, source events.Expression
 		values.Objects["steps"] = string(cmp.Or(step.UpstreamOutputs(math.MaxInt), events.EmptyObject))
 	}
 	value, cost, err := run(program, values)
-	e.agenda.charge(step.Run().Project, 10+cost/costPerTask)
+	e.agenda.charge(step.Run().Project, 10+len(source)/4+cost/costPerTask)
 	return value, err
 }
 

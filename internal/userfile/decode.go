@@ -14,6 +14,15 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
+// Union is a value that may be of several JSON types.
+type Union interface{ JSONTypes() []string }
+
+// A textSetter is a scalar whose type depends on another field. The struct that holds both is an afterDecoder.
+type (
+	textSetter   interface{ SetText(string) }
+	afterDecoder interface{ AfterDecode() }
+)
+
 // decode lets the Go type say what a value is, so `id: 007` is the text 007 and `max: "3"` the number 3.
 func decode(node *yaml.Node, into reflect.Value, path string) *Error {
 	node = resolve(node)
@@ -28,6 +37,11 @@ func decode(node *yaml.Node, into reflect.Value, path string) *Error {
 		}
 		*target = at
 		return nil
+	case textSetter:
+		var text string
+		fault := decodeScalar(node, reflect.ValueOf(&text).Elem(), path)
+		target.SetText(text)
+		return fault
 	case json.Unmarshaler, *any:
 		return decodeThroughJSON(node, target, path)
 	case encoding.TextUnmarshaler:
@@ -192,6 +206,9 @@ func decodeStruct(node *yaml.Node, into reflect.Value, path string) *Error {
 			return fault
 		}
 		respell(reflect.Indirect(field), fields[i].choices)
+	}
+	if target, wants := into.Addr().Interface().(afterDecoder); wants {
+		target.AfterDecode()
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -68,23 +69,31 @@ func keepComments(from, to *yaml.Node) {
 	}
 }
 
-// tidy drops needless quotes and puts short lists on one line.
+// tidy drops needless quotes, writes scripts line by line, and puts short lists on one line.
 func tidy(node *yaml.Node) {
 	const shortList = 60
 	if node.Tag == stringTag && !needsQuotes(node.Value) {
 		node.Style = 0
+	} else if node.Tag == stringTag && fitsBlock(node.Value) {
+		node.Style = yaml.LiteralStyle
 	}
 	width := 0
 	for _, child := range node.Content {
 		tidy(child)
 		width += len(child.Value) + len(", ")
-		if child.Kind != yaml.ScalarNode {
+		if child.Kind != yaml.ScalarNode || child.Style == yaml.LiteralStyle {
 			width += shortList
 		}
 	}
 	if node.Kind == yaml.SequenceNode && width <= shortList || node.Kind == yaml.MappingNode && width == 0 {
 		node.Style = yaml.FlowStyle
 	}
+}
+
+// fitsBlock is true of several lines that a | block keeps exactly. The encoder mangles one that starts with white space.
+func fitsBlock(text string) bool {
+	return strings.Contains(text, "\n") && !unicode.IsSpace(rune(text[0])) && !strings.HasSuffix(text, "\n\n") &&
+		!strings.ContainsFunc(text, func(r rune) bool { return r != '\n' && r != '\t' && !strconv.IsPrint(r) })
 }
 
 // needsQuotes adds to the encoder's own rules: what older YAML readers take for a switch or a

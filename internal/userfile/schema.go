@@ -46,9 +46,11 @@ func Schema[T any](title string, optional ...string) []byte {
 // schemaOf follows the cases of decode.
 func schemaOf(t reflect.Type, choices []string) *schema {
 	orNull := func(types ...string) []string { return append(types, "null") }
-	switch reflect.New(t).Interface().(type) {
+	switch target := reflect.New(t).Interface().(type) {
 	case *time.Time:
 		return &schema{Type: orNull("string"), Examples: []string{"2030-01-31T09:00:00Z"}}
+	case Union:
+		return &schema{Type: orNull(target.JSONTypes()...)}
 	case json.Unmarshaler:
 		return &schema{Type: orNull("object")}
 	case encoding.TextUnmarshaler:

@@ -45,7 +45,7 @@ func parseYAML(text []byte) (root *yaml.Node, _ *Error) {
 	for {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return root, nil
+			return root, checkBareTags(root, text)
 		} else if err != nil {
 			return nil, explainYAML(err, text)
 		}
@@ -59,6 +59,28 @@ func parseYAML(text []byte) (root *yaml.Node, _ *Error) {
 	}
 }
 
+// checkBareTags refuses a value such as `! inputs.dry`. The parser drops the ! without a trace, which would reverse a condition.
+func checkBareTags(root *yaml.Node, text []byte) *Error {
+	if root == nil || !bytes.Contains(text, []byte("! ")) {
+		return nil
+	}
+	// The parser counts columns in characters, and ends lines at these.
+	lines := [][]rune{nil}
+	for _, r := range string(text) {
+		lines[len(lines)-1] = append(lines[len(lines)-1], r)
+		if strings.ContainsRune("\n\r\u0085\u2028\u2029", r) {
+			lines = append(lines, nil)
+		}
+	}
+	for nodes := []*yaml.Node{root}; len(nodes) > 0; nodes = append(nodes[1:], nodes[0].Content...) {
+		node := nodes[0]
+		if line := lines[min(node.Line, len(lines))-1]; node.Column < len(line) && line[node.Column-1] == '!' && line[node.Column] == ' ' {
+			return faultAt(node.Line, "", "YAML drops the ! that starts this value; put the value in quotes")
+		}
+	}
+	return nil
+}
+
 type commonMistake struct {
 	line    *regexp.Regexp
 	message string
@@ -67,6 +89,7 @@ type commonMistake struct {
 var commonMistakes = sync.OnceValue(func() []commonMistake {
 	return []commonMistake{
 		{regexp.MustCompile(`^[^#"']*(:|^\s*-)\s+(\*([^\w]|$)|@)`), `YAML needs quotes around a value that starts with * or @, as in cron: "*/5 * * * *"`},
+		{regexp.MustCompile(`^[^#"']*\b(if|for_each):\s+(!|["'].*["']\s+(==|!=|in)\s|[^"'#]*\?.*:\s)`), "YAML needs quotes around this expression, as in if: '!inputs.dry'"},
 		{regexp.MustCompile(`^ *\t\s*[^\s#]`), "YAML cannot be indented with tabs; use spaces"},
 		{regexp.MustCompile("^```"), "remove the Markdown fence around the file"},
 		{regexp.MustCompile(`^\s*\x{a0}|:\x{a0}`), "there is a no-break space here; use ordinary spaces"},

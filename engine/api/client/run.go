@@ -18,7 +18,7 @@ func (c Operations) Runs(ctx context.Context, project events.ProjectName, query 
 	return Do(ctx, c, op.ListRuns, op.Path{Project: project}, query)
 }
 
-// Run reads one run with all of its steps.
+// Run reads one run with its steps.
 func (c Operations) Run(ctx context.Context, project events.ProjectName, id events.RunID) (wire.Run, error) {
 	return Do(ctx, c, op.GetRun, op.Path{Project: project, Run: id}, wire.RunWait{})
 }
@@ -30,17 +30,32 @@ func (c Operations) StartRun(ctx context.Context, project events.ProjectName, ru
 
 // CancelRun returns at once; the run ends when its work has.
 func (c Operations) CancelRun(ctx context.Context, project events.ProjectName, id events.RunID) (wire.Run, error) {
-	return Do(ctx, c, op.CancelRun, op.Path{Project: project, Run: id}, none{})
+	return Do(ctx, c, op.CancelRun, op.Path{Project: project, Run: id}, wire.CancelOptions{})
 }
 
 // Rerun starts a run with this one's inputs and the current target.
 func (c Operations) Rerun(ctx context.Context, project events.ProjectName, id events.RunID) (wire.Started, error) {
-	return Do(ctx, c, op.Rerun, op.Path{Project: project, Run: id}, none{})
+	return Do(ctx, c, op.Rerun, op.Path{Project: project, Run: id}, wire.RerunOptions{})
 }
 
 // RunEvents lists what the journal holds of a run, oldest first.
 func (c Operations) RunEvents(ctx context.Context, project events.ProjectName, id events.RunID, paging wire.Paging) (wire.Page[wire.RunEvent], error) {
 	return Do(ctx, c, op.ListRunEvents, op.Path{Project: project, Run: id}, paging)
+}
+
+// TypeInputs turns inputs that were given as text into the numbers and booleans that the target declares.
+// A target that cannot be read leaves them as they are, for the request that uses them to be refused.
+func (c Operations) TypeInputs(ctx context.Context, project events.ProjectName, target events.Target, inputs events.JSON) events.JSON {
+	var specs events.InputSpecs
+	switch target.Kind {
+	case events.TargetWorkflow:
+		workflow, _ := c.Workflow(ctx, project, events.SourceName(target.Name))
+		specs = workflow.Inputs
+	case events.TargetEndpoint:
+		endpoint, _ := c.Endpoint(ctx, project, target.Route())
+		specs = wire.OrZero(wire.OrZero(endpoint.Published).Plan).Inputs
+	}
+	return specs.FromText(inputs)
 }
 
 // AwaitRun returns the run once it has finished.

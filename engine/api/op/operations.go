@@ -40,20 +40,26 @@ var (
 		"POST /projects/{project}/runs", Member, "Run a script, workflow or profile by hand")
 	GetRun = declare[wire.RunWait, wire.Run]("Runs", "getRun",
 		"GET /projects/{project}/runs/{run}", Viewer, "Read a run, by its id or a start of it that no other has")
+	ListRunSteps = declare[wire.StepQuery, wire.Page[wire.Step]]("Runs", "listRunSteps",
+		"GET /projects/{project}/runs/{run}/steps", Viewer, "List a run's steps and all of their items")
+	ApproveStep = declare[wire.Review, wire.Run]("Runs", "approveStep",
+		"POST /projects/{project}/runs/{run}/steps/{step}/approve", Member, "Approve a step, with the role that it asks for")
+	RejectStep = declare[wire.Review, wire.Run]("Runs", "rejectStep",
+		"POST /projects/{project}/runs/{run}/steps/{step}/reject", Member, "Reject a step, which fails it")
 	ListRunEvents = declare[wire.Paging, wire.Page[wire.RunEvent]]("Runs", "listRunEvents",
 		"GET /projects/{project}/runs/{run}/events", Viewer, "List a run's events, oldest first")
 	GetRunLogs = declare[wire.LogQuery, None]("Runs", "getRunLogs",
 		"GET /projects/{project}/runs/{run}/logs", Viewer, "Read or follow what a run printed", sends(Text))
-	CancelRun = declare[None, wire.Run]("Runs", "cancelRun",
-		"POST /projects/{project}/runs/{run}/cancel", Member, "End a run")
-	Rerun = declare[None, wire.Started]("Runs", "rerun",
-		"POST /projects/{project}/runs/{run}/rerun", Member, "Run the current target with this run's inputs and due time")
+	CancelRun = declare[wire.CancelOptions, wire.Run]("Runs", "cancelRun",
+		"POST /projects/{project}/runs/{run}/cancel", Member, "End a run; its failure and always steps still run, until a second cancel")
+	Rerun = declare[wire.RerunOptions, wire.Started]("Runs", "rerun",
+		"POST /projects/{project}/runs/{run}/rerun", Member, "Run the current target with this run's inputs and due time, or only what failed")
 	ListScheduleRuns = declare[wire.RunQuery, wire.Page[wire.Run]]("Runs", "listScheduleRuns",
 		"GET /projects/{project}/schedules/{name}/runs", Viewer, "List a schedule's runs, newest first")
 	GetScheduleRun = declare[None, wire.Run]("Runs", "getScheduleRun",
 		"GET /projects/{project}/schedules/{name}/runs/{run}", Viewer, "Read one of a schedule's runs")
-	RerunScheduleRun = declare[None, wire.Started]("Runs", "rerunScheduleRun",
-		"POST /projects/{project}/schedules/{name}/runs/{run}/rerun", Member, "Run the schedule's current target with this run's inputs")
+	RerunScheduleRun = declare[wire.RerunOptions, wire.Started]("Runs", "rerunScheduleRun",
+		"POST /projects/{project}/schedules/{name}/runs/{run}/rerun", Member, "Run the schedule's current target with this run's inputs, or only what failed")
 )
 
 // Scripts and workflows.

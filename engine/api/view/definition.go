@@ -33,7 +33,10 @@ func Script(s *projections.Script) wire.Script {
 
 // Plan copies a plan. It shares the steps and the scripts' text, which never change.
 func Plan(p *projections.Plan) *wire.Plan {
-	plan := &wire.Plan{Version: p.Version, Steps: p.Steps, Scripts: map[events.SourceName]wire.Script{}}
+	plan := &wire.Plan{Version: p.Version, WorkflowSpec: events.WorkflowSpec{Inputs: p.Inputs, Steps: p.Steps}, Scripts: map[events.SourceName]wire.Script{}}
+	if p.KeepGoing {
+		plan.FailFast = new(false)
+	}
 	for name, script := range p.Scripts {
 		plan.Scripts[name] = Script(script)
 	}

@@ -6,21 +6,41 @@ import (
 	"github.com/belfry/belfry/projections"
 )
 
-// mostStepsListed keeps a page of long workflows small.
-const mostStepsListed = 20
+// A list leaves out the steps of a run that has more than this.
+const (
+	mostStepsListed = 20
+	mostBytesListed = 100 << 10
+)
 
-// Run copies a live or finished run, with all of its steps.
-func Run(r *projections.Run) wire.Run { return runWithin(r, len(r.Steps)) }
+// Run copies a live or finished run, with its steps and up to wire.MaxItemsShown items.
+func Run(r *projections.Run) wire.Run {
+	shown := withoutSteps(r)
+	shown.Steps = Steps(r, withFewItems(r.Steps))
+	return shown
+}
 
 // RunRow is Run for a list.
-func RunRow(r *projections.Run) wire.Run { return runWithin(r, mostStepsListed) }
+func RunRow(r *projections.Run) wire.Run {
+	shown := withoutSteps(r)
+	if len(r.Steps) > mostStepsListed {
+		return shown
+	}
+	bytes := 0
+	for _, step := range r.Steps {
+		bytes += len(step.Inputs) + len(step.Item) + len(step.Output)
+	}
+	if bytes <= mostBytesListed {
+		shown.Steps = Steps(r, r.Steps)
+	}
+	return shown
+}
 
-func runWithin(r *projections.Run, mostSteps int) wire.Run {
+func withoutSteps(r *projections.Run) wire.Run {
 	shown := wire.Run{
 		ID: r.ID, ScheduleID: wire.OrNull(r.ScheduleID), Request: r.Request, Target: r.Target, Inputs: r.Inputs, Status: r.Status,
 		Attempt: r.Attempt, CreatedAt: r.CreatedAt, StartedAt: r.StartedAt(), FinishedAt: wire.TimeOrNull(r.EndedAt()), RerunOf: r.RerunOf,
 		Project: r.Project, Schedule: r.Schedule, Host: r.Host, HostSchedule: r.HostSchedule, Cause: r.Cause, By: r.By,
-		DueAt: r.DueAt, Version: r.Version, Locks: r.Locks, Blocker: r.Blocker, StepCount: r.StepCount(),
+		DueAt: r.DueAt, Version: r.Version, Locks: r.Locks, Blocker: r.Blocker, StepCount: r.StepCount(), FailedOnly: r.FailedOnly,
 	}
 	shown.Phase, shown.Reason, shown.Message = r.Standing()
 	if r.Status == events.Failed || r.Status == events.Skipped {
@@ -32,7 +52,7 @@ func runWithin(r *projections.Run, mostSteps int) wire.Run {
 	if late, known := r.Lateness(); known {
 		shown.LateMs = new(late.Milliseconds())
 	}
-	spread := false
+	spread, cancelled := false, r.Status == events.Running && !r.Forced && wire.OrZero(r.Stopping).Reason == events.Cancelled
 	for _, step := range r.Steps {
 		if step.Host != "" {
 			spread = spread || shown.Host != "" && shown.Host != step.Host
@@ -41,27 +61,12 @@ func runWithin(r *projections.Run, mostSteps int) wire.Run {
 		if step.Unplaced() {
 			shown.Unplaced++
 		}
-		if len(r.Steps) <= mostSteps {
-			shown.Steps = append(shown.Steps, stepOf(step))
+		if cancelled && step.Final() && step.Phase != events.PhaseDone {
+			shown.CleaningUp = true
 		}
 	}
 	if spread {
 		shown.Host = ""
-	}
-	return shown
-}
-
-func stepOf(s *projections.Step) wire.Step {
-	shown := wire.Step{
-		Step: s.Step, Phase: s.Phase, Attempt: s.Attempt, Try: s.Try, Earlier: s.Earlier, ScriptVersion: s.ScriptVersion,
-		Expanded: s.Expanded, Parent: s.Parent, WaitingSince: s.WaitingSince, PassedOver: s.PassedOver,
-	}
-	shown.Reason, shown.Message = s.Why()
-	if s.Phase != events.PhaseDone && s.Phase != events.PhasePending {
-		shown.Status = events.Running
-	}
-	if s.Wait != nil {
-		shown.RetryAt, shown.GiveUpAt, shown.PassedOver = s.Wait.RetryAt, s.Wait.GiveUpAt, s.Wait.PassedOver
 	}
 	return shown
 }

@@ -35,11 +35,18 @@ type Script struct {
 // Workflow is a workflow's draft.
 type Workflow struct {
 	Name      events.SourceName `json:"name"`
+	Inputs    events.InputSpecs `json:"inputs,omitempty" doc:"Left out of a list"`
+	FailFast  *bool             `json:"fail_fast,omitempty"`
 	Steps     []events.Step     `json:"steps,omitempty" doc:"Left out of a list"`
 	StepCount int               `json:"step_count"`
 	Version   events.Digest     `json:"version"`
 	UpdatedAt time.Time         `json:"updated_at"`
 	UpdatedBy events.Actor      `json:"updated_by,omitempty"`
+}
+
+// Spec is what saving the workflow again takes.
+func (w Workflow) Spec() events.WorkflowSpec {
+	return events.WorkflowSpec{Inputs: w.Inputs, FailFast: w.FailFast, Steps: w.Steps}
 }
 
 // Endpoint is a draft and what is published of it.
@@ -63,8 +70,8 @@ type Publication struct {
 
 // Plan is the steps and scripts that a target stands for at one moment.
 type Plan struct {
-	Version events.Digest                `json:"version" doc:"Empty for a profile, whose content only its host knows"`
-	Steps   []events.Step                `json:"steps"`
+	Version events.Digest `json:"version" doc:"Empty for a profile, whose content only its host knows"`
+	events.WorkflowSpec
 	Scripts map[events.SourceName]Script `json:"scripts,omitempty"`
 }
 

@@ -18,6 +18,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/internal/userfile"
 )
@@ -150,6 +151,9 @@ func (c *Checkout) load(root *os.Root, f *File, defaultZone string, now time.Tim
 	f.Item, _, err = decodeItem(f.kind, f.Path, c.shown(f.Path), f.data)
 	if err == nil {
 		f.Item, err = f.Item.Normalize(defaultZone, now)
+	}
+	if err == nil && f.Item.Workflow != nil {
+		err = decide.CheckExpressions(f.Item.Workflow.WorkflowSpec)
 	}
 	if err != nil {
 		return c.place(f, err)

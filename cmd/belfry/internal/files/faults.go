@@ -79,7 +79,7 @@ func (c *Checkout) CheckDialects() error {
 	return err
 }
 
-// CheckReferences adds a fault for each name that leads nowhere. If the checkout has no
+// CheckReferences adds a fault for each name that leads nowhere, and for inputs that a workflow would refuse. If the checkout has no
 // file of that kind at all, those may well be kept on the server, so it only warns.
 func (c *Checkout) CheckReferences() {
 	const maxSuggestions = 50
@@ -98,6 +98,10 @@ func (c *Checkout) CheckReferences() {
 			switch {
 			case named != nil && named.Item.Endpoint != nil && !named.Item.Endpoint.Published:
 				c.Warnings = append(c.Warnings, c.place(f, events.Problemf(events.Invalid, ref.Field, "%s must be published", ref.To).Try("set published: true in %s", c.shown(named.Path))))
+			case named != nil && named.Item.Workflow != nil && f.Item.Schedule != nil:
+				if _, err := named.Item.Workflow.Inputs.Fill(f.Item.Schedule.Inputs); err != nil {
+					c.Faults = append(c.Faults, c.place(f, err))
+				}
 			case named != nil || unreadable[ref.To.Kind]:
 			case len(names[ref.To.Kind]) == 0:
 				c.Warnings = append(c.Warnings, c.place(f, missing.Try("it must already be on the server")))

@@ -20,8 +20,9 @@ type Logs struct {
 	Printer *display.Printer
 	API     *client.Client
 	Project events.ProjectName
-	// Step leaves out the output of other steps.
-	Step events.StepID
+	// Step and Attempt, if given, leave out the output of others.
+	Step    events.StepID
+	Attempt int
 }
 
 const pollEvery = 500 * time.Millisecond
@@ -54,6 +55,9 @@ func (l Logs) awaitStart(ctx context.Context, id events.RunID) (wire.Run, error)
 			said = standing
 			l.Printer.Note("Run %s is %s", words.ShortID(id), standing)
 		}
+		if run.Began() {
+			return run, nil // It waits between steps, and has output to show.
+		}
 		if !timing.Sleep(ctx, pollEvery) {
 			return run, ctx.Err()
 		}
@@ -79,7 +83,7 @@ func (l Logs) Run(ctx context.Context, run wire.Run, follow bool) (written int64
 // copy outlasts a restart of the server when it follows.
 func (l Logs) copy(ctx context.Context, out *countingWriter, id events.RunID, follow bool) error {
 	for {
-		err := l.API.CopyLogs(ctx, out, l.Project, id, wire.LogQuery{Step: l.Step, Follow: follow, Offset: out.written})
+		err := l.API.CopyLogs(ctx, out, l.Project, id, wire.LogQuery{Step: l.Step, Attempt: l.Attempt, Follow: follow, Offset: out.written})
 		if !follow || !isTransient(err) || !timing.Sleep(ctx, pollEvery) {
 			return err
 		}

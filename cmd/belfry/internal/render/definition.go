@@ -2,6 +2,8 @@ package render
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 
 	"github.com/belfry/belfry/cmd/belfry/internal/display"
 	"github.com/belfry/belfry/engine/api/wire"
@@ -27,14 +29,29 @@ func Workflows(p *display.Printer, workflows []wire.Workflow) {
 	table.Print()
 }
 
-// Steps is a table of a workflow's steps.
-func Steps(p *display.Printer, steps []events.Step) {
+// Workflow is tables of a workflow's inputs and steps.
+func Workflow(p *display.Printer, spec events.WorkflowSpec) {
+	if len(spec.Inputs) > 0 {
+		table := p.Table("INPUT", "TYPE", "DEFAULT", "ONE OF", "DESCRIPTION")
+		for _, name := range slices.Sorted(maps.Keys(spec.Inputs)) {
+			input := spec.Inputs[name]
+			table.Row(name, joined(string(input.Type), when(input.Required, "required")), input.Default, display.Clip(display.List(input.Enum), 60), input.Description)
+		}
+		table.Print()
+		p.Line("")
+	}
 	table := p.Table("STEP", "RUNS", "NEEDS", "EXECUTION")
-	for _, s := range steps {
-		kind, name := s.Work()
-		table.Row(s.ID, string(kind)+" "+cmp.Or(string(name), string(s.Script)), display.List(s.Needs), joined(when(s.Optional, "optional"), Execution(s.Execution)))
+	for _, s := range spec.Steps {
+		table.Row(s.ID, s.Runs(), display.List(s.Needs), joined(
+			when(s.Optional, "optional"), when(s.Final(), "when %s", s.When), when(s.If != "", "if %s", display.Clip(string(s.If), 60)),
+			when(s.ForEach != "", "for each of %s", display.Clip(events.JSON(s.ForEach).Text(), 60)), when(s.MaxParallel > 0, "%d at a time", s.MaxParallel),
+			when(s.MaxAttempts > 1, "%d attempts", s.MaxAttempts), when(s.SameHostAs != "", "on the host of %s", s.SameHostAs), Execution(s.Execution)))
 	}
 	table.Print()
+	if spec.FailFast != nil && !*spec.FailFast {
+		p.Line("")
+		p.Line("After a failure, the steps that do not need it still finish.")
+	}
 }
 
 // Publication says how an endpoint's draft relates to what callers get.
@@ -73,7 +90,7 @@ func Endpoint(p *display.Printer, e wire.Endpoint) {
 	t.Print()
 	if published.Plan != nil && published.Target.Kind == events.TargetWorkflow {
 		p.Line("")
-		Steps(p, published.Plan.Steps)
+		Workflow(p, published.Plan.WorkflowSpec)
 	}
 }
 

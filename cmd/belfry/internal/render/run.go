@@ -55,14 +55,14 @@ func Run(p *display.Printer, r wire.Run) {
 	t := p.Table()
 	t.Field("Run", r.ID)
 	t.Field("Status", standing(r.Status, r.Phase))
-	t.Field("Reason", string(r.Reason)+when(r.Reason != "" && r.Message != "", ": ")+r.Message)
+	t.Field("Reason", ending(events.Ending{Reason: r.Reason, Message: r.Message}))
 	t.Field("Schedule", r.Schedule)
 	t.Field("Host schedule", r.HostSchedule)
 	t.Field("Runs", r.Target.String()+when(r.Version != "", ", version %s", words.ShortID(r.Version)))
 	t.Field("Inputs", when(r.Inputs != events.EmptyObject, "%s", r.Inputs))
 	t.Field("Cause", string(r.Cause)+when(r.By != "", " by %s", r.By))
 	t.Field("Attempt", when(r.Attempt > 1, "%d of request %s", r.Attempt, words.ShortID(r.Request)))
-	t.Field("Rerun of", r.RerunOf)
+	t.Field("Rerun of", string(r.RerunOf)+when(r.FailedOnly, ", only what failed"))
 	t.Field("Reruns", display.List(r.Reruns))
 	t.Field("Blocked by", r.Blocker)
 	t.Field("Locks", display.List(r.Locks))
@@ -72,24 +72,46 @@ func Run(p *display.Printer, r wire.Run) {
 	t.Field("Late by", when(r.LateMs != nil, "%s", words.Duration(time.Duration(wire.OrZero(r.LateMs))*time.Millisecond)))
 	t.Field("Finished", wire.OrZero(r.FinishedAt))
 	t.Print()
-	if len(r.Steps) > 0 {
-		p.Line("")
-		steps(p, r.Steps)
+	if len(r.Steps) == 0 {
+		return
 	}
-}
-
-func steps(p *display.Printer, all []wire.Step) {
-	table := p.Table("STEP", "STATUS", "HOST", "TOOK", "DETAIL")
-	for _, s := range all {
-		table.Row(s.ID, standing(s.Status, s.Phase), s.Host, took(p, s.StartedAt, s.FinishedAt), joined(
-			when(s.Optional, "optional"), when(s.Attempt > 1, "attempt %d", s.Attempt), string(s.Reason)+when(s.Message != "", ": %s", s.Message),
-			when(!s.GiveUpAt.IsZero(), "gives up %s", p.Relative(s.GiveUpAt)), when(s.Output != "", "output %s", display.Clip(string(s.Output), 200))))
+	p.Line("")
+	shown := r.Outline(mostChildrenShown)
+	RunSteps(p, shown)
+	if len(shown) < r.StepCount {
+		p.Hint("%d more are left out. `belfry run steps %s` lists them all.", r.StepCount-len(shown), words.ShortID(r.ID))
 	}
-	table.Print()
-	for _, s := range all {
+	for _, s := range shown {
 		if len(s.Hosts) > 0 {
 			p.Heading("Hosts passed over for %s%s", s.ID, when(s.HostsTotal > len(s.Hosts), " (the closest %d of %d)", len(s.Hosts), s.HostsTotal))
 			Verdicts(p, s.Hosts)
 		}
+		if s.AwaitsApproval() {
+			p.Hint("Answer with `belfry approve %[1]s %[2]s` or `belfry reject %[1]s %[2]s`.", words.ShortID(r.ID), s.ID)
+		}
 	}
+}
+
+// mostChildrenShown is for each step that runs on items or hosts.
+const mostChildrenShown = 25
+
+// RunSteps is a table, with a row for each attempt.
+func RunSteps(p *display.Printer, steps []wire.Step) {
+	table := p.Table("STEP", "STATUS", "HOST", "TOOK", "DETAIL")
+	for _, s := range steps {
+		item := when(s.Item != "", "item %s", display.Clip(string(s.Item), 60))
+		for i, try := range s.Earlier {
+			table.Row(s.ID, display.State(try.Status), try.Host, took(p, try.StartedAt, try.FinishedAt), joined(item, fmt.Sprint("attempt ", i+1), ending(try.Ending)))
+		}
+		table.Row(s.ID, standing(s.Status, s.Phase), s.Host, took(p, s.StartedAt, s.FinishedAt), joined(
+			item, when(s.Optional, "optional"), when(s.Attempt > 1, "attempt %d", s.Attempt), when(s.Children != nil, "%s", wire.OrZero(s.Children)), ending(s.Ending),
+			when(s.CarriedFrom != "" && s.Review != nil, "approved by %s", wire.OrZero(s.Review).By),
+			when(s.Reason == events.WaitRetry, "starts %s", p.Relative(s.RetryAt)), when(!s.GiveUpAt.IsZero(), "gives up %s", p.Relative(s.GiveUpAt)),
+			when(s.Files != nil, "left %s", words.Count(wire.OrZero(s.Files).Count, "file")), when(s.Output != "", "output %s", display.Clip(string(s.Output), 200))))
+	}
+	table.Print()
+}
+
+func ending(e events.Ending) string {
+	return string(e.Reason) + when(e.Reason != "" && e.Message != "", ": ") + e.Message
 }
