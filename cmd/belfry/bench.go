@@ -14,6 +14,7 @@ import (
 	"github.com/belfry/belfry/cmd/belfry/internal/bench"
 	"github.com/belfry/belfry/cmd/belfry/internal/display"
 	"github.com/belfry/belfry/cmd/belfry/internal/when"
+	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/internal/words"
 )
 
@@ -38,6 +39,7 @@ fsync on, and removes them afterwards. It exits with status 1 if a fire is misse
 		burst("burst", "Fire many schedules at one instant"),
 		workloadCommand("lone", "Fire one schedule a second on an idle server", bench.Lone, bench.Options{Schedules: 15}),
 		workloadCommand("creates", "Create schedules from concurrent clients", bench.Creates, bench.Options{Schedules: 10_000}),
+		workloadCommand("items", "Run one step for each of many items", bench.Items, bench.Options{Items: events.MaxItems}),
 		workloadCommand("recurring", "Fire each schedule every 10s, evenly spread", bench.Recurring, bench.Options{Schedules: 100_000, For: 10 * time.Minute}),
 		workloadCommand("neighbour", "Call every route at its limits, while another project fires ten times a second", bench.Neighbour,
 			bench.Options{Percent: 100, Hosts: 1, ServerFlags: []string{"--max-disk", "300MiB"}}),
@@ -51,6 +53,9 @@ func workloadCommand(use, short string, workload bench.Workload, options bench.O
 	flags := cmd.Flags()
 	if options.Schedules > 0 {
 		flags.IntVarP(&options.Schedules, "schedules", "n", options.Schedules, "how many schedules")
+	}
+	if options.Items > 0 {
+		flags.IntVarP(&options.Items, "items", "n", options.Items, "how many items")
 	}
 	if options.For > 0 {
 		flags.Var(when.DurationFlag(&options.For), "for", "how long to keep it up")
@@ -72,6 +77,9 @@ func workloadCommand(use, short string, workload bench.Workload, options bench.O
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if flags.Changed("schedules") && options.Schedules < 1 || flags.Changed("for") && options.For < time.Second {
 			return errors.New("there would be nothing to measure; give at least 1 schedule and 1s")
+		}
+		if flags.Changed("items") && (options.Items < 1 || options.Items > events.MaxItems) {
+			return fmt.Errorf("--items must be from 1 to %d", events.MaxItems)
 		}
 		if flags.Changed("percent") && (options.Percent < 1 || options.Percent > 100) {
 			return errors.New("--percent must be from 1 to 100")

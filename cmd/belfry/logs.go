@@ -48,6 +48,9 @@ A schedule or the whole project is followed from run to run, each line labelled,
 }
 
 func (s *session) showLogs(logs follow.Logs, run wire.Run, following bool) error {
+	if following {
+		defer logs.NoteApprovals(s.ctx, run.ID)()
+	}
 	written, err := logs.Run(s.ctx, run, following)
 	if err == nil && following {
 		run, err = logs.Await(s.ctx, run.ID)

@@ -111,6 +111,7 @@ func (s *session) logs() follow.Logs {
 
 // waitFor waits for a run to end. With its output, the ending goes to standard error.
 func (s *session) waitFor(id events.RunID, output bool) (err error) {
+	defer s.logs().NoteApprovals(s.ctx, id)()
 	run := wire.Run{ID: id}
 	if output {
 		_, err = s.logs().Run(s.ctx, run, true)

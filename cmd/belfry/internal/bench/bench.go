@@ -27,6 +27,7 @@ type Options struct {
 	// Binary is the belfry to measure, and Dir is where its temporary directory goes.
 	Binary, Dir string
 	Schedules   int
+	Items       int
 	Clients     int
 	Call        Call
 	// With one node and no hosts, the server is `belfry dev`.

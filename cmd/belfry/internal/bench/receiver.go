@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -88,10 +89,12 @@ func (r *receiver) receive(body []byte) {
 	now := time.Now()
 	var fire struct {
 		Schedule events.ScheduleName `json:"schedule"`
-		DueAt    time.Time           `json:"due_at"`
+		// An item is named as a schedule would be.
+		Item  events.ScheduleName `json:"item"`
+		DueAt time.Time           `json:"due_at"`
 	}
 	if events.Unmarshal(body, &fire) == nil {
-		r.record(fire.Schedule, fire.DueAt, now)
+		r.record(cmp.Or(fire.Schedule, fire.Item), fire.DueAt, now)
 	}
 }
 

@@ -4,6 +4,7 @@ package follow
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/belfry/belfry/cmd/belfry/internal/display"
@@ -48,20 +49,38 @@ func (l Logs) Await(ctx context.Context, id events.RunID) (wire.Run, error) {
 func (l Logs) awaitStart(ctx context.Context, id events.RunID) (wire.Run, error) {
 	for said := ""; ; {
 		run, err := l.API.Run(ctx, l.Project, id)
-		if err != nil && !isTransient(err) || err == nil && run.Phase != events.PhaseWaiting && run.Phase != events.PhaseQueued {
+		if err != nil && !isTransient(err) || err == nil && (run.Phase != events.PhaseWaiting && run.Phase != events.PhaseQueued || run.Began() || run.Reason == events.WaitApproval) {
 			return run, err
 		}
 		if standing := render.Standing(l.Printer, run); err == nil && standing != said {
 			said = standing
 			l.Printer.Note("Run %s is %s", words.ShortID(id), standing)
 		}
-		if run.Began() {
-			return run, nil // It waits between steps, and has output to show.
-		}
 		if !timing.Sleep(ctx, pollEvery) {
 			return run, ctx.Err()
 		}
 	}
+}
+
+// NoteApprovals says when a step of the run comes to wait for approval, until stop is called.
+func (l Logs) NoteApprovals(ctx context.Context, id events.RunID) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		said := map[events.StepID]bool{}
+		for pending := true; pending && timing.Sleep(ctx, 2*pollEvery); {
+			run, err := l.API.Run(ctx, l.Project, id)
+			pending = isTransient(err) || run.Status == events.Running && len(run.Steps) == 0
+			for _, step := range run.Steps {
+				if step.AwaitsApproval() && !said[step.ID] {
+					said[step.ID] = true
+					l.Printer.Note("Step %s %s. Answer with `belfry approve %s %[1]s`, or reject.", step.ID, step.Message, words.ShortID(run.ID))
+				}
+				pending = pending || step.Approval != nil && step.Phase == events.PhasePending
+			}
+		}
+	})
+	return func() { cancel(); watching.Wait() }
 }
 
 // Run writes one run's output as it is, or as lines of JSON. With follow, it goes on until the run has finished.

@@ -33,7 +33,7 @@ func (c call) methodAndPath() (method, path string) {
 // calls are in an order that has the reads come when the project is at its largest.
 func (n *Neighbour) calls() []call {
 	stalled := call{request: "GET /v1/events/follow?after=1", note: "by readers that stop reading", times: n.scaled(100), unread: true, mayRefuse: true}
-	return slices.Concat(n.projectCalls(), n.outputCalls(), n.definitionCalls(), n.scheduleCalls(), []call{stalled}, n.pushCalls(),
+	return slices.Concat(n.projectCalls(), n.outputCalls(), n.definitionCalls(), n.workflowCalls(), n.scheduleCalls(), []call{stalled}, n.pushCalls(),
 		n.cardCalls(), n.hostCalls(), n.backfillCalls(), n.readCalls(), deleteCalls)
 }
 
@@ -87,6 +87,23 @@ func (n *Neighbour) definitionCalls() []call {
 			call{request: method + " ~/call/large?wait_secs=10", body: body})
 	}
 	return calls
+}
+
+func (n *Neighbour) workflowCalls() []call {
+	conditions := list(n.scaled(events.MaxSteps), `{"id":"s%d","profile":"work","if":"[1, 2, 3].exists(x, x > %[1]d && due_at.getHours() > x)"}`)
+	items := fmt.Sprintf(`{"steps":[{"id":"each","profile":"work","for_each":"lists.range(%d)"},{"id":"yes","approval":{}},{"id":"no","approval":{}}]}`, n.scaled(events.MaxItems))
+	comment := fmt.Sprintf(`{"comment":%q}`, n.text(events.MaxTextBytes))
+	return []call{
+		{request: "PUT ~/workflows/n/conditions", note: "of 1,000 expressions", body: `{"steps":[` + conditions + `]}`},
+		{request: "POST ~/workflows/n/conditions/run", then: time.Second},
+		{request: "PUT ~/workflows/n/items", body: items},
+		{request: "POST ~/workflows/n/items/run", note: "of 10,000 items", keep: "{run}", then: time.Second},
+		{request: "GET ~/runs/{run}/steps?step=each"},
+		{request: "POST ~/runs/{run}/steps/yes/approve", body: comment},
+		{request: "POST ~/runs/{run}/steps/no/reject", body: comment},
+		{request: "GET ~/runs/{run}?wait_secs=60", note: "of 10,000 items"},
+		{request: "POST ~/runs/{run}/rerun", note: "of what failed", body: `{"failed_only":true}`, then: time.Second},
+	}
 }
 
 func (n *Neighbour) scheduleCalls() []call {
