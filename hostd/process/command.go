@@ -1,6 +1,7 @@
 package process
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -25,7 +26,10 @@ type command struct {
 	spec    *Spec
 	capture *Capture
 	stop    <-chan Cause
+	flush   <-chan struct{}
 	emit    func(Event)
+	// reading is held from a read of the pipe until its report.
+	reading sync.Mutex
 	offset  int64
 }
 
@@ -72,11 +76,17 @@ func (c *command) wait(child *child) Exit {
 		timeout = time.After(c.spec.Timeout)
 	}
 	cause := TimedOut
-	select {
-	case status := <-child.exited:
-		return exitOf(Exited, status)
-	case cause = <-c.stop:
-	case <-timeout:
+	for waiting := true; waiting; {
+		select {
+		case status := <-child.exited:
+			return exitOf(Exited, status)
+		case <-c.flush:
+			c.flushOutput(child.output)
+		case cause = <-c.stop:
+			waiting = false
+		case <-timeout:
+			waiting = false
+		}
 	}
 	tree{session: child.pid, mark: c.spec.ID, pipe: child.pipeID()}.end(c.spec.Grace)
 	return exitOf(cause, <-child.exited)
@@ -92,23 +102,53 @@ func exitOf(cause Cause, status syscall.WaitStatus) Exit {
 
 var readBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
 
-func (c *command) copyOutput(pipe *os.File) error {
+// readOutput reports what one read of the pipe gives, without waiting.
+func (c *command) readOutput(fd uintptr) (read, shown int, err error) {
 	buffer := readBuffers.Get().(*[32 << 10]byte)
 	defer readBuffers.Put(buffer)
-	for small := 0; ; {
-		n, err := pipe.Read(buffer[:])
-		if err != nil {
-			return err
-		}
-		shown := c.capture.Next(buffer[:n])
-		c.report(shown)
+	c.reading.Lock()
+	defer c.reading.Unlock()
+	read, err = syscall.Read(int(fd), buffer[:])
+	if read <= 0 {
+		return 0, 0, cmp.Or(err, io.EOF)
+	}
+	output := c.capture.Next(buffer[:read])
+	c.report(output)
+	return read, len(output), nil
+}
+
+func (c *command) copyOutput(pipe *os.File) error {
+	raw, err := pipe.SyscallConn()
+	for small := 0; err == nil; {
+		var read, shown int
+		var failure error
+		err = raw.Read(func(fd uintptr) bool {
+			read, shown, failure = c.readOutput(fd)
+			return failure != syscall.EAGAIN
+		})
+		err = cmp.Or(err, failure)
 		small++
-		if n >= smallWrite || len(shown) == 0 {
+		if read >= smallWrite || shown == 0 {
 			small = 0
 		} else if small > smallWritesBeforePause {
 			time.Sleep(readPause)
 		}
 	}
+	return err
+}
+
+// flushOutput stops at the most that a pipe holds, as the command may keep writing.
+func (c *command) flushOutput(pipe *os.File) {
+	if raw, err := pipe.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			for left := 1 << 20; left > 0 && err == nil; {
+				var read int
+				read, _, err = c.readOutput(fd)
+				left -= read
+			}
+		})
+	}
+	c.emit(Event{Flushed: true})
 }
 
 func (c *command) report(output []byte) {

@@ -63,6 +63,7 @@ type keeper struct {
 type job struct {
 	unstored []Event
 	stop     chan Cause
+	flush    chan struct{}
 }
 
 func keep(dir string) error {
@@ -224,13 +225,18 @@ func (k *keeper) handle(r request) {
 		if !slices.Equal(r.Spec.Secrets, k.masker.Values()) {
 			k.masker = secret.NewMasker(r.Spec.Secrets)
 		}
-		j = &job{stop: make(chan Cause, 1)}
+		j = &job{stop: make(chan Cause, 1), flush: make(chan struct{}, 1)}
 		k.jobs[r.ID] = j
 		k.busy++
 		go k.run(j, r.Spec, NewCapture(k.masker, r.Spec.MaxOutput))
 	case !known:
 	case r.Verb == verbStop:
 		j.requestStop(Stopped)
+	case r.Verb == verbFlush:
+		select {
+		case j.flush <- struct{}{}:
+		default:
+		}
 	case r.Verb == verbStored:
 		j.unstored = slices.DeleteFunc(j.unstored, func(e Event) bool { return e.Output != nil && e.Offset < r.Offset })
 	case r.Verb == verbForget && j.ended():
@@ -239,11 +245,13 @@ func (k *keeper) handle(r request) {
 }
 
 func (k *keeper) run(j *job, spec *Spec, capture *Capture) {
-	c := command{spec: spec, capture: capture, stop: j.stop, emit: func(e Event) {
+	c := command{spec: spec, capture: capture, stop: j.stop, flush: j.flush, emit: func(e Event) {
 		e.ID, e.At = spec.ID, time.Now().UTC()
 		k.mu.Lock()
 		defer k.mu.Unlock()
-		j.unstored = append(j.unstored, e)
+		if !e.Flushed {
+			j.unstored = append(j.unstored, e)
+		}
 		if k.toSend != nil {
 			k.toSend.Put(e)
 		}

@@ -33,14 +33,16 @@ type Spec struct {
 	CgroupDir string // where MaxMemory may be enforced; empty to look for a delegated one
 }
 
-// Event is one fact about a command. Exactly one of PID, Output and Exit is set.
+// Event is one fact about a command. Exactly one of PID, Output, Flushed and Exit is set.
 type Event struct {
 	ID     string
 	At     time.Time
 	PID    int    // the command has started
 	Output []byte // masked and capped
 	Offset int64  // of Output within all that the command's events carry
-	Exit   *Exit  // always the last event
+	// Flushed answers Supervisor.Flush, and is never repeated.
+	Flushed bool
+	Exit    *Exit // always the last event
 }
 
 // Cause says why a command ended.
@@ -76,6 +78,7 @@ const (
 	verbStop        // end the command's tree
 	verbStored      // output before Offset need not be kept
 	verbForget      // the exit is stored
+	verbFlush       // report what the command has written so far
 )
 
 // request goes from daemon to keeper, in batches.

@@ -103,6 +103,14 @@ func (s *Supervisor) Stop(id string) {
 	}
 }
 
+// Flush asks for a Flushed event after all that the command has written so far. None comes from a keeper that is
+// not attached, or is of an earlier release.
+func (s *Supervisor) Flush(id string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.send(request{Verb: verbFlush, ID: id})
+}
+
 // Stored says that the command's output before offset is safe.
 func (s *Supervisor) Stored(id string, offset int64) {
 	s.mu.Lock()
