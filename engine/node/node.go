@@ -18,6 +18,7 @@ import (
 	"github.com/belfry/belfry/engine/doctor"
 	"github.com/belfry/belfry/engine/secrets"
 	"github.com/belfry/belfry/engine/storage"
+	"github.com/belfry/belfry/engine/transfer"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
 	"github.com/belfry/belfry/projections"
@@ -86,13 +87,14 @@ const (
 type Node struct {
 	*auth.Keyring
 
-	config  Config
-	log     *slog.Logger
-	journal *journal.Journal
-	output  *journal.Output
-	history *history.History
-	storage *storage.Storage
-	secrets *secrets.Store
+	config    Config
+	log       *slog.Logger
+	journal   *journal.Journal
+	output    *journal.Output
+	history   *history.History
+	storage   *storage.Storage
+	secrets   *secrets.Store
+	transfers *transfer.Service
 
 	replica   *replica
 	readers   *readers
@@ -161,6 +163,11 @@ func (n *Node) open() (err error) {
 		return err
 	}
 
+	n.transfers, err = transfer.Open(n.life, transfer.Config{Conn: c.Conn, Journal: n.journal, Storage: n.storage, State: n, Log: n.log})
+	if err != nil {
+		return err
+	}
+
 	files := snapshotFiles{snapshotsIn(c.Dir), n.journal, n.log}
 	n.readers = newReaders(files)
 	n.replica = newReplica(files, n.Keyring, n.secrets, n.readers)
@@ -182,10 +189,10 @@ func (n *Node) open() (err error) {
 	n.spawn("keep snapshots", n.snapshots.run)
 	n.spawn("record progress", func(ctx context.Context) error { return reached.keep(ctx, n) })
 	n.spawn("manage the disk", func(ctx context.Context) error {
-		return n.storage.Run(ctx, storage.Parts{Journal: n.journal, Output: n.output, History: n.history, OnDisk: n.loop.onDisk, Retention: n.standing})
+		return n.storage.Run(ctx, storage.Parts{Journal: n.journal, Output: n.output, Files: n.transfers.Stream, History: n.history, OnDisk: n.loop.onDisk, Retention: n.standing})
 	})
-	if c.Sole {
-		return nil
+	if err := n.transfers.Serve(n.life); err != nil || c.Sole {
+		return err
 	}
 	n.spawn("send heartbeats", n.peers.sendHeartbeats)
 	return errors.Join(n.peers.listen(n.life), n.forwarder.serve(), diagnosis{n}.serve())
@@ -239,6 +246,9 @@ func (n *Node) shutDown() error {
 
 func (n *Node) release() error {
 	n.workers.Wait()
+	if n.transfers != nil {
+		n.transfers.Close()
+	}
 	if n.history == nil {
 		return nil
 	}
@@ -265,6 +275,9 @@ func (n *Node) Journal() *journal.Journal { return n.journal }
 
 // Output is the stream of what work printed.
 func (n *Node) Output() *journal.Output { return n.output }
+
+// Transfers stores and reads the files that steps pass on.
+func (n *Node) Transfers() *transfer.Service { return n.transfers }
 
 // Storage manages the node's disk.
 func (n *Node) Storage() *storage.Storage { return n.storage }

@@ -21,6 +21,7 @@ type Kind string
 
 const (
 	KindOutput Kind = "output"
+	KindFiles  Kind = "files"
 	KindFeed   Kind = "feed"
 )
 
@@ -29,19 +30,23 @@ type bulkKind struct {
 	kind   Kind
 	stream string
 	share  float64 // of the budget
-	open   func(Parts) journal.Bulk
+	// partner, if set, has the same share. Each is sure of half of it, and may use what the other does not.
+	partner Kind
+	open    func(Parts) journal.Bulk
 }
 
 var bulkKinds = []bulkKind{
-	{KindOutput, journal.OutputStream, 7.0 / 8, func(p Parts) journal.Bulk { return p.Output.Bulk }},
-	{KindFeed, journal.FeedStream, 1.0 / 8, func(p Parts) journal.Bulk { return p.Journal.FeedBulk() }},
+	{KindOutput, journal.OutputStream, 7.0 / 8, KindFiles, func(p Parts) journal.Bulk { return p.Output.Bulk }},
+	{KindFiles, journal.FilesStream, 7.0 / 8, KindOutput, func(p Parts) journal.Bulk { return p.Files.Bulk }},
+	{KindFeed, journal.FeedStream, 1.0 / 8, "", func(p Parts) journal.Bulk { return p.Journal.FeedBulk() }},
 }
 
 // keepShedding runs on every server, as each has a copy of the streams and only it knows its disk.
 func (s *Storage) keepShedding(ctx context.Context) {
+	sizes := map[Kind]int64{}
 	for timing.Sleep(ctx, time.Second) {
 		for _, kind := range bulkKinds {
-			if err := s.shedKind(ctx, kind); err != nil && ctx.Err() == nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
+			if err := s.shedKind(ctx, kind, sizes); err != nil && ctx.Err() == nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
 				s.config.Log.Warn("cannot shed for room", "kind", kind.kind, "error", err)
 				timing.Sleep(ctx, 5*time.Second)
 			}
@@ -51,7 +56,7 @@ func (s *Storage) keepShedding(ctx context.Context) {
 }
 
 // limit is how many bytes a stream may hold now.
-func (s *Storage) limit(kind bulkKind, usage journal.Usage) int64 {
+func (s *Storage) limit(kind bulkKind, usage journal.Usage, partnerBytes int64) int64 {
 	limit := int64(math.MaxInt64)
 	if usage.Limit > 0 {
 		limit = usage.Limit - usage.Limit/16 // At its own limit, JetStream would drop every project's oldest.
@@ -59,13 +64,16 @@ func (s *Storage) limit(kind bulkKind, usage journal.Usage) int64 {
 	if s.config.ExternalNATS {
 		return limit
 	}
-	return min(limit, int64(kind.share*float64(s.space.Load().budget())))
+	share := int64(kind.share * float64(s.space.Load().budget()))
+	return min(limit, max(share/2, share-partnerBytes))
 }
 
-func (s *Storage) shedKind(ctx context.Context, kind bulkKind) error {
+// shedKind notes the stream's size in sizes.
+func (s *Storage) shedKind(ctx context.Context, kind bulkKind, sizes map[Kind]int64) error {
 	stream := kind.open(s.parts)
 	usage, err := stream.Size(ctx)
-	if err != nil || usage.Bytes <= s.limit(kind, usage) {
+	sizes[kind.kind] = usage.Bytes
+	if err != nil || usage.Bytes <= s.limit(kind, usage, sizes[kind.partner]) {
 		return err
 	}
 	usage, err = stream.Usage(ctx)
@@ -73,7 +81,7 @@ func (s *Storage) shedKind(ctx context.Context, kind bulkKind) error {
 		return err
 	}
 	// Going a little under the limit makes shedding less frequent.
-	limit := s.limit(kind, usage)
+	limit := s.limit(kind, usage, sizes[kind.partner])
 	for project, size := range excess(usage.Projects, usage.Bytes-(limit-limit/32)) {
 		for size > 0 {
 			shed, err := stream.Shed(ctx, project, size)

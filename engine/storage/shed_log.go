@@ -101,5 +101,5 @@ func (l *shedLog) checks(now time.Time) []doctor.Check {
 		recent = append(recent[:listed], fmt.Sprintf("and %d more", len(recent)-listed))
 	}
 	return []doctor.Check{doctor.Warn(doctor.Shed, "dropped for room so far: %s", strings.Join(recent, "; ")).
-		Try("have those runs print less, or give the server more disk (or a higher --max-disk)")}
+		Try("have those runs print less or leave fewer files, or give the server more disk (or a higher --max-disk)")}
 }

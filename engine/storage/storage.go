@@ -1,5 +1,5 @@
 // Package storage looks after what a server has stored, off the fire path: it measures the disk, sheds
-// output and the feed before the journal lacks room, applies retention, and checks the journal for damage.
+// output, files and the feed before the journal lacks room, applies retention, and checks the journal for damage.
 package storage
 
 import (
@@ -32,6 +32,7 @@ type Config struct {
 type Parts struct {
 	Journal *journal.Journal
 	Output  *journal.Output
+	Files   *journal.Files
 	History *history.History
 	// OnDisk is called after each measurement.
 	OnDisk func(doctor.Disk)
@@ -47,7 +48,7 @@ type Storage struct {
 	running chan struct{}
 
 	space atomic.Pointer[space]
-	// admitted counts the bytes of output taken since the last measurement.
+	// admitted counts the bytes of output and files taken since the last measurement.
 	admitted     atomic.Int64
 	shed         shedLog
 	journalCheck atomic.Pointer[doctor.Check]

@@ -47,6 +47,20 @@ func (b Bulk) subject(project events.ProjectName, size int) string {
 	return fmt.Sprintf("%s.%s.%d", b.prefix, project, (size+step/2)/step*step)
 }
 
+// append stores a message, perhaps more than once, and returns the sequence of one copy.
+func (b Bulk) append(ctx context.Context, project events.ProjectName, message []byte) (seq uint64, err error) {
+	data := pack(message)
+	// A repeat that came early would add to the load that delayed the answer.
+	err = retryFrom(ctx, bulkTimeout, func(ctx context.Context) error {
+		ack, err := b.stream.js.Publish(ctx, b.subject(project, len(data)), data, jetstream.WithRetryAttempts(0))
+		if err == nil {
+			seq = ack.Sequence
+		}
+		return err
+	})
+	return seq, err
+}
+
 // Name is that of the stream.
 func (b Bulk) Name() string { return b.stream.name }
 

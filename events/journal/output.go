@@ -53,13 +53,14 @@ type chunkHeader struct {
 	Dispatch events.DispatchID `json:"dispatch_id"`
 	Offset   int64             `json:"offset"`
 	Size     int               `json:"size"`
+	Member   int               `json:"member,omitempty"`
 }
 
 func (r Record) encode() ([]byte, error) {
 	header := recordHeader{Format: OutputFormat, Host: r.Host, Project: r.Project}
 	parts := make([][]byte, 2, 2+len(r.Chunks))
 	for _, chunk := range r.Chunks {
-		header.Chunks = append(header.Chunks, chunkHeader{chunk.Dispatch, chunk.Offset, len(chunk.Data)})
+		header.Chunks = append(header.Chunks, chunkHeader{chunk.Dispatch, chunk.Offset, len(chunk.Data), chunk.Member})
 		parts = append(parts, chunk.Data)
 	}
 	line, err := json.Marshal(&header)
@@ -82,7 +83,7 @@ func decodeRecord(m stored) (Record, error) {
 		if chunk.Size < 0 || chunk.Size > len(data) {
 			return Record{}, fmt.Errorf("output record %d is cut short", m.seq)
 		}
-		r.Chunks = append(r.Chunks, hostproto.LogChunk{Dispatch: chunk.Dispatch, Offset: chunk.Offset, Data: data[:chunk.Size:chunk.Size]})
+		r.Chunks = append(r.Chunks, hostproto.LogChunk{Dispatch: chunk.Dispatch, Offset: chunk.Offset, Member: chunk.Member, Data: data[:chunk.Size:chunk.Size]})
 		data = data[chunk.Size:]
 	}
 	return r, nil
@@ -110,15 +111,7 @@ func (o *Output) Append(ctx context.Context, r Record) (seq uint64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	data = pack(data)
-	err = retry(ctx, func(ctx context.Context) error {
-		ack, err := o.stream.js.Publish(ctx, o.subject(r.Project, len(data)), data, jetstream.WithRetryAttempts(0))
-		if err == nil {
-			seq = ack.Sequence
-		}
-		return err
-	})
-	return seq, err
+	return o.append(ctx, r.Project, data)
 }
 
 // Last is at or past every record stored before the call.

@@ -19,6 +19,7 @@ const (
 	// in case the answer is merely slow.
 	firstTimeout = 250 * time.Millisecond
 	shortTimeout = 750 * time.Millisecond
+	bulkTimeout  = 2 * time.Second
 	longTimeout  = 4 * time.Second
 	retryPause   = 20 * time.Millisecond
 
@@ -30,11 +31,16 @@ const (
 
 // retry calls attempt until it gets an answer from JetStream or ctx ends.
 func retry(ctx context.Context, attempt func(context.Context) error) error {
-	for timeout, began := firstTimeout, time.Now(); ; {
+	return retryFrom(ctx, firstTimeout, attempt)
+}
+
+// retryFrom is retry with another timeout for the first attempt.
+func retryFrom(ctx context.Context, first time.Duration, attempt func(context.Context) error) error {
+	for timeout, began := first, time.Now(); ; {
 		limited, cancel := context.WithTimeout(ctx, timeout)
 		err := attempt(limited)
 		if limited.Err() != nil {
-			timeout = min(2*timeout, max(shortTimeout, time.Since(began)/16), longTimeout)
+			timeout = min(2*timeout, max(first, shortTimeout, time.Since(began)/16), longTimeout)
 		}
 		cancel()
 		if !outcomeUnknown(err) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/hostproto"
+	"github.com/belfry/belfry/internal/timing"
 	"github.com/belfry/belfry/internal/trust"
 )
 
@@ -134,21 +136,14 @@ func (d *Dialer) Dial(ctx context.Context, host events.HostID, on Handlers) (*na
 			on.Trouble(err)
 		}
 	}
-	options := append(d.options,
+	conn, err := d.keepConnecting(ctx, trouble,
 		nats.Name("belfry host "+string(host)),
 		nats.ReconnectHandler(func(*nats.Conn) { on.Connected() }),
 		nats.DisconnectErrHandler(trouble), nats.ReconnectErrHandler(trouble),
 		nats.ErrorHandler(func(conn *nats.Conn, _ *nats.Subscription, err error) { trouble(conn, err) }),
 	)
-	conn, err := d.connect(options)
-	for attempts := 1; err != nil; attempts++ {
-		trouble(nil, err)
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-time.After(reconnectDelay(attempts)):
-			conn, err = d.connect(options)
-		}
+	if err != nil {
+		return nil, err
 	}
 	_, err = conn.Subscribe(hostproto.OrderSubject(host), func(message *nats.Msg) {
 		order := new(hostproto.HostOrder)
@@ -164,6 +159,45 @@ func (d *Dialer) Dial(ctx context.Context, host events.HostID, on Handlers) (*na
 	}
 	on.Connected()
 	return conn, nil
+}
+
+// DialFiles is Dial for a second connection, which carries only files, so that no heartbeat, result or order waits behind them.
+// forbidden is called if NATS refuses the host those subjects.
+func (d *Dialer) DialFiles(ctx context.Context, host events.HostID, answer nats.MsgHandler, reconnected, forbidden func()) (*nats.Conn, error) {
+	// The first connection reports any trouble that both have.
+	conn, err := d.keepConnecting(ctx, func(*nats.Conn, error) {},
+		nats.Name("belfry host "+string(host)+" files"),
+		// On a slow line a ping waits behind a window of chunks.
+		nats.PingInterval(hostproto.SilenceLimit), nats.FlusherTimeout(time.Minute),
+		nats.ReconnectHandler(func(*nats.Conn) { reconnected() }),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
+			if errors.Is(err, nats.ErrPermissionViolation) {
+				forbidden()
+			}
+		}),
+	)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := conn.Subscribe(hostproto.FileAnswerSubject(host), answer); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+func (d *Dialer) keepConnecting(ctx context.Context, trouble nats.ConnErrHandler, more ...nats.Option) (*nats.Conn, error) {
+	options := slices.Concat(d.options, more)
+	for attempts := 1; ; attempts++ {
+		conn, err := d.connect(options)
+		if err == nil {
+			return conn, nil
+		}
+		trouble(nil, err)
+		if !timing.Sleep(ctx, reconnectDelay(attempts)) {
+			return nil, ctx.Err()
+		}
+	}
 }
 
 func (d *Dialer) connect(options []nats.Option) (*nats.Conn, error) {

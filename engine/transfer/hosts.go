@@ -1,0 +1,175 @@
+package transfer
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/nats-io/nats.go"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/belfry/belfry/engine/storage"
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/hostproto"
+	"github.com/belfry/belfry/events/journal"
+	"github.com/belfry/belfry/projections"
+)
+
+const (
+	// Past maxWaitingBytes in all, or twice its window for one host, a request is told to come again.
+	maxWaitingBytes = 16 << 20
+	// maxActive chunks are stored at once, and as many fetched. That bounds what a commit can find ahead of it on a disk or a route.
+	maxActive = 4
+	// maxGranted bounds the archives that are remembered as given to a dispatch.
+	maxGranted = 50_000
+)
+
+var (
+	errNotOwn   = errors.New("the server does not have this work as running on this host")
+	errNotGiven = errors.New("they were not given to this work")
+	errTooLarge = errors.New("a chunk or its list of chunks is too large")
+	errBusy     = errors.New("the server has too many transfers in progress")
+)
+
+// hostServer answers hosts' requests.
+type hostServer struct {
+	*Service
+	storing, fetching *semaphore.Weighted
+
+	mu           sync.Mutex
+	waiting      map[events.HostID]int
+	waitingBytes int
+	// granted spares each chunk a walk over all the steps upstream. grants counts its archives.
+	granted map[events.DispatchID]map[events.DispatchID]bool
+	grants  int
+}
+
+// Serve answers hosts until ctx ends. It never answers a message's reply subject, which a host could aim at any stream.
+func (s *Service) Serve(ctx context.Context) error {
+	h := &hostServer{
+		Service: s, storing: semaphore.NewWeighted(maxActive), fetching: semaphore.NewWeighted(maxActive),
+		waiting: map[events.HostID]int{}, granted: map[events.DispatchID]map[events.DispatchID]bool{},
+	}
+	_, err := s.conn.QueueSubscribe(hostproto.AllFileRequests, "servers", func(m *nats.Msg) { h.receive(ctx, m) })
+	return errors.Join(err, s.conn.Flush())
+}
+
+func (h *hostServer) receive(ctx context.Context, m *nats.Msg) {
+	host := hostproto.FileSender(m.Subject)
+	request, data, err := hostproto.DecodeChunk[hostproto.FileRequest](m.Data)
+	if err != nil {
+		h.config.Log.Debug("dropped a request for files", "host", host, "error", err)
+		return
+	}
+	size := max(len(m.Data), hostproto.FileWindowBytes/hostproto.MaxFileRequests)
+	if !h.reserve(host, size) {
+		h.answer(host, request, hostproto.FileAnswer{}, nil, errBusy)
+		return
+	}
+	go func() {
+		ctx, cancel := context.WithTimeout(ctx, chunkTimeout)
+		defer cancel()
+		answer, chunk, err := h.handle(ctx, host, request, data)
+		h.reserve(host, -size)
+		h.answer(host, request, answer, chunk, err)
+	}()
+}
+
+// reserve counts a request's bytes if they fit. A negative size gives them back.
+func (h *hostServer) reserve(host events.HostID, size int) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.waiting[host]+size > 2*hostproto.FileWindowBytes || h.waitingBytes+size > maxWaitingBytes {
+		return false
+	}
+	h.waiting[host] += size
+	h.waitingBytes += size
+	if h.waiting[host] == 0 {
+		delete(h.waiting, host)
+	}
+	return true
+}
+
+func (h *hostServer) answer(host events.HostID, request hostproto.FileRequest, answer hostproto.FileAnswer, chunk []byte, err error) {
+	answer.Ticket = request.Ticket
+	if err != nil {
+		answer.Error, answer.Retry = err.Error(), !isFinal(err)
+	}
+	if message, err := hostproto.EncodeChunk(answer, chunk); err == nil {
+		_ = h.conn.Publish(hostproto.FileAnswerSubject(host), message) // The host asks again.
+	}
+}
+
+func isFinal(err error) bool {
+	for _, final := range []error{errNotOwn, errNotGiven, errTooLarge, journal.ErrFilesGone, storage.ErrNoRoomForFiles} {
+		if errors.Is(err, final) {
+			return true
+		}
+	}
+	return false
+}
+
+func (h *hostServer) handle(ctx context.Context, host events.HostID, request hostproto.FileRequest, data []byte) (answer hostproto.FileAnswer, _ []byte, _ error) {
+	if len(data) > hostproto.FileChunkBytes || len(request.Earlier) >= hostproto.MaxFileChunks {
+		return answer, nil, errTooLarge
+	}
+	project, err := h.authorize(ctx, h.config.State.ReadLocal, host, request)
+	if err != nil {
+		// This server may not have applied the dispatch yet.
+		project, err = h.authorize(ctx, h.config.State.Read, host, request)
+	}
+	if err != nil {
+		return answer, nil, err
+	}
+	active := h.storing
+	if request.Fetch != nil {
+		active = h.fetching
+	}
+	if err := active.Acquire(ctx, 1); err != nil {
+		return answer, nil, errBusy
+	}
+	defer active.Release(1)
+	if request.Fetch != nil {
+		chunk, err := h.Stream.Get(ctx, *request.Fetch)
+		return hostproto.FileAnswer{Earlier: chunk.Earlier}, chunk.Data, err
+	}
+	answer.Seq, err = h.config.Storage.StoreChunk(ctx, project, journal.Chunk{Dispatch: request.Dispatch, Earlier: request.Earlier, Data: data})
+	return answer, nil, err
+}
+
+// authorize returns the project of the request's dispatch, if that is the host's own and was given any archive that it asks for.
+func (h *hostServer) authorize(
+	ctx context.Context, read func(context.Context, func(*projections.State)) error, host events.HostID, request hostproto.FileRequest,
+) (project events.ProjectName, refusal error) {
+	err := read(ctx, func(state *projections.State) {
+		step := state.StepOf(request.Dispatch)
+		switch {
+		case step == nil || step.Host != host:
+			refusal = errNotOwn
+		case request.Fetch != nil && !h.wasGiven(step, request.Fetch.Of):
+			refusal = errNotGiven
+		default:
+			project = step.Run().Project
+		}
+	})
+	return project, errors.Join(err, refusal)
+}
+
+func (h *hostServer) wasGiven(step *projections.Step, archive events.DispatchID) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	given := h.granted[step.Dispatch]
+	if given == nil {
+		if h.grants > maxGranted {
+			h.grants = 0
+			clear(h.granted)
+		}
+		given = map[events.DispatchID]bool{}
+		for _, files := range step.UpstreamFiles() {
+			given[files.Dispatch] = true
+		}
+		h.granted[step.Dispatch] = given
+		h.grants += len(given) + 16 // The map itself takes as much as several entries.
+	}
+	return given[archive]
+}
