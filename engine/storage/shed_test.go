@@ -49,7 +49,7 @@ func start(t *testing.T, config Config) *Storage {
 	conn := must(embedded.Connect())
 	j := must(journal.Open(t.Context(), conn, 1))
 	s := must(Open(config))
-	parts := Parts{Journal: j, Output: must(j.OpenOutput(t.Context())), OnDisk: func(disk doctor.Disk) {
+	parts := Parts{Journal: j, Output: must(j.OpenOutput(t.Context())), Files: must(j.OpenFiles(t.Context(), conn)), OnDisk: func(disk doctor.Disk) {
 		if disk.Full() {
 			t.Errorf("the disk is full: %+v", disk)
 		}
