@@ -118,7 +118,7 @@ func (c *Catalogue) add(field string, task *Task, earlier *Catalogue) *Work {
 	}
 	task.Fault = task.resolve(c.logins[task.User], c.envFile(task.EnvFile, earlier), earlier.profiles[task.Name])
 	c.noteFault(field, task.Fault)
-	if task.MaxMemory > 0 {
+	if task.MaxMemory > 0 && task.Container == nil {
 		if _, err := process.MemoryGroup(c.CgroupDir); err != nil {
 			c.Cautions = append(c.Cautions, c.Place(events.Problemf(events.Invalid, field+".max_memory", "is not enforced: %v", err)))
 		}

@@ -170,7 +170,7 @@ func endOfProcess(m *member, event process.Event) *hostproto.WorkEnded {
 	case exit.Cause == process.Stopped:
 		ended.Ending = endedBy(errCancelled).Ending
 	case exit.Cause == process.Interrupted:
-		ended.Ending = failed(events.Interrupted, "the host went down before it could finish")
+		ended.Ending = failed(events.Interrupted, cmp.Or(exit.Error, "the host went down before it could finish"))
 	case exit.Cause == process.OutOfMemory:
 		ended.Ending = failed(events.Signalled, "it was killed for passing max_memory")
 	case exit.Code < 0:

@@ -26,7 +26,7 @@ const maxOutputFile = layoutFactor * events.MaxStepOutputBytes
 //
 // For the daemon's own user it lies in the data directory, with the script and the socket in it. Another user cannot
 // enter there, and gets userDir inside a directory of /tmp. That one holds the script and the socket, and stays the
-// daemon's, so that neither can be swapped for a link.
+// daemon's, so that neither can be swapped for a link. For the same reason a container can write only userDir.
 type scratch string
 
 const userDir, scriptFile = "job/", "script"
@@ -40,6 +40,8 @@ func (r *Runner) Members(work *catalogue.Work) []ledger.Member {
 	for i, task := range work.Tasks {
 		if name := rand.Text(); task.Account.Credential != nil {
 			members[i].Process = &ledger.Process{Scratch: "/tmp/belfry-" + name + "/" + userDir}
+		} else if task.Container != nil {
+			members[i].Process = &ledger.Process{Scratch: filepath.Join(r.scratchDir, name) + "/" + userDir}
 		} else if !task.IsCall() {
 			members[i].Process = &ledger.Process{Scratch: filepath.Join(r.scratchDir, name) + "/"}
 		}
@@ -56,7 +58,7 @@ func (s scratch) output() string { return string(s) + "output" }
 func (s scratch) remove()        { os.RemoveAll(s.root()) }
 
 func (s scratch) create(user *syscall.Credential) error {
-	if err := os.Mkdir(s.root(), 0o700); err != nil || user == nil {
+	if err := os.Mkdir(s.root(), 0o700); err != nil || string(s) == s.root() {
 		return err
 	}
 	return errors.Join(os.Mkdir(string(s), 0o700), chown(string(s), user), os.Chmod(s.root(), 0o711))
@@ -115,7 +117,7 @@ func (s scratch) readOutput() ([]byte, error) {
 func (r *Runner) sweepScratch() {
 	inUse := map[string]bool{}
 	for _, m := range r.processes {
-		inUse[strings.TrimSuffix(filepath.Base(m.Process.Scratch), ".")] = true
+		inUse[strings.TrimSuffix(filepath.Base(scratchOf(m).root()), ".")] = true
 	}
 	files, _ := os.ReadDir(r.scratchDir)
 	for _, file := range files {
