@@ -39,7 +39,7 @@ func TestFailuresSayWhy(t *testing.T) {
   nowhere: {command: ["true"], dir: $DIR/nowhere}
   secrets: {command: ["true"], env_file: nothing.env}
   garbage: {command: [sh, -c, 'echo "{oops" > $BELFRY_OUTPUT']}
-  large: {command: [sh, -c, 'head -c 1000000 /dev/zero > $BELFRY_OUTPUT']}
+  large: {command: [sh, -c, 'head -c 13000000 /dev/zero > $BELFRY_OUTPUT']}
   pipe: {command: [sh, -c, 'mkfifo $BELFRY_OUTPUT']}
   slow: {command: [sleep, "600"], timeout_secs: 1}`)
 	slow := f.profile("slow")
