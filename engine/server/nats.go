@@ -172,7 +172,8 @@ func grantFor(token events.Token) broker.Grant {
 	switch {
 	case token.Role == events.RoleHost:
 		grant.Holder = hostHolder + grant.Holder
-		grant.Publish, grant.Subscribe = []string{hostproto.MessageSubject(token.Host)}, []string{hostproto.OrderSubject(token.Host)}
+		grant.Publish = []string{hostproto.MessageSubject(token.Host), hostproto.FileRequestSubject(token.Host)}
+		grant.Subscribe = []string{hostproto.OrderSubject(token.Host), hostproto.FileAnswerSubject(token.Host)}
 	case token.Project != "":
 		grant.Subscribe = []string{events.FeedSubject(token.Project, ">")}
 	case token.Role == events.RoleAdmin:
