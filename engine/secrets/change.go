@@ -22,13 +22,15 @@ func (s *Store) Set(ctx context.Context, by events.Actor, project events.Project
 	if err := cmp.Or(events.Within("name", name.Check()), events.Within("value", value.Check())); err != nil {
 		return err
 	}
-	return s.change(ctx, by, decide.ChangeSecrets{Project: project, Name: name}, func(v *version, entries map[events.SecretName]entry) error {
+	return s.change(ctx, by, decide.ChangeSecrets{Project: project, Name: name}, func(_ *version, entries map[events.SecretName]entry) error {
 		entries[name] = s.keys.encrypt(project, name, value)
-		size := 0
-		for _, e := range entries {
-			size += len(e.Ciphertext) - s.keys[0].Overhead()
+		count, size := 0, 0
+		for stored, e := range entries {
+			if stored != pingName {
+				count, size = count+1, size+len(e.Ciphertext)-s.keys[0].Overhead()
+			}
 		}
-		if _, replaces := v.Names[name]; size > events.MaxProjectSecretsBytes || !replaces && len(v.Names) >= events.MaxSecrets {
+		if count > events.MaxSecrets || size > events.MaxProjectSecretsBytes {
 			return events.Problemf(events.Invalid, "", "a project has at most %d secrets, of %d KiB in all", events.MaxSecrets, events.MaxProjectSecretsBytes>>10).
 				Try("delete some that it no longer uses")
 		}

@@ -158,14 +158,18 @@ func (s *Store) entriesOf(ctx context.Context, v *version) (map[events.SecretNam
 
 // problem says why a secret cannot be used, if it cannot.
 func (v *version) problem(name events.SecretName, e entry) *events.Problem {
+	remedy := "set the secret again"
+	if name == pingName {
+		remedy = "delete the secret, which gives every monitor a new ping address"
+	}
 	switch _, set := v.Names[name]; {
 	case !set:
 		return events.NoSecret(v.project, name)
 	case e.Ciphertext == nil:
-		return events.Problemf(events.Conflict, "", "the value of secret %s is missing from the servers' store", name).Try("set it again")
+		return events.Problemf(events.Conflict, "", "the value of secret %s is missing from the servers' store", name).Try("%s", remedy)
 	case e.value == "":
 		return events.Problemf(events.Conflict, "", "secret %s was encrypted under another cluster secret", name).
-			Try("restart the servers with that one in BELFRY_CLUSTER_SECRET_PREVIOUS, or set the secret again")
+			Try("restart the servers with that one in BELFRY_CLUSTER_SECRET_PREVIOUS, or %s", remedy)
 	}
 	return nil
 }
@@ -217,7 +221,9 @@ func (s *Store) List(ctx context.Context, project events.ProjectName) (listed []
 		return nil, err
 	}
 	for _, name := range slices.Sorted(maps.Keys(v.Names)) {
-		listed = append(listed, Listed{name, v.Names[name], v.problem(name, entries[name])})
+		if problem := v.problem(name, entries[name]); problem != nil || name != pingName {
+			listed = append(listed, Listed{name, v.Names[name], problem})
+		}
 	}
 	return listed, nil
 }
