@@ -48,6 +48,9 @@ func (d *Daemon) handleOrder(order *hostproto.HostOrder) {
 			d.afterCommit(func() { d.runner.Cancel(id) })
 		}
 	}
+	for _, stop := range order.WorkerStops {
+		d.afterCommit(func() { d.runner.StopWorker(stop.Dispatch, stop.Member) })
+	}
 	for _, id := range order.Unfinished {
 		d.store.ReportIfEnded(id)
 	}

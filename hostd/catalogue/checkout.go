@@ -1,18 +1,18 @@
 package catalogue
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
-	"time"
+
+	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/hostd/config"
+	"github.com/belfry/belfry/hostd/git"
 )
 
 // isWorkTree reports whether path is the top of a work tree.
@@ -54,19 +54,44 @@ func Clone(ctx context.Context, url, path string, as *Task) error {
 	if present, _ := os.ReadDir(path); len(present) > 0 && err != nil {
 		return fmt.Errorf("%s holds files and is no git checkout; empty it, or give the repository another path", path)
 	}
-	git := exec.CommandContext(ctx, "/bin/sh", "-c", cloneScript, "sh", url, path, cloneDir)
-	// With a session of its own, ssh has no terminal to ask on, and ends with git.
-	git.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	git.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "BELFRY_") })
-	if as != nil && as.Account.Credential != nil {
-		git.Env, git.SysProcAttr.Credential = Environment(as.Variables), as.Account.Credential
-	}
-	git.Env = append(git.Env, "GIT_TERMINAL_PROMPT=0")
-	git.Cancel = func() error { return syscall.Kill(-git.Process.Pid, syscall.SIGKILL) }
-	git.Dir, git.WaitDelay = "/", time.Second
-	if output, err := git.CombinedOutput(); err != nil {
-		output = regexp.MustCompile(`://[^/@\s]*@`).ReplaceAll(bytes.Join(bytes.Fields(output), []byte(" ")), []byte("://"))
-		return fmt.Errorf("git clone: %w: %s", err, output)
+	if _, err := as.GitUser().Run(ctx, "/bin/sh", "-c", cloneScript, "sh", url, path, cloneDir); err != nil {
+		return fmt.Errorf("git clone: %w", err)
 	}
 	return nil
+}
+
+// GitUser is who git runs as for the task, which may be nil. The daemon's own user also gets the daemon's environment.
+func (t *Task) GitUser() git.User {
+	t = cmp.Or(t, &Task{})
+	user := git.User{Credential: t.Account.Credential, Env: Environment(t.Variables)}
+	if user.Credential == nil {
+		user.Env = append(user.Env, slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "BELFRY_") })...)
+	}
+	return user
+}
+
+// WorktreeRepo returns the repository of that name, if it has checkout: worktree.
+func (c *Catalogue) WorktreeRepo(name events.RepoName) *config.Repo {
+	for i, repo := range c.Repos {
+		if repo.Name == name && repo.Checkout == config.CheckoutWorktree {
+			return &c.Repos[i]
+		}
+	}
+	return nil
+}
+
+// RepoAround returns the innermost repository that dir lies in, and the way from its top to dir. It follows links, and
+// so may wait for a file system.
+func (c *Catalogue) RepoAround(dir string) (name events.RepoName, below string) {
+	real, _ := realDirectory(dir)
+	for _, repo := range c.Repos {
+		way, err := filepath.Rel(repo.Path, dir)
+		if err != nil || !filepath.IsLocal(way) {
+			way, err = filepath.Rel(cmp.Or(leadsTo(repo.Path), repo.Path), real)
+		}
+		if err == nil && filepath.IsLocal(way) && (name == "" || way == "." || len(way) < len(below)) {
+			name, below = repo.Name, way
+		}
+	}
+	return name, below
 }

@@ -48,6 +48,8 @@ type Process struct {
 	StartedAt time.Time `json:"started_at,omitzero"`
 	// Stored counts its output that is in the outbox.
 	Stored int64 `json:"stored,omitempty"`
+	// Repo gives a board worker worktrees for cards that name no repository.
+	Repo events.RepoName `json:"repo,omitempty"`
 }
 
 // Progress is news of running work. What it leaves out stays as it was.

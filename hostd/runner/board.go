@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"sync"
 	"time"
 
 	"github.com/belfry/belfry/events"
@@ -14,13 +15,22 @@ import (
 	"github.com/belfry/belfry/internal/fsutil"
 )
 
-// claimTimeout is how long a claim waits for a server. Closing a card waits for as long as it takes.
-const claimTimeout = time.Minute
+const (
+	// claimTimeout is how long a claim waits for a server. Closing a card waits for as long as it takes.
+	claimTimeout = time.Minute
+	// flushTimeout is how long a request waits for a keeper that may never answer a flush.
+	flushTimeout = 2 * time.Second
+)
 
 // board is one worker's socket.
 type board struct {
 	listener net.Listener
 	cancel   context.CancelFunc
+	// serving makes the worker's requests take turns.
+	serving sync.Mutex
+	flushes chan struct{}
+	// noWorktree is why the worker could not be given the card that it holds. It belongs to the loop.
+	noWorktree error
 }
 
 func (r *Runner) openBoard(m *member) error {
@@ -30,15 +40,19 @@ func (r *Runner) openBoard(m *member) error {
 		return err
 	}
 	open, cancel := context.WithCancel(context.Background())
-	m.board = &board{listener, cancel}
-	go control.Serve(listener, func(ctx context.Context, request control.Request) (control.Reply, error) {
+	b := &board{listener: listener, cancel: cancel, flushes: make(chan struct{}, 1)}
+	m.board = b
+	go control.Serve(listener, func(connected context.Context, request control.Request) (control.Reply, error) {
 		if request.Card == nil {
 			return control.Reply{}, events.Problemf(events.Forbidden, "", "a worker's socket is for cards only")
 		}
-		ctx, cancel := context.WithCancel(ctx)
+		ctx, cancel := context.WithCancel(open)
 		defer cancel()
-		defer context.AfterFunc(open, cancel)()
-		return r.relay(ctx, m, *request.Card)
+		defer context.AfterFunc(connected, cancel)()
+		b.serving.Lock()
+		defer b.serving.Unlock()
+		card, err := r.serveWorker(ctx, m, *request.Card)
+		return control.Reply{Card: card}, err
 	})
 	return chown(files.socket(), files.user())
 }
@@ -50,12 +64,64 @@ func (b *board) close() {
 	}
 }
 
-// relay passes a request to the engine with the worker's own identity, and waits for the answer.
-func (r *Runner) relay(ctx context.Context, m *member, request hostproto.CardRequest) (control.Reply, error) {
+// wait returns when a closed board has no request in progress.
+func (b *board) wait() {
+	if b != nil {
+		b.serving.Lock()
+		defer b.serving.Unlock()
+	}
+}
+
+func (b *board) flushed() {
+	if b != nil && len(b.flushes) == 0 {
+		b.flushes <- struct{}{}
+	}
+}
+
+// serveWorker takes from the worker only what is the worker's to say.
+func (r *Runner) serveWorker(ctx context.Context, m *member, asked hostproto.CardRequest) (*hostproto.ClaimedCard, error) {
+	request := hostproto.CardRequest{Action: asked.Action, Member: m.index, Profile: m.Profile, Card: asked.Card, Message: asked.Message, Output: asked.Output}
+	err := r.flush(ctx, m)
+	if err == nil && (request.Action == hostproto.ActionDone || request.Action == hostproto.ActionFail) {
+		request.Worktree, err = r.judgeCardTree(ctx, m, request)
+	}
+	if err != nil {
+		return nil, err
+	}
+	card, err := r.relay(ctx, m, request)
+	if card == nil {
+		return nil, err
+	}
+	card.Worktree, err = r.cardTree(ctx, m, card)
+	if err != nil {
+		return nil, err
+	}
+	return card, nil
+}
+
+// flush waits until all that the worker has printed is in the log, so that each card gets its own part.
+func (r *Runner) flush(ctx context.Context, m *member) error {
+	select {
+	case <-m.board.flushes: // It came too late for an earlier request.
+	default:
+	}
+	r.daemon.Post(func() { r.supervisor.Flush(r.mark(m)) })
+	select {
+	case <-m.board.flushes:
+	case <-time.After(flushTimeout):
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}
+
+// relay passes a request to the engine, and waits for the answer.
+func (r *Runner) relay(ctx context.Context, m *member, request hostproto.CardRequest) (*hostproto.ClaimedCard, error) {
 	w := m.run
-	request.Member, request.Profile = m.index, m.Profile
 	answers := make(chan hostproto.CardAnswer, 1)
 	ask := &uplink.Ask{Dispatch: w.id, Request: request, Answered: func(answer hostproto.CardAnswer) {
+		if answer.Problem == nil {
+			m.board.noWorktree = nil
+		}
 		if answer.Card != nil {
 			answer = r.permitCard(m, answer)
 		}
@@ -67,9 +133,10 @@ func (r *Runner) relay(ctx context.Context, m *member, request hostproto.CardReq
 	r.daemon.Post(func() {
 		if problem, refused := errors.AsType[*events.Problem](w.maskRequest(&ask.Request)); refused {
 			answers <- hostproto.CardAnswer{Problem: problem}
-			return
+		} else if ctx.Err() == nil {
+			ask.Request.LogOffset = r.ledger.Entry(w.id).Logged
+			r.link.Ask(ask)
 		}
-		r.link.Ask(ask)
 	})
 
 	var err error
@@ -80,16 +147,16 @@ func (r *Runner) relay(ctx context.Context, m *member, request hostproto.CardReq
 	select {
 	case answer := <-answers:
 		if answer.Problem != nil {
-			return control.Reply{}, answer.Problem
+			return nil, answer.Problem
 		}
-		return control.Reply{Card: answer.Card}, nil
+		return answer.Card, nil
 	case <-ctx.Done():
 		err = ctx.Err()
 	case <-tooLong:
 		err = events.Problemf(events.Conflict, "", "the board is on the server, which has not answered for %s", claimTimeout).Try("exit; the next worker will try again")
 	}
 	r.daemon.Post(func() { r.link.Withdraw(ask) })
-	return control.Reply{}, err
+	return nil, err
 }
 
 func (w *run) maskRequest(request *hostproto.CardRequest) (err error) {
@@ -98,16 +165,43 @@ func (w *run) maskRequest(request *hostproto.CardRequest) (err error) {
 	return events.Within("output", err)
 }
 
-// leaveBoard returns the card of a worker whose crew goes on. The end of the run returns the rest.
-func (r *Runner) leaveBoard(m *member) {
-	m.board.close()
-	if m.board != nil && m.run.left > 1 {
-		r.returnCard(m)
+// StopWorker ends one worker of a run, and leaves the rest of its crew at work. The order may be a repeat.
+func (r *Runner) StopWorker(id events.DispatchID, index int) {
+	w := r.runs[id]
+	if w == nil || index < 0 || index >= len(w.members) {
+		return
+	}
+	if m := &w.members[index]; m.ended != nil {
+		r.reportExit(m)
+	} else if m.Board && m.launched {
+		r.supervisor.Stop(r.mark(m))
 	}
 }
 
-func (r *Runner) returnCard(m *member) {
-	r.link.Ask(&uplink.Ask{Dispatch: m.run.id, Request: hostproto.CardRequest{Action: hostproto.ActionLeave, Member: m.index, Profile: m.Profile}})
+// reportExit frees the card of a worker whose crew goes on. The end of the run does so for the rest.
+func (r *Runner) reportExit(m *member) {
+	if m.Board {
+		r.leave(m, new(m.exit()))
+	}
+}
+
+func (r *Runner) leave(m *member, ended *hostproto.WorkerEnded) {
+	r.link.Ask(&uplink.Ask{Dispatch: m.run.id, Request: hostproto.CardRequest{Action: hostproto.ActionLeave, Member: m.index, Profile: m.Profile, Ended: ended}})
+}
+
+func (m *member) exit() hostproto.WorkerEnded {
+	exit := hostproto.WorkerEnded{Member: m.index, Ending: m.ended.Ending, ExitCode: m.ended.ExitCode, Worktree: m.cardTree}
+	exit.Message = events.Clip(m.run.masker.String(exit.Message))
+	return exit
+}
+
+func (w *run) workers() (exits []hostproto.WorkerEnded) {
+	for i := range w.members {
+		if m := &w.members[i]; m.Board {
+			exits = append(exits, m.exit())
+		}
+	}
+	return exits
 }
 
 // permitCard returns a card of a project that may not run the worker's profile. An older server offers those too.
@@ -119,6 +213,6 @@ func (r *Runner) permitCard(m *member, answer hostproto.CardAnswer) hostproto.Ca
 	if err == nil {
 		return answer
 	}
-	r.daemon.Post(func() { r.returnCard(m) })
+	r.daemon.Post(func() { r.leave(m, nil) })
 	return hostproto.CardAnswer{Problem: events.Problemf(events.Forbidden, "", "the card was left on the board: %v", err)}
 }

@@ -15,6 +15,11 @@ import (
 // natsTimeout applies where nothing sets one: NATS never says that a responder has died.
 const natsTimeout = 10 * time.Minute
 
+type callBody struct {
+	hostproto.Work
+	Card *hostproto.ClaimedCard `json:"card,omitempty"`
+}
+
 // answer is a call that has gone out or is over, and not yet on record.
 type answer struct {
 	member *member
@@ -41,7 +46,7 @@ func (r *Runner) TakeAnswers() {
 
 func (r *Runner) startCall(m *member, task *catalogue.Task) {
 	w := m.run
-	body, err := events.Marshal(&w.job.Work)
+	body, err := events.Marshal(&callBody{w.job.Work, w.job.Card})
 	if err != nil {
 		r.endMember(m, endedBy(err))
 		return

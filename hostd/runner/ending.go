@@ -47,7 +47,7 @@ func (r *Runner) log(m *member, output []byte) {
 	}
 	offset := r.ledger.Entry(w.id).Logged
 	for data := range slices.Chunk(output, uplink.MaxChunk) {
-		r.daemon.Spool(hostproto.LogChunk{Dispatch: w.id, Offset: offset, Data: data})
+		r.daemon.Spool(hostproto.LogChunk{Dispatch: w.id, Offset: offset, Data: data, Member: m.index})
 		offset += int64(len(data))
 	}
 	r.ledger.Note(ledger.Progress{ID: w.id, Logged: offset})
@@ -63,9 +63,11 @@ func (r *Runner) endMember(m *member, ended *hostproto.WorkEnded) {
 	m.ended = ended
 	w.left--
 	if w.left > 0 {
+		r.reportExit(m)
 		return
 	}
 	result := w.result()
+	result.Workers = w.workers()
 	result.StartedAt, result.Message = w.started, events.Clip(w.masker.String(result.Message))
 	r.ledger.End(w.id, result)
 	r.trace.LogAttrs(context.Background(), slog.LevelDebug, "work has ended",
@@ -77,6 +79,7 @@ func (r *Runner) endMember(m *member, ended *hostproto.WorkEnded) {
 			// Until the result is stored, the keeper and the files are what a later daemon would learn it from.
 			r.daemon.AfterCommit(func() {
 				r.supervisor.Forget(r.mark(m))
+				r.trees.Release(r.mark(m))
 				go scratchOf(m).remove()
 			})
 		}
@@ -97,6 +100,10 @@ func (w *run) result() *hostproto.WorkEnded {
 		result.FinishedAt = timing.Later(result.FinishedAt, m.ended.FinishedAt)
 		if result.Output == "" && result.Status == events.Succeeded {
 			result.Output = m.ended.Output
+		}
+		// A result names one worktree, so it is one that was kept. The output names them all.
+		if tree := m.ended.Worktree; tree != nil && (result.Worktree == nil || result.Worktree.Path == "" && tree.Path != "") {
+			result.Worktree = tree
 		}
 	}
 	return &result

@@ -57,10 +57,25 @@ func environment(job *Job, task *catalogue.Task, index int, files scratch, dir s
 		set("BELFRY_REPO", string(job.Checkout.Name))
 		set("BELFRY_REPO_PATH", job.Checkout.Path)
 	}
+	if card := job.Card; card != nil {
+		set("BELFRY_CARD_ID", string(card.ID))
+		set("BELFRY_CARD_ATTEMPT", strconv.Itoa(card.Attempt))
+		set("BELFRY_CARD_FILE", files.root()+cardFile)
+		// No variable can hold a NUL.
+		variables["BELFRY_CARD_TITLE"], variables["BELFRY_CARD_BODY"] = strings.ReplaceAll(card.Title, "\x00", ""), strings.ReplaceAll(card.Body, "\x00", "")
+	}
 	if task.Board {
 		set(control.WorkerVariable, files.socket())
 	}
 	return variables
+}
+
+// cardText is laid out like a commit message, and can be given to an agent as its prompt.
+func cardText(card *hostproto.ClaimedCard) string {
+	if card.Body == "" {
+		return card.Title + "\n"
+	}
+	return card.Title + "\n\n" + strings.TrimSuffix(card.Body, "\n") + "\n"
 }
 
 // maxVariable is under the 128 KiB that Linux allows one variable.

@@ -27,8 +27,20 @@ func markPrefix(keeperDir string) (string, error) {
 	return strconv.FormatUint(stat.Ino, 36) + ":", err
 }
 
-func (r *Runner) mark(m *member) string {
-	return r.markPrefix + string(m.run.id) + ":" + strconv.Itoa(m.index)
+func (r *Runner) mark(m *member) string { return r.markOf(m.run.id, m.index) }
+
+func (r *Runner) markOf(id events.DispatchID, index int) string {
+	return r.markPrefix + string(id) + ":" + strconv.Itoa(index)
+}
+
+func (r *Runner) unfinishedMarks() map[string]bool {
+	marks := map[string]bool{}
+	for entry := range r.ledger.Entries() {
+		for i := range entry.Members { // A finished entry has none.
+			marks[r.markOf(entry.ID, i)] = true
+		}
+	}
+	return marks
 }
 
 func (r *Runner) startProcess(m *member, task *catalogue.Task) {
@@ -49,7 +61,11 @@ func (r *Runner) startProcess(m *member, task *catalogue.Task) {
 }
 
 func (l *launch) prepare(ctx context.Context, mark string) (err error) {
+	l.repo, l.subdir = worktreeRepo(l.job, l.task)
 	l.spec, err = specFor(l.job, l.task, l.files)
+	if err == nil {
+		l.spec.Dir, err = l.workingDir()
+	}
 	if err != nil {
 		return err
 	}
@@ -75,11 +91,6 @@ func specFor(job *Job, task *catalogue.Task, files scratch) (*process.Spec, erro
 		Args: task.Command, User: task.Account.Credential, Grace: time.Duration(host.StopGraceSecs * float64(time.Second)),
 		MaxOutput: int64(host.MaxOutput), MaxMemory: int64(task.MaxMemory), CgroupDir: host.CgroupDir,
 	}
-	var err error
-	spec.Dir, err = workingDir(job, task)
-	if err != nil {
-		return nil, err
-	}
 	if err := files.create(spec.User); err != nil {
 		return nil, err
 	}
@@ -96,17 +107,30 @@ func specFor(job *Job, task *catalogue.Task, files scratch) (*process.Spec, erro
 			return nil, err
 		}
 	}
+	if job.Card != nil {
+		if err := files.write(cardFile, cardText(job.Card), 0o600, spec.User); err != nil {
+			return nil, err
+		}
+	}
 	if task.Board {
 		spec.Args = slices.Concat(spec.Args, []string{"-drain"})
 	}
 	return spec, nil
 }
 
-func workingDir(job *Job, task *catalogue.Task) (string, error) {
-	dir := cmp.Or(job.Dir, task.Dir)
-	if dir == "" && job.Checkout != nil {
-		dir = job.Checkout.Path
+func (l *launch) workingDir() (string, error) {
+	dir := cmp.Or(l.job.Dir, l.task.Dir)
+	switch {
+	case l.subdir != "" && !l.task.Board: // The worktree may have a directory that the checkout lacks.
+		dir = l.repo.Path
+	case dir == "" && l.job.Checkout != nil:
+		dir = l.job.Checkout.Path
 	}
+	return usableDir(dir, l.task)
+}
+
+// usableDir takes an empty dir for the user's home.
+func usableDir(dir string, task *catalogue.Task) (string, error) {
 	info, err := os.Stat(cmp.Or(dir, task.Account.Home))
 	switch {
 	case err == nil && info.IsDir():
@@ -142,6 +166,9 @@ func (r *Runner) handleEvents(batch []process.Event) {
 		switch {
 		case event.Exit != nil:
 			r.finishProcess(m, endOfProcess(m, event))
+			continue
+		case event.Flushed:
+			m.board.flushed()
 			continue
 		case event.PID != 0:
 			known.PID, known.StartedAt = event.PID, event.At

@@ -24,6 +24,7 @@ import (
 	"github.com/belfry/belfry/hostd/process"
 	"github.com/belfry/belfry/hostd/secret"
 	"github.com/belfry/belfry/hostd/uplink"
+	"github.com/belfry/belfry/hostd/worktree"
 	"github.com/belfry/belfry/internal/async"
 	"github.com/belfry/belfry/internal/fsutil"
 	"github.com/belfry/belfry/internal/timing"
@@ -63,6 +64,7 @@ type Runner struct {
 	ledger     *ledger.State
 	link       *uplink.Link
 	supervisor *process.Supervisor
+	trees      *worktree.Store
 	scratchDir string
 	markPrefix string
 
@@ -98,6 +100,8 @@ type member struct {
 	// deadline aborts the call.
 	deadline *time.Timer
 	board    *board
+	// cardTree is the last worktree of a worker that has exited.
+	cardTree *events.Worktree
 	// launched says that the keeper has it.
 	launched bool
 	// cancelFinish is set once the process has exited, if its stages have more to do.
@@ -131,6 +135,10 @@ func New(dir string, daemon Daemon, state *ledger.State, link *uplink.Link, mask
 	if err != nil {
 		return nil, err
 	}
+	r.trees, err = worktree.Open(filepath.Join(dir, "worktrees"), r.unfinishedMarks(), trace)
+	if err != nil {
+		return nil, err
+	}
 	adopted := map[string]int{}
 	for _, entry := range slices.Collect(state.Entries()) {
 		if entry.Final == nil {
@@ -138,6 +146,7 @@ func New(dir string, daemon Daemon, state *ledger.State, link *uplink.Link, mask
 		}
 	}
 	r.sweepScratch()
+	r.background.Go(func() { r.trees.Sweep(r.open) })
 	r.supervisor = process.Supervise(keeperDir, adopted, func(batch []process.Event) {
 		daemon.Post(func() { r.handleEvents(batch) })
 	})
@@ -302,7 +311,7 @@ func (r *Runner) Unadoptable() (count int) {
 	return count
 }
 
-// Interrupt ends the calls and clones, which no later daemon could adopt.
+// Interrupt ends the calls and preparations, which no later daemon could adopt.
 func (r *Runner) Interrupt() {
 	for _, w := range r.runs {
 		if w.stopped == nil {
@@ -330,6 +339,7 @@ func (r *Runner) Close() {
 	r.background.Wait()
 	for _, m := range r.processes {
 		m.board.close()
+		m.board.wait()
 	}
 	r.supervisor.Close()
 }

@@ -29,7 +29,7 @@ const maxOutputFile = layoutFactor * events.MaxStepOutputBytes
 // daemon's, so that neither can be swapped for a link. For the same reason a container can write only userDir.
 type scratch string
 
-const userDir, scriptFile = "job/", "script"
+const userDir, scriptFile, cardFile = "job/", "script", "card.txt"
 
 // Members is work as the ledger is to record it, with a place for each process's files.
 func (r *Runner) Members(work *catalogue.Work) []ledger.Member {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/hostd/catalogue"
+	"github.com/belfry/belfry/hostd/config"
 	"github.com/belfry/belfry/hostd/ledger"
 	"github.com/belfry/belfry/hostd/process"
 	"github.com/belfry/belfry/hostd/secret"
@@ -48,6 +49,11 @@ type launch struct {
 	variables map[string]string
 	// mounts are the directories outside files and spec.Dir that the process needs.
 	mounts []string
+	// readOnly are the files among those that it has no need to change.
+	readOnly []string
+	// repo is set if the work gets worktrees, and subdir if its working directory is in them.
+	repo   *config.Repo
+	subdir string
 }
 
 // mask hides more values in all that the run reports from now on. They are not stored.
@@ -68,12 +74,11 @@ func (r *Runner) remark(m *member, text string) {
 	}
 }
 
-// record changes what the ledger holds of a process, and waits until that is stored. It is called off the loop, and
-// change on it. Earlier copies share what the process points to, so change must replace that and not alter it.
-func (r *Runner) record(ctx context.Context, m *member, change func(*ledger.Process)) error {
+// onLoop runs f on the loop, and waits until what it changed in the ledger is stored.
+func (r *Runner) onLoop(ctx context.Context, f func()) error {
 	stored := make(chan struct{})
 	r.daemon.Post(func() {
-		r.noteProcess(m, change)
+		f()
 		r.daemon.AfterCommit(func() { close(stored) })
 	})
 	select {
@@ -82,6 +87,12 @@ func (r *Runner) record(ctx context.Context, m *member, change func(*ledger.Proc
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
+}
+
+// record changes what the ledger holds of a process, and waits until that is stored. It is called off the loop, and
+// change on it. Earlier copies share what the process points to, so change must replace that and not alter it.
+func (r *Runner) record(ctx context.Context, m *member, change func(*ledger.Process)) error {
+	return r.onLoop(ctx, func() { r.noteProcess(m, change) })
 }
 
 func (r *Runner) noteProcess(m *member, change func(*ledger.Process)) {
@@ -93,7 +104,7 @@ func (r *Runner) noteProcess(m *member, change func(*ledger.Process)) {
 
 // finishProcess records a process's end once its stages have finished.
 func (r *Runner) finishProcess(m *member, ended *hostproto.WorkEnded) {
-	r.leaveBoard(m)
+	m.board.close()
 	var finishers []finisher
 	for _, s := range slices.Backward(stages[:]) {
 		if s.finish == nil {
