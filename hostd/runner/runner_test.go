@@ -1,6 +1,7 @@
 package runner_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"io"
@@ -95,12 +96,12 @@ func (h *host) shell(script string) {
 func (h *host) start(d hostproto.Dispatch) events.DispatchID {
 	h.dispatches++
 	d.ID, d.Deadline, h.output = events.DispatchID("run/main/1/"+strconv.Itoa(h.dispatches)), time.Now().Add(time.Hour), ""
-	d.Work.Project, d.Work.DueAt, d.Work.Inputs = "a", time.Date(2026, 12, 27, 16, 0, 0, 0, time.UTC), events.EmptyObject
+	d.Work.Project, d.Work.DueAt, d.Work.Inputs = "a", time.Date(2026, 12, 27, 16, 0, 0, 0, time.UTC), cmp.Or(d.Work.Inputs, events.EmptyObject)
 	work, checkout, err := h.catalogue.Find(&d)
 	if err != nil {
 		h.Fatal(err)
 	}
-	h.ledger.Admit(&d, ledger.Plan{Members: h.Members(work), MaxWorkers: 9}, time.Now())
+	h.ledger.Admit(&d, ledger.Plan{Members: h.Members(work), MaxWorkers: 99}, time.Now())
 	h.Start(&runner.Job{Dispatch: &d, Catalogue: h.catalogue, Tasks: work.Tasks, Checkout: checkout})
 	return d.ID
 }
@@ -140,9 +141,14 @@ func (h *host) acknowledge() {
 	}
 	order := &hostproto.HostOrder{Ack: message.Batch}
 	for _, report := range message.Reports {
-		if report.Card != nil && report.Card.Action == hostproto.ActionClaim {
-			order.CardAnswers = append(order.CardAnswers, hostproto.CardAnswer{Ticket: report.Card.Ticket, Card: h.card})
+		if report.Card == nil {
+			continue
 		}
+		answer := hostproto.CardAnswer{Ticket: report.Card.Ticket}
+		if report.Card.Action == hostproto.ActionClaim {
+			answer.Card = new(*h.card)
+		}
+		order.CardAnswers = append(order.CardAnswers, answer)
 	}
 	h.reports = append(h.reports, message.Reports...)
 	h.link.Heard(order)
@@ -224,9 +230,7 @@ func TestAnAdoptedProcessKeepsItsStart(t *testing.T) {
 	h := newHost(t, "profiles: {wait: {command: [sh, -c, '"+untilReleased+"; echo 7 >$BELFRY_OUTPUT']}}")
 	id := h.start(profile("wait"))
 	started := h.awaitStart(id)
-	h.Close()
-	h.inbox.Take()
-	h.open()
+	h.restart()
 	if at, _ := h.StartedAt(id); !at.Equal(started) {
 		t.Errorf("it started at %v, and once adopted at %v", started, at)
 	}
