@@ -49,7 +49,7 @@ func (d *Daemon) handleOrder(order *hostproto.HostOrder) {
 		}
 	}
 	for _, stop := range order.WorkerStops {
-		d.afterCommit(func() { d.runner.StopWorker(stop.Dispatch, stop.Member) })
+		d.afterCommit(func() { d.runner.StopWorker(stop) })
 	}
 	for _, id := range order.Unfinished {
 		d.store.ReportIfEnded(id)

@@ -113,20 +113,25 @@ func (b Board) Claim(ctx context.Context) (*hostproto.ClaimedCard, error) {
 	return b.ask(ctx, hostproto.CardRequest{Action: hostproto.ActionClaim})
 }
 
-// Done closes a card, by default the one that the worker holds. It waits for a server, however long that takes.
-func (b Board) Done(ctx context.Context, card events.CardID, message string, output events.JSON) error {
-	output, err := output.Canonical(events.MaxStepOutputBytes)
+// Close ends a card, by default the one that the worker holds, with ActionDone or ActionFail. It waits for a server,
+// however long that takes.
+func (b Board) Close(ctx context.Context, action hostproto.CardAction, card events.CardID, message string, output events.JSON) error {
+	output, err := output.Canonical(events.SmallOutputBytes)
 	if err != nil {
 		return events.Within("output", err)
 	}
-	_, err = b.ask(ctx, hostproto.CardRequest{Action: hostproto.ActionDone, Card: card, Message: message, Output: output})
+	_, err = b.ask(ctx, hostproto.CardRequest{Action: action, Card: card, Message: message, Output: output})
 	return err
 }
 
-// Fail is Done for a card that could not be done.
+// Done is Close with ActionDone.
+func (b Board) Done(ctx context.Context, card events.CardID, message string, output events.JSON) error {
+	return b.Close(ctx, hostproto.ActionDone, card, message, output)
+}
+
+// Fail is Close with ActionFail.
 func (b Board) Fail(ctx context.Context, card events.CardID, message string) error {
-	_, err := b.ask(ctx, hostproto.CardRequest{Action: hostproto.ActionFail, Card: card, Message: message})
-	return err
+	return b.Close(ctx, hostproto.ActionFail, card, message, "")
 }
 
 func (b Board) ask(ctx context.Context, request hostproto.CardRequest) (*hostproto.ClaimedCard, error) {

@@ -29,7 +29,10 @@ type board struct {
 	// serving makes the worker's requests take turns.
 	serving sync.Mutex
 	flushes chan struct{}
-	// noWorktree is why the worker could not be given the card that it holds. It belongs to the loop.
+
+	// The rest belongs to the loop. lastCard is the latest that this daemon has seen the worker claim.
+	lastCard events.CardID
+	// noWorktree is why the worker could not be given the card that it holds.
 	noWorktree error
 }
 
@@ -126,6 +129,7 @@ func (r *Runner) relay(ctx context.Context, m *member, request hostproto.CardReq
 			answer = r.permitCard(m, answer)
 		}
 		if answer.Card != nil {
+			m.board.lastCard = answer.Card.ID
 			r.ledger.Note(ledger.Progress{ID: w.id, Claimed: true})
 		}
 		r.daemon.AfterCommit(func() { answers <- answer })
@@ -166,14 +170,15 @@ func (w *run) maskRequest(request *hostproto.CardRequest) (err error) {
 }
 
 // StopWorker ends one worker of a run, and leaves the rest of its crew at work. The order may be a repeat.
-func (r *Runner) StopWorker(id events.DispatchID, index int) {
-	w := r.runs[id]
-	if w == nil || index < 0 || index >= len(w.members) {
+func (r *Runner) StopWorker(stop hostproto.WorkerStop) {
+	w := r.runs[stop.Dispatch]
+	if w == nil || stop.Member < 0 || stop.Member >= len(w.members) {
 		return
 	}
-	if m := &w.members[index]; m.ended != nil {
+	switch m := &w.members[stop.Member]; {
+	case m.ended != nil:
 		r.reportExit(m)
-	} else if m.Board && m.launched {
+	case m.launched && m.board != nil && cmp.Or(m.board.lastCard, stop.Card) == stop.Card:
 		r.supervisor.Stop(r.mark(m))
 	}
 }
@@ -195,11 +200,13 @@ func (m *member) exit() hostproto.WorkerEnded {
 	return exit
 }
 
+// workers lists every member, if any is a board worker.
 func (w *run) workers() (exits []hostproto.WorkerEnded) {
+	if !slices.ContainsFunc(w.members, func(m member) bool { return m.Board }) {
+		return nil
+	}
 	for i := range w.members {
-		if m := &w.members[i]; m.Board {
-			exits = append(exits, m.exit())
-		}
+		exits = append(exits, w.members[i].exit())
 	}
 	return exits
 }

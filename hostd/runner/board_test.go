@@ -61,7 +61,7 @@ func (w worker) claim(id events.CardID, repo events.RepoName) (card *hostproto.C
 
 // done returns what the server was told.
 func (w worker) done() *hostproto.CardRequest {
-	if err := w.ask(func(ctx context.Context) error { return w.board.Done(ctx, "", "", "") }); err != nil {
+	if err := w.ask(func(ctx context.Context) error { return w.board.Close(ctx, hostproto.ActionDone, "", "", "") }); err != nil {
 		w.Fatal(err)
 	}
 	return w.lastRequest()
@@ -139,11 +139,13 @@ func TestOneWorkerIsStoppedAndItsExitReportedWhileItsCrewGoesOn(t *testing.T) {
 	h := newRepoHost(t, worktrees+workers)
 	id := h.start(hostproto.Dispatch{Kind: events.WorkCrew, Name: "pair"})
 	first, second := h.worker("1"), h.worker("2")
+	must(first.claim("other", ""))
 	tree := must(second.claim("card", "api")).Worktree
 	for range 2 { // The server repeats the order until it hears.
 		h.reports = nil
-		h.StopWorker(id, 1)
-		h.StopWorker(id, 2)
+		for member := range 3 { // The first has another card, and there is no third.
+			h.StopWorker(hostproto.WorkerStop{Worker: events.Worker{Dispatch: id, Member: member}, Card: "card"})
+		}
 		left := h.awaitReport(func(r hostproto.Report) bool { return r.Card != nil && r.Card.Action == hostproto.ActionLeave }).Card
 		if left.Member != 1 || left.Ended.Reason != events.Cancelled || left.Ended.Worktree.Path != tree.Path {
 			t.Errorf("member %d left as %+v", left.Member, left.Ended)
@@ -171,6 +173,16 @@ func TestAProcessAndACallAreToldTheirCardItemAndEarlierResults(t *testing.T) {
 	for _, field := range []string{`"item":"eu"`, `"item_index":0`, `"results":{"a":{"status":"failed"}}`, `"steps":{"a":1}`, `"card":{"id":"c1"`, `"title":"$(touch x) 'it'"`, `"attempt":2`} {
 		if !strings.Contains(h.output, field) {
 			t.Errorf("the call's body %s lacks %s", h.output, field)
+		}
+	}
+}
+
+func TestWhatFailedWorkAndEachMemberSpentIsReported(t *testing.T) {
+	h := newHost(t, `profiles: {agent: {command: [sh, -c, 'echo "{\"cost\": 1.25}" >$BELFRY_OUTPUT; [ "$BELFRY_MEMBER" = 1 ]']}}
+crews: {pair: {members: [{profile: agent, replicas: 2}]}}`)
+	for want, work := range map[events.JSON]hostproto.Dispatch{"1.25": profile("agent"), "2.5": {Kind: events.WorkCrew, Name: "pair"}} {
+		if ended := h.awaitEnd(h.start(work)); ended.Status != events.Failed || ended.Output != "" || ended.Cost != want {
+			t.Errorf("%s ended as %+v", work.Name, ended)
 		}
 	}
 }

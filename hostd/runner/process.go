@@ -206,14 +206,23 @@ func endOfProcess(m *member, event process.Event) *hostproto.WorkEnded {
 		ended.Ending = failed(events.ExitCode, "it exited with status "+strconv.Itoa(exit.Code))
 	default:
 		ended.Status = events.Succeeded
-		text, err := scratchOf(m).readOutput()
-		text = bytes.TrimSpace(text)
-		if err == nil && len(text) > 0 {
-			ended.Output, err = m.run.outputOf(text, events.MaxStepOutputBytes)
-		}
+	}
+	output, err := m.output()
+	ended.Cost = output.ReportedCost() // What failed work has spent counts too.
+	if ended.Status == events.Succeeded {
+		ended.Output = output
 		if err != nil {
-			ended.Output, ended.Ending = "", failed(events.BadOutput, "the file $BELFRY_OUTPUT "+err.Error())
+			ended.Ending = failed(events.BadOutput, "the file $BELFRY_OUTPUT "+err.Error())
 		}
 	}
 	return ended
+}
+
+func (m *member) output() (events.JSON, error) {
+	text, err := scratchOf(m).readOutput()
+	text = bytes.TrimSpace(text)
+	if err != nil || len(text) == 0 {
+		return "", err
+	}
+	return m.run.outputOf(text, events.MaxStepOutputBytes)
 }
