@@ -23,6 +23,7 @@ import (
 	"github.com/belfry/belfry/hostd/control"
 	"github.com/belfry/belfry/hostd/runner"
 	"github.com/belfry/belfry/hostd/store"
+	"github.com/belfry/belfry/hostd/transfer"
 	"github.com/belfry/belfry/hostd/uplink"
 	"github.com/belfry/belfry/internal/async"
 	"github.com/belfry/belfry/internal/fsutil"
@@ -137,6 +138,10 @@ func (d *Daemon) openState(dir string) (err error) {
 	d.link = uplink.New(d.store.Identity.Ledger, d.store.Identity.Boot, d.store.State, d.spool)
 	d.useCatalogue(d.watcher.current)
 	d.runner, err = runner.New(dir, (*loop)(d), d.store.State, d.link, d.catalogue.Masker, d.log)
+	if err != nil {
+		return err
+	}
+	d.runner.Files, err = transfer.New(filepath.Join(dir, "files"), d.id, d.dialer)
 	return err
 }
 
@@ -210,6 +215,7 @@ func (d *Daemon) close() (err error) {
 	}
 	if d.runner != nil {
 		d.runner.Close()
+		d.runner.Files.Close()
 		d.link.Close()
 		d.catalogue.Retire(nil)
 	}

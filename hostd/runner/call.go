@@ -100,6 +100,7 @@ func (r *Runner) endCall(m *member, result call.Result, finished time.Time) {
 		}
 		if result.Err == nil && len(result.Reply) <= layoutFactor*most {
 			ended.Output, _ = w.outputOf(result.Reply, most)
+			ended.Cost = ended.Output.ReportedCost()
 		}
 	}
 	r.endMember(m, ended)

@@ -1,16 +1,20 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/hostd/ledger"
+	"github.com/belfry/belfry/hostd/transfer"
 	"github.com/belfry/belfry/hostd/uplink"
 	"github.com/belfry/belfry/internal/timing"
 )
@@ -32,6 +36,8 @@ func reasonFor(cause error, otherwise events.Reason) events.Reason {
 		return events.Timeout
 	case errors.Is(cause, errInterrupted):
 		return events.Interrupted
+	case errors.Is(cause, transfer.ErrFetch):
+		return events.FilesUnavailable
 	}
 	return otherwise
 }
@@ -96,8 +102,10 @@ func (w *run) result() *hostproto.WorkEnded {
 		result = *w.members[at].ended
 		result.Message = w.members[at].name() + ": " + result.Message
 	}
+	result.Cost = w.cost()
 	for _, m := range w.members {
 		result.FinishedAt = timing.Later(result.FinishedAt, m.ended.FinishedAt)
+		result.Files = cmp.Or(result.Files, m.ended.Files)
 		if result.Output == "" && result.Status == events.Succeeded {
 			result.Output = m.ended.Output
 		}
@@ -107,6 +115,23 @@ func (w *run) result() *hostproto.WorkEnded {
 		}
 	}
 	return &result
+}
+
+// cost is the members' sum, or the first that is no number, for the server to complain of.
+func (w *run) cost() (total events.JSON) {
+	var sum float64
+	for _, m := range w.members {
+		if m.ended.Cost == "" {
+			continue
+		}
+		cost, err := strconv.ParseFloat(string(m.ended.Cost), 64)
+		if sum+cost < sum || math.IsInf(sum+cost, 0) || err != nil {
+			return m.ended.Cost
+		}
+		sum += cost
+		total = events.JSON(strconv.FormatFloat(sum, 'f', -1, 64))
+	}
+	return total
 }
 
 // outputOf is a step's result, masked.

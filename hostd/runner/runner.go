@@ -23,6 +23,7 @@ import (
 	"github.com/belfry/belfry/hostd/ledger"
 	"github.com/belfry/belfry/hostd/process"
 	"github.com/belfry/belfry/hostd/secret"
+	"github.com/belfry/belfry/hostd/transfer"
 	"github.com/belfry/belfry/hostd/uplink"
 	"github.com/belfry/belfry/hostd/worktree"
 	"github.com/belfry/belfry/internal/async"
@@ -59,6 +60,9 @@ type Job struct {
 
 // Runner knows all that is running.
 type Runner struct {
+	// Files is set before any work starts or ends.
+	Files *transfer.Client
+
 	daemon     Daemon
 	trace      *slog.Logger
 	ledger     *ledger.State

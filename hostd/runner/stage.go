@@ -31,6 +31,7 @@ const (
 	secretStage   = iota // The others may need its variables.
 	worktreeStage        // It settles the working directory.
 	fileStage
+	eventStage     // A large body comes among the files.
 	containerStage // It wraps all that the others have set up.
 )
 
