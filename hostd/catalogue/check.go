@@ -29,7 +29,8 @@ func (c *Catalogue) Check() []error {
 			_, err := realDirectory(task.Dir)
 			note(field+".dir", err)
 		}
-		if task.IsCall() {
+		c.checkContainer(field, task, note)
+		if task.IsCall() || task.Container != nil {
 			continue
 		}
 		relative := strings.Contains(task.Command[0], "/") && !filepath.IsAbs(task.Command[0])
@@ -41,6 +42,9 @@ func (c *Catalogue) Check() []error {
 			_, err = exec.LookPath(program)
 		}
 		note(field+".command[0]", err)
+	}
+	for _, project := range slices.Sorted(maps.Keys(c.Scripts)) {
+		c.checkContainer("scripts."+string(project), c.scripts[scriptKey{project: project}].Tasks[0], note)
 	}
 	return faults
 }

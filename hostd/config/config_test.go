@@ -46,7 +46,7 @@ func TestExample(t *testing.T) {
 	offer, _ := json.Marshal(file.Offer())
 	want := `{"labels":{"rack":"007","zone":"eu"},"projects":["default"],"max_workers":4,"directories":["/srv/backup"],` +
 		`"repos":[{"name":"acme/api"},{"name":"acme/web","on_demand":true}],` +
-		`"profiles":[{"name":"backup","private":true},{"name":"belai:builder","board":true},{"name":"ping"},{"name":"resize"}],"crews":[{"name":"delivery","board":true,"workers":3,"private":true}]}`
+		`"profiles":[{"name":"backup","private":true},{"name":"belai:builder","board":true},{"name":"ping"},{"name":"resize"}],"crews":[{"name":"delivery","board":true,"workers":3,"private":true}],"level":2}`
 	if string(offer) != want {
 		t.Errorf("the offer is %s", offer)
 	}

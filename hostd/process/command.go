@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/belfry/belfry/hostd/container"
 )
 
 const (
@@ -31,10 +33,11 @@ type command struct {
 	// reading is held from a read of the pipe until its report.
 	reading sync.Mutex
 	offset  int64
+	engine  *attached
 }
 
 // run returns once the command has ended and nothing holds its output pipe.
-func (c *command) run(children *children) {
+func (c *command) run(children *children, dir string) {
 	attributes := newSession(c.spec.User)
 	var limit *memoryLimit
 	var unlimited error
@@ -42,12 +45,21 @@ func (c *command) run(children *children) {
 		limit, unlimited = limitMemory(attributes, c.spec.CgroupDir, c.spec.MaxMemory)
 		defer limit.release()
 	}
-	child, err := children.start(c.spec, attributes)
+	var child *child
+	var err error
+	c.engine, err = attach(dir, c.spec)
+	defer c.engine.close()
+	if err == nil {
+		child, err = children.start(c.spec, attributes, c.engine)
+	}
 	if err != nil {
 		c.emit(Event{Exit: &Exit{Cause: NotStarted, Code: -1, Error: fmt.Sprintf("cannot start %s: %v", c.spec.Path, err)}})
 		return
 	}
 	defer child.output.Close()
+	if c.engine != nil {
+		c.engine.begin(c.spec.Container)
+	}
 	c.emit(Event{PID: child.pid})
 	if unlimited != nil {
 		c.report(fmt.Appendf(nil, "[belfry: max_memory is not enforced: %v]\n", unlimited))
@@ -59,8 +71,13 @@ func (c *command) run(children *children) {
 	if exit.Cause == Exited && exit.Code != 0 && limit.wasHit() {
 		exit.Cause = OutOfMemory
 	}
+	var remarks []byte
+	if c.engine != nil {
+		exit, remarks = c.engine.end(exit, children)
+	}
 	_ = child.output.SetReadDeadline(time.Now().Add(drainTime))
 	stillOpen := os.IsTimeout(<-copied)
+	c.report(c.capture.Next(remarks))
 	c.report(c.capture.End())
 	c.emit(Event{Exit: &exit})
 	if stillOpen {
@@ -87,6 +104,9 @@ func (c *command) wait(child *child) Exit {
 		case <-timeout:
 			waiting = false
 		}
+	}
+	if c.engine != nil {
+		return exitOf(cause, c.engine.stop(child, c.spec))
 	}
 	tree{session: child.pid, mark: c.spec.ID, pipe: child.pipeID()}.end(c.spec.Grace)
 	return exitOf(cause, <-child.exited)
@@ -190,7 +210,7 @@ func watchChildren() (*children, error) {
 	return c, nil
 }
 
-func (c *children) start(spec *Spec, attributes *syscall.SysProcAttr) (*child, error) {
+func (c *children) start(spec *Spec, attributes *syscall.SysProcAttr, engine *attached) (*child, error) {
 	c.starting <- struct{}{}
 	defer func() { <-c.starting }()
 	output, input, err := os.Pipe()
@@ -210,10 +230,10 @@ func (c *children) start(spec *Spec, attributes *syscall.SysProcAttr) (*child, e
 		Files: []uintptr{c.null.Fd(), input.Fd(), input.Fd()},
 		Sys:   attributes,
 	}
-	pid, err := syscall.ForkExec(spec.Path, spec.Args, process)
-	if err == syscall.ENOEXEC { // A script with no #! line, which cron's shell would run.
-		pid, err = syscall.ForkExec("/bin/sh", append([]string{"sh", spec.Path}, spec.Args[1:]...), process)
+	if engine != nil {
+		process.Files[syscall.Stdin], process.Files[syscall.Stderr] = engine.clientInput.Fd(), engine.clientMessages.Fd()
 	}
+	pid, err := container.ForkExec(spec.Path, spec.Args, process)
 	if err != nil {
 		output.Close()
 		return nil, err

@@ -260,7 +260,7 @@ func (k *keeper) run(j *job, spec *Spec, capture *Capture) {
 			k.notify()
 		}
 	}}
-	c.run(k.children)
+	c.run(k.children, k.dir)
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.busy--

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+
+	"github.com/belfry/belfry/hostd/container"
 )
 
 // daemonSubgroup is the leaf in which the service manager starts the daemon when the group above is the daemon's to
@@ -82,12 +84,7 @@ func writeControl(group, name, value string) error {
 }
 
 func (m *memoryLimit) wasHit() bool {
-	if m == nil {
-		return false
-	}
-	counts, _ := os.ReadFile(filepath.Join(m.dir.Name(), "memory.events"))
-	_, kills, found := strings.Cut(string(counts), "oom_kill ")
-	return found && !strings.HasPrefix(kills, "0")
+	return m != nil && container.OOMKilled(filepath.Join(m.dir.Name(), "memory.events"))
 }
 
 func (m *memoryLimit) release() {

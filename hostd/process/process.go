@@ -9,6 +9,8 @@ package process
 import (
 	"syscall"
 	"time"
+
+	"github.com/belfry/belfry/hostd/container"
 )
 
 // protocolVersion covers the messages below and the keeper's saved file. An upgraded daemon meets the old keeper.
@@ -31,6 +33,8 @@ type Spec struct {
 	Secrets   []string
 	MaxMemory int64  // zero for none
 	CgroupDir string // where MaxMemory may be enforced; empty to look for a delegated one
+	// Container is what runs inside, where the fields above start an engine's client.
+	Container *container.Command
 }
 
 // Event is one fact about a command. Exactly one of PID, Output, Flushed and Exit is set.
@@ -53,7 +57,7 @@ const (
 	NotStarted               // see Exit.Error
 	TimedOut                 // and its whole tree is gone
 	Stopped                  // on request, and its whole tree is gone
-	Interrupted              // the keeper was ended or lost
+	Interrupted              // the keeper was ended or lost, or as Exit.Error says
 	OutOfMemory              // the kernel enforced Spec.MaxMemory
 )
 

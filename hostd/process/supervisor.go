@@ -55,6 +55,7 @@ type tracked struct {
 // Supervise uses the keeper in dir. earlier holds the commands of an earlier daemon, with process ids where known.
 func Supervise(dir string, earlier map[string]int, notify func([]Event)) *Supervisor {
 	hideInheritedFiles()
+	sweepContainers(dir, earlier)
 	s := &Supervisor{dir: dir, notify: notify, tracked: map[string]*tracked{}}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -296,6 +297,7 @@ func (s *Supervisor) reconcile(greeting hello, conn *net.UnixConn) {
 
 func (s *Supervisor) endOrphan(id string, pid int) {
 	endLeftovers(id, pid, leftoverGrace)
+	removeLeftover(recordOf(s.dir, id), true)
 	s.notifyExit(id, Exit{Cause: Interrupted, Code: -1})
 }
 
