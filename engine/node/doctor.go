@@ -80,6 +80,9 @@ func (n diagnosis) ownNeeds() (needs []events.Need) {
 	if n.replica.leader.Load().mine {
 		needs = append(needs, n.loop.faults.needs()...)
 	}
+	if sources := n.sourceNeeds.Load(); sources != nil {
+		needs = append(needs, *sources...)
+	}
 	return needs
 }
 

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -103,6 +104,8 @@ type Node struct {
 	barriers  *barriers
 	forwarder *forwarder
 	loop      *loop
+
+	sourceNeeds atomic.Pointer[[]events.Need]
 
 	// life ends when the node has stopped or failed. Before that, the end of leaving asks the loop to resign.
 	life, leaving context.Context
