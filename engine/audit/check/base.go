@@ -51,9 +51,10 @@ func (c *Checker) adoptProject(from *projections.Project) {
 	}
 	for s := range from.Schedules("") {
 		p.schedules[s.Name] = &schedule{
-			project: p, name: s.Name, id: s.ID, trigger: s.Trigger, policy: s.Policy, paused: s.Paused != nil,
+			project: p, name: s.Name, id: s.ID, policy: s.Policy, paused: s.Paused != nil, grace: events.Seconds(s.Target.GraceSecs),
 			Arming: s.Arming, settled: s.LastDue, spent: s.Spent, retries: slices.Clone(s.Watched().Retries),
 		}
+		p.schedules[s.Name].setTrigger(s.Trigger)
 	}
 }
 
@@ -80,7 +81,10 @@ func (c *Checker) adoptHost(from *projections.Host) {
 func (c *Checker) adoptRun(from *projections.Run) {
 	r := &run{project: c.projects[from.Project], cause: from.Cause, attempt: from.Attempt, due: from.DueAt, queued: from.Queued, locks: from.Locks}
 	r.rules, r.version, r.failedOnly, r.stopped, r.forced = c.rules, from.Version, from.FailedOnly, from.Stopping != nil, from.Forced
-	r.plan.keepGoing = from.KeepsGoing()
+	r.request, r.monitored = from.Request, from.Target.Kind == events.TargetPing
+	if from.Plan() != nil {
+		r.plan = adoptPlan(from.Plan())
+	}
 	r.carried = map[events.StepID]events.Carried{}
 	for id, carried := range from.Carried {
 		r.carried[id] = *carried

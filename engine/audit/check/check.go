@@ -19,9 +19,9 @@ import (
 const (
 	// Chain is that each commit is whole and follows from the one before. Whoever reads the commits checks it.
 	Chain wire.Rule = "chain"
-	// NeverTwice is that no occurrence, attempt or placement starts twice.
+	// NeverTwice is that no occurrence, event, attempt or placement starts twice.
 	NeverTwice wire.Rule = "never_twice"
-	// Accounted is that each due occurrence is fired, skipped or recorded as missed.
+	// Accounted is that each due occurrence is fired, skipped or recorded as missed, and that what must follow a run or a step does.
 	Accounted wire.Rule = "accounted_for"
 	// OnlyWhenDue is that nothing fires early, while paused, or while firing is held.
 	OnlyWhenDue wire.Rule = "only_when_due"
@@ -49,12 +49,16 @@ type Checker struct {
 	recalled  map[stepKey]bool
 	calendars map[trigger.Trigger]*trigger.Calendar
 	zones     map[string]*zone
+	recent    recentRuns
+	debts     map[events.RunID]debt
 
 	held bool
 	// rules are those that the leader said it keeps. Journals from before a rule are not held to it.
 	rules int
 	// ledSince is when the present leader was elected, and is zero once it has resigned.
 	ledSince time.Time
+	// outageEnded is when a server last came back from a noticeableOutage.
+	outageEnded time.Time
 	// caughtUp is the latest commit by which the leader had had time for all that was due.
 	caughtUp struct {
 		seq uint64
@@ -67,6 +71,7 @@ func New() *Checker {
 	return &Checker{
 		projects: map[events.ProjectName]*project{}, hosts: map[events.HostID]*host{}, runs: map[events.RunID]*run{},
 		recalled: map[stepKey]bool{}, calendars: map[trigger.Trigger]*trigger.Calendar{}, zones: map[string]*zone{},
+		debts: map[events.RunID]debt{},
 	}
 }
 
@@ -84,6 +89,7 @@ func (c *Checker) Commit(seq uint64, at time.Time, all []events.Event) {
 		c.about = event.Concerns()
 		c.take(event)
 	}
+	c.closeDebts()
 	if len(all) < smallCommit && !c.held && !c.ledSince.IsZero() && at.Sub(c.ledSince) > grace {
 		c.caughtUp.seq, c.caughtUp.at = seq, at
 	}
@@ -137,12 +143,20 @@ func (c *Checker) take(event events.Event) {
 		c.onRun(func(r *run) { c.finishRun(r, e.Ending) })
 	case *events.RunSkipped:
 		c.onSchedule(func(s *schedule) { c.skip(s, e) })
+	case *events.PingReceived:
+		c.onRun(func(r *run) { c.ping(r, e) })
 	case *events.RunQueued:
 		c.onRun(func(r *run) { c.move(r, e.Reason) })
 	case *events.RunStarted:
 		c.onRun(func(r *run) { c.move(r, "") })
 	case *events.StepExpanded:
 		c.onStep(e.Step, func(s *step) { c.expand(s, e) })
+	case *events.CrewWaiting:
+		c.onStep(e.Step, func(s *step) {
+			if e.Reason == events.WaitApproval {
+				c.mayStart(s)
+			}
+		})
 	case *events.StepReviewed:
 		c.onStep(e.Step, func(s *step) { c.review(s, e) })
 	case *events.StepCarried:
@@ -162,6 +176,9 @@ func (c *Checker) take(event events.Event) {
 
 	case *events.LeaderElected:
 		c.ledSince, c.rules = c.at, e.Rules
+		if c.at.Sub(e.LastAlive) > noticeableOutage {
+			c.outageEnded = c.at
+		}
 		for _, z := range c.zones {
 			z.doubts, z.same = nil, false
 		}

@@ -58,7 +58,7 @@ func (s *step) isMissing() bool {
 	return s.status == "" || !s.Optional
 }
 
-// mayStart is for a step that is dispatched, expanded or reviewed.
+// mayStart is for a step that is dispatched or expanded, or that asks for or is given approval.
 func (c *Checker) mayStart(s *step) {
 	switch u, r := s.upstream(), s.run; {
 	case u.open != "":

@@ -7,7 +7,9 @@ type project struct {
 	schedules map[events.ScheduleName]*schedule
 	// orphans counts the live runs of deleted schedules.
 	orphans map[events.ScheduleName]int
-	paused  bool
+	// followers are the schedules that run after each one.
+	followers map[events.ScheduleName][]*schedule
+	paused    bool
 	// resumed is the commit that last resumed it.
 	resumed uint64
 
@@ -23,7 +25,7 @@ type project struct {
 
 func (c *Checker) addProject(name events.ProjectName) *project {
 	c.projects[name] = &project{
-		name: name, schedules: map[events.ScheduleName]*schedule{},
+		name: name, schedules: map[events.ScheduleName]*schedule{}, followers: map[events.ScheduleName][]*schedule{},
 		scripts: map[events.SourceName]bool{}, workflows: map[events.SourceName]plan{},
 		endpoints: map[events.Route]events.Target{}, published: map[events.Route]plan{}, failedPlans: map[events.Digest]plan{},
 		lockHolders: map[events.LockName]int{}, orphans: map[events.ScheduleName]int{},

@@ -12,6 +12,7 @@ type run struct {
 	project *project
 	// schedule is nil for a run that has none.
 	schedule *schedule
+	request  events.RunID
 	cause    events.Cause
 	attempt  int
 	due      time.Time
@@ -26,7 +27,9 @@ type run struct {
 	// stopped leaves only the failure and always steps to run, and forced stops those too.
 	stopped, forced bool
 	failedOnly      bool
-	carried         map[events.StepID]events.Carried
+	// monitored marks the run of a job that runs elsewhere.
+	monitored, pingedSuccess bool
+	carried                  map[events.StepID]events.Carried
 }
 
 func (r *run) add(definition events.Step) *step {
@@ -52,11 +55,16 @@ func (c *Checker) onRun(use func(*run)) { on(c, "live run", c.runs, c.about.Run,
 
 func (c *Checker) onStep(id events.StepID, use func(*step)) {
 	c.onRun(func(r *run) {
-		if s := r.step(id); s != nil {
-			use(s)
-		} else {
+		s := r.step(id)
+		if s == nil {
 			c.breaks(Coherent, "run %s has no step %q", c.about.Run, id)
+			return
 		}
+		// A backoff that was seen to end stays over, though the clock be set back.
+		if !c.at.Before(s.retryAt) {
+			s.retryAt = time.Time{}
+		}
+		use(s)
 	})
 }
 
@@ -79,6 +87,10 @@ func (c *Checker) createRun(e *events.RunCreated) {
 		return
 	}
 	r.due, r.version, r.failedOnly = e.DueAt, e.Version, e.FailedOnly
+	r.request, r.monitored = cmp.Or(e.Request, e.Run), e.Target.Kind == events.TargetPing
+	if e.Keyed || e.Cause.IsEvent() {
+		c.onlyOnce()
+	}
 	r.plan = r.project.planOf(e.Target)
 	if earlier, kept := r.project.failedPlans[e.Version]; kept && e.FailedOnly {
 		r.plan = earlier
@@ -122,12 +134,15 @@ func (c *Checker) admit(s *schedule, e *events.RunCreated) {
 	case events.CauseRetry:
 		c.retry(s, e)
 		return
-	case events.CauseBackfill:
+	case events.CauseBackfill, events.CausePing:
 		return
+	case events.CauseWebhook, events.CauseNATS, events.CauseAfter:
+		c.takeEvent(s, e.Event, e.DueAt)
+		c.requireUnpaused(s)
 	case events.CauseSchedule:
 		c.compareZone(s, e.ZoneRules)
 		c.occur(s, e.DueAt, e.NextDue)
-		c.mayFire(s, e.DueAt.Add(s.policy.Jitter(s.id)))
+		c.mayFire(s, e.DueAt.Add(s.delay()))
 	}
 	switch limit := s.policy.QueueCap; {
 	case e.Queued != events.WaitOverlap:
@@ -152,10 +167,10 @@ func (r *run) count(by int) {
 
 // move takes a run from its schedule's queue to the queue for its locks, or to work.
 func (c *Checker) move(r *run, queued events.Reason) {
-	if s := r.schedule; s != nil && !s.deleted && r.queued == events.WaitOverlap && queued != r.queued && s.policy.OnOverlap != events.OverlapParallel {
+	if s := r.schedule; s != nil && !s.deleted && !s.isMonitor() && r.queued == events.WaitOverlap && queued != r.queued && s.policy.OnOverlap != events.OverlapParallel {
 		if c.going(s) > 0 {
 			c.breaks(Overlap, "run %s begins while another is going, under policy %s", c.about.Run, s.policy.OnOverlap)
-		} else if len(s.retries) > 0 && (r.cause == events.CauseSchedule || r.cause == events.CauseBackfill) {
+		} else if len(s.retries) > 0 && (r.cause == events.CauseSchedule || r.cause == events.CauseBackfill || r.cause.IsEvent()) {
 			c.breaks(Overlap, "run %s begins while a retry is booked, under policy %s", c.about.Run, s.policy.OnOverlap)
 		}
 	}
@@ -169,7 +184,8 @@ func (c *Checker) move(r *run, queued events.Reason) {
 
 func (c *Checker) finishRun(r *run, ending events.Ending) {
 	// These end a run without giving its steps a turn.
-	abrupt := r.queued != "" || r.forced || slices.Contains([]events.Reason{events.BadInputs, events.NotAuthorized, events.EngineFault}, ending.Reason)
+	abrupt := r.queued != "" || r.forced || slices.Contains([]events.Reason{events.BadInputs, events.NotAuthorized, events.EngineFault}, ending.Reason) ||
+		ending.Reason == events.BadExpression && r.cause.IsEvent() && !slices.ContainsFunc(r.steps, func(s *step) bool { return s.status != "" })
 	flawless := ending.Status == events.Succeeded
 	for _, s := range r.steps {
 		r.project.releaseLocks(s.held)
@@ -180,6 +196,10 @@ func (c *Checker) finishRun(r *run, ending events.Ending) {
 	} else if i := slices.IndexFunc(r.steps, func(s *step) bool { return s.When != "" && s.status == "" }); i >= 0 && !abrupt {
 		c.breaks(Accounted, "run %s ends before its %s step %s has", c.about.Run, r.steps[i].When, r.steps[i].ID)
 	}
+	if r.monitored {
+		c.finishMonitored(r, ending)
+	}
+	c.oweFollowers(r, ending)
 	if !flawless && r.version != "" && len(r.plan.steps) > 0 {
 		r.project.failedPlans[own(r.version)] = r.plan
 	}

@@ -16,6 +16,8 @@ type schedule struct {
 	id      events.ScheduleID
 	trigger trigger.Trigger
 	policy  *events.Policy
+	// grace is zero unless it is a monitor.
+	grace   time.Duration
 	paused  bool
 	deleted bool
 
@@ -38,6 +40,11 @@ func (c *Checker) going(s *schedule) int {
 	return s.going + s.project.orphans[s.name]
 }
 
+func (s *schedule) define(spec *events.ScheduleSpec) {
+	s.setTrigger(spec.Trigger)
+	s.policy, s.paused, s.grace = &spec.Policy, !spec.Enabled, events.Seconds(spec.Target.GraceSecs)
+}
+
 func (c *Checker) onSchedule(use func(*schedule)) {
 	c.onProject(func(p *project) { on(c, "schedule", p.schedules, c.about.Schedule, use) })
 }
@@ -49,7 +56,8 @@ func (c *Checker) takeForSchedule(event events.Event) {
 			if p.schedules[e.Schedule] != nil {
 				c.breaks(Coherent, "it is created a second time")
 			}
-			s := &schedule{project: p, name: e.Schedule, id: e.ID, trigger: e.Spec.Trigger, policy: &e.Spec.Policy, paused: !e.Spec.Enabled}
+			s := &schedule{project: p, name: e.Schedule, id: e.ID}
+			s.define(&e.Spec)
 			p.schedules[e.Schedule] = s
 			c.arm(s, e.Arming)
 		})
@@ -60,6 +68,7 @@ func (c *Checker) takeForSchedule(event events.Event) {
 			c.owesNothing(s, "deleted")
 			delete(s.project.schedules, s.name)
 			s.deleted = true
+			s.setTrigger(trigger.Trigger{})
 			s.project.countOrphans(s.name, s.going+s.queued)
 		})
 	case *events.SchedulePaused:
@@ -98,7 +107,8 @@ func (c *Checker) update(s *schedule, e *events.ScheduleUpdated) {
 		c.owesNothing(s, "edited")
 	}
 	sameBounds := e.Spec.StartAt.Equal(s.policy.StartAt) && e.Spec.EndAt.Equal(s.policy.EndAt)
-	s.trigger, s.policy, s.paused, s.since = e.Spec.Trigger, &e.Spec.Policy, !e.Spec.Enabled, c.seq
+	s.define(&e.Spec)
+	s.since = c.seq
 	if !kept || !sameBounds {
 		c.arm(s, e.Arming)
 	}
@@ -170,13 +180,21 @@ func (c *Checker) occur(s *schedule, due, next time.Time) {
 	}
 }
 
-// mayFire is for a run that no person asked for.
-func (c *Checker) mayFire(s *schedule, notBefore time.Time) {
+// requireUnpaused is for a run that no person asked for.
+func (c *Checker) requireUnpaused(s *schedule) bool {
 	switch {
 	case s.paused:
 		c.breaks(OnlyWhenDue, "it fired while it was paused")
 	case s.project.paused:
 		c.breaks(OnlyWhenDue, "it fired while its project was paused")
+	}
+	return !s.paused && !s.project.paused
+}
+
+// mayFire is for a run that the clock starts. An event is still recorded while firing is held.
+func (c *Checker) mayFire(s *schedule, notBefore time.Time) {
+	switch {
+	case !c.requireUnpaused(s):
 	case c.held:
 		c.breaks(OnlyWhenDue, "it fired while firing was held")
 	case c.at.Before(notBefore):
@@ -185,8 +203,13 @@ func (c *Checker) mayFire(s *schedule, notBefore time.Time) {
 }
 
 func (c *Checker) skip(s *schedule, e *events.RunSkipped) {
-	c.compareZone(s, e.ZoneRules)
-	c.occur(s, e.DueAt, e.NextDue)
+	if e.Event != nil {
+		c.onlyOnce()
+		c.takeEvent(s, e.Event, e.DueAt)
+	} else {
+		c.compareZone(s, e.ZoneRules)
+		c.occur(s, e.DueAt, e.NextDue)
+	}
 	busy := c.going(s)+len(s.retries) > 0
 	if e.Reason == events.SkipOverlap && (!busy || s.policy.OnOverlap != events.OverlapSkip) ||
 		e.Reason == events.SkipQueueFull && (!busy || s.policy.QueueCap == 0 || s.queued < s.policy.QueueCap) {
@@ -226,6 +249,9 @@ func (c *Checker) retry(s *schedule, e *events.RunCreated) {
 	if !booked || retry.Attempt != e.Attempt || e.Run != events.RetryID(e.Request, e.Attempt) {
 		c.breaks(NeverTwice, "run %s is attempt %d of request %s, which was not booked", e.Run, e.Attempt, e.Request)
 	}
+	if booked && (retry.Event == nil) != (e.Event == nil) {
+		c.breaks(Coherent, "run %s does not have the event of request %s", e.Run, e.Request)
+	}
 	c.mayFire(s, retry.RetryAt)
 }
 
@@ -234,7 +260,7 @@ func (c *Checker) overlooked() (found []wire.Violation) {
 	for _, p := range c.projects {
 		for name, s := range p.schedules {
 			waits := s.paused || s.NextDue.IsZero() || p.paused && s.trigger.Kind == trigger.Once
-			if waits || max(s.since, p.resumed) > c.caughtUp.seq || c.caughtUp.at.Sub(s.NextDue) <= s.policy.Jitter(s.id)+grace {
+			if waits || max(s.since, p.resumed) > c.caughtUp.seq || c.caughtUp.at.Sub(s.NextDue) <= s.delay()+grace {
 				continue
 			}
 			found = append(found, wire.Violation{Commit: c.caughtUp.seq, At: c.caughtUp.at, Rule: Accounted, About: events.About{Project: p.name, Schedule: name},
