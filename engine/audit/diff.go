@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -77,13 +78,39 @@ func factsOf(s *projections.State, project events.ProjectName, prefix string) fa
 	for run := range p.Runs(projections.RunCursor{}) {
 		if phase, reason, _ := run.Standing(); strings.HasPrefix(string(run.Schedule), prefix) {
 			note(all, "run", strings.TrimSpace(string(run.Schedule)+" "+string(run.ID)), struct {
-				Phase  events.Phase  `json:"phase"`
-				Reason events.Reason `json:"reason,omitempty"`
-				DueAt  time.Time     `json:"due_at"`
-			}{phase, reason, run.DueAt})
+				Phase  events.Phase             `json:"phase"`
+				Reason events.Reason            `json:"reason,omitempty"`
+				DueAt  time.Time                `json:"due_at"`
+				Steps  map[events.StepID]string `json:"steps,omitempty"`
+			}{phase, reason, run.DueAt, stepFacts(run)})
 		}
 	}
 	return all
+}
+
+// stepFacts says how each step of a workflow's run stands, with a count for its items or hosts.
+func stepFacts(run *projections.Run) map[events.StepID]string {
+	if len(run.Steps) < 2 {
+		return nil
+	}
+	standings := map[events.StepID]string{}
+	for _, step := range run.Steps {
+		if step.Parent != "" {
+			break
+		}
+		standing := cmp.Or(string(step.Status), string(step.Phase))
+		if reason, _ := step.Why(); reason != "" {
+			standing += " (" + string(reason) + ")"
+		}
+		if step.Attempt > 1 {
+			standing += fmt.Sprintf(", attempt %d", step.Attempt)
+		}
+		if all := len(step.Children()); all > 0 {
+			standing += fmt.Sprintf(", %d of %d done", all-step.OpenChildren(), all)
+		}
+		standings[step.ID] = standing
+	}
+	return standings
 }
 
 func noteHost(all facts, h *projections.Host, project events.ProjectName) {

@@ -193,7 +193,7 @@ func portray(s *projections.State, project events.ProjectName, q wire.ReplayQuer
 		if then.RunsTotal <= limit {
 			then.Runs = append(then.Runs, view.RunRow(run))
 			for _, step := range run.Steps {
-				if step.Wait != nil {
+				if step.Wait != nil && step.Approval == nil {
 					survey(step.Demand())
 				}
 			}

@@ -150,11 +150,7 @@ func TestVerifyFindsEachKindOfBrokenPromise(t *testing.T) {
 	hourly := events.About{Project: home, Schedule: "hourly"}
 	early := tidyFired("00:05", "00:10")
 	early.FiredAt = early.FiredAt.Add(-time.Millisecond)
-	for _, c := range []struct {
-		rule  wire.Rule
-		says  string
-		plant func(*forged)
-	}{
+	findsForgeries(t, w, []forgery{
 		{check.NeverTwice, "is settled again", func(f *forged) {
 			again := *find[*events.RunCreated](f, "hourly", 0)
 			e := find[*events.RunFinished](f, "hourly", 0)
@@ -238,7 +234,19 @@ func TestVerifyFindsEachKindOfBrokenPromise(t *testing.T) {
 		{check.Eligible, "nor can clone", func(f *forged) { find[*events.ScheduleCreated](f, "hourly", 0).Spec.Repo = "acme/api"; findDispatch(f) }},
 
 		{check.Coherent, "there is no live run", func(f *forged) { e := find[*events.RunFinished](f, "hourly", 0); f.put(e, e, e) }},
-	} {
+	})
+}
+
+// forgery breaks a rule in the commit that it found last.
+type forgery struct {
+	rule  wire.Rule
+	says  string
+	plant func(*forged)
+}
+
+func findsForgeries(t *testing.T, w *world, all []forgery) {
+	t.Helper()
+	for _, c := range all {
 		f := forge(w)
 		c.plant(f)
 		v := verified(t, f.sealed())

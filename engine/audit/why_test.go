@@ -183,6 +183,48 @@ var stories = map[string]func(s *story, db1 *machine){
 		s.until("00:43")
 		s.why(string(run))
 	},
+	"pipeline": func(s *story, _ *machine) {
+		run := s.runWorkflow(pipeline)
+		s.until("00:30:08")
+		s.why(string(run))
+		s.until("00:40")
+		s.why(string(run))
+		s.review(run, true)
+		s.until("00:50")
+		s.why(string(run))
+		rerun := s.rerunFailed(run)
+		s.until("00:55")
+		s.why(string(rerun))
+	},
+	"items": func(s *story, _ *machine) {
+		run := s.runWorkflow(`{"steps":[{"id":"part","profile":"quick","for_each":[` + strings.Repeat(`"ok",`, 1993) + strings.Repeat(`"bad",`, 6) + `"flaky"]},
+			{"id":"page","needs":["part"],"when":"failure","profile":"quick"}]}`)
+		s.host("big", 2000)
+		s.until("00:31")
+		s.why(string(run))
+		rerun := s.rerunFailed(run)
+		s.until("00:32")
+		s.why(string(rerun))
+	},
+	"cleanup": func(s *story, _ *machine) {
+		run := s.runWorkflow(`{"steps":[{"id":"work","profile":"slow","for_each":[1,2,3],"max_parallel":2},{"id":"tidy","needs":["work"],"when":"always","profile":"slow"}]}`)
+		for _, next := range []string{"00:31", "00:32"} {
+			do(s.world, decide.CancelRun{Project: home, Run: run})
+			s.until(next)
+			s.why(string(run))
+		}
+	},
+	"refused": func(s *story, _ *machine) {
+		const steps = `"steps":[{"id":"gate","approval":{"timeout_secs":60}},{"id":"load","needs":["gate"],"profile":"quick"}]`
+		rejected, ignored := s.runWorkflow("{"+steps+"}"), s.runWorkflow("{"+steps+"}")
+		s.review(rejected, false)
+		s.create("typed", flow)
+		s.saveWorkflow(`{"inputs":{"env":{"type":"string","required":true}},` + steps + "}")
+		s.until("01:01")
+		s.why(string(rejected))
+		s.why(string(ignored))
+		s.why("typed")
+	},
 	"skipped-need": func(s *story, _ *machine) {
 		for _, name := range []string{"required", "optional"} {
 			do(s.world, decide.SaveWorkflow{Project: home, Name: events.SourceName("ops/" + name), Spec: parse[events.WorkflowSpec](fmt.Sprintf(`{"steps":[

@@ -200,6 +200,7 @@ func (w *world) configure(patch string) {
 }
 
 // machine is a host. Its work takes 3 s and succeeds, except that of slow, which takes 90 minutes, and of broken, which fails.
+// The first attempt of an item called flaky fails, as does each one of an item called bad. Work of export leaves files and an output.
 type machine struct {
 	w        *world
 	id       events.HostID
@@ -223,8 +224,8 @@ type work struct {
 func (w *world) host(id events.HostID, workers int) *machine {
 	do(w, decide.JoinHost{ID: id})
 	w.hosts[id] = &machine{w: w, id: id, seen: map[events.DispatchID]bool{}, offer: events.Offer{
-		MaxWorkers: workers, AllowScripts: true, Timezone: "Europe/Paris", Directories: []string{"/srv"},
-		Profiles: []events.ProfileOffer{{Name: "quick"}, {Name: "slow"}, {Name: "broken"}},
+		Level: hostproto.Level, MaxWorkers: workers, AllowScripts: true, Timezone: "Europe/Paris", Directories: []string{"/srv"},
+		Profiles: []events.ProfileOffer{{Name: "quick"}, {Name: "slow"}, {Name: "broken"}, {Name: "export"}},
 	}}
 	return w.hosts[id].boots()
 }
@@ -262,6 +263,8 @@ func (m *machine) begin(id events.DispatchID, name events.ProfileName, at time.T
 	switch name {
 	case "slow":
 		ended.FinishedAt = at.Add(90 * time.Minute)
+	case "export":
+		ended.Output, ended.Files = `{"parts":["eu","flaky","us"],"changed":false}`, &events.Files{Count: 2, Bytes: 2048}
 	case "broken":
 		ended.Ending, ended.ExitCode = events.Ending{Status: events.Failed, Reason: events.ExitCode, Message: "the disk is full"}, new(3)
 	}
@@ -273,6 +276,9 @@ func (m *machine) obey(order hostproto.HostOrder) {
 	var reports []hostproto.Report
 	for _, d := range order.Dispatches {
 		if !m.seen[d.ID] {
+			if item := d.Work.Item; item == `"bad"` || item == `"flaky"` && strings.HasSuffix(string(d.ID), "/1/1") {
+				d.Name = "broken"
+			}
 			m.begin(d.ID, d.Name, m.w.clock.Add(m.startDelay))
 			reports = append(reports, hostproto.Report{Dispatch: d.ID, Started: m.w.clock.Add(m.startDelay)})
 		}

@@ -80,6 +80,12 @@ func (f *forecaster) simulate() {
 	deadline := time.Now().Add(maxEffort)
 	f.engine = decide.New(f.state, decide.Config{})
 	f.startHosts()
+	for run := range f.state.Projects[f.project].Runs(projections.RunCursor{}) {
+		f.assumeOutputs(run)
+		for _, step := range run.Steps {
+			f.approve(step)
+		}
+	}
 	f.plan(f.now, func() {
 		f.engine.Lead()
 		if f.hold != nil {
@@ -132,7 +138,7 @@ func (f *forecaster) nextRound() time.Time {
 // source is a schedule or a host schedule.
 type source struct {
 	wire.ScheduleForecast
-	stepTakes map[events.StepID]time.Duration
+	past pastSteps
 	// place is called at the first fire, if the source is to be listed.
 	place func() []wire.Placement
 }
@@ -168,21 +174,11 @@ func (f *forecaster) estimate(s *source, past history.RunQuery) {
 	runs, _, err := f.view.Runs(f.ctx, past)
 	f.fail(err)
 	var whole []time.Duration
-	steps := map[events.StepID][]time.Duration{}
 	for _, run := range runs {
 		whole = append(whole, run.EndedAt().Sub(run.StartedAt()))
-		for _, step := range run.Steps {
-			if id := cmp.Or(step.Parent, step.ID); !step.StartedAt.IsZero() && !step.Expanded {
-				steps[id] = append(steps[id], step.FinishedAt.Sub(step.StartedAt))
-			}
-		}
 	}
-	if len(runs) == 0 {
-		return
-	}
-	s.TakesSecs, s.stepTakes = median(whole).Round(time.Millisecond).Seconds(), map[events.StepID]time.Duration{}
-	for id, lengths := range steps {
-		s.stepTakes[id] = median(lengths)
+	if len(runs) > 0 {
+		s.TakesSecs, s.past = median(whole).Round(time.Millisecond).Seconds(), pastStepsOf(runs)
 	}
 }
 

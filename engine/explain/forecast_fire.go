@@ -120,7 +120,14 @@ func (f *forecaster) read(decided []events.Event, finished []*projections.Run) {
 			f.work(f.state.Hosts[e.Host], e.Dispatch)
 		case *events.DispatchStopping:
 			f.plan(f.now, func() { f.end(f.state.Hosts[e.Host], e.Dispatch, stopped) })
+		case *events.CrewWaiting:
+			if e.Reason == events.WaitApproval && run.Status == events.Running {
+				f.approve(run.Step(e.Step))
+			}
+		case *events.RunStarted:
+			f.assumeOutputs(run)
 		case *events.RunCreated, *events.RunSkipped:
+			f.assumeOutputs(run)
 			if run.Cause == events.CauseSchedule {
 				f.fires[run.ID] = f.fire(f.sourceOf(f.state.Projects[f.project].Schedule(run.Schedule)))
 				if f.hold != nil {
@@ -194,7 +201,7 @@ func (f *forecaster) waits(fire *fire, c projections.Claimant, reason events.Rea
 	p, s := f.state.Projects[f.project], fire.source
 	var w *warning
 	switch reason {
-	case "":
+	case "", events.WaitApproval, events.WaitRetry, events.WaitItems:
 		return
 	case events.WaitOverlap:
 		if p.Schedule(c.Run.Schedule).Policy.OnOverlap == events.OverlapReplace {

@@ -39,10 +39,7 @@ func (f *forecaster) send(h *projections.Host, reports ...hostproto.Report) {
 func (f *forecaster) work(h *projections.Host, id events.DispatchID) {
 	began, takes := f.now, unknownLength
 	if step := f.state.StepOf(id); step != nil {
-		began = cmp.Or(step.StartedAt, began)
-		if run := step.Run(); run.Owner() != nil {
-			takes = cmp.Or(f.sourceOf(run.Owner()).stepTakes[cmp.Or(step.Parent, step.ID)], takes)
-		}
+		began, takes = cmp.Or(step.StartedAt, began), f.lengthOf(step)
 	}
 	// As on a real host, the start of short work is reported with its end.
 	if takes > hostproto.HeartbeatEvery {
@@ -138,7 +135,7 @@ func (f *forecaster) tick(t *hostTicks) {
 	default:
 		f.ownWork[h.ID] = append(working, profile)
 		f.send(h, hostproto.Report{Number: h.LastReport + 1, Fired: &events.HostFire{ID: t.Spec.ID, Profile: profile, DueAt: due, FiredAt: due, Outcome: events.OutcomeStarted}})
-		f.plan(due.Add(cmp.Or(s.stepTakes[events.MainStep], unknownLength)), func() {
+		f.plan(due.Add(cmp.Or(s.past.takes[events.MainStep], unknownLength)), func() {
 			f.ownWork[h.ID] = slices.DeleteFunc(f.ownWork[h.ID], func(p events.ProfileName) bool { return p == profile })
 			f.end(h, events.HostFireDispatch(events.HostRunID(h.ID, t.Spec.ID, due, "")), events.Ending{Status: events.Succeeded})
 		})

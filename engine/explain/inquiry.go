@@ -23,8 +23,8 @@ type inquiry struct {
 	err     error
 
 	story wire.Story
-	// eventsRead counts the events of runs that went into the story.
-	eventsRead int
+	// eventsRead counts the events of runs that went into the story, and itemEventsRead those that were passed over.
+	eventsRead, itemEventsRead int
 }
 
 // lookups bounds how many stories and lists of edits are put together at once, and so their memory.

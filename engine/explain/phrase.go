@@ -97,6 +97,9 @@ func causeOf(e *events.RunCreated) string {
 	case events.CauseRetry:
 		return fmt.Sprintf("Attempt %d began", e.Attempt)
 	case events.CauseRerun:
+		if e.FailedOnly {
+			return fmt.Sprintf("What failed in run %s was run again%s for %s", e.RerunOf, by(e.By), words.Clock(e.DueAt))
+		}
 		return "Run again" + by(e.By) + after(", as a rerun of ", e.RerunOf) + " for " + words.Clock(e.DueAt)
 	case events.CauseBackfill:
 		return "Backfilled" + by(e.By) + " for " + words.Clock(e.DueAt)
@@ -116,7 +119,37 @@ var droppedFor = map[events.Reason]string{
 }
 
 // endsAtOnce is for the record of a reason that no step waits for. The step's end follows it.
-func endsAtOnce(w events.Wait) bool { return w.RetryAt.IsZero() && !w.GiveUpAt.IsZero() }
+func endsAtOnce(w events.Wait) bool {
+	return w.Reason != events.WaitApproval && w.RetryAt.IsZero() && !w.GiveUpAt.IsZero()
+}
+
+// waiting goes after the name of a step.
+func waiting(w events.Wait) string {
+	switch {
+	case w.Reason == events.WaitApproval:
+		return strings.TrimRight(w.Message, ". ") + at("; with no answer, it is rejected at ", w.GiveUpAt)
+	case w.Reason == events.WaitRetry:
+		return "waits until " + words.Clock(w.RetryAt) + " to be tried again, as " + w.Message
+	case endsAtOnce(w):
+		return "has no host" + because(w.Reason, w.Message)
+	}
+	return "waits" + because(w.Reason, w.Message) + at("; it gives up at ", w.GiveUpAt)
+}
+
+func expansion(e *events.StepExpanded) string {
+	if len(e.Hosts) > 0 {
+		return fmt.Sprintf("is to run on each of %s: %s", words.Count(len(e.Hosts), "host"), list(e.Hosts))
+	}
+	items, _ := e.Items.Items() // The leader has checked the list.
+	if len(items) == 0 {
+		return "has an empty list, and nothing to run"
+	}
+	return "is to run for " + words.Count(len(items), "item")
+}
+
+func filesOf(files *events.Files) string {
+	return fmt.Sprintf("%s (%s)", words.Count(files.Count, "file"), words.Count(int(files.Bytes), "byte"))
+}
 
 func resultOf(r events.Result) (text string) {
 	if !r.StartedAt.IsZero() && !r.FinishedAt.IsZero() {
@@ -129,6 +162,9 @@ func resultOf(r events.Result) (text string) {
 		text += fmt.Sprintf(" with exit code %d", *r.ExitCode)
 	case r.HTTPStatus != 0:
 		text += fmt.Sprintf(" with HTTP status %d", r.HTTPStatus)
+	}
+	if r.Files != nil {
+		text += ", leaving " + filesOf(r.Files)
 	}
 	return text + after(", as ", r.Outcome)
 }

@@ -19,7 +19,7 @@ func Demands(p *projections.Project, target events.Target, defaults *events.Exec
 		step = projections.FillStep(step, defaults)
 		kind, name := step.Work()
 		d := projections.Demand{Project: p.Name, Kind: kind, Name: name, Repo: step.Repo, RunOn: step.RunOn, Fallback: step.RunOnFallback}
-		if !seen[d] {
+		if !seen[d] && step.Approval == nil {
 			seen[d], demands = true, append(demands, d)
 		}
 	}

@@ -77,16 +77,13 @@ func (t *inquiry) tellAftermath(run *projections.Run, retried bool) {
 
 func whyNoRetry(run *projections.Run, def *definition) string {
 	for _, step := range run.Steps {
-		if step.ExitCode != nil && slices.Contains(def.spec.NoRetryExitCodes, *step.ExitCode) {
-			return fmt.Sprintf("exit code %d is in no_retry_exit_codes", *step.ExitCode)
-		}
-		if step.Reason == events.HostLost && !def.spec.RetryLost {
-			return "its work may still be going, and retry_lost is off"
+		if why := finalFailure(step, def.spec.NoRetryExitCodes, def.spec.RetryLost); why != "" {
+			return why
 		}
 	}
 	switch {
 	case run.Attempt >= def.spec.MaxAttempts:
-		return fmt.Sprintf("all %d attempts were used", def.spec.MaxAttempts)
+		return attemptsUsed(run.Attempt, def.spec.MaxAttempts)
 	case def.deleted != nil || def.id != run.ScheduleID:
 		return "its schedule had been deleted"
 	case def.paused != nil:

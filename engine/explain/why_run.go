@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/belfry/belfry/engine/api/wire"
@@ -83,26 +84,37 @@ func (t *inquiry) outcome(run *projections.Run) string {
 		return "is in an unknown state" + because(reason, message)
 	case run.Queued != "":
 		return fmt.Sprintf("has waited %s %s", span(t.now.Sub(run.CreatedAt)), queuedFor[run.Queued])
+	case !run.WorkStartedAt().IsZero():
+		return fmt.Sprintf("%sbegan%s %s ago, and now waits%s", waited, where, span(max(0, t.now.Sub(began))), because(reason, strings.TrimPrefix(message, "waits ")))
 	default:
 		return fmt.Sprintf("has waited %s%s", span(t.now.Sub(run.CreatedAt)), because(reason, message))
 	}
 }
 
-// maxStoryEvents bounds a story's time and memory.
-const maxStoryEvents = 5000
+// maxStoryEvents bounds a story's memory, and maxItemEvents the time that it spends passing over those of items.
+const (
+	maxStoryEvents = 5000
+	maxItemEvents  = 200_000
+)
 
-// eventsOf returns a run's events. Once the story has its fill, it reads only a run's first and last commits.
-func (t *inquiry) eventsOf(run *projections.Run) (entries []events.Entry) {
+// eventsOf returns a run's events, but for those of items and carried results, which its steps sum up.
+// Once the story has its fill, it reads only a run's first and last commits.
+func (t *inquiry) eventsOf(run *projections.Run, steps stepIndex) (entries []events.Entry) {
 	one := *run
 	for i := 0; i < len(run.Commits) && t.err == nil; i++ {
-		if last := len(run.Commits) - 1; t.eventsRead > maxStoryEvents && i > 0 && i < last {
+		if last := len(run.Commits) - 1; (t.eventsRead > maxStoryEvents || t.itemEventsRead > maxItemEvents) && i > 0 && i < last {
 			t.conclude("The story is too long to tell whole: `belfry events --run %s` lists the rest", run.ID)
 			i = last
 		}
 		one.Commits = run.Commits[i : i+1]
 		found, err := t.view.RunEvents(t.ctx, &one)
 		t.fail(err)
-		entries, t.eventsRead = append(entries, found...), t.eventsRead+len(found)
+		all := len(found)
+		found = slices.DeleteFunc(found, func(entry events.Entry) bool {
+			_, carried := entry.Event.(*events.StepCarried)
+			return carried || steps.aboutItem(entry.Event)
+		})
+		entries, t.eventsRead, t.itemEventsRead = append(entries, found...), t.eventsRead+len(found), t.itemEventsRead+all-len(found)
 	}
 	// Each read also gives the events that came after the run's end.
 	slices.SortFunc(entries, events.Entry.Compare)
@@ -115,13 +127,32 @@ func (t *inquiry) eventsOf(run *projections.Run) (entries []events.Entry) {
 
 // tellRun tells one attempt from its events, and returns the booking of the next, if there is one.
 func (t *inquiry) tellRun(run *projections.Run) (booked *events.Entry) {
-	entries := t.eventsOf(run)
+	steps := indexSteps(run)
+	entries := t.eventsOf(run, steps)
 	// A step's wait is recorded at each check, and told once.
 	type wait struct {
 		events.Wait
 		line, checks int
 	}
 	waits := map[events.StepID]*wait{}
+	begun := map[events.StepID]bool{}
+	begin := func(id events.StepID) (details []string) {
+		if step := steps[id]; step != nil && !begun[id] {
+			details = whyItRuns(step)
+		}
+		begun[id] = true
+		return details
+	}
+	// summed are the steps whose items have been told of.
+	summed := map[events.StepID]bool{}
+	sumUpRest := func() (sentences []string) {
+		for _, step := range run.Steps {
+			if step.ForEach != "" && !summed[step.ID] {
+				sentences = append(sentences, sumUpItems(run, step.ID)...)
+			}
+		}
+		return sentences
+	}
 	for i, entry := range entries {
 		line := wire.StoryLine{At: entry.At, Commit: entry.Commit, Text: Sentence(entry.Event)}
 		switch e := entry.Event.(type) {
@@ -146,18 +177,41 @@ func (t *inquiry) tellRun(run *projections.Run) (booked *events.Entry) {
 				continue
 			}
 			waits[e.Step], line.Details = &wait{e.Wait, len(t.story.Lines), 0}, passedOver(e.PassedOver)
+			if e.Reason == events.WaitApproval {
+				line.Details = begin(e.Step)
+			}
+		case *events.StepExpanded:
+			line.Details = begin(e.Step)
+		case *events.DispatchEnded:
+			if _, retried := wire.OrZero(only(entries[i+1:])).Event.(*events.StepRetried); retried {
+				continue
+			}
+		case *events.RunStopping:
+			if !e.Forced && slices.ContainsFunc(run.Steps, func(s *projections.Step) bool {
+				return s.Final() && (s.Phase != events.PhaseDone || !s.FinishedAt.Before(entry.At))
+			}) {
+				line.Details = []string{"Its failure and always steps still run."}
+			}
 		case *events.StepDispatched:
 			delete(waits, e.Step)
+			line.Details = begin(e.Step)
 		case *events.StepStarted:
 			line.At = e.StartedAt
 		case *events.StepFinished:
-			if run.Host != "" && e.Dispatch == "" {
+			step := steps[e.Step]
+			if run.Host != "" && e.Dispatch == "" || step == nil {
 				continue // The fire's own line has the outcome.
 			}
-			line.At, line.Details = cmp.Or(e.FinishedAt, line.At), passedOver(e.PassedOver)
-			if step := run.Step(e.Step); step != nil && step.Unplaced() && e.Status == events.Skipped && step.Excused() && step.Parent == "" && len(run.Steps) > 1 {
-				line.Details = append(line.Details, "The run goes on without it, as it is optional or a crew's.")
+			if step.Review != nil && !e.Carried {
+				review := &t.story.Lines[len(t.story.Lines)-1]
+				review.Details = afterStep(run, step)
+				continue
 			}
+			line.At, line.Details = cmp.Or(e.FinishedAt, line.At), passedOver(e.PassedOver)
+			if step.ForEach != "" {
+				line.Details, summed[step.ID] = sumUpItems(run, step.ID), true
+			}
+			line.Run, line.Details = step.CarriedFrom, append(line.Details, afterStep(run, step)...)
 		case *events.RunStarted:
 			t.nameReleaser(&line, entry, run, run.Locks)
 		case *events.StepLocked:
@@ -165,6 +219,10 @@ func (t *inquiry) tellRun(run *projections.Run) (booked *events.Entry) {
 				t.nameReleaser(&line, entry, run, e.Locks)
 			}
 		case *events.RunFinished:
+			line.Details = sumUpRest()
+			if e.Reason == events.BadInputs {
+				line.Details = []string{"No step ran. Change its inputs, or what the workflow declares."}
+			}
 			// The line of a lone step has said it all.
 			if said, _ := first(entries, func(*events.StepFinished) bool { return true }); said != nil && len(run.Steps) == 1 {
 				continue
@@ -176,6 +234,9 @@ func (t *inquiry) tellRun(run *projections.Run) (booked *events.Entry) {
 			line.Details = t.deliveries(entry, e)
 		}
 		t.story.Lines = append(t.story.Lines, line)
+	}
+	if run.Status == events.Running {
+		t.story.Now = append(t.story.Now, sumUpRest()...)
 	}
 	t.quote(booked)
 	t.tellAftermath(run, booked != nil)

@@ -63,15 +63,21 @@ func (t *inquiry) tellLiveWaits(id events.RunID) {
 		if run.Queued == events.WaitLock {
 			t.tellLock(p, projections.Claimant{Run: run})
 		}
+		// A step's items all ask the same of a host.
+		told := map[events.StepID]bool{}
 		for _, step := range run.Steps {
 			switch rule := projections.RuleFor(step.WaitsFor()); {
 			case len(t.story.Now) >= events.MaxListedHosts:
 				return
+			case step.IsItem() && (rule == nil || told[step.Parent]):
+			case step.WaitsFor() == events.WaitApproval:
+				t.atPresent("To answer step %s, run `belfry approve %s %[1]s` or `belfry reject %[2]s %[1]s`", step.ID, run.ID)
 			case step.WaitsFor() == events.WaitLock:
 				t.tellLock(p, projections.Claimant{Run: run, Step: step})
 			case step.WaitsFor() == events.WaitConcurrency:
 				t.atPresent("The project has %s at work, and a concurrency of %d", words.Count(p.Working, "run"), p.Settings.Autonomy.Concurrency)
 			case rule != nil:
+				told[step.Parent] = true
 				t.atPresent("%s has no host: %s. To move it on, %s", theStep(step.ID), s.Survey(step.Demand()).Summary(t.now), rule.Remedy)
 			}
 		}
