@@ -43,8 +43,9 @@ func factsOf(s *projections.State, project events.ProjectName, prefix string) fa
 	}
 	note(all, "project", project, struct {
 		events.Settings
-		Paused *events.Pause `json:"paused,omitempty"`
-	}{p.Settings, p.Paused})
+		Paused  *events.Pause                            `json:"paused,omitempty"`
+		Secrets map[events.SecretName]projections.Secret `json:"secrets,omitempty"`
+	}{p.Settings, p.Paused, p.Secrets.Names})
 	type versioned struct {
 		Version events.Digest `json:"version"`
 		By      events.Actor  `json:"saved_by"`

@@ -44,6 +44,8 @@ func (s *story) why(name string, when ...string) {
 
 var ids = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
 
+var shortIDs = regexp.MustCompile(`\(run [0-9a-f]{8}\)`)
+
 // transcript numbers the ids, which depend on every byte of the journal, and leaves out the usual date.
 func (s *story) transcript() string {
 	numbers := map[string]string{}
@@ -53,6 +55,7 @@ func (s *story) transcript() string {
 		}
 		return numbers[id]
 	})
+	text = shortIDs.ReplaceAllString(text, "(run #)")
 	return words.Retime(text, func(t time.Time) string { return strings.TrimPrefix(t.Format(time.DateTime), "2027-01-04 ") })
 }
 
@@ -224,6 +227,65 @@ var stories = map[string]func(s *story, db1 *machine){
 		s.why(string(rejected))
 		s.why(string(ignored))
 		s.why("typed")
+	},
+	"webhook": func(s *story, _ *machine) {
+		s.create("deploy", webhook, profile("broken"), `"max_attempts":2`)
+		s.create("ingest", `"trigger":{"kind":"nats","url_secret":"KEY","stream":"ORDERS","subject":"orders.*"}`)
+		s.why("deploy")
+		s.setSecret("KEY")
+		s.why("ingest")
+		s.deliver("deploy", "first", decide.Verdict{})
+		s.deliver("ingest", "", decide.Verdict{})
+		s.until("00:40")
+		s.deliver("deploy", "second", decide.Verdict{RuledOut: true})
+		s.until("00:50")
+		do(s.world, decide.PauseSchedule{ScheduleRef: ref("deploy")})
+		s.deliver("deploy", "third", decide.Verdict{})
+		s.until("00:55")
+		for _, when := range []string{"00:30", "00:35", "00:40", "00:50"} {
+			s.why("deploy", when)
+		}
+		s.why("ingest")
+	},
+	"after": func(s *story, _ *machine) {
+		s.create("backup", profile("slow"), cron("0 1 * * *"))
+		s.create("prune", follows("backup", "success"))
+		s.create("page", follows("backup", "failure"))
+		s.until("01:10")
+		s.why("prune")
+		s.until("02:40")
+		s.why("backup")
+		s.why("prune", "01:00")
+		do(s.world, decide.DeleteSchedule{ScheduleRef: ref("backup")})
+		s.why("page")
+	},
+	"monitor": func(s *story, _ *machine) {
+		s.create("dump", monitor)
+		s.create("beat", monitor, `"trigger":{"kind":"interval","every_secs":1800}`)
+		s.why("dump")
+		s.until("00:40")
+		s.ping("beat", events.PingSuccess)
+		s.until("00:59:58")
+		s.ping("dump", events.PingStart)
+		s.until("01:02")
+		s.why("dump")
+		s.ping("dump", events.PingSuccess)
+		s.until("02:05")
+		s.why("dump", "02:00")
+		s.until("02:59")
+		s.downUntil("03:05", decide.Term{})
+		s.until("03:30")
+		for _, when := range []string{"01:00", "02:00", "03:00"} {
+			s.why("dump", when)
+		}
+		for _, when := range []string{"00:40", "00:50", "01:10"} {
+			s.why("beat", when)
+		}
+	},
+	"secret": func(s *story, _ *machine) {
+		s.create("upload", `"secrets":["TOKEN"]`)
+		s.until("01:01")
+		s.why("upload")
 	},
 	"skipped-need": func(s *story, _ *machine) {
 		for _, name := range []string{"required", "optional"} {

@@ -78,6 +78,13 @@ func (t *inquiry) definitionFromState(name events.ScheduleName, seq uint64) (def
 	return def
 }
 
+func (d *definition) isMonitor() bool { return d.spec.Target.Kind == events.TargetPing }
+
+// delay is how long after its due time an occurrence is decided: a monitor's grace, or else the jitter.
+func (d *definition) delay() time.Duration {
+	return events.Seconds(d.spec.Target.GraceSecs) + d.spec.Jitter(d.id)
+}
+
 // armedAfter reports whether it is a once that was saved or resumed after an instant.
 func (d *definition) armedAfter(instant time.Time) bool {
 	return d != nil && d.spec.Trigger.Kind == trigger.Once && d.armed != nil && d.armed.At.After(instant)

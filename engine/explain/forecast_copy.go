@@ -19,7 +19,7 @@ const (
 )
 
 // copyProject returns a private state with the project, its live runs, its hosts and the schedules that wake by f.To.
-// It has no other project's work, and no alerts or cards, which hold nothing up.
+// It has no other project's work, and no alerts, cards or monitors, which hold nothing up.
 func (f *forecaster) copyProject() *projections.State {
 	var projects []*projections.Project
 	var hosts []*projections.Host
@@ -28,6 +28,9 @@ func (f *forecaster) copyProject() *projections.State {
 	f.look(func(state *projections.State, p *projections.Project) {
 		f.hold, projects = state.Hold, append(projects, copyDefinitions(p))
 		for run := range p.Runs(projections.RunCursor{}) {
+			if run.Target.Kind == events.TargetPing {
+				continue
+			}
 			f.count(run)
 			if f.liveSteps > maxLiveSteps {
 				f.fail(events.Problemf(events.Conflict, "", "project %s has over %d steps under way, which is too many to forecast from", p.Name, maxLiveSteps).Try("ask again when its backlog is shorter"))
@@ -68,7 +71,7 @@ func (f *forecaster) copyProject() *projections.State {
 			seen := 0
 			more, lastOrder = false, state.LastOrder
 			for s := range p.Schedules(last) {
-				if at := wakeAt(s); kept[s.Name] || s.Paused == nil && !at.IsZero() && !at.After(f.To) {
+				if at := wakeAt(s); kept[s.Name] || s.Paused == nil && !s.IsMonitor() && !at.IsZero() && !at.After(f.To) {
 					schedules = append(schedules, s.Copy())
 				}
 				last, seen = s.Name, seen+1
@@ -102,7 +105,7 @@ func keepSoonest[T any](f *forecaster, all []T, wakeAt func(T) time.Time) []T {
 
 func copyDefinitions(p *projections.Project) *projections.Project {
 	copied := &projections.Project{
-		ID: p.ID, Name: p.Name, Order: p.Order, Settings: p.Settings, Paused: p.Paused,
+		ID: p.ID, Name: p.Name, Order: p.Order, Settings: p.Settings, Paused: p.Paused, Secrets: p.Secrets,
 		Scripts: maps.Clone(p.Scripts), Workflows: maps.Clone(p.Workflows), Endpoints: map[string]*projections.Endpoint{},
 	}
 	copied.Settings.Alerts = nil

@@ -186,7 +186,7 @@ func (f *forecaster) follow(fire *fire, run *projections.Run, event events.Event
 			f.warn(fire, "parked_concurrency", "", "The project's parked_concurrency lets %s wait for a machine, so more fail at once", words.Count(p.Settings.Autonomy.ParkedConcurrency, "run"))
 		}
 	case *events.RunFinished:
-		if e.Reason == events.TargetMissing || e.Reason == events.NotAuthorized {
+		if e.Reason == events.TargetMissing || e.Reason == events.NotAuthorized || e.Reason == events.BadInputs || e.Reason == events.SecretMissing {
 			f.lacksHost(fire, run.Target.String(), e.Message)
 			f.skip(fire, noHost)
 		}

@@ -56,7 +56,11 @@ func at(lead string, t time.Time) string {
 
 // say makes a sentence. Each format starts with a word of its own, so that no name has its case changed.
 func say(format string, args ...any) string {
-	return strings.TrimRight(fmt.Sprintf(format, args...), ". \r\n") + "."
+	text := strings.TrimRight(fmt.Sprintf(format, args...), ". \r\n")
+	if strings.HasSuffix(text, "?") {
+		return text
+	}
+	return text + "."
 }
 
 // because gives a reason with the message that spells it out.
@@ -90,8 +94,20 @@ func theStep(id events.StepID) string {
 
 var queuedFor = map[events.Reason]string{events.WaitOverlap: "for an earlier run of its schedule to end", events.WaitLock: "for its locks"}
 
+func creation(e *events.RunCreated) string {
+	switch {
+	case e.Cause == events.CausePing:
+		return "A ping began the run"
+	case e.Target.Kind == events.TargetPing:
+		return "The grace of the ping due at " + words.Clock(e.DueAt) + " ran out"
+	}
+	return causeOf(e) + ", to run " + e.Target.String() + after(" at version ", fmt.Sprintf("%.12s", e.Version)) + after("; it waits ", queuedFor[e.Queued])
+}
+
 func causeOf(e *events.RunCreated) string {
 	switch e.Cause {
+	case events.CauseWebhook, events.CauseNATS, events.CauseAfter:
+		return "Started by " + theEvent(e.Event)
 	case events.CauseSchedule:
 		return "Fired for " + words.Clock(e.DueAt)
 	case events.CauseRetry:
@@ -127,7 +143,7 @@ func endsAtOnce(w events.Wait) bool {
 func waiting(w events.Wait) string {
 	switch {
 	case w.Reason == events.WaitApproval:
-		return strings.TrimRight(w.Message, ". ") + at("; with no answer, it is rejected at ", w.GiveUpAt)
+		return strings.Replace(w.Message, "waits", "waits"+at(" until ", w.GiveUpAt), 1)
 	case w.Reason == events.WaitRetry:
 		return "waits until " + words.Clock(w.RetryAt) + " to be tried again, as " + w.Message
 	case endsAtOnce(w):

@@ -35,6 +35,9 @@ var sentences = map[events.Type]string{
 	"token.created":      `Token {{.Name}} was issued{{by .By}}, with the role {{.Role}}`,
 	"token.signed_out":   `A console session was ended{{by .By}}`,
 	"token.revoked":      `Token {{.Name}} was revoked{{by .By}}`,
+	"secret.set":         `Secret {{.Name}} was set{{by .By}}`,
+	"secret.deleted":     `Secret {{.Name}} was deleted{{by .By}}`,
+	"secret.reencrypted": `The secrets of project {{.Project}} were encrypted under a new key`,
 
 	"script.saved":       `Script {{.Name}} was saved{{by .By}}`,
 	"script.deleted":     `Script {{.Name}} was deleted{{by .By}}`,
@@ -54,12 +57,15 @@ var sentences = map[events.Type]string{
 	"retry.booked":     `Attempt {{.Attempt}} was booked for {{clock .RetryAt}}`,
 	"retry.cleared":    `The booked retry was dropped: {{or (dropped .Reason) .Reason}}`,
 
-	"run.created":  `{{cause .}}, to run {{.Target}}{{with .Version}} at version {{printf "%.12s" .}}{{end}}{{with queued .Queued}}; it waits {{.}}{{end}}`,
-	"run.skipped":  `The occurrence due at {{clock .DueAt}} was skipped{{because .Reason .Message}}`,
+	"run.created":  `{{creation .}}`,
+	"run.skipped":  `{{with .Event}}No work was started by {{event .}}{{else}}The occurrence due at {{clock .DueAt}} was skipped{{end}}{{because .Reason .Message}}`,
 	"run.queued":   `Its turn came, and it waits {{queued .Reason}}`,
 	"run.started":  `Nothing was in its way any more, and it began`,
 	"run.stopping": `{{if .Forced}}A second cancel{{by .By}} stops the failure and always steps too{{else}}The run is being stopped{{because .Reason .Message}}{{end}}`,
 	"run.finished": `The run {{ended .Ending}}`,
+
+	"ping.received":     `The job said that it {{pinged .}}`,
+	"ping.key_replaced": `Its ping key was replaced{{by .By}}`,
 
 	"crew.waiting":      `{{step .Step}} {{waiting .Wait}}`,
 	"step.expanded":     `{{step .Step}} {{expansion .}}`,
@@ -111,7 +117,7 @@ var sentences = map[events.Type]string{
 
 var templates = sync.OnceValue(func() map[events.Type]*template.Template {
 	phrases := template.FuncMap{
-		"at": at, "by": by, "cause": causeOf, "clock": words.Clock, "count": words.Count, "ended": ended, "waiting": waiting, "expansion": expansion,
+		"at": at, "by": by, "creation": creation, "event": theEvent, "pinged": pinged, "clock": words.Clock, "count": words.Count, "ended": ended, "waiting": waiting, "expansion": expansion,
 		"occurrences": occurrences, "result": resultOf, "step": theStep,
 		"locks": list[events.LockName], "projects": list[events.ProjectName],
 		"because": func(reason any, message string) string { return because(fmt.Sprint(reason), message) },

@@ -63,6 +63,7 @@ func (t *inquiry) tellAftermath(run *projections.Run, retried bool) {
 	for _, id := range reruns[:min(len(reruns), events.MaxListedHosts)] {
 		t.mention(t.run(id))
 	}
+	t.tellFollowers(run)
 	if run.Status != events.Failed || !run.Cause.Automatic() {
 		return
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/belfry/belfry/engine/api/wire"
@@ -44,6 +43,12 @@ func (t *inquiry) verdict(run *projections.Run) string {
 	switch run.Cause {
 	case events.CauseHostSchedule:
 		subject = fmt.Sprintf("The run of %s that %s fired at %s", run.Target.Name, run.Host, words.Clock(run.CreatedAt))
+	case events.CauseWebhook, events.CauseNATS:
+		subject = fmt.Sprintf("The run of %s for %s at %s", run.Schedule, theEvent(run.Event), words.Clock(run.CreatedAt))
+	case events.CauseAfter:
+		subject = fmt.Sprintf("The run of %s that follows the run of %s due at %s", run.Schedule, run.Event.Schedule, words.Clock(run.DueAt))
+	case events.CausePing:
+		subject = fmt.Sprintf("The job that pinged %s at %s", run.Schedule, words.Clock(run.CreatedAt))
 	case events.CauseRetry:
 		subject = fmt.Sprintf("Attempt %d of the run of %s due at %s", run.Attempt, run.Schedule, words.Clock(run.DueAt))
 	case events.CauseSchedule:
@@ -72,7 +77,7 @@ func (t *inquiry) outcome(run *projections.Run) string {
 		waited = fmt.Sprintf("waited %s, then ", span(wait))
 	}
 	switch phase, reason, message := run.Standing(); {
-	case run.Status == events.Skipped:
+	case run.Status == events.Skipped || phase == events.PhaseDone && len(run.Steps) == 0 && run.FinishedAt.Equal(run.CreatedAt):
 		return ended(run.Ending)
 	case phase == events.PhaseDone:
 		return fmt.Sprintf("%s%s%s after %s%s", waited, run.Status, where, span(run.EndedAt().Sub(began)), because(reason, message))
@@ -84,8 +89,10 @@ func (t *inquiry) outcome(run *projections.Run) string {
 		return "is in an unknown state" + because(reason, message)
 	case run.Queued != "":
 		return fmt.Sprintf("has waited %s %s", span(t.now.Sub(run.CreatedAt)), queuedFor[run.Queued])
+	case reason == events.WaitApproval:
+		return fmt.Sprintf("%sbegan%s %s ago, and now %s", waited, where, span(max(0, t.now.Sub(began))), message)
 	case !run.WorkStartedAt().IsZero():
-		return fmt.Sprintf("%sbegan%s %s ago, and now waits%s", waited, where, span(max(0, t.now.Sub(began))), because(reason, strings.TrimPrefix(message, "waits ")))
+		return fmt.Sprintf("%sbegan%s %s ago, and now waits%s", waited, where, span(max(0, t.now.Sub(began))), because(reason, message))
 	default:
 		return fmt.Sprintf("has waited %s%s", span(t.now.Sub(run.CreatedAt)), because(reason, message))
 	}
@@ -168,6 +175,11 @@ func (t *inquiry) tellRun(run *projections.Run) (booked *events.Entry) {
 				line.Details = []string{say("The server heard of it at %s", words.Clock(entry.At))}
 			}
 		case *events.CrewWaiting:
+			if e.Reason == events.WaitRetry && len(t.story.Lines) > 0 {
+				failed := &t.story.Lines[len(t.story.Lines)-1]
+				failed.Details = append(failed.Details, say("It waits until %s, and holds no worker meanwhile", words.Clock(e.RetryAt)))
+				continue
+			}
 			if endsAtOnce(e.Wait) {
 				continue
 			}
@@ -255,7 +267,10 @@ func passedOver(p events.PassedOver) (details []string) {
 
 func (t *inquiry) tellCreation(run *projections.Run, entry events.Entry, e *events.RunCreated) {
 	var details []string
-	if e.Cause == events.CauseSchedule {
+	if e.Cause == events.CausePing {
+		return // Its first ping says it all.
+	}
+	if e.Cause == events.CauseSchedule && e.Target.Kind != events.TargetPing {
 		def, jitter := wire.OrZero(t.definitionAt(run.Schedule, entry.Commit)), time.Duration(e.JitterMs)*time.Millisecond
 		fireAt := e.DueAt.Add(jitter)
 		if jitter > 0 {
@@ -279,11 +294,17 @@ func (t *inquiry) tellCreation(run *projections.Run, entry events.Entry, e *even
 	if saved := t.last(history.OfTarget(run.Project, run.Target), entry.Commit); saved != nil {
 		details = append(details, say("At %s: %s", words.Clock(saved.At), Sentence(saved.Event)))
 	}
+	if e.Event != nil && !e.Cause.IsEvent() {
+		details = append(details, say("It keeps its event: %s", theEvent(e.Event)))
+	}
+	if e.Keyed && !e.Cause.IsEvent() {
+		details = append(details, "A request that repeats its Idempotency-Key gets this run.")
+	}
 	if len(run.Locks) > 0 {
 		details = append(details, say("It needs lock %s from start to end", list(run.Locks)))
 	}
 	line := t.line(entry.At, entry.Commit, Sentence(e))
-	line.Run, line.Details = e.RerunOf, details
+	line.Run, line.Details = cmp.Or(e.RerunOf, wire.OrZero(e.Event).Run), details
 }
 
 func (t *inquiry) tellSkip(run *projections.Run, entry events.Entry, e *events.RunSkipped) {
@@ -294,6 +315,10 @@ func (t *inquiry) tellSkip(run *projections.Run, entry events.Entry, e *events.R
 		} else {
 			t.tellDelay(e.DueAt, run)
 		}
+	case events.SkipServerDown:
+		t.tellSilence(e.DueAt.Add(-earlyPing), entry.Commit)
+	case events.WasPaused:
+		t.quote(wire.OrZero(t.definitionAt(run.Schedule, entry.Commit)).paused)
 	case events.SkipProjectPaused:
 		t.quote(t.last(history.OfProject(run.Project), entry.Commit, "project.paused"))
 	case events.SkipAlreadyStarted:

@@ -26,13 +26,16 @@ func around(calendar *trigger.Calendar, first, end, when time.Time) (previous, n
 	return previous, next
 }
 
+func precisionOf(typed time.Time) time.Duration {
+	if typed.Truncate(time.Minute).Equal(typed) {
+		return time.Minute
+	}
+	return time.Second
+}
+
 // meant returns the occurrence that someone means by a time, which they give to the minute or second, or zero if none is near.
 func meant(previous, next, typed time.Time, jitter time.Duration) time.Time {
-	precision := time.Second
-	if typed.Truncate(time.Minute).Equal(typed) {
-		precision = time.Minute
-	}
-	switch {
+	switch precision := precisionOf(typed); {
 	case previous.Equal(typed):
 		return previous
 	case !next.IsZero() && next.Before(typed.Truncate(precision).Add(precision)):
@@ -79,6 +82,14 @@ func (t *inquiry) tellSchedule(name events.ScheduleName, asked time.Time) bool {
 		}
 		return true
 	}
+	switch {
+	case def.spec.Trigger.IsEvent():
+		t.tellTriggered(name, def, asked, seq)
+		return true
+	case def.isMonitor() && (asked.IsZero() || def.spec.Trigger.Kind == trigger.Interval):
+		t.tellMonitor(name, def, asked)
+		return true
+	}
 	calendar, err := def.spec.Trigger.Compile()
 	t.fail(events.Within("trigger", err))
 	if err != nil {
@@ -87,11 +98,14 @@ func (t *inquiry) tellSchedule(name events.ScheduleName, asked time.Time) bool {
 	previous, next := around(calendar, def.NextDue, def.spec.EndAt, when)
 	due := previous
 	if !asked.IsZero() {
-		due = meant(previous, next, asked, def.spec.Jitter(def.id))
+		due = meant(previous, next, asked, def.delay())
 	}
 	var run *projections.Run
 	if !due.IsZero() {
 		run = t.run(events.OccurrenceID(def.id, def.Armed, due))
+	}
+	if run == nil && !due.IsZero() && def.isMonitor() {
+		run = t.pingedRun(name, def, calendar, due)
 	}
 	switch stopped := cmp.Or(def.deleted, def.paused); {
 	case stopped != nil && (run == nil || asked.IsZero()) && (due.IsZero() || asked.IsZero() || due.After(stopped.At) || def.spec.Trigger.Kind == trigger.Once):
@@ -183,7 +197,7 @@ func (t *inquiry) tellBounds(spec *events.ScheduleSpec, when time.Time) {
 
 // tellUnfired is for an occurrence that has no run.
 func (t *inquiry) tellUnfired(name events.ScheduleName, def *definition, due time.Time) {
-	subject, fireAt := history.OfSchedule(t.project, name), due.Add(def.spec.Jitter(def.id))
+	subject, fireAt := history.OfSchedule(t.project, name), due.Add(def.delay())
 	before := t.seqAt(due.Add(-1))
 	missed, _ := first(t.following(subject, before, 10, "schedule.missed"), func(e *events.ScheduleMissed) bool { return !due.Before(e.From) && !due.After(e.To) })
 	if missed != nil {
@@ -205,7 +219,7 @@ func (t *inquiry) tellUnfired(name events.ScheduleName, def *definition, due tim
 		live := p.Schedule(name)
 		waiting, hold, paused = live != nil && live.ID == def.id && !live.NextDue.IsZero() && !live.NextDue.After(due), s.Hold, p.Paused
 		if waiting {
-			fireAt = due.Add(live.Policy.Jitter(live.ID))
+			fireAt = due.Add(live.Delay())
 		}
 	})
 	occurrence := "The run of " + string(name) + " due at " + words.Clock(due)
@@ -226,6 +240,8 @@ func (t *inquiry) tellUnfired(name events.ScheduleName, def *definition, due tim
 		t.quote(t.last(history.OfFleet, endOfJournal, "firing.held"))
 	case paused != nil && def.spec.Trigger.Kind == trigger.Once:
 		t.conclude("%s waits for its project, which was paused%s at %s", occurrence, by(paused.By), words.Clock(paused.At))
+	case fireAt.After(t.now) && def.isMonitor():
+		t.conclude("%s has sent no ping yet, and has until %s", occurrence, words.Clock(fireAt))
 	case fireAt.After(t.now):
 		t.conclude("%s fires at %s, because of its jitter", occurrence, words.Clock(fireAt))
 	default:
@@ -247,7 +263,7 @@ func (t *inquiry) tellMissed(name events.ScheduleName, def *definition, due time
 	change := t.next(history.OfSchedule(t.project, name), missed.Commit-1, editTypes...)
 	if change != nil && change.Commit == missed.Commit {
 		t.quote(change)
-		cause = cmp.Or(cause, "the schedule was changed while its jitter kept the fire back")
+		cause = cmp.Or(cause, "the schedule was changed while its jitter or grace kept the decision back")
 	}
 	t.conclude("The run of %s due at %s was missed%s", name, words.Clock(due), after(": ", cause))
 	if latest := t.run(events.OccurrenceID(def.id, def.Armed, e.NextDue)); latest != nil && slices.Contains(latest.Commits, missed.Commit) {
@@ -269,9 +285,14 @@ func (t *inquiry) tellStanding(name events.ScheduleName) {
 			return
 		}
 		s, hold, paused, behind = live.Copy(), state.Hold, p.Paused, state.HighWater.Sub(t.now)
+		if followed := events.ScheduleName(s.Trigger.Schedule); followed != "" && p.Schedule(followed) == nil {
+			unplaced = append(unplaced, say("There is no schedule %s for it to follow", followed))
+		}
 		demands, missing := Demands(p, s.Target, &s.Policy.Execution)
 		if missing != nil {
 			unplaced = append(unplaced, say("Its next run would fail: %v", missing))
+		} else if err := lacking(p, s); err != nil {
+			unplaced = append(unplaced, say("As things stand it would fail: %v", err))
 		}
 		for _, demand := range demands[:min(len(demands), events.MaxListedHosts)] {
 			if survey := state.Survey(demand); survey.Able == 0 {
@@ -287,8 +308,12 @@ func (t *inquiry) tellStanding(name events.ScheduleName) {
 	switch {
 	case s.Paused != nil:
 		t.atPresent("It is paused; `belfry schedule resume %s` starts it again", name)
+	case s.Trigger.IsEvent():
+		t.atPresent("It runs for %s", awaited(t.project, name, s.Trigger))
 	case s.NextDue.IsZero():
 		t.atPresent("It is never due again")
+	case s.IsMonitor():
+		t.atPresent("Its next ping is due at %s, and counts as missing at %s", words.Clock(s.NextDue), words.Clock(s.FireAt()))
 	case t.now.Sub(s.FireAt()) > noticeable:
 		t.atPresent("It has been due since %s", words.Clock(s.NextDue))
 	case s.Policy.BlackedOut(s.NextDue, s.FireAt()):

@@ -34,6 +34,9 @@ func From(state *projections.State) *Checker {
 func (c *Checker) adoptProject(from *projections.Project) {
 	p := c.addProject(from.Name)
 	p.paused, p.lockSizes = from.Paused != nil, from.Settings.Locks
+	for name := range from.Secrets.Names {
+		p.secrets[name] = true
+	}
 	for name := range from.Scripts {
 		p.scripts[name] = true
 	}

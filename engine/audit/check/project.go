@@ -13,6 +13,7 @@ type project struct {
 	// resumed is the commit that last resumed it.
 	resumed uint64
 
+	secrets   map[events.SecretName]bool
 	scripts   map[events.SourceName]bool
 	workflows map[events.SourceName]plan
 	endpoints map[events.Route]events.Target
@@ -26,7 +27,7 @@ type project struct {
 func (c *Checker) addProject(name events.ProjectName) *project {
 	c.projects[name] = &project{
 		name: name, schedules: map[events.ScheduleName]*schedule{}, followers: map[events.ScheduleName][]*schedule{},
-		scripts: map[events.SourceName]bool{}, workflows: map[events.SourceName]plan{},
+		secrets: map[events.SecretName]bool{}, scripts: map[events.SourceName]bool{}, workflows: map[events.SourceName]plan{},
 		endpoints: map[events.Route]events.Target{}, published: map[events.Route]plan{}, failedPlans: map[events.Digest]plan{},
 		lockHolders: map[events.LockName]int{}, orphans: map[events.ScheduleName]int{},
 	}
@@ -52,6 +53,15 @@ func (c *Checker) takeForProject(event events.Event) {
 		c.onProject(func(p *project) { p.paused = true })
 	case *events.ProjectResumed:
 		c.onProject(func(p *project) { p.paused, p.resumed = false, c.seq })
+	case *events.SecretSet:
+		c.onProject(func(p *project) { p.secrets[own(e.Name)] = true })
+	case *events.SecretDeleted:
+		c.onProject(func(p *project) {
+			if !p.secrets[e.Name] {
+				c.breaks(Coherent, "there is no secret %q", e.Name)
+			}
+			delete(p.secrets, e.Name)
+		})
 	case *events.ScriptSaved:
 		c.onProject(func(p *project) { p.scripts[own(e.Name)] = true })
 	case *events.ScriptDeleted:

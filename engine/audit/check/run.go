@@ -114,6 +114,9 @@ func (c *Checker) createRun(e *events.RunCreated) {
 		if s.SameHostAs == "" {
 			s.RunOn, s.RunOnFallback = cmp.Or(s.RunOn, defaults.RunOn), cmp.Or(s.RunOnFallback, defaults.RunOnFallback)
 		}
+		if len(s.Secrets) == 0 {
+			s.Secrets = defaults.Secrets
+		}
 		if s.ForEach == "" {
 			s.EachHost = cmp.Or(s.EachHost, defaults.EachHost)
 		}

@@ -131,6 +131,8 @@ func (c *Checker) dispatch(e *events.StepDispatched) {
 			c.breaks(NeverTwice, "%s is not the id of placement %d of attempt %d", e.Dispatch, s.placements, s.attempt)
 		case s.expanded || s.ForEach != "" || s.Approval != nil:
 			c.breaks(Coherent, "%s is dispatched, and its step has no work of its own", e.Dispatch)
+		case slices.ContainsFunc(s.Secrets, func(name events.SecretName) bool { return !s.run.project.secrets[name] }):
+			c.breaks(Coherent, "%s is dispatched, and one of its secrets is not set", e.Dispatch)
 		case c.held:
 			c.breaks(OnlyWhenDue, "%s is dispatched while firing is held", e.Dispatch)
 		case c.at.Before(s.retryAt):
