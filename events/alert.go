@@ -18,10 +18,12 @@ const (
 	AlertOverdue     AlertKind = "overdue"
 	AlertApproval    AlertKind = "approval"
 	AlertPaused      AlertKind = "paused"
+	AlertCardFailed  AlertKind = "card_failed"
+	AlertBudget      AlertKind = "budget"
 )
 
 // AlertKinds lists every kind.
-var AlertKinds = []AlertKind{AlertFailure, AlertPaused, AlertApproval, AlertUnplaced, AlertOverdue, AlertBlocked, AlertHostOffline, AlertRecovery}
+var AlertKinds = []AlertKind{AlertFailure, AlertPaused, AlertCardFailed, AlertBudget, AlertApproval, AlertUnplaced, AlertOverdue, AlertBlocked, AlertHostOffline, AlertRecovery}
 
 // WebhookName stands for an address, which may hold a secret and so lives in the server's environment.
 type WebhookName string
@@ -44,7 +46,7 @@ func (w WebhookName) Variable() string {
 type AlertSink struct {
 	Profile ProfileName `json:"profile,omitempty" doc:"A profile to run with the notice as its inputs"`
 	Webhook WebhookName `json:"webhook,omitempty" doc:"The address is in the servers' BELFRY_WEBHOOK_<NAME>"`
-	On      []AlertKind `json:"on,omitempty" enum:"failure,recovery,unplaced,host_offline,blocked,overdue,paused,approval" doc:"All kinds if left out"`
+	On      []AlertKind `json:"on,omitempty" enum:"failure,recovery,unplaced,host_offline,blocked,overdue,paused,approval,card_failed,budget" doc:"All kinds if left out"`
 }
 
 // Wants reports whether alerts of this kind go to the sink.

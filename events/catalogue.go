@@ -66,7 +66,12 @@ var Catalogue = []Kind{
 	kind[CardAdded]("card.added", "Someone put a card on the board."),
 	kind[CardClaimed]("card.claimed", "A worker took a card, or renewed its lease."),
 	kind[CardReturned]("card.returned", "A card went back on the board."),
-	kind[CardClosed]("card.closed", "A card was done, failed or removed."),
+	kind[CardClosed]("card.closed", "A card was done, failed, cancelled or removed."),
+	kind[CardStopping]("card.stopping", "Someone cancelled a card, and the work on it is being stopped."),
+	kind[CardRetried]("card.retried", "Someone put a closed card back on the board."),
+	kind[CostReported]("cost.reported", "A step or a card gave a cost in its output."),
+	kind[BudgetExhausted]("budget.exhausted", "A project used up its daily budget, and makes no new claims or starts."),
+	kind[BudgetLifted]("budget.lifted", "The day ended or the budget was raised, and claims and starts go on."),
 
 	kind[HostJoined]("host.joined", "A host was admitted to the fleet."),
 	kind[HostRemoved]("host.removed", "A host was removed from the fleet."),

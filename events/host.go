@@ -25,6 +25,9 @@ type Offer struct {
 	Level int `json:"level,omitempty"`
 }
 
+// CardLevel is the Level from which a host gives a card to an ordinary profile, stops single workers, and marks their output.
+const CardLevel = 2
+
 // RepoOffer is a repository that is attached to a host.
 type RepoOffer struct {
 	Name       RepoName `json:"name"`

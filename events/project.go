@@ -62,6 +62,7 @@ func (a Autonomy) ClaimTTL() time.Duration {
 // Settings are a project's.
 type Settings struct {
 	Autonomy Autonomy         `json:"autonomy"`
+	Budget   Budget           `json:"budget,omitzero"`
 	Alerts   []AlertSink      `json:"alerts,omitempty" doc:"Where alerts go"`
 	Locks    map[LockName]int `json:"locks,omitempty" doc:"How many may hold each lock at once; 1 for a lock that is not listed"`
 }
@@ -74,6 +75,7 @@ func DefaultSettings() Settings {
 // SettingsPatch changes the settings that it names. Alerts and locks are replaced whole.
 type SettingsPatch struct {
 	Autonomy AutonomyPatch     `json:"autonomy,omitzero"`
+	Budget   BudgetPatch       `json:"budget,omitzero"`
 	Alerts   *[]AlertSink      `json:"alerts,omitempty"`
 	Locks    *map[LockName]int `json:"locks,omitempty"`
 }
@@ -95,7 +97,9 @@ func (s Settings) With(patch SettingsPatch) (Settings, error) {
 		NoHostTTLHours:    orDefault(change.NoHostTTLHours, was.NoHostTTLHours),
 		ClaimTTLMinutes:   orDefault(change.ClaimTTLMinutes, was.ClaimTTLMinutes),
 	}}
-	err := first(Within("autonomy", next.Autonomy.check()), checkEach("alerts", orDefault(patch.Alerts, s.Alerts), 20, func(sink AlertSink) error {
+	var badBudget error
+	next.Budget, badBudget = s.Budget.with(patch.Budget)
+	err := first(Within("autonomy", next.Autonomy.check()), Within("budget", badBudget), checkEach("alerts", orDefault(patch.Alerts, s.Alerts), 20, func(sink AlertSink) error {
 		err := sink.check()
 		sink.On = sortedSet(sink.On)
 		next.Alerts = append(next.Alerts, sink)

@@ -86,6 +86,18 @@ const (
 	RunEnded Reason = "run_ended"
 )
 
+// What else an open card can wait for, and why an attempt of one failed.
+const (
+	// OverBudget is also why a step was skipped.
+	OverBudget     Reason = "budget"
+	NoBoardProfile Reason = "no_board_profile"
+	NoWorker       Reason = "no_worker"
+	WaitWorker     Reason = "workers_busy"
+	LeaseLost      Reason = "lease_lost"
+	// CardAbandoned is for a worker that exited with status 0 while it held a card.
+	CardAbandoned Reason = "card_abandoned"
+)
+
 // Why a schedule was paused or a retry cleared.
 const (
 	TooManyFailures Reason = "pause_after_failures"

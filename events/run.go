@@ -28,6 +28,7 @@ const (
 	CausePing         Cause = "ping"
 	CauseAlert        Cause = "alert"
 	CauseLaunch       Cause = "launch"
+	CauseCard         Cause = "card"
 	CauseHostSchedule Cause = "host_schedule"
 )
 
@@ -76,6 +77,8 @@ type RunCreated struct {
 	DayEnds time.Time `json:"day_ends_at,omitzero"`
 	// Execution is given for a run that has no schedule to take it from.
 	Execution *Execution `json:"execution,omitempty"`
+	// Card is the card that started the run.
+	Card CardID `json:"card_id,omitempty"`
 	// Queued says what the run waits for, if it cannot begin.
 	Queued Reason `json:"queued,omitempty"`
 }

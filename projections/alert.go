@@ -51,9 +51,12 @@ type PendingNotice struct {
 	Error string `json:"error,omitempty"`
 }
 
-// WakeAt is when the project's alerts are next grouped or sent.
+// WakeAt is when the project's alerts are next grouped or sent, or its budget is lifted.
 func (p *Project) WakeAt() time.Time {
 	at := p.Alerts.GroupAt
+	if p.Exhausted != nil {
+		at = timing.Earliest(at, p.Exhausted.Until)
+	}
 	for _, notice := range p.Alerts.Heads() {
 		at = timing.Earliest(at, notice.NextAt)
 	}

@@ -155,12 +155,22 @@ func (a applying) applyToProject(event events.Event) error {
 
 	case *events.CardAdded:
 		return a.withProject(func(p *Project) { a.addCard(p, a.at, e) })
+	case *events.CardRetried:
+		return a.withProject(func(p *Project) { a.retryCard(p, a.at, e) })
 	case *events.CardClaimed:
-		return a.tryProject(func(p *Project) error {
-			return a.hand(p, e.Card, &events.Claim{By: e.By, Host: e.Host, Worker: e.Worker, At: a.at, LeaseUntil: e.LeaseUntil}, "")
-		})
+		return a.tryProject(func(p *Project) error { return a.claimCard(p, a.at, e) })
 	case *events.CardReturned:
-		return a.tryProject(func(p *Project) error { return a.hand(p, e.Card, nil, e.Message) })
+		return a.tryProject(func(p *Project) error { return a.returnCard(p, a.at, e) })
+	case *events.CardStopping:
+		return a.tryProject(func(p *Project) error {
+			return with(p.Cards[e.Card], "card", e.Card, func(c *Card) { a.stopCard(c, e) })
+		})
+	case *events.CostReported:
+		return a.withProject(func(p *Project) { a.reportCost(p, e) })
+	case *events.BudgetExhausted:
+		return a.withProject(func(p *Project) { a.exhaust(p, &Exhaustion{e.Message, a.at, e.Until}) })
+	case *events.BudgetLifted:
+		return a.withProject(func(p *Project) { a.exhaust(p, nil) })
 	case *events.CardClosed:
 		return a.withProject(func(p *Project) { a.closeCard(p, a.at, e) })
 

@@ -1,6 +1,8 @@
 package projections
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -17,16 +19,70 @@ type Card struct {
 	CreatedAt time.Time         `json:"created_at"`
 	CreatedBy events.Actor      `json:"created_by,omitempty"`
 	// Claim is replaced, never changed, so a copy of a Card is safe to keep.
-	Claim    *events.Claim `json:"claim,omitempty"`
-	Claims   int           `json:"claims,omitempty"`
-	ClosedAt time.Time     `json:"closed_at,omitzero"`
-	Message  string        `json:"message,omitempty"`
-	Output   events.JSON   `json:"output,omitempty"`
-	// The rest are set on a step's card. Reason says why it waits, was dropped or failed.
+	Claim  *events.Claim `json:"claim,omitempty"`
+	Claims int           `json:"claims,omitempty"`
+	// Attempts are the latest claims. The list is replaced, never changed.
+	Attempts []events.CardAttempt `json:"attempts,omitempty"`
+	// Failures counts the attempts spent since the card was added or retried, and Starts the runs made for it.
+	Failures int `json:"failures,omitempty"`
+	Starts   int `json:"starts,omitempty"`
+	// StartedRun is the run that the card started for its present attempt.
+	StartedRun  events.RunID `json:"started_run_id,omitempty"`
+	Cost        float64      `json:"cost,omitempty"`
+	RetriedAt   time.Time    `json:"retried_at,omitzero"`
+	CancelledBy events.Actor `json:"cancelled_by,omitempty"`
+	ClosedAt    time.Time    `json:"closed_at,omitzero"`
+	Message     string       `json:"message,omitempty"`
+	Output      events.JSON  `json:"output,omitempty"`
+	// Reason says why it waits, was dropped or failed.
 	Reason events.Reason `json:"reason,omitempty"`
-	Run    events.RunID  `json:"run_id,omitempty"`
-	Step   events.StepID `json:"step,omitempty"`
-	Wait   *events.Wait  `json:"wait,omitempty"`
+	// The rest are set on a step's card.
+	Run  events.RunID  `json:"run_id,omitempty"`
+	Step events.StepID `json:"step,omitempty"`
+	Wait *events.Wait  `json:"wait,omitempty"`
+
+	generation uint32
+}
+
+// ClosedCard is how a step's own card, or the card that started its run, was closed or given up.
+type ClosedCard struct {
+	Status   events.CardStatus `json:"status"`
+	At       time.Time         `json:"at"`
+	Message  string            `json:"message,omitempty"`
+	Output   events.JSON       `json:"output,omitempty"`
+	Worktree *events.Worktree  `json:"worktree,omitempty"`
+}
+
+// CardGroup is what makes cards alike to a host.
+type CardGroup struct {
+	Profile events.ProfileName
+	Repo    events.RepoName
+	Start   bool
+}
+
+// Group returns the card's group.
+func (c *Card) Group() CardGroup { return CardGroup{c.Profile, c.Repo, c.Start} }
+
+// PlacedAt is when the card last came onto the board.
+func (c *Card) PlacedAt() time.Time { return cmp.Or(c.RetriedAt, c.CreatedAt) }
+
+// rank sorts by priority, then by age.
+func (c *Card) rank() Order { return Order(events.MaxCardPriority-c.Priority)<<52 | c.Order }
+
+// Before reports whether the card is to be taken before another, which may be nil.
+func (c *Card) Before(other *Card) bool { return other == nil || c.rank() < other.rank() }
+
+// Failure says in a sentence that the card failed.
+func (c *Card) Failure(why string) string {
+	return fmt.Sprintf("card %s, %.60q, failed: %s", c.ID, c.Title, cmp.Or(why, "no reason was given"))
+}
+
+// StartedCard returns the card that started a live run, for as long as the run is its attempt.
+func (r *Run) StartedCard() *Card {
+	if card := r.project.Cards[r.CardID]; card != nil && card.StartedRun == r.ID {
+		return card
+	}
+	return nil
 }
 
 // WakeAt is when the card's lease ends.
@@ -42,7 +98,7 @@ var closedAs = map[events.Status]events.CardStatus{events.Succeeded: events.Card
 // Card returns the card that a step has opened, or nil. It works on finished runs too.
 func (r *Run) Card(step *Step) *Card {
 	_, name := step.Work()
-	if name == "" || step.Expanded || step.Phase == events.PhasePending || step.ruledOut() || r.Cause == events.CauseHostSchedule ||
+	if name == "" || step.Expanded || step.Phase == events.PhasePending || step.ruledOut() || r.Cause == events.CauseHostSchedule || r.CardID != "" ||
 		step.Reason == events.RunEnded && step.WaitingSince.IsZero() && step.Dispatch == "" {
 		return nil
 	}
@@ -56,6 +112,11 @@ func (r *Run) Card(step *Step) *Card {
 	}
 	card.Reason, card.Message = step.Why()
 	switch {
+	case step.Closed != nil:
+		card.Status, card.ClosedAt, card.Reason, card.Message, card.Output = step.Closed.Status, step.Closed.At, "", step.Closed.Message, step.Closed.Output
+		if card.Status == events.CardFailed {
+			card.Reason = events.CardWasFailed
+		}
 	case step.Phase == events.PhaseDone:
 		card.Status, card.ClosedAt, card.Output = closedAs[step.Status], step.FinishedAt, step.Output
 	case step.Wait != nil:
@@ -90,98 +151,31 @@ func (s *State) StepOfCard(id events.CardID) *Step {
 	return nil
 }
 
-type cardKey struct {
-	profile events.ProfileName
-	repo    events.RepoName
-}
-
-// OldestOpenCard returns the oldest of people's cards that fits, or nil.
-func (p *Project) OldestOpenCard(fits func(events.ProfileName, events.RepoName) bool) (oldest *Card) {
-	for key, queue := range p.openCards {
-		if first := queue.First(); fits(key.profile, key.repo) && (oldest == nil || first.Order < oldest.Order) {
-			oldest = first
+// NextOpenCard returns the first of people's cards that fits, or nil. It passes over those that start their own work.
+func (p *Project) NextOpenCard(fits func(CardGroup) bool) (next *Card) {
+	for group, queue := range p.openCards {
+		if fits(group) && queue.First().Before(next) {
+			next = queue.First()
 		}
 	}
-	return oldest
+	return next
 }
 
-func (s *State) indexCard(card *Card, present bool) {
-	p := s.Projects[card.Project]
-	p.Board.set(card.Order, card, present)
-	s.timers.set(card.Order, card, present)
-	if card.Status == events.CardOpen {
-		setIn(p.openCards, cardKey{card.Profile, card.Repo}, card.Order, card, present)
-	}
-}
-
-func (s *State) addCard(p *Project, at time.Time, e *events.CardAdded) {
-	card := &Card{ID: e.Card, Order: s.nextOrder(), Project: p.Name, CardSpec: e.CardSpec, Status: events.CardOpen, CreatedAt: at, CreatedBy: e.By}
-	p.Cards[card.ID] = card
-	s.indexCard(card, true)
-}
-
-// hand gives a card of either kind to a claimant, or with a nil claim, to no one.
-func (s *State) hand(p *Project, id events.CardID, claim *events.Claim, message string) error {
-	var previous *events.Claim
-	if card := p.Cards[id]; card != nil {
-		s.indexCard(card, false)
-		previous, card.Claim, card.Status, card.Message = card.Claim, claim, events.CardOpen, message
-		if claim != nil {
-			card.Status = events.CardHeld
-			if previous == nil {
-				card.Claims++
-			}
-		}
-		s.indexCard(card, true)
-	} else if step := s.StepOfCard(id); step != nil {
-		s.changeStep(step, func(step *Step) { previous, step.Claim = step.Claim, claim })
-	} else if _, _, opened := id.Step(); !opened {
-		return unknown("card", id)
-	}
-	s.letGo(previous, id)
-	if d := s.dispatchOf(claim); d != nil {
-		d.Claimed = true
-		d.Holding = append(d.Holding, HeldCard{claim.Worker.Member, p.Name, id})
-	}
-	return nil
-}
-
-func (s *State) dispatchOf(claim *events.Claim) *Dispatch {
-	if claim == nil || s.Hosts[claim.Host] == nil {
-		return nil
-	}
-	return s.Hosts[claim.Host].Work[claim.Worker.Dispatch]
-}
-
-func (s *State) letGo(claim *events.Claim, id events.CardID) {
-	if d := s.dispatchOf(claim); d != nil {
-		d.Holding = slices.DeleteFunc(d.Holding, func(held HeldCard) bool { return held.Card == id })
-	}
-}
-
-// closeCard leaves a step's card to the step.finished that follows.
-func (s *State) closeCard(p *Project, at time.Time, e *events.CardClosed) {
-	card := p.Cards[e.Card]
-	if card == nil {
-		return
-	}
-	s.indexCard(card, false)
-	s.letGo(card.Claim, card.ID)
-	delete(p.Cards, card.ID)
-	card.Status, card.ClosedAt, card.Message, card.Output = e.Status, at, e.Message, e.Output
-	s.finished.Cards = append(s.finished.Cards, card)
-}
-
-// leaseCards sets when the people's cards that a ledger's workers hold go back on the board.
-func (s *State) leaseCards(h *Host, ledger events.LedgerID, until time.Time) {
-	for _, d := range h.Work {
-		for _, held := range d.Holding {
-			if card := s.Projects[held.Project].Cards[held.Card]; card != nil && d.Ledger == ledger {
-				s.indexCard(card, false)
-				card.Claim = new(*card.Claim)
-				card.Claim.LeaseUntil = until
-				s.indexCard(card, true)
-			}
+// NextToStart has the first card of each group that has no run looking for a host, in the order of starting.
+func (p *Project) NextToStart() (cards []*Card) {
+	for group, queue := range p.cardsToStart {
+		if p.placingCards[group] == nil {
+			cards = append(cards, queue.First())
 		}
 	}
+	slices.SortFunc(cards, func(a, b *Card) int { return cmp.Compare(a.rank(), b.rank()) })
+	return cards
+}
+
+// MaxStartGroups bounds the groups of a project's cards that wait to start, since each round may look at all of them.
+const MaxStartGroups = 200
+
+// HasRoomFor reports whether a card can be added within MaxStartGroups.
+func (p *Project) HasRoomFor(spec events.CardSpec) bool {
+	return !spec.Start || len(p.cardsToStart) < MaxStartGroups || p.cardsToStart[CardGroup{spec.Profile, spec.Repo, true}] != nil
 }

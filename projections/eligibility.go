@@ -16,6 +16,8 @@ type Demand struct {
 	Repo     events.RepoName
 	RunOn    events.RunOn
 	Fallback events.Fallback
+	// Card says that a card started the work.
+	Card bool
 }
 
 // Work names what is asked for, in a sentence.
@@ -37,6 +39,8 @@ type Standing struct {
 	Offer   events.ProfileOffer
 	Offered bool
 	Clones  bool
+	// Outdated hosts have the profile, and a release that would run it without its card.
+	Outdated bool
 	// Excluded hosts are ruled out by runOn.
 	Excluded bool
 	distance int
@@ -71,7 +75,8 @@ func (h *Host) stand(d Demand) Standing {
 		// Until a sandbox has spoken, a launch is the way to find out.
 		st.Offered = len(box.Spec.Profiles) == 0 || d.Kind == events.WorkScript || slices.Contains(box.Spec.Profiles, d.Name)
 	}
-	st.Offered = st.Offered && (d.Project == "" || st.Offer.Allows(d.Project)) || d.Kind == ""
+	st.Outdated = d.Card && st.Offered && h.Offer != nil && !st.Offer.Board && h.Offer.Level < events.CardLevel
+	st.Offered = st.Offered && !st.Outdated && (d.Project == "" || st.Offer.Allows(d.Project)) || d.Kind == ""
 	repo, attached := h.repos[d.Repo]
 	st.Clones = attached && !repo.CheckedOut && repo.OnDemand
 	box := cmp.Or(h.Sandbox, &noSandbox)

@@ -76,6 +76,8 @@ type Dispatch struct {
 	HostSchedule events.HostScheduleID `json:"host_schedule_id,omitempty"`
 	// Holding are the cards that its workers have claimed.
 	Holding []HeldCard `json:"holding,omitempty"`
+	// Cancelled are the cards whose workers were told to stop.
+	Cancelled []HeldCard `json:"cancelled,omitempty"`
 }
 
 // HeldCard is the card that one worker has.

@@ -33,7 +33,7 @@ func (h *Host) indexDispatch(d *Dispatch, present bool) {
 		return
 	}
 	h.Used += delta(present) * d.Workers
-	if !d.Started || d.Stopping {
+	if !d.Started || d.Stopping || len(d.Cancelled) > 0 {
 		h.Unanswered.set(d.Order, d, present)
 	}
 }

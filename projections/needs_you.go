@@ -23,6 +23,9 @@ const (
 	NeedHostSchedule  events.NeedKind = "host_schedule_failing"
 	NeedUnassigned    events.NeedKind = "profile_unassigned"
 	NeedApproval      events.NeedKind = "approval"
+	NeedBudget        events.NeedKind = "budget"
+	NeedCardFailed    events.NeedKind = "card_failed"
+	NeedCardWaiting   events.NeedKind = "card_waiting"
 	NeedMore          events.NeedKind = "more"
 )
 
@@ -75,7 +78,7 @@ func (s *State) NeedsYou(now time.Time, sees func(events.ProjectName) bool) []ev
 	needs = append(needs, s.waitNeeds(sees)...)
 	for _, name := range slices.Sorted(maps.Keys(s.Projects)) {
 		if sees(name) {
-			needs = append(needs, s.Projects[name].needs(now)...)
+			needs = append(append(needs, s.boardNeeds(s.Projects[name], now)...), s.Projects[name].needs(now)...)
 		}
 	}
 	return needs

@@ -23,9 +23,14 @@ type Project struct {
 	// Endpoints are keyed by Route.String.
 	Endpoints map[string]*Endpoint `json:"endpoints"`
 	Secrets   Secrets              `json:"secrets,omitzero"`
-	// Cards are the live cards that people added.
-	Cards  map[events.CardID]*Card `json:"cards"`
 	Alerts Alerts                  `json:"alerts"`
+	// InlineCards is where a snapshot of format 1 has the cards. It is empty once that has loaded.
+	InlineCards map[events.CardID]*Card `json:"cards"`
+	// FailedCards are the latest, oldest first.
+	FailedCards []FailedCard `json:"failed_cards,omitempty"`
+	Usage       Usage        `json:"usage,omitzero"`
+	Exhausted   *Exhaustion  `json:"exhausted,omitempty"`
+	Alerts      Alerts       `json:"alerts"`
 	// Unplaced are the latest runs with a step that no host took, oldest first.
 	Unplaced []Unplaced `json:"unplaced,omitempty"`
 	// KeptPlans are newest first. The list is replaced, never changed.
@@ -45,8 +50,10 @@ type Project struct {
 	// EventRuns and EventBytes sum up the live runs that events started.
 	EventRuns  int `json:"-"`
 	EventBytes int `json:"-"`
-	// Board is Cards, oldest first.
-	Board Queue[*Card] `json:"-"`
+	// Cards are the live cards that people added. Board has them oldest first, and Claimed those that someone holds.
+	Cards   map[events.CardID]*Card `json:"-"`
+	Board   Queue[*Card]            `json:"-"`
+	Claimed Queue[*Card]            `json:"-"`
 
 	listed    listed
 	schedules btree.Map[events.ScheduleName, *Schedule]
@@ -55,18 +62,19 @@ type Project struct {
 	follows   map[events.ScheduleName]events.ScheduleName
 	followers map[events.ScheduleName]*Queue[*Schedule]
 	// orphans are the live runs of deleted schedules, and reruns the live runs that repeat another.
-	orphans   map[events.ScheduleName]*Queue[*Run]
-	reruns    map[events.RunID]*Queue[*Run]
-	plans     map[events.Target]*Plan
-	locks     map[events.LockName]*Lock
-	openCards map[cardKey]*Queue[*Card]
+	orphans map[events.ScheduleName]*Queue[*Run]
+	reruns  map[events.RunID]*Queue[*Run]
+	plans   map[events.Target]*Plan
+	locks   map[events.LockName]*Lock
+	// An open card waits for a worker, for its start, or for the placing of the run that it started.
+	openCards, cardsToStart, placingCards map[CardGroup]*Queue[*Card]
 }
 
 func (s *State) createProject(at time.Time, e *events.ProjectCreated) {
 	p := &Project{
 		ID: e.ID, Name: e.Project, Order: s.nextOrder(), CreatedAt: at, Settings: events.DefaultSettings(),
 		Scripts: map[events.SourceName]*Script{}, Workflows: map[events.SourceName]*Workflow{},
-		Endpoints: map[string]*Endpoint{}, Cards: map[events.CardID]*Card{},
+		Endpoints: map[string]*Endpoint{},
 	}
 	s.Projects[p.Name] = p
 	s.adoptProject(p)
@@ -77,12 +85,14 @@ func (s *State) adoptProject(p *Project) {
 	p.orphans, p.reruns = map[events.ScheduleName]*Queue[*Run]{}, map[events.RunID]*Queue[*Run]{}
 	p.follows, p.followers = map[events.ScheduleName]events.ScheduleName{}, map[events.ScheduleName]*Queue[*Schedule]{}
 	p.locks = map[events.LockName]*Lock{}
-	p.openCards = map[cardKey]*Queue[*Card]{}
+	p.Cards = map[events.CardID]*Card{}
+	p.openCards, p.cardsToStart, p.placingCards = map[CardGroup]*Queue[*Card]{}, map[CardGroup]*Queue[*Card]{}, map[CardGroup]*Queue[*Card]{}
 	p.adoptDefinitions()
 	s.timers.set(p.Order, p, true)
-	for _, card := range p.Cards {
-		s.indexCard(card, true)
+	for _, card := range p.InlineCards {
+		s.adoptCard(p, card)
 	}
+	p.InlineCards = map[events.CardID]*Card{}
 }
 
 // pauseProject changes when each of the project's schedules wakes.

@@ -29,6 +29,10 @@ type Run struct {
 	Target     events.Target `json:"target"`
 	Version    events.Digest `json:"version,omitempty"`
 	Inputs     events.JSON   `json:"inputs"`
+	// CardID is the card that started the run.
+	CardID events.CardID `json:"card_id,omitempty"`
+	// Cost sums what its steps, and the cards that its workers closed, have reported.
+	Cost float64 `json:"cost,omitempty"`
 	// Execution is what a run with no schedule was given, and a rerun takes again.
 	Execution *events.Execution `json:"execution,omitempty"`
 	Event     *events.Delivery  `json:"event,omitempty"`

@@ -61,6 +61,8 @@ func (s *State) createRun(p *Project, at time.Time, e *events.RunCreated) error 
 		}
 	}
 	s.adoptRun(run)
+	run.CardID = e.Card
+	s.startCard(p, run)
 	return nil
 }
 
@@ -234,6 +236,7 @@ func (s *State) finishRun(run *Run, at time.Time, ending events.Ending) {
 		}
 	}
 	s.indexRun(run, false)
+	s.detachCard(run)
 	run.project.runs.Delete(run)
 	delete(s.Runs, run.ID)
 	p, schedule := run.project, run.schedule
@@ -242,7 +245,9 @@ func (s *State) finishRun(run *Run, at time.Time, ending events.Ending) {
 		at = run.Steps[0].FinishedAt
 	}
 	s.retire(run, at, ending)
-	p.noteUnplaced(run)
+	if run.CardID == "" {
+		p.noteUnplaced(run)
+	}
 	if schedule != nil {
 		s.changeSchedule(schedule, func(schedule *Schedule) { schedule.noteResult(run) })
 	} else if heir := p.Schedule(run.Schedule); heir != nil && heir.Watch != nil {

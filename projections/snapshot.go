@@ -8,8 +8,8 @@ import (
 	"github.com/belfry/belfry/events"
 )
 
-// SnapshotFormat is the version of the records below.
-const SnapshotFormat = 1
+// SnapshotFormat is the version of the records below. Format 1 had the cards in its first record.
+const SnapshotFormat = 2
 
 // record is one line of a snapshot, with one part set. The first has the
 // state, the last has End, and between them the order is free.
@@ -18,6 +18,7 @@ type record struct {
 	State    *State    `json:"state,omitempty"`
 	Schedule *Schedule `json:"schedule,omitempty"`
 	Run      *Run      `json:"run,omitempty"`
+	Card     *Card     `json:"card,omitempty"`
 	// Script is a version that some run keeps.
 	Script *Script `json:"script,omitempty"`
 	// Plan is one that some queued run keeps.
@@ -26,7 +27,7 @@ type record struct {
 }
 
 // Snapshot writes out a State as it stood at one commit while later commits
-// are applied: a schedule or run is written before its first change, and the
+// are applied: a schedule, run or card is written before its first change, and the
 // rest a few at a time. Its methods need the same exclusion as Apply.
 type Snapshot struct {
 	Position events.Position
@@ -56,25 +57,36 @@ const keptAtATime = 1000
 // walk pauses at each yield, and the state changes meanwhile.
 func (snap *Snapshot) walk(yield func(struct{}) bool) {
 	kept := 0
+	pause := func() bool {
+		kept = 0
+		return yield(struct{}{})
+	}
 	for _, run := range snap.state.Runs {
 		snap.keepRun(run)
 		kept++
-		if kept%keptAtATime == 0 && !yield(struct{}{}) {
+		if kept >= keptAtATime && !pause() {
 			return
 		}
 	}
 	for p := range maps.Values(snap.state.Projects) {
+		for _, card := range p.Cards {
+			snap.keepCard(card)
+			kept += 1 + len(card.Body)>>10
+			if kept >= keptAtATime && !pause() {
+				return
+			}
+		}
 		for last, more := events.ScheduleName(""), true; more; {
 			more = false
 			for schedule := range p.Schedules(last) {
 				snap.keepSchedule(schedule)
 				kept++
-				if kept%keptAtATime == 0 {
+				if kept >= keptAtATime {
 					last, more = schedule.Name, true
 					break
 				}
 			}
-			if more && !yield(struct{}{}) {
+			if more && !pause() {
 				return
 			}
 		}
@@ -110,6 +122,13 @@ func (snap *Snapshot) keepSchedule(schedule *Schedule) {
 	if snap != nil && schedule.generation != snap.state.generation {
 		schedule.generation = snap.state.generation
 		snap.write(record{Schedule: schedule})
+	}
+}
+
+func (snap *Snapshot) keepCard(card *Card) {
+	if snap != nil && card.generation != snap.state.generation {
+		card.generation = snap.state.generation
+		snap.write(record{Card: card})
 	}
 }
 

@@ -98,8 +98,8 @@ func (l *loader) decode(p page) ([]record, error) {
 			rec.Schedule = &Schedule{Routine: &routine}
 		}
 		err := events.Unmarshal(line, rec)
-		if number == 1 && rec.Format != SnapshotFormat && (err == nil || rec.Format != 0) {
-			err = fmt.Errorf("its format is %d, and this version of Belfry reads %d", rec.Format, SnapshotFormat)
+		if number == 1 && (rec.Format < 1 || rec.Format > SnapshotFormat) && (err == nil || rec.Format != 0) {
+			err = fmt.Errorf("its format is %d, and this version of Belfry reads up to %d", rec.Format, SnapshotFormat)
 		}
 		if err != nil {
 			return nil, atLine(number, err)
@@ -120,6 +120,8 @@ func (l *loader) take(rec *record) error {
 	case rec.Run != nil:
 		l.runs = append(l.runs, rec.Run)
 		return with(l.Projects[rec.Run.Project], "project", rec.Run.Project, func(p *Project) { rec.Run.project = p })
+	case rec.Card != nil:
+		return with(l.Projects[rec.Card.Project], "project", rec.Card.Project, func(p *Project) { l.adoptCard(p, rec.Card) })
 	case rec.Script != nil:
 		l.scripts[rec.Script.Version] = rec.Script
 	case rec.Plan != nil:

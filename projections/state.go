@@ -27,6 +27,8 @@ type Epoch struct {
 type Finished struct {
 	Runs  []*Run
 	Cards []*Card
+	// Retried are closed cards that are live again.
+	Retried []events.CardID
 }
 
 // State is everything that is live. Exported fields with JSON names are the
@@ -50,6 +52,8 @@ type State struct {
 	Runs map[events.RunID]*Run `json:"-"`
 	// Fleet is the hosts, by id.
 	Fleet []*Host `json:"-"`
+	// Starting are the projects with cards that wait to start.
+	Starting Queue[*Project] `json:"-"`
 	// FleetVersion changes whenever a Survey might.
 	FleetVersion uint64 `json:"-"`
 

@@ -39,6 +39,7 @@ type Step struct {
 	// ClaimBy is when an unclaimed card fails the attempt. It is set only for board workers.
 	ClaimBy time.Time     `json:"claim_by,omitzero"`
 	Claim   *events.Claim `json:"claim,omitempty"`
+	Closed  *ClosedCard   `json:"closed,omitempty"`
 	LostAt  time.Time     `json:"lost_at,omitzero"`
 	events.PassedOver
 
@@ -140,7 +141,7 @@ func (s *Step) WakeAt() time.Time {
 		return timing.Earliest(s.Wait.RetryAt, s.Wait.GiveUpAt)
 	case s.Phase == events.PhaseUnknown:
 		return s.LostAt
-	case s.OnHost() && s.Claim == nil:
+	case s.OnHost() && s.Claim == nil && s.run.CardID == "":
 		return s.ClaimBy
 	}
 	return time.Time{}
@@ -149,7 +150,7 @@ func (s *Step) WakeAt() time.Time {
 // Demand is what a live step asks of a host.
 func (s *Step) Demand() Demand {
 	kind, name := s.Work()
-	demand := Demand{Project: s.run.Project, Kind: kind, Name: name, Repo: s.Repo, RunOn: s.RunOn, Fallback: s.RunOnFallback}
+	demand := Demand{Project: s.run.Project, Kind: kind, Name: name, Repo: s.Repo, RunOn: s.RunOn, Fallback: s.RunOnFallback, Card: s.run.CardID != ""}
 	if s.SameHostAs != "" {
 		demand.RunOn = events.RunOnHost(s.run.Step(s.SameHostAs).LastHost())
 	}

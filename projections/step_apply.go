@@ -103,7 +103,7 @@ func (s *Step) dispatch(at time.Time, e *events.StepDispatched) {
 // leaveHost makes the step ready to be placed again.
 func (s *Step) leaveHost() {
 	s.Phase, s.Try, s.Claim, s.ClaimBy, s.LostAt = events.PhasePending, events.Try{}, nil, time.Time{}, time.Time{}
-	s.KeepsSlot = true
+	s.KeepsSlot, s.Closed = true, nil
 }
 
 // end keeps the start that was reported earlier, if the result has none.

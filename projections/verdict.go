@@ -39,6 +39,8 @@ func (st *Standing) verdict(d Demand, now time.Time) events.HostVerdict {
 		say(events.NoRepo, "does not have the repository %s", d.Repo)
 	case events.ProfileNotOffered:
 		switch {
+		case st.Outdated:
+			say(events.NoProfile, "runs a release that cannot give a card to %s; upgrade it", d.Work())
 		case d.Kind == events.WorkScript:
 			say(events.NoProfile, "does not allow scripts")
 		case st.Offer.Name != "":

@@ -9,28 +9,6 @@ import (
 	"github.com/belfry/belfry/projections"
 )
 
-const allMembers = -1
-
-func aboutCard(project events.ProjectName, id events.CardID) events.About {
-	about := events.About{Project: project}
-	if run, _, opened := id.Step(); opened {
-		about.Run = run
-	}
-	return about
-}
-
-func (e *Engine) returnCard(project events.ProjectName, id events.CardID, why string) {
-	e.emit(&events.CardReturned{About: aboutCard(project, id), Card: id, Message: why})
-}
-
-func (e *Engine) returnCards(d *projections.Dispatch, member int, why string) {
-	for _, held := range slices.Clone(d.Holding) {
-		if member == allMembers || member == held.Member {
-			e.returnCard(held.Project, held.Card, why)
-		}
-	}
-}
-
 func (e *Engine) answerWorker(h *projections.Host, d *projections.Dispatch, request *hostproto.CardRequest) hostproto.CardAnswer {
 	answer := hostproto.CardAnswer{Ticket: request.Ticket}
 	if d == nil || request.Member < 0 {
@@ -43,8 +21,9 @@ func (e *Engine) answerWorker(h *projections.Host, d *projections.Dispatch, requ
 	}
 	switch request.Action {
 	case hostproto.ActionLeave:
-		e.returnCards(d, request.Member, "its worker exited")
+		e.workerLeft(h, d, held, request)
 	case hostproto.ActionClaim:
+		e.workStarted(d, e.now)
 		if held == nil && !d.Stopping {
 			held = e.claimFor(h, d, request)
 		}
@@ -59,50 +38,68 @@ func (e *Engine) answerWorker(h *projections.Host, d *projections.Dispatch, requ
 	return answer
 }
 
-// claimFor prefers the worker's own step, then the oldest card in the projects that it works for.
+func (e *Engine) workerLeft(h *projections.Host, d *projections.Dispatch, held *projections.HeldCard, request *hostproto.CardRequest) {
+	if left := e.contactWith(h).left; len(d.Cancelled) > 0 && !slices.Contains(left[d.ID], request.Member) {
+		left[d.ID] = append(left[d.ID], request.Member)
+	}
+	switch {
+	case held == nil:
+	case request.Ended != nil:
+		e.workerExited(*held, *request.Ended, nil)
+	case h.Offer.Level >= events.CardLevel:
+		e.releaseCard(held.Project, held.Card, failure(events.Cancelled, "its worker handed it back"), events.AttemptResult{})
+	default:
+		e.releaseCard(held.Project, held.Card, failure(events.CardAbandoned, "its worker exited without closing the card"), events.AttemptResult{})
+	}
+}
+
+// claimFor prefers the worker's own step, then the next card in the projects that it works for.
 func (e *Engine) claimFor(h *projections.Host, d *projections.Dispatch, request *hostproto.CardRequest) *projections.HeldCard {
-	e.workStarted(d, e.now)
-	held := &projections.HeldCard{Member: request.Member, Project: d.Project}
-	if step := e.state.StepOf(d.ID); step != nil && !step.ClaimBy.IsZero() && step.Claim == nil {
-		held.Card = events.StepCardID(step.Run().ID, step.ID)
-	} else if card := e.oldestCardFor(h, d, request.Profile); card != nil {
-		held.Project, held.Card = card.Project, card.ID
+	claimed := &events.CardClaimed{About: events.About{Host: h.ID, By: h.ID.Actor()}, Worker: events.Worker{Dispatch: d.ID, Member: request.Member}}
+	if step := e.state.StepOf(d.ID); step != nil && !step.ClaimBy.IsZero() && step.Claim == nil && step.Run().CardID == "" {
+		claimed.Project, claimed.Run, claimed.Card = d.Project, step.Run().ID, events.StepCardID(step.Run().ID, step.ID)
+		e.emit(claimed)
+	} else if card := e.nextCardFor(h, d, request.Profile); card != nil {
+		claimed.Project, claimed.Run, claimed.Card, claimed.LogFrom = card.Project, e.runIn(card.Project, d.ID), card.ID, max(0, request.LogOffset)
+		e.beginAttempt(claimed)
 	} else {
 		return nil
 	}
-	about := aboutCard(held.Project, held.Card)
-	about.Host, about.By = h.ID, h.ID.Actor()
-	e.emit(&events.CardClaimed{About: about, Card: held.Card, Worker: events.Worker{Dispatch: d.ID, Member: request.Member}})
-	return held
+	return &projections.HeldCard{Member: request.Member, Project: claimed.Project, Card: claimed.Card}
 }
 
-func (e *Engine) oldestCardFor(h *projections.Host, d *projections.Dispatch, profile events.ProfileName) (oldest *projections.Card) {
+// nextCardFor compares projects by age alone, so that one project's priorities do not hold up another's cards.
+func (e *Engine) nextCardFor(h *projections.Host, d *projections.Dispatch, profile events.ProfileName) (next *projections.Card) {
 	offer, offered := h.Offered(events.WorkProfile, profile)
-	if !offered || h.Drained != nil || h.Unassigned(offer) {
+	if !offered || h.Drained != nil {
 		return nil
 	}
-	fits := func(wanted events.ProfileName, repo events.RepoName) bool {
-		return (wanted == "" || wanted == profile) && (repo == "" || h.HasCheckout(repo))
+	fits := func(group projections.CardGroup) bool {
+		return (group.Profile == "" || group.Profile == profile) && (group.Repo == "" || h.HasCheckout(group.Repo))
 	}
-	for _, project := range h.Projects {
-		if d.HostSchedule == "" && project != d.Project || !offer.Allows(project) {
+	for _, name := range h.Projects {
+		p := e.state.Projects[name]
+		if d.HostSchedule == "" && name != d.Project || !h.Takes(name, offer) || p.Exhausted != nil {
 			continue
 		}
-		if card := e.state.Projects[project].OldestOpenCard(fits); card != nil && (oldest == nil || card.Order < oldest.Order) {
-			oldest = card
+		if card := p.NextOpenCard(fits); card != nil && (next == nil || card.Order < next.Order) {
+			next = card
 		}
 	}
-	return oldest
+	return next
+}
+
+func claimedCard(card *projections.Card) *hostproto.ClaimedCard {
+	return &hostproto.ClaimedCard{ID: card.ID, Project: card.Project, CardSpec: card.CardSpec, Attempt: card.Claims}
 }
 
 func (e *Engine) describeCard(held *projections.HeldCard) *hostproto.ClaimedCard {
-	claimed := &hostproto.ClaimedCard{ID: held.Card, Project: held.Project}
-	if step := e.state.StepOfCard(held.Card); step != nil {
-		run := step.Run()
-		claimed.CardSpec, claimed.Run, claimed.Step, claimed.Inputs = run.Card(step).CardSpec, run.ID, step.ID, inputsOf(step)
-	} else {
-		claimed.CardSpec = e.state.Projects[held.Project].Cards[held.Card].CardSpec
+	step := e.state.StepOfCard(held.Card)
+	if step == nil {
+		return claimedCard(e.state.Projects[held.Project].Cards[held.Card])
 	}
+	claimed := claimedCard(step.Run().Card(step))
+	claimed.Run, claimed.Step, claimed.Inputs, claimed.Attempt = step.Run().ID, step.ID, inputsOf(step), step.Attempt
 	return claimed
 }
 
@@ -115,16 +112,14 @@ func (e *Engine) closeFor(h *projections.Host, held *projections.HeldCard, reque
 	if err != nil {
 		return events.Problemf(events.Invalid, "output", "%s", err)
 	}
-	closed := &events.CardClosed{About: aboutCard(held.Project, held.Card), Card: held.Card, Status: events.CardDone, Message: events.Clip(request.Message), Output: output}
+	closed := &events.CardClosed{
+		About: e.aboutCard(held.Project, held.Card), Card: held.Card, Status: events.CardDone, Message: events.Clip(request.Message), Output: output,
+		AttemptResult: events.AttemptResult{LogTo: logOffset(h, request.LogOffset), Worktree: request.Worktree.Bounded()},
+	}
 	closed.Host, closed.By = h.ID, h.ID.Actor()
-	ending := events.Ending{Status: events.Succeeded, Message: closed.Message}
 	if request.Action == hostproto.ActionFail {
-		closed.Status, ending = events.CardFailed, failure(events.CardWasFailed, "%s", cmp.Or(closed.Message, "its worker failed the card"))
+		closed.Status = events.CardFailed
 	}
-	e.emit(closed)
-	if step := e.state.StepOfCard(held.Card); step != nil {
-		// The worker lives on to drain the board, so its dispatch does too.
-		e.endAttempt(step, &events.StepFinished{OfDispatch: step.Of(), Ending: ending, Result: events.Result{Output: output}})
-	}
+	e.closeCard(closed)
 	return nil
 }

@@ -29,14 +29,16 @@ func TestWorkerTakesItsStepsCardThenDrainsTheBoard(t *testing.T) {
 	equal(t, ash.asks(claim).Card.Run, run)
 	equal(t, ash.asks(claim).Card.Run, run) // a repeated claim takes no second card
 	ash.asks(hostproto.CardRequest{Action: hostproto.ActionDone, Output: `{"pr":7}`})
-	w.is(run, "succeeded done")
-	equal(t, w.run(run).Steps[0].Output, `{"pr":7}`)
+	w.is(run, "running running")
+	equal(t, w.run(run).Cards()[0].Status, events.CardDone)
 	equal(t, ash.asks(claim).Card.ID, mine)
 	ash.asks(done)
 	equal(t, ash.asks(claim).Card, nil)
 	equal(t, w.state.Hosts["ash"].Used, 1)
 	ash.exits(0)
 	equal(t, w.state.Hosts["ash"].Used, 0)
+	w.is(run, "succeeded done")
+	equal(t, w.run(run).Steps[0].Output, `{"pr":7}`)
 }
 
 func TestFailedCardFailsTheRun(t *testing.T) {
@@ -48,6 +50,7 @@ func TestFailedCardFailsTheRun(t *testing.T) {
 	}
 	ash.asks(claim)
 	ash.asks(hostproto.CardRequest{Action: hostproto.ActionFail, Message: "tests are red"})
+	ash.exits(0)
 	w.is(run, "failed done card_failed")
 }
 

@@ -43,6 +43,7 @@ var forwardable = map[string]commandType{
 	"RemoveHost":         typeOf(RemoveHost{}),
 	"ReplaceSchedule":    typeOf(ReplaceSchedule{}),
 	"ResumeSchedule":     typeOf(ResumeSchedule{}),
+	"RetryCard":          typeOf(RetryCard{}),
 	"ReviewStep":         typeOf(ReviewStep{}),
 	"RevokeToken":        typeOf(RevokeToken{}),
 	"RunHostSchedule":    typeOf(RunHostSchedule{}),

@@ -80,6 +80,12 @@ func (e *Engine) sendDispatch(h *projections.Host, step *projections.Step) {
 	if step.IsItem() {
 		d.Work.Item, d.Work.ItemIndex = hostproto.Item(cmp.Or(step.Item, "null")), new(step.Position())
 	}
+	if card := run.StartedCard(); card != nil {
+		d.Work.Attempt = card.Failures + 1
+		if step.ClaimBy.IsZero() {
+			d.Card = claimedCard(card)
+		}
+	}
 	if used := run.FilesBytes(); used > 0 {
 		d.FilesRoom = new(events.MaxRunFilesBytes - used)
 	}
@@ -90,7 +96,7 @@ func (e *Engine) sendDispatch(h *projections.Host, step *projections.Step) {
 		d.Launch = &hostproto.Launch{Sandbox: box.ID, ID: box.Sandbox.Launch}
 	}
 	size := dispatchBytes + min(escapedBytes*len(d.Source), events.MaxScriptBytes) + 2*smallBytes*len(d.FilesIn) +
-		len(d.Work.Inputs) + len(d.Work.Steps) + len(d.Work.Results) + len(d.Work.Item) + 2*run.Event.Size()
+		len(d.Work.Inputs) + len(d.Work.Steps) + len(d.Work.Results) + len(d.Work.Item) + cardBytes(d.Card) + 2*run.Event.Size()
 	e.agenda.charge(run.Project, size/bytesPerTask)
 	// The node splits a dispatch with secrets, once it has added their values.
 	if size <= hostproto.MaxMessageBytes || d.Secrets != nil {

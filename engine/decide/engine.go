@@ -69,17 +69,24 @@ type Engine struct {
 		of *projections.Step
 		upstream
 	}
-	keys    recentKeys
-	agenda  agenda
-	surveys surveys
-	spans   map[spanKey]span
-	links   links
+	keys        recentKeys
+	closedCards closedCards
+	// moreStarts says that the last round left cards that could have started.
+	moreStarts bool
+	agenda     agenda
+	surveys    surveys
+	spans      map[spanKey]span
+	links      links
 }
 
 // New returns an engine that owns changes to the state.
 func New(state *projections.State, config Config) *Engine {
 	config.DefaultZone = cmp.Or(config.DefaultZone, "UTC")
-	return &Engine{state: state, config: config, spans: map[spanKey]span{}, links: newLinks(), keys: recentKeys{since: state.Position.Seq}, agenda: agenda{byProject: map[events.ProjectName]*projectAgenda{}}}
+	return &Engine{
+		state: state, config: config, spans: map[spanKey]span{}, links: newLinks(),
+		keys: recentKeys{since: state.Position.Seq}, closedCards: closedCards{since: state.Position.Seq},
+		agenda: agenda{byProject: map[events.ProjectName]*projectAgenda{}},
+	}
 }
 
 // Begin opens a round.
@@ -114,6 +121,11 @@ func (e *Engine) runTimers() {
 	e.waking, e.moving = nil, nil
 	defer func() { e.blame(recover()) }()
 	e.settle()
+	e.wakeDue()
+	e.startCards()
+}
+
+func (e *Engine) wakeDue() {
 	decidedBefore := len(e.batch.Events)
 	for range e.timersPerRound() {
 		due := e.nextTimer()
@@ -133,7 +145,7 @@ func (e *Engine) runTimers() {
 // Wake is when the next round is needed if nothing arrives. It can be in the
 // past, and is zero for never.
 func (e *Engine) Wake() time.Time {
-	if len(e.agenda.busy) > 0 {
+	if len(e.agenda.busy) > 0 || e.moreStarts {
 		return e.now
 	}
 	return timing.Earliest(e.nextTimer(), e.links.sweepAt)
@@ -159,10 +171,11 @@ func (e *Engine) wake(timed projections.Timed) {
 	case *projections.Step:
 		e.wakeStep(timed)
 	case *projections.Card:
-		e.returnCard(timed.Project, timed.ID, "the lease of "+string(timed.Claim.By)+" ran out")
+		e.wakeCard(timed)
 	case *projections.Host:
 		e.wakeHost(timed)
 	case *projections.Project:
+		e.checkBudget(timed)
 		e.wakeAlerts(timed)
 	}
 }

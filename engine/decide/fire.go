@@ -162,8 +162,12 @@ func (e *Engine) dayEnds(s *projections.Schedule) time.Time {
 	if ends := s.Watched().DayEnds; e.now.Before(ends) {
 		return ends
 	}
+	return e.nextMidnight(s.Trigger.Timezone)
+}
+
+func (e *Engine) nextMidnight(zoneName string) time.Time {
 	zone := time.UTC
-	if named, err := trigger.Zone(s.Trigger.Timezone); err == nil {
+	if named, err := trigger.Zone(zoneName); err == nil {
 		zone = named
 	}
 	midnights, _ := trigger.CompileIn("@daily", zone) // a constant that parses

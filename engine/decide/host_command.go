@@ -105,7 +105,7 @@ func (c RemoveHost) decide(e *Engine) (Done, error) {
 			}
 		})
 		for _, d := range h.Dispatches() {
-			e.returnCards(d, allMembers, "its worker's host was removed")
+			e.releaseCards(d, failure(events.HostLost, "its worker's host was removed"))
 		}
 		if h.Ledger != "" {
 			order := e.addOrder(h.ID, h.Ledger, h.Boot)

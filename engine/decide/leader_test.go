@@ -37,6 +37,7 @@ type leader struct {
 	engine   *decide.Engine
 	config   decide.Config
 	finished map[events.RunID]*projections.Run
+	closed   map[events.CardID]*projections.Card
 
 	// snapshot is the last whole one. Each new one is written a part a commit, while the state changes.
 	snapshot, partial []byte
@@ -44,7 +45,7 @@ type leader struct {
 }
 
 func newLeader(tb testing.TB, now time.Time) *leader {
-	return &leader{tb: tb, now: now, finished: map[events.RunID]*projections.Run{}}
+	return &leader{tb: tb, now: now, finished: map[events.RunID]*projections.Run{}, closed: map[events.CardID]*projections.Card{}}
 }
 
 func must[T any](value T, err error) T {
@@ -123,8 +124,15 @@ func (l *leader) round(inputs func(*decide.Engine)) decide.Batch {
 	l.append(batch.At, batch.Events)
 	seq := uint64(len(l.journal))
 	l.state.Committed(seq, fmt.Sprint(seq), batch.At)
-	for _, run := range l.state.TakeFinished().Runs {
+	finished := l.state.TakeFinished()
+	for _, run := range finished.Runs {
 		l.finished[run.ID] = run
+	}
+	for _, id := range finished.Retried {
+		delete(l.closed, id)
+	}
+	for _, card := range finished.Cards {
+		l.closed[card.ID] = card
 	}
 	l.advanceSnapshot(seq)
 	return batch
@@ -178,7 +186,7 @@ func describe(state *projections.State) []string {
 		text.Write(part)
 	}
 	for name, p := range state.Projects {
-		fmt.Fprintln(&text, name, p.Working, p.Parked, p.Deferred.Len(), p.Board.Len(), p.Approvals.Len(), p.OpenItems, p.RunCount(), p.TroubledCount())
+		fmt.Fprintln(&text, name, p.Working, p.Parked, p.Deferred.Len(), p.Board.Len(), p.Claimed.Len(), len(p.NextToStart()), p.Approvals.Len(), p.OpenItems, p.RunCount(), p.TroubledCount())
 		for _, lock := range p.LockNames() {
 			fmt.Fprintln(&text, name, lock, p.Lock(lock).Holders.Len(), p.Lock(lock).Waiters.Len())
 		}

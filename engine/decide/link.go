@@ -38,6 +38,8 @@ type contact struct {
 	heardAt, resentAt time.Time
 	// accepted are the dispatches that need not be sent again, though they have not started.
 	accepted map[events.DispatchID]bool
+	// left are the members of each dispatch that have exited, and need no order to stop.
+	left map[events.DispatchID][]int
 	// batch is the last one taken from this boot, and answers are what it was told.
 	batch   uint64
 	answers []hostproto.CardAnswer
@@ -67,7 +69,7 @@ func (e *Engine) extendHostDeadlines(previousRound time.Time) {
 func (e *Engine) contactWith(h *projections.Host) *contact {
 	c := e.links.contacts[h.ID]
 	if c == nil {
-		c = &contact{heardAt: e.now, accepted: map[events.DispatchID]bool{}}
+		c = &contact{heardAt: e.now, accepted: map[events.DispatchID]bool{}, left: map[events.DispatchID][]int{}}
 		e.links.contacts[h.ID] = c
 	}
 	return c
@@ -176,10 +178,14 @@ func (e *Engine) bringOnline(h *projections.Host, message *hostproto.HostMessage
 		e.links.sweepAt = e.now.Add(hostproto.HeartbeatEvery)
 	}
 	for _, d := range h.Dispatches() {
-		if d.Ledger != h.Ledger && e.state.StepOf(d.ID) == nil {
+		switch step := e.state.StepOf(d.ID); {
+		case d.Ledger == h.Ledger:
+		case step == nil:
 			e.endOrphan(h, d, hostproto.WorkEnded{Ending: failure(events.HostLost, "the host came back with another ledger")})
-		} else if d.Ledger != h.Ledger {
-			e.returnCards(d, allMembers, "its worker's host was replaced")
+		case step.Run().CardID != "":
+			e.lose(step, "came back with another ledger")
+		default:
+			e.releaseCards(d, failure(events.HostLost, "its worker's host was replaced"))
 		}
 	}
 }

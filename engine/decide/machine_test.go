@@ -27,11 +27,12 @@ type machine struct {
 	deaf     bool
 	refusing events.Refusal
 
-	started []hostproto.Dispatch
-	working []hostproto.Dispatch
-	stops   []events.DispatchID
-	last    hostproto.HostOrder
-	joiner  hostproto.Joiner
+	started     []hostproto.Dispatch
+	working     []hostproto.Dispatch
+	stops       []events.DispatchID
+	workerStops []hostproto.WorkerStop
+	last        hostproto.HostOrder
+	joiner      hostproto.Joiner
 }
 
 func exited(code int) *hostproto.WorkEnded {
@@ -44,7 +45,7 @@ func exited(code int) *hostproto.WorkEnded {
 
 // machine returns a host that has not connected. By default it has 4 workers and offers profile "job".
 func (w *world) machine(id events.HostID, offerFields string) *machine {
-	all := parse[map[string]json.RawMessage](`{"max_workers":4,"level":1,"profiles":[{"name":"job"}]}`)
+	all := parse[map[string]json.RawMessage](`{"max_workers":4,"level":2,"profiles":[{"name":"job"}]}`)
 	maps.Copy(all, parse[map[string]json.RawMessage]("{"+offerFields+"}"))
 	text, _ := json.Marshal(all)
 	w.hosts[id] = &machine{w: w, id: id, offer: parse[events.Offer](string(text)), ledger: "first"}
@@ -105,6 +106,7 @@ func (m *machine) obey(order hostproto.HostOrder) {
 	m.joiner.Join(&order)
 	m.last = order
 	m.stops = append(m.stops, order.Stops...)
+	m.workerStops = append(m.workerStops, order.WorkerStops...)
 	var reports []hostproto.Report
 	for _, d := range order.Dispatches {
 		switch {

@@ -74,12 +74,15 @@ func (e *Engine) sendRunNow(h *projections.Host, request events.RunNow) {
 	order.RunNow = append(order.RunNow, request)
 }
 
-func (e *Engine) sendAnswer(h *projections.Host, answer hostproto.CardAnswer) {
-	bytes := dispatchBytes
-	if card := answer.Card; card != nil {
-		bytes += escapedBytes*(len(card.Title)+len(card.Body)) + len(card.Inputs)
+func cardBytes(card *hostproto.ClaimedCard) int {
+	if card == nil {
+		return 0
 	}
-	order := e.orderTo(h, bytes)
+	return smallBytes + escapedBytes*(len(card.Title)+len(card.Body)+len(card.Key)) + len(card.Inputs)
+}
+
+func (e *Engine) sendAnswer(h *projections.Host, answer hostproto.CardAnswer) {
+	order := e.orderTo(h, dispatchBytes+cardBytes(answer.Card))
 	order.CardAnswers = append(order.CardAnswers, answer)
 }
 
@@ -88,10 +91,12 @@ func (e *Engine) sendAnswer(h *projections.Host, answer hostproto.CardAnswer) {
 func (e *Engine) resend(h *projections.Host, all bool) {
 	accepted := e.contactWith(h).accepted
 	maps.DeleteFunc(accepted, func(id events.DispatchID, _ bool) bool { return h.Work[id] == nil })
+	maps.DeleteFunc(e.contactWith(h).left, func(id events.DispatchID, _ []int) bool { return h.Work[id] == nil })
 	for d := range h.Unanswered.After(0) {
+		e.sendWorkerStops(h, d)
 		if d.Stopping {
 			e.sendStop(h, d.ID)
-		} else if step := e.state.StepOf(d.ID); step != nil && !accepted[d.ID] && (all || e.now.Sub(d.PlacedAt).Abs() >= resendEvery) {
+		} else if step := e.state.StepOf(d.ID); step != nil && !d.Started && !accepted[d.ID] && (all || e.now.Sub(d.PlacedAt).Abs() >= resendEvery) {
 			e.sendDispatch(h, step)
 		}
 	}

@@ -60,6 +60,8 @@ func (e *Engine) seekHost(p *projections.Project, step *projections.Step, rechec
 	}
 	chosen, reason := survey.ChooseExcept(e.now, uint64(step.Order), e.surveys.reserved.against(step))
 	switch {
+	case survey.Able > 0 && overBudget(p, step, cmp.Or(chosen, &survey.Standings[0]).Offer):
+		e.giveUp(step, skipped(events.OverBudget, "%s", p.Exhausted.Message), events.PassedOver{})
 	case (chosen != nil || reason == events.DeferredCapacity) && run.Limited() && !run.HoldsSlot() && !p.HasSlot():
 		e.queue(step, events.WaitConcurrency, fmt.Sprintf("the project is at its concurrency of %d", p.Settings.Autonomy.Concurrency))
 	case chosen != nil:
@@ -175,6 +177,7 @@ func (e *Engine) dispatch(p *projections.Project, step *projections.Step, to *pr
 		placed.ClaimBy = e.now.Add(p.Settings.Autonomy.ClaimTTL())
 	}
 	e.emit(placed)
+	e.claimOnDispatch(step)
 	e.sendDispatch(to.Host, step)
 	e.considerNextItem(step)
 }

@@ -60,6 +60,7 @@ func (e *Engine) saveSettings(p *projections.Project, settings events.Settings) 
 		return
 	}
 	e.emit(&events.ProjectConfigured{About: e.about(p), Settings: settings})
+	e.checkBudget(p)
 	e.offerSlot(p)
 	e.offerLocks(p, p.LockNames())
 	if was.Autonomy.NoHostTTLHours != settings.Autonomy.NoHostTTLHours {

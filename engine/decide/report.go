@@ -3,6 +3,7 @@ package decide
 import (
 	"cmp"
 	"crypto/sha256"
+	"fmt"
 	"slices"
 	"time"
 
@@ -91,6 +92,7 @@ func (e *Engine) workStarted(d *projections.Dispatch, at time.Time) {
 
 func (e *Engine) workRefused(h *projections.Host, d *projections.Dispatch, refused hostproto.Refused, workOnly bool) {
 	step := e.state.StepOf(d.ID)
+	e.releaseCards(d, noRoom(fmt.Sprintf("host %s did not take it: %s", h.ID, events.Clip(cmp.Or(refused.Message, string(refused.Refusal))))))
 	switch {
 	case step == nil:
 		e.endOrphan(h, d, hostproto.WorkEnded{Ending: failure(events.Cancelled, "it never started")})
@@ -111,15 +113,20 @@ func (e *Engine) workRefused(h *projections.Host, d *projections.Dispatch, refus
 	}
 }
 
+// tidyReason keeps a host from giving a reason that only placement has.
+func tidyReason(reason events.Reason) events.Reason {
+	if projections.RuleFor(reason) != nil {
+		return events.StartFailed
+	}
+	return events.Reason(events.Clip(string(reason)))
+}
+
 // tidy bounds what a host says before it enters the journal.
 func tidy(id events.DispatchID, ended hostproto.WorkEnded) hostproto.WorkEnded {
 	if ended.Status != events.Succeeded {
 		ended.Status = events.Failed
 	}
-	ended.Reason = events.Reason(events.Clip(string(ended.Reason)))
-	if projections.RuleFor(ended.Reason) != nil {
-		ended.Reason = events.StartFailed
-	}
+	ended.Reason = tidyReason(ended.Reason)
 	ended.Message, ended.Signal, ended.Outcome = events.Clip(ended.Message), events.Clip(ended.Signal), events.Outcome(events.Clip(string(ended.Outcome)))
 	ended.StartedAt, ended.FinishedAt = ended.StartedAt.UTC(), ended.FinishedAt.UTC()
 	ended.Worktree = ended.Worktree.Bounded()
@@ -141,15 +148,21 @@ func (e *Engine) workEnded(h *projections.Host, d *projections.Dispatch, ended h
 	if d.HostSchedule != "" {
 		defer e.watchHostSchedule(h, d.HostSchedule, d.ID, ended.Message)()
 	}
+	e.reportWorkCost(d, step, &ended)
 	if step == nil {
 		e.endOrphan(h, d, ended)
 		return
 	}
-	e.returnCards(d, allMembers, "its worker exited")
+	e.endCards(h, d, step, ended)
+	if !step.Stopped() && onlyCardsCancelled(d, ended) {
+		ended.Ending = events.Ending{Status: events.Succeeded, Message: "a worker was stopped, as its card was cancelled"}
+	}
 	switch board, stopping := !step.ClaimBy.IsZero(), step.Stopped(); {
 	case stopping && (board || ended.Reason == events.Cancelled):
 		ended.Ending = overtaken(step.Run())
-	case board && ended.ExitCode != nil && *ended.ExitCode == hostproto.NoRoomExitCode:
+	case board && step.Closed != nil:
+		ended = withOwnCard(ended, step.Closed)
+	case board && (ended.Reason != events.Timeout && leftForRoom(ended.ExitCode) || ended.Status == events.Succeeded && step.Run().CardID != ""):
 		e.workRefused(h, d, hostproto.Refused{Refusal: events.RefusedCap, Message: "its worker left the card for lack of room"}, true)
 		return
 	case board && ended.Status == events.Succeeded && !d.Claimed && (d.TookLastSlot || h.Used >= h.Offer.MaxWorkers):
@@ -170,9 +183,13 @@ func (e *Engine) workEnded(h *projections.Host, d *projections.Dispatch, ended h
 
 // endOrphan ends a dispatch whose end is not its step's.
 func (e *Engine) endOrphan(h *projections.Host, d *projections.Dispatch, ended hostproto.WorkEnded) {
-	e.returnCards(d, allMembers, "its worker exited")
-	run, step := d.ID.Parts()
-	of := events.OfDispatch{About: events.About{Project: d.Project, Run: run, Host: h.ID}, Step: step, Dispatch: d.ID}
-	e.emit(&events.DispatchEnded{OfDispatch: of, Ending: ended.Ending, Result: ended.Result})
+	e.endCards(h, d, nil, ended)
+	e.emit(&events.DispatchEnded{OfDispatch: ofDispatch(h, d), Ending: ended.Ending, Result: ended.Result})
 	e.offerRoom(h)
+}
+
+// ofDispatch heads an event about a dispatch whose step may be gone.
+func ofDispatch(h *projections.Host, d *projections.Dispatch) events.OfDispatch {
+	run, step := d.ID.Parts()
+	return events.OfDispatch{About: events.About{Project: d.Project, Run: run, Host: h.ID}, Step: step, Dispatch: d.ID}
 }

@@ -19,12 +19,20 @@ type reservations map[*projections.Host]*projections.Step
 
 // against returns the test for hosts whose room is not for this step, or nil if there are none.
 func (r reservations) against(step *projections.Step) func(*projections.Host) bool {
-	if len(r) == 0 || !step.Run().Limited() {
+	if !step.Run().Limited() {
+		return nil
+	}
+	return r.before(step.Order)
+}
+
+// before is against for work of this order.
+func (r reservations) before(order projections.Order) func(*projections.Host) bool {
+	if len(r) == 0 {
 		return nil
 	}
 	return func(h *projections.Host) bool {
 		crew := r[h]
-		return crew != nil && crew.Order < step.Order && waitsForRoom(crew)
+		return crew != nil && crew.Order < order && waitsForRoom(crew)
 	}
 }
 
@@ -57,6 +65,10 @@ func (e *Engine) reserve(crew *projections.Step, survey *projections.Survey) {
 	for _, st := range candidates[:min(wanted, len(candidates))] {
 		if e.surveys.reserved == nil {
 			e.surveys.reserved = reservations{}
+		}
+		if holder := e.surveys.reserved[st.Host]; holder != nil && !waitsForRoom(holder) {
+			// Steps that are older than this crew may have the room that the last one kept.
+			e.offerRoom(st.Host)
 		}
 		e.surveys.reserved[st.Host] = crew
 	}

@@ -17,6 +17,9 @@ func (e *Engine) stopRun(run *projections.Run, ending events.Ending) {
 		e.concludeIfOver(run)
 		return
 	}
+	if cancel && e.by != "" {
+		e.cancelWithRun(run, e.by)
+	}
 	if e.by == "" && run.OpenFinals() == 0 && !slices.ContainsFunc(run.Steps, func(s *projections.Step) bool { return s.OnHost() || s.Wait != nil }) {
 		e.finishRun(run, ending)
 		return
@@ -125,6 +128,7 @@ func sumUp(steps []*projections.Step, name func(*projections.Step) string, excus
 func (e *Engine) finishRun(run *projections.Run, ending events.Ending) {
 	p, s := e.state.Projects[run.Project], run.Owner()
 	retried := s != nil && e.bookRetry(s, run, ending)
+	e.endStart(run, ending)
 	e.emit(&events.RunFinished{About: run.About(), Ending: ending})
 	if run.Keyed {
 		e.rememberKey(run.ID)

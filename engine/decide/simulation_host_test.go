@@ -102,7 +102,7 @@ func (h *simHost) work() {
 			h.fleeting = append(h.fleeting, hostproto.Report{Dispatch: d.ID, Card: &hostproto.CardRequest{Action: action, Profile: d.Name}})
 		}
 		if h.IntN(8) == 0 {
-			ended := pick(h.simulation, exited(0), exited(0), gave(`{"n":1}`), exited(0), exited(1), exited(2), exited(hostproto.NoRoomExitCode))
+			ended := pick(h.simulation, exited(0), exited(0), gave(`{"cost":0.5,"n":1}`), exited(0), exited(1), exited(2), exited(hostproto.NoRoomExitCode))
 			if leftCard := *ended.ExitCode == 0 || *ended.ExitCode == hostproto.NoRoomExitCode; d.Name == "agent" && leftCard {
 				// A board worker that leaves its card for lack of room has not begun the attempt.
 				delete(h.starts, attempt{d.Work.Run, d.Work.Step, d.Work.Attempt})
@@ -172,6 +172,10 @@ func (h *simHost) obey(order *hostproto.HostOrder) {
 		}
 	}
 	h.store()
+	for _, stop := range order.WorkerStops {
+		stopped := &hostproto.WorkerEnded{Ending: events.Ending{Status: events.Failed, Reason: events.Cancelled}}
+		h.fleeting = append(h.fleeting, hostproto.Report{Dispatch: stop.Dispatch, Card: &hostproto.CardRequest{Action: hostproto.ActionLeave, Ended: stopped}})
+	}
 	if order.Shutdown && order.Boot == h.boot {
 		h.leave()
 	}

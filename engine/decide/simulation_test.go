@@ -1,6 +1,7 @@
 package decide_test
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -177,6 +178,14 @@ func (s *simulation) checkLimits() {
 	for _, p := range s.state.Projects {
 		if p.Deferred.Len() > 0 && p.HasSlot() {
 			s.tb.Fatalf("step %s waits for a concurrency slot that is free", p.Deferred.First().ID)
+		}
+		for _, card := range p.Cards {
+			if card.Failures >= card.AttemptLimit() || card.StartedRun != "" && s.state.Runs[card.StartedRun] == nil {
+				s.tb.Fatalf("card %s is past its attempts, or its run is gone: %+v", card.ID, card)
+			}
+			if h := s.state.Hosts[cmp.Or(card.Claim, new(events.Claim)).Host]; h != nil && h.Work[card.Claim.Worker.Dispatch] == nil {
+				s.tb.Fatalf("card %s is held by a worker that is gone", card.ID)
+			}
 		}
 		for _, name := range p.LockNames() {
 			if head := p.Lock(name).Waiters.First(); head.Run != nil {

@@ -52,6 +52,9 @@ func (s *simulation) furnish() {
 }
 
 func (s *simulation) someCommand() func(*decide.Engine) {
+	if s.oneIn(5) {
+		return s.someCardCommand()
+	}
 	name, host := pick(s, simSchedules...), pick(s, s.hosts...).id
 	cancel := decide.CancelRun{Project: home, Run: pick(s, append(slices.Sorted(maps.Keys(s.state.Runs)), "none")...)}
 	settings := fmt.Sprintf(`{"autonomy":{"concurrency":%d,"parked_concurrency":%d,"no_host_ttl_hours":%v},"locks":{"x":%d}}`,
@@ -84,7 +87,7 @@ func (s *simulation) someCommand() func(*decide.Engine) {
 	case 19:
 		return pick(s, command(decide.StopSandbox{ID: simSandbox}), command(decide.StartSandbox{ID: simSandbox}))
 	case 20:
-		return pick(s, command(decide.AddCard{Project: home, Spec: events.CardSpec{Title: "chore"}}), command(decide.ClaimCard{Project: home, LeaseSecs: 20}))
+		return s.someCardCommand()
 	case 21:
 		return command(decide.SaveScript{Project: home, Name: "sim/script", Source: fmt.Sprint("echo ", s.Int())})
 	case 23, 24:
@@ -97,6 +100,26 @@ func (s *simulation) someCommand() func(*decide.Engine) {
 		}
 	}
 	return command(decide.ReleaseFiring{Reset: s.oneIn(6)})
+}
+
+func (s *simulation) someCardCommand() func(*decide.Engine) {
+	spec := events.CardSpec{
+		Title: "chore", Profile: pick[events.ProfileName](s, "agent", "agent", "job"), Repo: pick[events.RepoName](s, "", "acme/api"),
+		Priority: s.IntN(3), MaxAttempts: s.IntN(3), Start: s.oneIn(2),
+	}
+	live := pick(s, append(slices.Sorted(maps.Keys(s.state.Projects[home].Cards)), "none")...)
+	switch n := s.IntN(12); {
+	case n == 0:
+		return command(decide.ClaimCard{Project: home, LeaseSecs: 20})
+	case n < 4:
+		return command(decide.CloseCard{Project: home, Card: live, Status: pick(s, events.CardCancelled, events.CardCancelled, events.CardDropped, events.CardDone)})
+	case n < 6 && len(s.closed) > 0:
+		return command(decide.NewRetryCard(*s.closed[pick(s, slices.Sorted(maps.Keys(s.closed))...)], s.state.Position.Seq))
+	case n == 6:
+		budget := fmt.Sprintf(`{"budget":{"daily_cost":%d,"daily_cards":%d}}`, pick(s, 0, 0, 9), pick(s, 0, 0, 12))
+		return command(decide.ConfigureProject{Project: home, Patch: parse[events.SettingsPatch](budget)})
+	}
+	return command(decide.AddCard{Project: home, Spec: spec})
 }
 
 // sometimes gives each field one chance in five.

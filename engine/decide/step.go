@@ -58,7 +58,7 @@ func (e *Engine) stopWork(step *projections.Step) bool {
 func (e *Engine) abandon(step *projections.Step) events.OfDispatch {
 	h := e.state.Hosts[step.Host]
 	if d := h.Work[step.Dispatch]; d != nil && d.Ledger != h.Ledger {
-		e.returnCards(d, allMembers, "its worker's host was replaced")
+		e.releaseCards(d, failure(events.HostLost, "its worker's host was replaced"))
 		return step.OfDispatch()
 	}
 	return step.Of()

@@ -14,7 +14,7 @@ import (
 )
 
 func cardPlace(card *projections.Card) projections.RunCursor {
-	return projections.RunCursor{CreatedAt: card.CreatedAt, Order: card.Order}
+	return projections.RunCursor{CreatedAt: card.PlacedAt(), Order: card.Order}
 }
 
 func cardKeys(card *projections.Card) (record, id key) {
@@ -30,6 +30,19 @@ func (w *writes) addCards(cards []*projections.Card) {
 	}
 }
 
+// removeCards is for those that are live again.
+func (w *writes) removeCards(ids []events.CardID) {
+	for _, id := range ids {
+		idKey := in(tableCardID).id(string(id))
+		_, err := get(w.db, idKey, func(rest []byte) error {
+			w.delete(append(in(tableCard), rest...))
+			return nil
+		})
+		w.note(err)
+		w.delete(idKey)
+	}
+}
+
 // Card finds a card that someone added or that a step opened.
 func (v View) Card(ctx context.Context, project events.ProjectName, id events.CardID) (card *projections.Card, err error) {
 	if runID, stepID, opened := id.Step(); opened {
@@ -39,7 +52,7 @@ func (v View) Card(ctx context.Context, project events.ProjectName, id events.Ca
 			card = run.Card(run.Step(stepID))
 		}
 	} else {
-		card, err = v.addedCard(ctx, project, id)
+		card, _, err = v.FindCard(ctx, project, id)
 	}
 	if err == nil && (card == nil || card.Project != project) {
 		return nil, events.Problemf(events.NotFound, "", "there is no card %.120q in project %s", id, project).Try("list the cards to find its id")
@@ -47,20 +60,27 @@ func (v View) Card(ctx context.Context, project events.ProjectName, id events.Ca
 	return card, err
 }
 
-func (v View) addedCard(ctx context.Context, project events.ProjectName, id events.CardID) (card *projections.Card, err error) {
-	err = v.Look(ctx, func(s *projections.State) {
-		if p := s.Projects[project]; p != nil && p.Cards[id] != nil {
-			card = new(*p.Cards[id])
+// FindCard returns one of people's cards, or nil, and a commit that the answer is at least as new as.
+func (v View) FindCard(ctx context.Context, project events.ProjectName, id events.CardID) (card *projections.Card, seq uint64, err error) {
+	// A card that is retried between the two reads is in neither, so a miss is checked once more.
+	for range 2 {
+		err = v.Look(ctx, func(s *projections.State) {
+			seq = s.Position.Seq
+			if p := s.Projects[project]; p != nil && p.Cards[id] != nil {
+				card = new(*p.Cards[id])
+			}
+		})
+		if err == nil && card == nil {
+			err = v.History.read(ctx, func(db *pebble.DB) (err error) {
+				card, err = loadByID[projections.Card](db, in(tableCardID).id(string(id)), tableCard)
+				return err
+			})
 		}
-	})
-	if err != nil || card != nil {
-		return card, err
+		if err != nil || card != nil {
+			break
+		}
 	}
-	err = v.History.read(ctx, func(db *pebble.DB) (err error) {
-		card, err = loadByID[projections.Card](db, in(tableCardID).id(string(id)), tableCard)
-		return err
-	})
-	return card, err
+	return card, seq, err
 }
 
 // CardQuery selects a project's cards.
@@ -90,8 +110,11 @@ type cardPage struct {
 
 func (p *cardPage) nextSource() { p.room = pageRoom{p.Limit, maxPageCardBytes} }
 
+// attemptBytes is a generous size for an attempt as JSON.
+const attemptBytes = 1 << 10
+
 func (p *cardPage) fits(card *projections.Card) bool {
-	return p.room.take(len(card.Title) + len(card.Body) + len(card.Message) + len(card.Output))
+	return p.room.take(len(card.Title) + len(card.Body) + len(card.Message) + len(card.Output) + attemptBytes*len(card.Attempts))
 }
 
 func (q CardQuery) wants(status events.CardStatus) bool {
@@ -124,8 +147,12 @@ func (p *cardPage) resume() projections.RunCursor {
 
 func (p *cardPage) takeLive(project *projections.Project) {
 	p.nextSource()
+	board := &project.Board
+	if !p.wants(events.CardOpen) {
+		board = &project.Claimed
+	}
 	onBoard := p.wants(events.CardOpen) || p.wants(events.CardHeld)
-	for card := range project.Board.Before(p.resume().Order) {
+	for card := range board.Before(p.resume().Order) {
 		if !onBoard || !p.take(cardPlace(card), card) {
 			break
 		}

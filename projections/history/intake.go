@@ -55,6 +55,7 @@ func (h *History) add(commit Commit, finished projections.Finished) error {
 	return h.use(func(db *pebble.DB) error {
 		err := write(db, func(w *writes) {
 			w.addRuns(finished.Runs)
+			w.removeCards(finished.Retried)
 			w.addCards(finished.Cards)
 			w.addTrails(commit)
 			w.addTime(last.At, commit)

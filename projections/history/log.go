@@ -74,6 +74,8 @@ type source struct {
 	heading string
 	record  uint64
 	offset  int64
+	// attempt, if set, narrows the output to one attempt of a card.
+	attempt *events.CardAttempt
 }
 
 type runLog struct {
@@ -117,6 +119,10 @@ func (l *runLog) addSources(run *projections.Run) {
 
 func (l *runLog) writeNew(ctx context.Context, run *projections.Run, last bool) error {
 	l.addSources(run)
+	return l.writeSources(ctx, last)
+}
+
+func (l *runLog) writeSources(ctx context.Context, last bool) error {
 	var seqs []uint64
 	err := l.read(ctx, func(db *pebble.DB) error {
 		for _, s := range l.sources {
@@ -158,6 +164,16 @@ func (l *runLog) writeChunk(from events.HostID, chunk hostproto.LogChunk) error 
 	end := chunk.Offset + int64(len(chunk.Data))
 	if s == nil || s.Host != from || chunk.Offset < 0 || end <= s.offset || len(chunk.Data) == 0 {
 		return nil
+	}
+	if a := s.attempt; a != nil {
+		if a.LogTo != nil && end > *a.LogTo {
+			end = max(*a.LogTo, chunk.Offset)
+			chunk.Data = chunk.Data[:end-chunk.Offset]
+		}
+		if chunk.Member != a.Worker.Member || end <= s.offset || len(chunk.Data) == 0 {
+			s.offset = max(s.offset, end)
+			return nil
+		}
 	}
 	if l.headings && s != l.last {
 		if err := l.note("==> " + s.heading + " <=="); err != nil {

@@ -20,12 +20,12 @@ type class byte
 
 var (
 	statusClass = map[events.Status]class{events.Succeeded: 1, events.Failed: 2, events.Skipped: 4}
-	cardClass   = map[events.CardStatus]class{events.CardDone: 8, events.CardFailed: 16, events.CardDropped: 32}
+	cardClass   = map[events.CardStatus]class{events.CardDone: 8, events.CardFailed: 16, events.CardDropped: 32, events.CardCancelled: 64}
 )
 
 const (
 	anyStatus class = 1 | 2 | 4
-	anyCard   class = 8 | 16 | 32
+	anyCard   class = 8 | 16 | 32 | 64
 )
 
 // overlaps is the filter for classes that share a bit with c.
