@@ -25,6 +25,8 @@ type Ping struct {
 	// RID is the job's own name for its run, which pairs a start with its end.
 	RID   string `json:"rid,omitempty"`
 	Bytes int    `json:"bytes,omitempty"`
+	// Output is the name under which its body was stored, before its run was known.
+	Output DispatchID `json:"output_id,omitempty"`
 }
 
 // PingOutput names the output of a run's nth ping, counting from one.

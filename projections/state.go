@@ -8,6 +8,8 @@ package projections
 import (
 	"time"
 
+	"github.com/tidwall/btree"
+
 	"github.com/belfry/belfry/events"
 )
 
@@ -57,6 +59,8 @@ type State struct {
 	// FleetVersion changes whenever a Survey might.
 	FleetVersion uint64 `json:"-"`
 
+	// monitors are by id, which a ping's key starts with. It is nil until there is one.
+	monitors *btree.BTreeG[*Schedule]
 	timers   timers
 	waiting  waiting
 	shared   sharing

@@ -26,7 +26,14 @@ func (h *History) DropBefore(ctx context.Context, cutoff time.Time) error {
 		if len(keys.owner) > 0 {
 			w.delete(keys.owner)
 		}
-		for _, prefix := range []key{runOutputKey(run.ID), rerunsKey(run.ID), in(tableTrail).text(string(ofRun(run.ID)))} {
+		w.keepID(run)
+		prefixes := []key{runOutputKey(run.ID), rerunsKey(run.ID), in(tableTrail).text(string(ofRun(run.ID)))}
+		for _, ping := range run.Pings {
+			if ping.Output != "" {
+				prefixes = append(prefixes, outputKey(ping.Output, ""))
+			}
+		}
+		for _, prefix := range prefixes {
 			w.note(scan(w.db, prefix, func(k key, _ []byte) (bool, error) { w.delete(k); return true, nil }))
 		}
 	}
@@ -51,6 +58,7 @@ func (h *History) DropBefore(ctx context.Context, cutoff time.Time) error {
 	byPlace := func(k key, _ []byte) time.Time { return readTime(k[len(k)-placeBytes:]) }
 	for _, s := range []sweep{
 		{tableRun, placeBytes, byPlace, dropRun},
+		keptIDs,
 		{tableCard, placeBytes, byPlace, dropCard},
 		{tableTrail, lineBytes, func(_ key, value []byte) time.Time { return readTime(value) }, dropSuperseded(lineBytes)},
 		{tableTime, timeBytes, func(k key, _ []byte) time.Time { return readTime(k[1:]) }, dropSuperseded(timeBytes)},

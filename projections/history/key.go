@@ -24,6 +24,8 @@ const (
 	tableCard      = 'c' // project, class, place → card
 	tableCardID    = 'k' // id → the rest of its tableCard key
 	tableTrail     = 't' // subject, event type, commit, line → time and event
+	tableDropped   = 'd' // id of a dropped run → nothing
+	tableDroppedAt = 'e' // time to forget it, id → nothing
 	tableOutputLog = 'o' // run, dispatch, host, record → nothing
 )
 

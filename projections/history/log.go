@@ -114,7 +114,14 @@ func (l *runLog) addSources(run *projections.Run) {
 			l.sources[try.Dispatch].Try = try
 		}
 	}
-	l.headings = shown > 1
+	for _, ping := range run.Pings {
+		if ping.Output != "" && l.sources[ping.Output] == nil {
+			sent := &source{heading: string(ping.Kind) + " ping"}
+			sent.Dispatch, sent.LogBytes = ping.Output, int64(ping.Bytes)
+			l.sources[ping.Output] = sent
+		}
+	}
+	l.headings = shown > 1 || len(run.Pings) > 0 && len(l.sources) > 1
 }
 
 func (l *runLog) writeNew(ctx context.Context, run *projections.Run, last bool) error {
