@@ -23,7 +23,6 @@ type Project struct {
 	// Endpoints are keyed by Route.String.
 	Endpoints map[string]*Endpoint `json:"endpoints"`
 	Secrets   Secrets              `json:"secrets,omitzero"`
-	Alerts Alerts                  `json:"alerts"`
 	// InlineCards is where a snapshot of format 1 has the cards. It is empty once that has loaded.
 	InlineCards map[events.CardID]*Card `json:"cards"`
 	// FailedCards are the latest, oldest first.
