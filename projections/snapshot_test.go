@@ -118,7 +118,7 @@ func TestDamagedSnapshotsAreRefused(t *testing.T) {
 		"": "unexpected EOF",
 		strings.TrimSuffix(whole, `{"end":true}`+"\n"):                    "unexpected EOF",
 		whole[:len(whole)/2]:                                              "snapshot line",
-		strings.Replace(whole, `"format":1`, `"format":99`, 1):            "its format is 99",
+		strings.Replace(whole, `"format":2`, `"format":99`, 1):            "its format is 99",
 		strings.Replace(whole, `"project":"default"`, `"project":"x"`, 1): `no project "x"`,
 	} {
 		if _, err := projections.Load(strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), says) {

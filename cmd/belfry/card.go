@@ -2,6 +2,8 @@ package main
 
 import (
 	"errors"
+	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -12,6 +14,7 @@ import (
 	"github.com/belfry/belfry/engine/api/client"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/hostd/control"
 )
 
@@ -75,23 +78,37 @@ const boardIsEmpty exitStatus = 3
 
 func cardClaimCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "claim [ID]", Short: "Take the oldest open card, and print its id",
-		Long: `Take the oldest open card and print its id, or with --json, the whole card.
+		Use: "claim [ID]", Short: "Take the next open card, and print its id",
+		Long: `Take the next open card, by priority and then age, and print its id, or with --json, the whole card.
 
 If there is none, it prints nothing and exits with status 3. A board worker holds its card
-for as long as it lives. Anyone else holds it for the lease, which --renew extends.`,
+for as long as it lives. Anyone else holds it for the lease, which --renew extends.
+A worker that claims again is given the card that it holds, so it can print one field at a time.`,
+		Example: `  while tree=$(belfry card claim --print worktree); do
+    title=$(belfry card claim --print title)
+    if (cd "$tree" && work "$title"); then belfry card done; else belfry card fail; fi
+  done`,
 		Args: argsAsInUse, ValidArgsFunction: completeEach(completeCards),
 	}
 	flags := edit.Add(cmd, edit.CardClaim())
+	field := cmd.Flags().String("print", "id", "what to print: "+strings.Join(claimFields, ", "))
+	completeFlag(cmd, "print", completeWords(claimFields...))
 	completeWorkFlags(cmd)
 	addClientFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if board, isWorker := control.Worker(); isWorker {
+		name := strings.ToLower(*field)
+		board, isWorker := control.Worker()
+		switch {
+		case !slices.Contains(claimFields, name):
+			return fmt.Errorf("--print: %.40q is not one of %s", *field, strings.Join(claimFields, ", "))
+		case !isWorker && (name == "worktree" || name == "branch"):
+			return errors.New("--print: only a board worker is given a worktree")
+		case isWorker:
 			if flags.Any() || len(args) > 0 {
 				return errors.New("a board worker is given the next card that fits its profile and host; run `belfry card claim` with no choice of its own")
 			}
 			card, err := board.Claim(cmd.Context())
-			return showClaimed(printerOf(cmd), card, wire.OrZero(card).ID, err)
+			return showClaimed(printerOf(cmd), card, wire.OrZero(card), name, err)
 		}
 		return withSession(cmd, func(s *session) error {
 			claim := wire.CardClaim{Card: events.CardID(optional(args, 0))}
@@ -99,18 +116,30 @@ for as long as it lives. Anyone else holds it for the lease, which --renew exten
 				return err
 			}
 			card, err := s.api.ClaimCard(s.ctx, s.project, claim)
-			return showClaimed(s.Printer, card, wire.OrZero(card).ID, flags.Blame(err))
+			return showClaimed(s.Printer, card, hostproto.ClaimedCard{ID: wire.OrZero(card).ID, CardSpec: wire.OrZero(card).CardSpec}, name, flags.Blame(err))
 		})
 	}
 	return cmd
 }
 
-func showClaimed[Card any](p *display.Printer, card *Card, id events.CardID, err error) error {
+var claimFields = []string{"id", "title", "body", "repo", "worktree", "branch"}
+
+func showClaimed[Card any](p *display.Printer, card *Card, claimed hostproto.ClaimedCard, field string, err error) error {
+	tree := wire.OrZero(claimed.Worktree)
+	value := map[string]string{
+		"id": string(claimed.ID), "title": claimed.Title, "body": claimed.Body, "repo": string(claimed.Repo), "worktree": tree.Path, "branch": tree.Branch,
+	}[field]
 	switch {
 	case err != nil:
 		return err
+	case card != nil && value == "" && (field == "worktree" || field == "branch"):
+		return fmt.Errorf("card %s has no worktree; give it or the worker's step a repository that has checkout: worktree", claimed.ID)
+	case card != nil && !p.JSON && !display.IsTerminal(p.Out):
+		// A script needs the text as it was written.
+		_, err = fmt.Fprintln(p.Out, value)
+		return err
 	case card != nil:
-		return p.Result(card, func() { p.Line("%s", id) })
+		return p.Result(card, func() { p.Text("", value) })
 	case display.IsTerminal(p.Err):
 		p.Hint("The board has no open card that fits.")
 	}
@@ -122,11 +151,11 @@ func cardCloseCommand(name, short string, status events.CardStatus) *cobra.Comma
 		Use: name + " [ID]", Short: short, Long: short + ". A board worker may leave out the id of the card that it holds.",
 		Args: argsAsInUse, ValidArgsFunction: completeEach(completeCards),
 	}
-	fields, closeCard := edit.CardResult(), (*client.Client).FinishCard
+	action, closeCard := hostproto.ActionDone, (*client.Client).FinishCard
 	if status == events.CardFailed {
-		fields, closeCard = fields[:1], (*client.Client).FailCard
+		action, closeCard = hostproto.ActionFail, (*client.Client).FailCard
 	}
-	flags := edit.Add(cmd, fields)
+	flags := edit.Add(cmd, edit.CardResult())
 	addClientFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		id, result := events.CardID(optional(args, 0)), wire.CardResult{}
@@ -136,10 +165,8 @@ func cardCloseCommand(name, short string, status events.CardStatus) *cobra.Comma
 		switch board, isWorker := control.Worker(); {
 		case !isWorker && id == "":
 			return errors.New("give the card's id; `belfry card list --status claimed` shows them")
-		case isWorker && status == events.CardFailed:
-			return board.Fail(cmd.Context(), id, result.Message)
 		case isWorker:
-			return board.Done(cmd.Context(), id, result.Message, result.Output)
+			return board.Close(cmd.Context(), action, id, result.Message, result.Output)
 		}
 		return withSession(cmd, func(s *session) error {
 			card, err := closeCard(s.api, s.ctx, s.project, id, result)

@@ -69,7 +69,7 @@ func (e *Engine) reportCost(reported *events.CostReported, value events.JSON, me
 
 // reportWorkCost counts the cost in the output of a dispatch, whose step may be nil.
 func (e *Engine) reportWorkCost(d *projections.Dispatch, step *projections.Step, ended *hostproto.WorkEnded) {
-	value := cmp.Or(ended.Output.ReportedCost(), ended.Cost)
+	value := cmp.Or(ended.Cost, ended.Output.ReportedCost())
 	if value == "" {
 		return
 	}

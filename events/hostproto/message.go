@@ -104,7 +104,7 @@ type Refused struct {
 type WorkEnded struct {
 	events.Ending
 	events.Result
-	// Cost is the ReportedCost of the output of work that failed, which gives no Output.
+	// Cost is the ReportedCost of the work's output, or a crew's sum. Work that failed has one too, though it gives no Output.
 	Cost events.JSON `json:"cost,omitempty"`
 	// Workers says how each member ended, if any is a board worker.
 	Workers []WorkerEnded `json:"workers,omitempty"`

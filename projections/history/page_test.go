@@ -2,6 +2,7 @@ package history
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -12,7 +13,7 @@ import (
 func TestAPageOfLargeRunsEndsEarly(t *testing.T) {
 	var live []*projections.Run
 	for i := range 5 {
-		run := &projections.Run{Steps: make([]*projections.Step, maxPageSteps/2)}
+		run := &projections.Run{Steps: slices.Repeat([]*projections.Step{{}}, maxPageSteps/2)}
 		run.ID, run.CreatedAt = events.RunID(fmt.Sprint(i)), time.Unix(int64(i+1), 0)
 		live = append(live, run)
 	}
