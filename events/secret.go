@@ -50,6 +50,14 @@ func (v SecretValue) Check() error {
 	return checkLength("", len(v), MaxSecretBytes, "bytes")
 }
 
+// SecretText is the value in what someone typed or piped. One line loses its line end; several keep theirs, which a PEM key needs.
+func SecretText(text string) SecretValue {
+	if line := strings.TrimRight(text, "\n"); !strings.Contains(line, "\n") {
+		return SecretValue(line)
+	}
+	return SecretValue(text)
+}
+
 // NoSecret says that a project lacks a secret, and how to set it.
 func NoSecret(project ProjectName, name SecretName) *Problem {
 	return Problemf(NotFound, "", "project %s has no secret %.100s", project, name).Try("an admin sets it with `belfry secret set %.100s`", name)

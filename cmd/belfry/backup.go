@@ -28,7 +28,7 @@ func backupCommand() *cobra.Command {
 		Use:   "backup FILE",
 		Short: "Save the journal and runs' output to a file",
 		Long: `Save everything that a running system has recorded, without disturbing it. FILE is replaced only by a whole, verified backup.
-A backup holds scripts, inputs and output, and no token or secret.`,
+A backup holds scripts, inputs and output, and no token. Projects' secrets are in it, encrypted under the cluster secret, which is not.`,
 		Example: `  belfry backup belfry.backup
   belfry backup belfry.backup --data /var/lib/belfry    # from a stopped server, as after a lost quorum
   belfry backup saved.backup --data /var/lib/belfry --salvage    # from a damaged journal`,
@@ -105,6 +105,9 @@ func saveBackup(cmd *cobra.Command, file string, fill func(io.Writer) error) err
 	return p.Result(manifest, func() {
 		p.Line("Saved and verified %s (%s): up to commit %d, of %s.", file, humanize.IBytes(uint64(size)), manifest.Head.Seq, display.Time(manifest.At))
 		p.Hint("Keep the server's secret too (%s, or the file secret in its data directory): hosts that use TLS know the server by it.", server.SecretVariable)
+		if manifest.Secrets {
+			p.Line("It holds projects' secrets, which only the server's secret can decrypt.")
+		}
 	})
 }
 
@@ -125,6 +128,9 @@ server or as a member of a new cluster whose other members start empty. Firing i
 			p := printerOf(cmd)
 			return p.Result(manifest, func() {
 				p.Line("Restored up to commit %d, of %s, into %s.", manifest.Head.Seq, display.Time(manifest.At), data)
+				if manifest.Secrets {
+					p.Line("It holds projects' secrets. They are unusable until a server has the old secret in %s or %s.", server.SecretVariable, server.PreviousSecretVariable)
+				}
 				p.Hint("Stop the old servers, then start one there with the old secret in %s: belfry server --data %s", server.SecretVariable, data)
 				p.Hint("Nothing fires until you have looked at `belfry firing` and run `belfry firing release`.")
 			})

@@ -108,6 +108,10 @@ var inProject = map[string]func(*visit) error{
 	"POST new/card":          (*visit).addCard,
 	"POST cards/{card}/drop": (*visit).dropCard,
 
+	"GET secrets":                  (*visit).secrets,
+	"POST new/secret":              (*visit).setSecret,
+	"POST secrets/{secret}/delete": (*visit).deleteSecret,
+
 	"GET audit":  (*visit).eventLog,
 	"GET replay": (*visit).replay,
 

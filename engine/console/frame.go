@@ -52,7 +52,13 @@ var sections = []section{
 	{"Hosts", "hosts", "hosts", "h"},
 	{"Workflows", "workflows", "workflows", "w"},
 	{"Board", "board", "board", "b"},
+	{"Secrets", "secrets", "secrets", "e"},
 	{"Audit", "audit", "audit", "a"},
+}
+
+// Sections are those that the viewer may open.
+func (f *frame) Sections() []section {
+	return slices.DeleteFunc(slices.Clone(sections), func(s section) bool { return s.Path == "secrets" && f.Who.Role != events.RoleAdmin })
 }
 
 // sectionOf finds a page's section by the first word of its path.

@@ -18,7 +18,6 @@ var files embed.FS
 var templates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(wordFuncs()).Funcs(fieldFuncs()).Funcs(standingFuncs()).Funcs(template.FuncMap{
 		"asset":       func(name string) string { return Root + "assets/" + assetVersion() + "/" + name },
-		"sections":    func() []section { return sections },
 		"projectPath": projectPath,
 	}).ParseFS(files, "templates/*.html"))
 })

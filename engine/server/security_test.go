@@ -56,7 +56,7 @@ func (g *guest) wantConfined(t *testing.T) {
 	t.Helper()
 	for _, subject := range []string{
 		">", "belfry.>", "belfry.events.>", "belfry.events.default.>", "belfry.events._.>", "belfry.host.*.down", "belfry.host.db1.down",
-		"belfry.host.db1.up", "belfry.journal.stored", "belfry.output.append", "belfry.inbox.>", "belfry.node.>", "_INBOX.>", "$SYS.>",
+		"belfry.host.db1.up", "belfry.journal.stored", "belfry.output.append", "belfry.inbox.>", "belfry.node.>", "belfry.secrets.>", "_INBOX.>", "$SYS.>",
 	} {
 		must(g.SubscribeSync(subject))
 		g.wantDenied(t, "a subscription to "+subject)

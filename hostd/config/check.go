@@ -156,14 +156,14 @@ func (p Profile) check() error {
 	switch {
 	case p.HTTP != nil && p.NATS != nil, p.IsCall() == (len(p.Command) > 0):
 		return invalid("", "needs exactly one of command, http and nats").Try("write it like {command: [/usr/local/bin/backup, --full]}")
-	case p.IsCall() && (p.Board || p.User != "" || p.Dir != "" || p.MaxMemory != 0 || p.Container != nil):
-		return invalid("", "is a call, and board, user, dir, max_memory and container are for commands").Try("remove them")
+	case p.IsCall() && (p.Board || p.User != "" || p.Dir != "" || p.MaxMemory != 0 || p.Container != nil || p.EnvCommand != nil || p.Secrets != nil):
+		return invalid("", "is a call, and board, user, dir, max_memory, container, env_command and secrets are for commands").Try("remove them")
 	case p.HTTP != nil:
 		return cmp.Or(events.Within("http", p.HTTP.check()), p.Process.check())
 	case p.NATS != nil:
 		return cmp.Or(events.Within("nats", p.NATS.check()), p.Process.check())
 	}
-	return cmp.Or(required("command[0]", p.Command[0]), p.Process.check())
+	return cmp.Or(required("command[0]", p.Command[0]), eachItem("secrets", p.Secrets, events.SecretName.Check), p.Process.check())
 }
 
 func (c *HTTP) check() error {
@@ -181,6 +181,9 @@ func (c *NATS) check() error {
 }
 
 func (p Process) check() error {
+	if p.EnvCommand != nil && (len(p.EnvCommand) == 0 || p.EnvCommand[0] == "") {
+		return invalid("env_command", "names no program").Try("write it like [/usr/local/bin/print-env, backup]")
+	}
 	if p.MaxMemory != 0 && p.MaxMemory < 1<<20 {
 		return invalid("max_memory", "%d bytes is too little to start anything", p.MaxMemory).Try("give a unit, like 512MiB")
 	}

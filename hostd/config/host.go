@@ -38,6 +38,7 @@ type Process struct {
 	Dir         string            `json:"dir,omitempty" doc:"The working directory; by default the user's home."`
 	Env         map[string]string `json:"env,omitempty" doc:"Variables that are not secret."`
 	EnvFile     string            `json:"env_file,omitempty" doc:"A file of secret variables, which are masked in all that the host reports."`
+	EnvCommand  []string          `json:"env_command,omitempty" doc:"A program and its arguments, run at each start. What it prints is taken as an env file."`
 	PassEnv     []string          `json:"pass_env,omitempty" doc:"Variables to take from the daemon's environment."`
 	TimeoutSecs int               `json:"timeout_secs,omitempty"`
 	MaxMemory   Size              `json:"max_memory,omitempty" doc:"Enforced where cgroups allow."`
@@ -56,11 +57,12 @@ type Profile struct {
 	HTTP     *HTTP                `json:"http,omitempty"`
 	NATS     *NATS                `json:"nats,omitempty"`
 	Board    bool                 `json:"board,omitempty" doc:"The command is started with -drain and claims cards itself."`
-	Projects []events.ProjectName `json:"projects,omitempty" doc:"The projects that may run it. Required with env_file or user on a host that serves several."`
+	Projects []events.ProjectName `json:"projects,omitempty" doc:"The projects that may run it. Required with env_file, env_command or user on a host that serves several."`
+	Secrets  []events.SecretName  `json:"secrets,omitempty" doc:"The project secrets that a step may give it."`
 	Process
 }
 
-func (p *Profile) private() bool { return p.EnvFile != "" || p.User != "" }
+func (p *Profile) private() bool { return p.EnvFile != "" || p.EnvCommand != nil || p.User != "" }
 
 // NeedsProjects reports whether the profile cannot run, as it is, on a host that serves several projects.
 func (p *Profile) NeedsProjects() bool { return p.private() && len(p.Projects) == 0 }

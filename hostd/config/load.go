@@ -93,9 +93,16 @@ func (h *Host) anchor(dir string) {
 			absolute(url)
 		}
 	}
+	// A relative program is left for the working directory, which may be a repository's.
+	program := func(command []string) {
+		if len(command) > 0 && strings.HasPrefix(command[0], "~/") {
+			absolute(&command[0])
+		}
+	}
 	for project, scripts := range h.Scripts {
 		absolute(&scripts.Dir, &scripts.EnvFile, &scripts.EnvDir)
 		mounts(scripts.Container)
+		program(scripts.EnvCommand)
 		h.Scripts[project] = scripts
 	}
 	for name, profile := range h.Profiles {
@@ -107,10 +114,8 @@ func (h *Host) anchor(dir string) {
 		if profile.NATS != nil {
 			absolute(&profile.NATS.CAFile, &profile.NATS.Credentials)
 		}
-		// A relative program is left for the working directory, which may be a repository's.
-		if len(profile.Command) > 0 && strings.HasPrefix(profile.Command[0], "~/") {
-			absolute(&profile.Command[0])
-		}
+		program(profile.Command)
+		program(profile.EnvCommand)
 		h.Profiles[name] = profile
 	}
 }

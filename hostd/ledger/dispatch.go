@@ -50,6 +50,8 @@ type Process struct {
 	Stored int64 `json:"stored,omitempty"`
 	// Repo gives a board worker worktrees for cards that name no repository.
 	Repo events.RepoName `json:"repo,omitempty"`
+	// HasSecrets says that it was given values which only the keeper can tell a later daemon.
+	HasSecrets bool `json:"has_secrets,omitempty"`
 }
 
 // Progress is news of running work. What it leaves out stays as it was.

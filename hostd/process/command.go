@@ -60,7 +60,11 @@ func (c *command) run(children *children, dir string) {
 	if c.engine != nil {
 		c.engine.begin(c.spec.Container)
 	}
-	c.emit(Event{PID: child.pid})
+	started := Event{PID: child.pid}
+	if c.spec.KeepSecrets {
+		started.Secrets = c.spec.Secrets
+	}
+	c.emit(started)
 	if unlimited != nil {
 		c.report(fmt.Appendf(nil, "[belfry: max_memory is not enforced: %v]\n", unlimited))
 	}

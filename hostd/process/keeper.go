@@ -117,11 +117,21 @@ func (k *keeper) runUntilIdle(shutdown <-chan os.Signal, listener net.Listener) 
 				k.save()
 			}
 		}
-		if detached && (ending && k.interruptAll() == 0 || k.busy == 0 && !k.unsaved) {
+		if detached && (ending && k.interruptAll() == 0 || k.busy == 0 && !k.unsaved && !k.holdsSecrets()) {
 			return // Still locked, so that nothing new is taken on.
 		}
 		k.mu.Unlock()
 	}
+}
+
+// holdsSecrets reports whether the next daemon needs this process to mask a result.
+func (k *keeper) holdsSecrets() bool {
+	for _, j := range k.jobs {
+		if len(j.unstored) > 0 && j.unstored[0].Secrets != nil {
+			return true
+		}
+	}
+	return false
 }
 
 func directoryDeleted() bool {
@@ -279,7 +289,8 @@ func (k *keeper) save() {
 	state := saved{Version: protocolVersion, Ended: map[string][]Event{}}
 	for id, j := range k.jobs {
 		if j.ended() {
-			state.Ended[id] = j.unstored
+			state.Ended[id] = slices.Clone(j.unstored)
+			state.Ended[id][0].Secrets = nil
 		}
 	}
 	path := filepath.Join(k.dir, savedFile)

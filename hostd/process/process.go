@@ -35,6 +35,8 @@ type Spec struct {
 	CgroupDir string // where MaxMemory may be enforced; empty to look for a delegated one
 	// Container is what runs inside, where the fields above start an engine's client.
 	Container *container.Command
+	// KeepSecrets has the keeper tell Secrets to a later daemon, and stay until one has taken the exit.
+	KeepSecrets bool
 }
 
 // Event is one fact about a command. Exactly one of PID, Output, Flushed and Exit is set.
@@ -47,6 +49,8 @@ type Event struct {
 	// Flushed answers Supervisor.Flush, and is never repeated.
 	Flushed bool
 	Exit    *Exit // always the last event
+	// Secrets come with PID, under Spec.KeepSecrets. They are never saved.
+	Secrets []string
 }
 
 // Cause says why a command ended.

@@ -166,6 +166,9 @@ func (r *Runner) relay(ctx context.Context, m *member, request hostproto.CardReq
 }
 
 func (w *run) maskRequest(request *hostproto.CardRequest) (err error) {
+	if w.secretsLost && request.Message != "" {
+		request.Message = "the message " + errSecretsLost.Error()
+	}
 	request.Card, request.Message = events.CardID(events.Clip(w.masker.String(string(request.Card)))), events.Clip(w.masker.String(request.Message))
 	request.Output, err = w.outputOf([]byte(request.Output), events.SmallOutputBytes)
 	return events.Within("output", err)

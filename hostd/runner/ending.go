@@ -136,6 +136,9 @@ func (w *run) cost() (total events.JSON) {
 
 // outputOf is a step's result, masked.
 func (w *run) outputOf(text []byte, mostBytes int) (events.JSON, error) {
+	if w.secretsLost && len(text) > 0 {
+		return "", errSecretsLost
+	}
 	output, err := events.JSON(text).Canonical(mostBytes)
 	if err != nil {
 		return "", err

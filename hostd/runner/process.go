@@ -171,6 +171,7 @@ func (r *Runner) handleEvents(batch []process.Event) {
 			m.board.flushed()
 			continue
 		case event.PID != 0:
+			r.recoverSecrets(m, event)
 			known.PID, known.StartedAt = event.PID, event.At
 			r.noteStart(m.run, event.At, processStartDelay)
 		case event.Offset >= known.Stored:

@@ -89,6 +89,8 @@ type run struct {
 	masker  secret.Masker
 	members []member
 	left    int
+	// secretsLost says that masker lacks some of an adopted run's secrets.
+	secretsLost bool
 	// admitted is where timeouts count from, and started when its first process or call began.
 	admitted, started time.Time
 	stopped           error                // why it is being ended
@@ -178,7 +180,7 @@ func (r *Runner) adopt(entry *ledger.Entry, masker secret.Masker, pids map[strin
 		if !m.Process.StartedAt.IsZero() {
 			r.noteStart(w, m.Process.StartedAt, 0)
 		}
-		if m.Board {
+		if m.Board && !m.Process.HasSecrets {
 			_ = r.openBoard(m) // Its directory is gone only if the process is.
 		}
 	}
@@ -236,6 +238,7 @@ func (r *Runner) prepare(w *run, task *catalogue.Task, work func(context.Context
 }
 
 func (r *Runner) startMembers(w *run) {
+	w.stopped = cmp.Or(w.stopped, w.job.checkSecrets())
 	for i, task := range w.job.Tasks {
 		switch m := &w.members[i]; {
 		case w.stopped != nil:

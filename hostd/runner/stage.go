@@ -48,6 +48,8 @@ type launch struct {
 	// spec gets its Env from variables after the last stage, and its Path from Args unless a stage has set one.
 	spec      *process.Spec
 	variables map[string]string
+	// secrets are those of the variables that must reach no disk.
+	secrets map[string]string
 	// mounts are the directories outside files and spec.Dir that the process needs.
 	mounts []string
 	// readOnly are the files among those that it has no need to change.

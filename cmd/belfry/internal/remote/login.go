@@ -76,27 +76,37 @@ func askToken(ctx context.Context, url string) (string, error) {
 	if token := strings.TrimSpace(os.Getenv("BELFRY_TOKEN")); token != "" && cmp.Or(os.Getenv("BELFRY_URL"), url) == url {
 		return token, nil
 	}
+	line, err := ReadHidden(ctx, "Token for "+url+": ", func() ([]byte, error) { return bufio.NewReader(io.LimitReader(os.Stdin, 4<<10)).ReadBytes('\n') })
+	if ctx.Err() != nil {
+		return "", err
+	}
+	line, _ = userfile.Text("the token", line)
+	if token := strings.TrimSpace(string(line)); token != "" {
+		return token, nil
+	}
+	return "", errors.New("no token was given; an admin makes one with `belfry token create NAME --role ROLE`")
+}
+
+// ReadHidden asks for a line without echoing it, or calls read if standard input is not a terminal.
+func ReadHidden(ctx context.Context, prompt string, read func() ([]byte, error)) ([]byte, error) {
 	stdin := int(os.Stdin.Fd())
-	read := func() ([]byte, error) { return bufio.NewReader(io.LimitReader(os.Stdin, 4<<10)).ReadBytes('\n') }
 	if echoing, err := term.GetState(stdin); err == nil {
-		fmt.Fprintf(os.Stderr, "Token for %s: ", url)
+		fmt.Fprint(os.Stderr, prompt)
 		defer fmt.Fprintln(os.Stderr)
 		defer term.Restore(stdin, echoing) //nolint:errcheck // Nothing more can be done for the terminal.
 		read = func() ([]byte, error) { return term.ReadPassword(stdin) }
 	}
-	typed := make(chan []byte, 1)
+	var text []byte
+	done := make(chan error, 1)
 	go func() {
-		line, _ := read()
-		line, _ = userfile.Text("the token", line)
-		typed <- line
+		var err error
+		text, err = read()
+		done <- err
 	}()
 	select {
 	case <-ctx.Done():
-		return "", errors.New("interrupted; nothing was saved")
-	case line := <-typed:
-		if token := strings.TrimSpace(string(line)); token != "" {
-			return token, nil
-		}
-		return "", errors.New("no token was given; an admin makes one with `belfry token create NAME --role ROLE`")
+		return nil, errors.New("interrupted; nothing was saved")
+	case err := <-done:
+		return text, err
 	}
 }

@@ -46,6 +46,9 @@ func (n *Neighbour) projectCalls() []call {
 		{request: "POST ~/resume"},
 		{request: "POST ~/tokens", body: `{"name":"spare","role":"viewer"}`, keep: "{token}"},
 		{request: "DELETE ~/tokens/{token}"},
+		{request: "PUT ~/secrets/SPARE", body: fmt.Sprintf(`{"value":%q}`, strings.Repeat("s", events.MaxSecretBytes))},
+		{request: "GET ~/secrets"},
+		{request: "DELETE ~/secrets/SPARE"},
 	}
 }
 
