@@ -14,3 +14,13 @@ func TestAddingAStepChangesNoOther(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestDiffShowsInputsFailFastAndTheLinesOfAScript(t *testing.T) {
+	old := WorkflowSpec{Steps: []Step{{ID: "a", Inline: "one\ntwo\n"}}}
+	next := WorkflowSpec{Inputs: InputSpecs{"n": {Type: InputNumber}}, FailFast: new(false), Steps: []Step{{ID: "a", Inline: "one\n2\n"}}}
+	fields, unified := DiffItems(Item{Workflow: &WorkflowItem{"a/b", old}}, Item{Workflow: &WorkflowItem{"a/b", next}})
+	const want = `[fail_fast: true -> false inputs: (none) -> {"n":{"type":"number"}}]` + "steps.a.run:\n@@ -1,2 +1,2 @@\n one\n-two\n+2\n"
+	if got := fmt.Sprint(fields) + unified; got != want {
+		t.Errorf("got %s", got)
+	}
+}

@@ -28,6 +28,7 @@ func TestInABrowser(t *testing.T) {
 		"save every field unchanged":    saveEveryFieldUnchanged,
 		"stay live without disturbance": stayLive,
 		"publish, join and add a card":  publishJoinAndAddACard,
+		"approve, clean up and rerun":   approveCleanUpAndRerun,
 		"fit a phone":                   fitAPhone,
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -214,7 +214,7 @@ func (w *world) furnish() []string {
 	source := "cat <<'END'\n" + markup + "\nEND\n"
 	must(w.api.SaveScript(w.ctx, project, "ops/say", source))
 	must(w.api.SaveWorkflow(w.ctx, project, "ops/flow", events.WorkflowSpec{Steps: []events.Step{
-		{ID: "say", Script: "ops/say"}, {ID: "backup", Profile: "backup"}, {ID: "train", Profile: "train", Needs: []events.StepID{"say", "backup"}},
+		{ID: "say", Script: "ops/say", ForEach: events.ForEach("[" + inputs + "]")}, {ID: "backup", Profile: "backup"}, {ID: "train", Profile: "train", Needs: []events.StepID{"say", "backup"}},
 	}}))
 	route := events.Route{Method: "POST", Path: "/say"}
 	must(w.api.SaveEndpoint(w.ctx, project, events.EndpointSpec{Route: route, Target: script("ops/say")}))
@@ -242,7 +242,7 @@ func (w *world) furnish() []string {
 		w.t.Fatalf("the workflow does not wait for its offline host: %+v", run)
 	}
 	return []string{
-		"", "schedules", "schedules/flow", "schedules/nightly", "runs", "runs/" + string(run.ID),
+		"", "schedules", "schedules/flow", "schedules/nightly", "runs", "runs/" + string(run.ID), "runs/" + string(run.ID) + "/steps",
 		"hosts", "hosts/db1", "hosts/away", "hosts/box", "hosts/db1/schedules/" + string(own.ID), "eligibility?profile=train",
 		"workflows", "workflows/ops/flow", "scripts", "scripts/ops/say", "endpoints", "endpoint?method=POST&path=/say", "all-schedules",
 		"board", "audit", "audit?scope=all&actor=" + url.QueryEscape(markup), "replay", "replay?at=" + time.Now().UTC().Add(36*time.Hour).Format("2006-01-02T15:04"),
