@@ -29,6 +29,8 @@ type call struct {
 	ctx      context.Context
 	// projectID is that of the path's project.
 	projectID events.ProjectID
+	// idempotencyKey is the Idempotency-Key header, and keyScope the method and path that it applies to.
+	idempotencyKey, keyScope string
 }
 
 func (s *Session) newCall(ctx context.Context, asked op.Call) *call {

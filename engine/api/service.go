@@ -104,6 +104,7 @@ func noRoute(mux *http.ServeMux, w http.ResponseWriter, r *http.Request) error {
 func (s *Service) serve(route *op.Route, w http.ResponseWriter, r *http.Request) {
 	c := &request{call{Route: route, Path: op.PathOf(r), ctx: r.Context()}, s, w, r}
 	defer func() { c.Release() }()
+	c.idempotencyKey, c.keyScope = r.Header.Get("Idempotency-Key"), r.Method+" "+r.URL.Path
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
 	if err := c.serve(); err != nil {
@@ -181,7 +182,7 @@ func (s *Service) refuse(w http.ResponseWriter, r *http.Request, err error) {
 	switch document.Kind {
 	case wire.Unauthenticated:
 		w.Header().Set("WWW-Authenticate", `Bearer realm="belfry"`)
-	case wire.Unavailable:
+	case wire.Unavailable, events.Busy:
 		w.Header().Set("Retry-After", "1")
 	}
 	if err := writeJSON(w, document.Status, wire.ProblemContentType, &document); err != nil {

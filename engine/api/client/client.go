@@ -135,7 +135,7 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 				return response, nil
 			case ctx.Err() != nil:
 				return nil, context.Cause(ctx)
-			case wire.Is(err, wire.Unavailable):
+			case wire.Is(err, wire.Unavailable), wire.Is(err, events.Busy):
 				unavailable = err
 			case refused:
 				return nil, err

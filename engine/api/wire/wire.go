@@ -14,6 +14,7 @@ import (
 const (
 	Unauthenticated events.ProblemKind = "unauthenticated"
 	WrongMethod     events.ProblemKind = "wrong_method"
+	TooLarge        events.ProblemKind = "too_large"
 	// Unavailable means that nothing was changed, so the request is safe to repeat.
 	Unavailable events.ProblemKind = "unavailable"
 	// OutcomeUnknown means that a change may or may not have been made.
@@ -29,6 +30,8 @@ var statusOfKind = map[events.ProblemKind]int{
 	events.NotFound:  http.StatusNotFound,
 	WrongMethod:      http.StatusMethodNotAllowed,
 	events.Conflict:  http.StatusConflict,
+	events.Busy:      http.StatusTooManyRequests,
+	TooLarge:         http.StatusRequestEntityTooLarge,
 	Unavailable:      http.StatusServiceUnavailable,
 	OutcomeUnknown:   http.StatusGatewayTimeout,
 	StorageFull:      http.StatusInsufficientStorage,
