@@ -16,9 +16,9 @@ func whyCommand() *cobra.Command {
 	var query wire.WhyQuery
 	cmd := inquiryCommand(&cobra.Command{
 		Use:   "why NAME",
-		Short: "Say why a schedule or a run did what it did, or did nothing",
+		Short: "Say why a schedule, a run or a card did what it did, or did nothing",
 		Long: `Tell the story of one occurrence in plain sentences. NAME is a schedule, a run's id,
-or a host schedule's id or HOST/PROFILE. Without --at, it is the latest occurrence.`,
+a card's id or key, or a host schedule's id or HOST/PROFILE. Without --at, it is the latest occurrence.`,
 		Example: `  belfry why nightly
   belfry why nightly --at "yesterday 02:00"
   belfry why 3f9a1c20

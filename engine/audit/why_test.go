@@ -287,6 +287,20 @@ var stories = map[string]func(s *story, db1 *machine){
 		s.until("01:01")
 		s.why("upload")
 	},
+	"cards": func(s *story, _ *machine) {
+		s.configure(`{"budget":{"daily_cards":3}}`)
+		s.addCard(`"key":"idle"`)
+		poison := s.addCard(`"key":"poison","profile":"broken","start":true,"max_attempts":2,"priority":5`)
+		s.until("00:30:04")
+		s.why("poison")
+		s.why("idle")
+		s.until("00:40")
+		s.why(string(poison))
+		s.retryCard(poison)
+		s.until("00:50")
+		s.why("poison")
+		s.why(string(must(s.view.Card(s.ctx, home, poison)).Attempts[0].Run))
+	},
 	"skipped-need": func(s *story, _ *machine) {
 		for _, name := range []string{"required", "optional"} {
 			do(s.world, decide.SaveWorkflow{Project: home, Name: events.SourceName("ops/" + name), Spec: parse[events.WorkflowSpec](fmt.Sprintf(`{"steps":[

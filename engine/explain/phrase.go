@@ -119,6 +119,8 @@ func causeOf(e *events.RunCreated) string {
 		return "Run again" + by(e.By) + after(", as a rerun of ", e.RerunOf) + " for " + words.Clock(e.DueAt)
 	case events.CauseBackfill:
 		return "Backfilled" + by(e.By) + " for " + words.Clock(e.DueAt)
+	case events.CauseCard:
+		return "Started by card " + string(e.Card)
 	case events.CauseEndpoint:
 		return "Called over HTTP" + by(e.By)
 	case events.CauseAlert:

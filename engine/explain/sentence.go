@@ -85,8 +85,14 @@ var sentences = map[events.Type]string{
 
 	"card.added":    `Card {{printf "%q" .Title}} was added{{by .By}}`,
 	"card.claimed":  `Card {{.Card}} was claimed{{by .By}}{{at ", until " .LeaseUntil}}`,
-	"card.returned": `Card {{.Card}} went back on the board: {{.Message}}`,
-	"card.closed":   `Card {{.Card}} was closed as {{.Status}}{{by .By}}{{with .Message}}: {{.}}{{end}}`,
+	"card.returned": `Card {{.Card}} went back on the board{{if .Spent}}, with an attempt spent{{end}}{{because .Reason .Message}}`,
+	"card.stopping": `Card {{.Card}} was cancelled{{by .By}}, and its work is being stopped`,
+	"card.retried":  `Card {{printf "%q" .Title}} was put back on the board{{by .By}}`,
+	"card.closed":   `Card {{.Card}} was closed as {{.Status}}{{by .By}}{{because .Reason .Message}}`,
+
+	"cost.reported":    `A cost of {{cost .Cost}} was reported{{with .Card}} for card {{.}}{{end}}`,
+	"budget.exhausted": `In project {{.Project}}, {{.Message}}`,
+	"budget.lifted":    `The daily budget of project {{.Project}} no longer holds work back`,
 
 	"host.joined":     `Host {{.Host}} was admitted{{by .By}}, for {{projects .Projects}}`,
 	"host.removed":    `Host {{.Host}} was removed{{by .By}}`,
@@ -117,7 +123,7 @@ var sentences = map[events.Type]string{
 
 var templates = sync.OnceValue(func() map[events.Type]*template.Template {
 	phrases := template.FuncMap{
-		"at": at, "by": by, "creation": creation, "event": theEvent, "pinged": pinged, "clock": words.Clock, "count": words.Count, "ended": ended, "waiting": waiting, "expansion": expansion,
+		"at": at, "by": by, "cost": events.FormatCost, "creation": creation, "event": theEvent, "pinged": pinged, "clock": words.Clock, "count": words.Count, "ended": ended, "waiting": waiting, "expansion": expansion,
 		"occurrences": occurrences, "result": resultOf, "step": theStep,
 		"locks": list[events.LockName], "projects": list[events.ProjectName],
 		"because": func(reason any, message string) string { return because(fmt.Sprint(reason), message) },

@@ -11,7 +11,7 @@ import (
 	"github.com/belfry/belfry/projections"
 )
 
-// Why explains a schedule's occurrence, a host schedule's tick or a run. It reads indexes
+// Why explains a schedule's occurrence, a host schedule's tick, a run or a card. It reads indexes
 // and the few commits that they point to, so its time does not grow with the journal.
 func (x Explainer) Why(ctx context.Context, project events.ProjectName, q wire.WhyQuery) (wire.Story, error) {
 	return inquire(ctx, x, project, lookups, func(t *inquiry) wire.Story {
@@ -26,13 +26,13 @@ func (t *inquiry) tell(name string, asked time.Time) {
 		t.tellAttempts(run)
 		return
 	}
-	told := t.tellSchedule(events.ScheduleName(strings.ToLower(name)), asked) || t.tellHostSchedule(name, asked)
+	told := t.tellSchedule(events.ScheduleName(strings.ToLower(name)), asked) || t.tellHostSchedule(name, asked) || t.tellCard(name)
 	if !told && t.err == nil {
 		// The start of a run's id comes last, since it could be a name.
 		run, err := t.view.Run(t.ctx, t.project, events.RunID(name))
 		if wire.Is(err, events.NotFound) {
-			err = events.Problemf(events.NotFound, "", "project %s has no schedule, host schedule or run called %.100q", t.project, name).
-				Try("give a schedule's name, a run's id, or HOST/PROFILE for a host schedule")
+			err = events.Problemf(events.NotFound, "", "project %s has no schedule, host schedule, run or card called %.100q", t.project, name).
+				Try("give a schedule's name, a run's id, a card's id or key, or HOST/PROFILE for a host schedule")
 		}
 		t.fail(err)
 		if run != nil {

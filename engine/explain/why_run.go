@@ -47,6 +47,8 @@ func (t *inquiry) verdict(run *projections.Run) string {
 		subject = fmt.Sprintf("The run of %s for %s at %s", run.Schedule, theEvent(run.Event), words.Clock(run.CreatedAt))
 	case events.CauseAfter:
 		subject = fmt.Sprintf("The run of %s that follows the run of %s due at %s", run.Schedule, run.Event.Schedule, words.Clock(run.DueAt))
+	case events.CauseCard:
+		subject = fmt.Sprintf("The run of %s that card %s started at %s", run.Target, run.CardID, words.Clock(run.CreatedAt))
 	case events.CausePing:
 		subject = fmt.Sprintf("The job that pinged %s at %s", run.Schedule, words.Clock(run.CreatedAt))
 	case events.CauseRetry:
@@ -223,7 +225,7 @@ func (t *inquiry) tellRun(run *projections.Run) (booked *events.Entry) {
 			if step.ForEach != "" {
 				line.Details, summed[step.ID] = sumUpItems(run, step.ID), true
 			}
-			line.Run, line.Details = step.CarriedFrom, append(line.Details, afterStep(run, step)...)
+			line.Run, line.Details = step.CarriedFrom, slices.Concat(line.Details, worktreeOf(e.Worktree), afterStep(run, step))
 		case *events.RunStarted:
 			t.nameReleaser(&line, entry, run, run.Locks)
 		case *events.StepLocked:

@@ -288,6 +288,9 @@ func (t *inquiry) tellStanding(name events.ScheduleName) {
 		if followed := events.ScheduleName(s.Trigger.Schedule); followed != "" && p.Schedule(followed) == nil {
 			unplaced = append(unplaced, say("There is no schedule %s for it to follow", followed))
 		}
+		if p.Exhausted != nil {
+			unplaced = append(unplaced, say("Board workers, and work that has reported a cost today, may be skipped: %s", p.Exhausted.Message))
+		}
 		demands, missing := Demands(p, s.Target, &s.Policy.Execution)
 		if missing != nil {
 			unplaced = append(unplaced, say("Its next run would fail: %v", missing))

@@ -177,3 +177,14 @@ func endOfItem(item *projections.Step) string {
 	}
 	return text + because(item.Reason, item.Message)
 }
+
+func worktreeOf(tree *events.Worktree) (details []string) {
+	if tree == nil {
+		return nil
+	}
+	details = append(details, say("It worked on branch %s of %s, from commit %.12s%s", tree.Branch, tree.Repo, tree.Commit, after(" to ", fmt.Sprintf("%.12s", tree.Head))))
+	if tree.Path != "" {
+		details = append(details, say("Its tree is kept in %s%s%s", tree.Path, at(" until ", tree.KeptUntil), after(": ", tree.KeptBecause)))
+	}
+	return details
+}

@@ -34,6 +34,15 @@ func From(state *projections.State) *Checker {
 func (c *Checker) adoptProject(from *projections.Project) {
 	p := c.addProject(from.Name)
 	p.paused, p.lockSizes = from.Paused != nil, from.Settings.Locks
+	p.budget, p.usage = from.Settings.Budget, usage{from.Usage.DayEnds, from.Usage.Cost, from.Usage.Cards}
+	for id, was := range from.Cards {
+		adopted := newCard(was.CardSpec)
+		adopted.attemptsLeft, adopted.run = adopted.attemptsLeft-was.Failures, was.StartedRun
+		if was.Claim != nil {
+			adopted.holder = was.Claim.By
+		}
+		p.cards[id] = adopted
+	}
 	for name := range from.Secrets.Names {
 		p.secrets[name] = true
 	}
@@ -85,6 +94,7 @@ func (c *Checker) adoptRun(from *projections.Run) {
 	r := &run{project: c.projects[from.Project], cause: from.Cause, attempt: from.Attempt, due: from.DueAt, queued: from.Queued, locks: from.Locks}
 	r.rules, r.version, r.failedOnly, r.stopped, r.forced = c.rules, from.Version, from.FailedOnly, from.Stopping != nil, from.Forced
 	r.request, r.monitored = from.Request, from.Target.Kind == events.TargetPing
+	r.card = r.project.cards[from.CardID]
 	if from.Plan() != nil {
 		r.plan = adoptPlan(from.Plan())
 	}

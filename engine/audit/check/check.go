@@ -195,6 +195,7 @@ func (c *Checker) take(event events.Event) {
 	default:
 		c.takeForSchedule(event)
 		c.takeForProject(event)
+		c.takeForCard(event)
 		c.takeForHost(event)
 		c.takeForHostSchedule(event)
 	}

@@ -21,6 +21,10 @@ type project struct {
 	// failedPlans are those of runs that left something to rerun, by version.
 	failedPlans map[events.Digest]plan
 
+	cards  map[events.CardID]*card
+	budget events.Budget
+	usage  usage
+
 	lockSizes, lockHolders map[events.LockName]int
 }
 
@@ -29,7 +33,7 @@ func (c *Checker) addProject(name events.ProjectName) *project {
 		name: name, schedules: map[events.ScheduleName]*schedule{}, followers: map[events.ScheduleName][]*schedule{},
 		secrets: map[events.SecretName]bool{}, scripts: map[events.SourceName]bool{}, workflows: map[events.SourceName]plan{},
 		endpoints: map[events.Route]events.Target{}, published: map[events.Route]plan{}, failedPlans: map[events.Digest]plan{},
-		lockHolders: map[events.LockName]int{}, orphans: map[events.ScheduleName]int{},
+		cards: map[events.CardID]*card{}, lockHolders: map[events.LockName]int{}, orphans: map[events.ScheduleName]int{},
 	}
 	return c.projects[name]
 }
@@ -48,7 +52,10 @@ func (c *Checker) takeForProject(event events.Event) {
 	case *events.ProjectCreated:
 		c.addProject(e.Project)
 	case *events.ProjectConfigured:
-		c.onProject(func(p *project) { p.lockSizes = e.Settings.Locks })
+		c.onProject(func(p *project) {
+			p.lockSizes, p.budget = e.Settings.Locks, e.Settings.Budget
+			p.usageAt(c.at)
+		})
 	case *events.ProjectPaused:
 		c.onProject(func(p *project) { p.paused = true })
 	case *events.ProjectResumed:

@@ -12,14 +12,16 @@ type run struct {
 	project *project
 	// schedule is nil for a run that has none.
 	schedule *schedule
-	request  events.RunID
-	cause    events.Cause
-	attempt  int
-	due      time.Time
-	queued   events.Reason
-	locks    []events.LockName
-	steps    []*step
-	byID     map[events.StepID]*step
+	// card is the one that started it.
+	card    *card
+	request events.RunID
+	cause   events.Cause
+	attempt int
+	due     time.Time
+	queued  events.Reason
+	locks   []events.LockName
+	steps   []*step
+	byID    map[events.StepID]*step
 	// rules are those of the leader that created it.
 	rules   int
 	plan    plan
@@ -90,6 +92,9 @@ func (c *Checker) createRun(e *events.RunCreated) {
 	r.request, r.monitored = cmp.Or(e.Request, e.Run), e.Target.Kind == events.TargetPing
 	if e.Keyed || e.Cause.IsEvent() {
 		c.onlyOnce()
+	}
+	if e.Cause == events.CauseCard {
+		c.startCard(r, e.Card)
 	}
 	r.plan = r.project.planOf(e.Target)
 	if earlier, kept := r.project.failedPlans[e.Version]; kept && e.FailedOnly {
@@ -201,6 +206,9 @@ func (c *Checker) finishRun(r *run, ending events.Ending) {
 	}
 	if r.monitored {
 		c.finishMonitored(r, ending)
+	}
+	if r.card != nil && r.card.run == c.about.Run {
+		r.card.run = ""
 	}
 	c.oweFollowers(r, ending)
 	if !flawless && r.version != "" && len(r.plan.steps) > 0 {

@@ -23,9 +23,9 @@ type step struct {
 	// on is the dispatch that may be doing the work.
 	on events.DispatchID
 	// host has the present attempt, or else is earlierHost, which had the one before.
-	host, earlierHost events.HostID
-	held              []events.LockName
-	approved          bool
+	host, earlierHost    events.HostID
+	held                 []events.LockName
+	approved, cardFailed bool
 	// status is empty until the step has ended.
 	status events.Status
 	reason events.Reason
@@ -147,7 +147,7 @@ func (c *Checker) dispatch(e *events.StepDispatched) {
 			c.mayStart(s)
 		}
 		s.setDispatch(e.Dispatch)
-		s.host = e.Host
+		s.host, s.cardFailed = e.Host, false
 		c.place(s, e)
 	})
 }
@@ -223,6 +223,10 @@ func (c *Checker) finishStep(s *step, e *events.StepFinished) {
 		c.breaks(Coherent, "step %s of run %s succeeds, and nobody approved it", s.ID, e.Run)
 	case s.unsuccessful > 0 && s.run.rules >= 1:
 		c.breaks(Coherent, "step %s of run %s succeeds, and %d of its items or hosts did not", s.ID, e.Run, s.unsuccessful)
+	case s.on != "" && e.Dispatch == "" && s.run.rules >= 1:
+		c.breaks(Coherent, "step %s of run %s succeeds before its work on %s has exited", s.ID, e.Run, s.host)
+	case s.cardFailed:
+		c.breaks(Coherent, "step %s of run %s succeeds, and its card failed", s.ID, e.Run)
 	case s.upstream().open != "":
 		c.breaks(OnlyWhenDue, "step %s of run %s succeeds before step %s has ended", s.ID, e.Run, s.upstream().open)
 	}
