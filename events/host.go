@@ -44,7 +44,7 @@ type ProfileOffer struct {
 	Workers int `json:"workers,omitempty"`
 	// Projects, if given, are the only ones that may run it.
 	Projects []ProjectName `json:"projects,omitempty"`
-	// Private says that it has an env_file or a user. On a host that serves several projects, it must name its Projects.
+	// Private says that it has secrets or a user. On a host that serves several projects, it must name its Projects.
 	Private bool `json:"private,omitempty"`
 }
 

@@ -117,7 +117,7 @@ func (h *Host) needs(now time.Time) (needs []events.Need) {
 	if h.Offer != nil {
 		for _, profile := range h.Offer.Profiles {
 			if h.Unassigned(profile) && len(needs) < needsListed {
-				add(NeedUnassigned, h.Since, fmt.Sprintf("serves several projects, so its profile %s, which has an env_file or a user, runs for none of them", profile.Name), assignProfile)
+				add(NeedUnassigned, h.Since, fmt.Sprintf("serves several projects, so its profile %s, which has secrets or a user, runs for none of them", profile.Name), assignProfile)
 			}
 		}
 	}

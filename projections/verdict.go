@@ -49,7 +49,7 @@ func (st *Standing) verdict(d Demand, now time.Time) events.HostVerdict {
 			say(events.NoProfile, "does not offer %s", d.Work())
 		}
 	case events.ProfileUnassigned:
-		say(events.NoProfile, "serves several projects, and %s has an env_file or a user but names no projects", d.Work())
+		say(events.NoProfile, "serves several projects, and %s has secrets or a user but names no projects", d.Work())
 	case events.NoMachine:
 		switch {
 		case st.Excluded && h.Online:

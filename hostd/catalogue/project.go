@@ -15,7 +15,7 @@ func (w *Work) Permit(project events.ProjectName, shared bool) error {
 		case len(task.Projects) > 0 && !slices.Contains(task.Projects, project):
 			return events.Problemf(events.Invalid, "profile", "%s is not for project %s", task.Name, project).Try("add the project to its projects in the host's file")
 		case task.Name != "" && task.NeedsProjects() && (shared || task.shared):
-			return events.Problemf(events.Invalid, "profile", "%s has an env_file or a user, and the host serves several projects", task.Name).Try(addProjects)
+			return events.Problemf(events.Invalid, "profile", "%s has secrets or a user, and the host serves several projects", task.Name).Try(addProjects)
 		}
 	}
 	return nil
@@ -31,7 +31,7 @@ func (c *Catalogue) Unassigned() (problems []error) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Profiles)) {
 		if profile := c.Profiles[name]; profile.NeedsProjects() {
-			problems = append(problems, c.Place(events.Problemf(events.Invalid, "profiles."+string(name), "has an env_file or a user, and %s", serves).Try(addProjects)))
+			problems = append(problems, c.Place(events.Problemf(events.Invalid, "profiles."+string(name), "has secrets or a user, and %s", serves).Try(addProjects)))
 		}
 	}
 	return problems

@@ -62,7 +62,10 @@ type Profile struct {
 	Process
 }
 
-func (p *Profile) private() bool { return p.EnvFile != "" || p.EnvCommand != nil || p.User != "" }
+// private counts a board worker's secrets, since it goes on to take other projects' cards.
+func (p *Profile) private() bool {
+	return p.EnvFile != "" || p.EnvCommand != nil || p.User != "" || p.Board && len(p.Secrets) > 0
+}
 
 // NeedsProjects reports whether the profile cannot run, as it is, on a host that serves several projects.
 func (p *Profile) NeedsProjects() bool { return p.private() && len(p.Projects) == 0 }
