@@ -13,9 +13,9 @@ import (
 
 const (
 	// FileChunkBytes is the size of every chunk of an archive but the last, which may be smaller.
-	FileChunkBytes = 512 << 10
+	FileChunkBytes = 256 << 10
 	// FileWindowBytes bounds the chunks that a host has asked to store or fetch, and has had no answer for.
-	FileWindowBytes = 4 * FileChunkBytes
+	FileWindowBytes = 8 * FileChunkBytes
 	// MaxFileRequests bounds a host's unanswered requests, however small.
 	MaxFileRequests = 16
 	// MaxFiles bounds the files, links and directories of one archive, and MaxFilePathBytes the path of each.

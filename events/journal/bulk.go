@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/belfry/belfry/events"
@@ -23,12 +24,14 @@ type Bulk struct {
 	prefix string
 	// unsorted, if set, is the one subject on which an earlier release stored every project's messages.
 	unsorted string
+	// limit stands in for the stream's own limit on bytes, if it has none.
+	limit int64
 }
 
 // Usage is what a Bulk stream holds.
 type Usage struct {
 	Bytes int64
-	// Limit is where JetStream itself drops the oldest messages, whatever their project. It is not positive if there is none.
+	// Limit is the most that it may hold. At its own, JetStream drops the oldest messages, whatever their project. It is not positive if there is none.
 	Limit int64
 	// Projects are estimates of each project's bytes. Messages of no known project are under
 	// events.FleetToken, and unsorted ones under the empty name.
@@ -48,11 +51,12 @@ func (b Bulk) subject(project events.ProjectName, size int) string {
 }
 
 // append stores a message, perhaps more than once, and returns the sequence of one copy.
-func (b Bulk) append(ctx context.Context, project events.ProjectName, message []byte) (seq uint64, err error) {
-	data := pack(message)
+func (b Bulk) append(ctx context.Context, project events.ProjectName, header nats.Header, message []byte) (seq uint64, err error) {
+	m := &nats.Msg{Header: header, Data: pack(message)}
+	m.Subject = b.subject(project, m.Size())
 	// A repeat that came early would add to the load that delayed the answer.
 	err = retryFrom(ctx, bulkTimeout, func(ctx context.Context) error {
-		ack, err := b.stream.js.Publish(ctx, b.subject(project, len(data)), data, jetstream.WithRetryAttempts(0))
+		ack, err := b.stream.js.PublishMsg(ctx, m, jetstream.WithRetryAttempts(0))
 		if err == nil {
 			seq = ack.Sequence
 		}
@@ -70,7 +74,11 @@ func (b Bulk) Size(ctx context.Context) (Usage, error) {
 	if err != nil {
 		return Usage{}, err
 	}
-	return Usage{Bytes: int64(info.State.Bytes), Limit: info.Config.MaxBytes}, nil
+	return b.usageOf(info), nil
+}
+
+func (b Bulk) usageOf(info *jetstream.StreamInfo) Usage {
+	return Usage{int64(info.State.Bytes), cmp.Or(max(info.Config.MaxBytes, 0), b.limit), map[events.ProjectName]int64{}}
 }
 
 // Usage measures the stream by project.
@@ -82,7 +90,7 @@ func (b Bulk) Usage(ctx context.Context) (Usage, error) {
 	}); err != nil {
 		return Usage{}, err
 	}
-	usage := Usage{int64(info.State.Bytes), info.Config.MaxBytes, map[events.ProjectName]int64{}}
+	usage := b.usageOf(info)
 	unsized := map[events.ProjectName]uint64{}
 	restBytes, restCount := usage.Bytes, uint64(0)
 	for subject, count := range info.State.Subjects {
@@ -122,7 +130,7 @@ func (b Bulk) Shed(ctx context.Context, project events.ProjectName, size int64) 
 		if shed >= size || m.seq >= info.State.LastSeq {
 			break
 		}
-		shed, through = shed+int64(m.size+len(filter)+recordOverhead), m.seq
+		shed, through = shed+int64(len(m.data)+len(filter)+recordOverhead), m.seq
 	}
 	if err != nil || through == 0 {
 		return 0, err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -18,7 +19,8 @@ const (
 	// FilesFormat is the version of a stored Chunk.
 	FilesFormat = 1
 
-	filesPrefix = "belfry.files"
+	filesPrefix   = "belfry.files"
+	filesMaxBytes = 8 << 30
 )
 
 // ErrFilesGone means that a chunk is not in the stream.
@@ -48,12 +50,13 @@ func (j *Journal) OpenFiles(ctx context.Context, conn *nats.Conn) (*Files, error
 	if err != nil {
 		return nil, err
 	}
-	f := &Files{Bulk{stream: stream{js: js, name: FilesStream, replicas: j.stream.replicas}, prefix: filesPrefix}}
+	f := &Files{Bulk{stream: stream{js: js, name: FilesStream, replicas: j.stream.replicas}, prefix: filesPrefix, limit: filesMaxBytes}}
 	return f, f.stream.ensure(ctx, jetstream.StreamConfig{
 		Description: "The files that Belfry's steps left, for thirty days",
 		Subjects:    []string{filesPrefix + ".*.*"},
 		MaxAge:      outputMaxAge,
-		MaxBytes:    outputMaxBytes,
+		// With only this limit, which is never reached, NATS uses blocks of 4 MiB and not 8. A transfer keeps several in memory.
+		MaxMsgsPerSubject: math.MaxInt32,
 	})
 }
 
@@ -63,7 +66,7 @@ func (f *Files) Append(ctx context.Context, project events.ProjectName, c Chunk)
 	if err != nil {
 		return 0, err
 	}
-	return f.append(ctx, project, data)
+	return f.append(ctx, project, nil, data)
 }
 
 // Get returns a chunk, or ErrFilesGone. Sequences come from hosts, so it checks whose chunk is there.
@@ -78,7 +81,7 @@ func (f *Files) Get(ctx context.Context, want hostproto.FileChunk) (Chunk, error
 	if len(found) == 0 || found[0].seq != want.Seq {
 		return Chunk{}, ErrFilesGone
 	}
-	header, data, err := hostproto.DecodeChunk[fileChunkHeader](found[0].data)
+	header, data, err := hostproto.DecodeChunk[fileChunkHeader](Unpack(found[0].data))
 	switch {
 	case header.Format > FilesFormat:
 		return Chunk{}, &NewerFormatError{What: "files", Found: header.Format, Known: FilesFormat}

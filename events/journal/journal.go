@@ -127,7 +127,7 @@ func (j *Journal) put(ctx context.Context, m Message) error {
 	switch {
 	case err != nil:
 		return err
-	case len(found) > 0 && bytes.Equal(found[0].data, m.Raw):
+	case len(found) > 0 && bytes.Equal(Unpack(found[0].data), m.Raw):
 		return nil
 	case len(found) > 0:
 		return ErrFenced
@@ -271,5 +271,5 @@ func (j *Journal) Search(ctx context.Context, past func(Header) bool) (uint64, e
 // Watch calls stored with each message as JetStream stores it. Delivery is at most once,
 // so a follower reads whatever it finds that it has missed.
 func (j *Journal) Watch(stored func(seq uint64, raw []byte)) (stop func(), err error) {
-	return j.stream.watch(storedSubject, stored)
+	return j.stream.watch(storedSubject, func(seq uint64, m *nats.Msg) { stored(seq, Unpack(m.Data)) })
 }

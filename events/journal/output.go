@@ -6,10 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"sync"
 	"time"
 
 	"github.com/goccy/go-json"
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/hostproto"
@@ -90,11 +92,22 @@ func decodeRecord(m stored) (Record, error) {
 }
 
 // Output is the stream of what work printed.
-type Output struct{ Bulk }
+type Output struct {
+	Bulk
+	// reading bounds the records that are on their way to readers, each of which NATS copies several times.
+	reading *semaphore.Weighted
+
+	mu sync.Mutex
+	// announced has the summaries that Watch heard of, and Summaries has yet to yield.
+	announced map[uint64]Summary
+}
 
 // OpenOutput finds or creates the output stream.
 func (j *Journal) OpenOutput(ctx context.Context) (*Output, error) {
-	o := &Output{Bulk{j.stream.sibling(OutputStream), outputPrefix, outputSubject}}
+	o := &Output{
+		Bulk:    Bulk{stream: j.stream.sibling(OutputStream), prefix: outputPrefix, unsorted: outputSubject},
+		reading: semaphore.NewWeighted(4), announced: map[uint64]Summary{},
+	}
 	return o, o.stream.ensure(ctx, jetstream.StreamConfig{
 		Description: "What Belfry's runs printed, for thirty days",
 		Subjects:    []string{outputSubject, outputPrefix + ".*.*"},
@@ -111,7 +124,7 @@ func (o *Output) Append(ctx context.Context, r Record) (seq uint64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	return o.append(ctx, r.Project, data)
+	return o.append(ctx, r.Project, r.summary().header(), data)
 }
 
 // Last is at or past every record stored before the call.
@@ -140,15 +153,14 @@ func (o *Output) Between(ctx context.Context, after, last uint64) iter.Seq2[Reco
 
 // Get returns one record, or ErrExpired.
 func (o *Output) Get(ctx context.Context, seq uint64) (Record, error) {
+	if err := o.reading.Acquire(ctx, 1); err != nil {
+		return Record{}, err
+	}
+	defer o.reading.Release(1)
 	for r, err := range o.Between(ctx, seq-1, seq) {
 		return r, err
 	}
 	return Record{}, ErrExpired
-}
-
-// Watch calls stored with the sequence of each new record, at most once.
-func (o *Output) Watch(stored func(seq uint64)) (stop func(), err error) {
-	return o.stream.watch(outputStoredSubject, func(seq uint64, _ []byte) { stored(seq) })
 }
 
 // Resume makes the stream go on after seq, if a power cut took records that a view had already seen.

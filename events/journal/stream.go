@@ -31,9 +31,9 @@ func (s stream) sibling(name string) stream {
 }
 
 type stored struct {
-	seq  uint64
+	seq uint64
+	// data is packed, except as between yields it: a whole batch could unpack to many times its size.
 	data []byte
-	size int // as stored
 }
 
 // manage makes a request about the stream, until it is answered.
@@ -135,7 +135,7 @@ func (s stream) get(ctx context.Context, start string, limit int) (batch []store
 			if err != nil {
 				return fmt.Errorf("read %s: %w", s.name, err)
 			}
-			batch = append(batch, stored{at, Unpack(reply.Data), len(reply.Data)})
+			batch = append(batch, stored{at, reply.Data})
 		}
 		return nil
 	})
@@ -193,7 +193,7 @@ func (s stream) between(ctx context.Context, after, last uint64) iter.Seq2[store
 			}
 			for _, m := range batch {
 				after = m.seq
-				if after > last || !yield(m, nil) {
+				if after > last || !yield(stored{m.seq, Unpack(m.data)}, nil) {
 					return
 				}
 			}
@@ -202,10 +202,10 @@ func (s stream) between(ctx context.Context, after, last uint64) iter.Seq2[store
 }
 
 // watch subscribes to the subject on which the stream republishes what it stores.
-func (s stream) watch(subject string, stored func(seq uint64, data []byte)) (stop func(), err error) {
+func (s stream) watch(subject string, stored func(seq uint64, m *nats.Msg)) (stop func(), err error) {
 	subscription, err := s.js.Conn().Subscribe(subject, func(m *nats.Msg) {
 		if seq, err := strconv.ParseUint(m.Header.Get(jetstream.SequenceHeader), 10, 64); err == nil {
-			stored(seq, Unpack(m.Data))
+			stored(seq, m)
 		}
 	})
 	return func() { _ = subscription.Unsubscribe() }, err

@@ -9,7 +9,6 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/events/journal"
 	"github.com/belfry/belfry/internal/timing"
 )
 
@@ -81,11 +80,13 @@ func (h *History) indexOutput(ctx context.Context, last uint64) error {
 		return nil
 	}
 	var keys []key
-	for record, err := range h.config.Output.Between(ctx, h.OutputSeq(), last) {
+	for record, err := range h.config.Output.Summaries(ctx, h.OutputSeq(), last) {
 		if err != nil {
 			return err
 		}
-		keys = appendOutputKeys(keys, record)
+		for _, dispatch := range record.Dispatches {
+			keys = append(keys, outputKey(dispatch, record.Host).number(record.Seq))
+		}
 		if len(keys) >= 1000 {
 			if err := h.addOutput(keys, record.Seq); err != nil {
 				return err
@@ -94,15 +95,6 @@ func (h *History) indexOutput(ctx context.Context, last uint64) error {
 		}
 	}
 	return h.addOutput(keys, last)
-}
-
-func appendOutputKeys(keys []key, record journal.Record) []key {
-	for i, chunk := range record.Chunks {
-		if i == 0 || chunk.Dispatch != record.Chunks[i-1].Dispatch {
-			keys = append(keys, outputKey(chunk.Dispatch, record.Host).number(record.Seq))
-		}
-	}
-	return keys
 }
 
 func (h *History) addOutput(keys []key, seq uint64) error {
