@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// Past maxWaitingBytes in all, or twice its window for one host, a request is told to come again.
+	// Past maxWaitingBytes in all, or twice a window in one lane, a request is told to come again.
 	maxWaitingBytes = 16 << 20
 	// maxActive chunks are stored at once, and as many fetched. That bounds what a commit can find ahead of it on a disk or a route.
 	maxActive = 4
@@ -37,18 +37,31 @@ type hostServer struct {
 	storing, fetching *semaphore.Weighted
 
 	mu           sync.Mutex
-	waiting      map[events.HostID]int
+	lanes        map[laneKey]lane
 	waitingBytes int
 	// granted spares each chunk a walk over all the steps upstream. grants counts its archives.
 	granted map[events.DispatchID]map[events.DispatchID]bool
 	grants  int
 }
 
+// lane has one host's requests of one direction, which are handled in order. An archive is then read as it was
+// written, and NATS frees each block at its last message. It would keep a block that was read out of order.
+type lane struct {
+	bytes int
+	// last is closed when the latest request has left.
+	last chan struct{}
+}
+
+type laneKey struct {
+	host  events.HostID
+	fetch bool
+}
+
 // Serve answers hosts until ctx ends. It never answers a message's reply subject, which a host could aim at any stream.
 func (s *Service) Serve(ctx context.Context) error {
 	h := &hostServer{
 		Service: s, storing: semaphore.NewWeighted(maxActive), fetching: semaphore.NewWeighted(maxActive),
-		waiting: map[events.HostID]int{}, granted: map[events.DispatchID]map[events.DispatchID]bool{},
+		lanes: map[laneKey]lane{}, granted: map[events.DispatchID]map[events.DispatchID]bool{},
 	}
 	_, err := s.conn.QueueSubscribe(hostproto.AllFileRequests, "servers", func(m *nats.Msg) { h.receive(ctx, m) })
 	return errors.Join(err, s.conn.Flush())
@@ -61,33 +74,52 @@ func (h *hostServer) receive(ctx context.Context, m *nats.Msg) {
 		h.config.Log.Debug("dropped a request for files", "host", host, "error", err)
 		return
 	}
-	size := max(len(m.Data), hostproto.FileWindowBytes/hostproto.MaxFileRequests)
-	if !h.reserve(host, size) {
+	turn, leave := h.enqueue(laneKey{host, request.Fetch != nil}, max(len(m.Data), hostproto.FileWindowBytes/hostproto.MaxFileRequests))
+	if turn == nil {
 		h.answer(host, request, hostproto.FileAnswer{}, nil, errBusy)
 		return
 	}
 	go func() {
 		ctx, cancel := context.WithTimeout(ctx, chunkTimeout)
 		defer cancel()
-		answer, chunk, err := h.handle(ctx, host, request, data)
-		h.reserve(host, -size)
+		project, err := h.check(ctx, host, request, data)
+		<-turn
+		var answer hostproto.FileAnswer
+		var chunk []byte
+		if err == nil {
+			answer, chunk, err = h.handle(ctx, project, request, data)
+		}
+		leave()
 		h.answer(host, request, answer, chunk, err)
 	}()
 }
 
-// reserve counts a request's bytes if they fit. A negative size gives them back.
-func (h *hostServer) reserve(host events.HostID, size int) bool {
+// enqueue returns a channel that is closed when the lane's earlier requests have left it, or nil if there is no room.
+func (h *hostServer) enqueue(key laneKey, size int) (turn <-chan struct{}, leave func()) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.waiting[host]+size > 2*hostproto.FileWindowBytes || h.waitingBytes+size > maxWaitingBytes {
-		return false
+	l := h.lanes[key]
+	if l.bytes+size > 2*hostproto.FileWindowBytes || h.waitingBytes+size > maxWaitingBytes {
+		return nil, nil
 	}
-	h.waiting[host] += size
+	if l.last == nil {
+		l.last = make(chan struct{})
+		close(l.last)
+	}
+	left := make(chan struct{})
+	h.lanes[key] = lane{l.bytes + size, left}
 	h.waitingBytes += size
-	if h.waiting[host] == 0 {
-		delete(h.waiting, host)
+	return l.last, func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		close(left)
+		h.waitingBytes -= size
+		if l := h.lanes[key]; l.last == left {
+			delete(h.lanes, key)
+		} else {
+			h.lanes[key] = lane{l.bytes - size, l.last}
+		}
 	}
-	return true
 }
 
 func (h *hostServer) answer(host events.HostID, request hostproto.FileRequest, answer hostproto.FileAnswer, chunk []byte, err error) {
@@ -109,18 +141,19 @@ func isFinal(err error) bool {
 	return false
 }
 
-func (h *hostServer) handle(ctx context.Context, host events.HostID, request hostproto.FileRequest, data []byte) (answer hostproto.FileAnswer, _ []byte, _ error) {
+// check returns the project that a valid request is for.
+func (h *hostServer) check(ctx context.Context, host events.HostID, request hostproto.FileRequest, data []byte) (events.ProjectName, error) {
 	if len(data) > hostproto.FileChunkBytes || len(request.Earlier) >= hostproto.MaxFileChunks {
-		return answer, nil, errTooLarge
+		return "", errTooLarge
 	}
-	project, err := h.authorize(ctx, h.config.State.ReadLocal, host, request)
-	if err != nil {
-		// This server may not have applied the dispatch yet.
-		project, err = h.authorize(ctx, h.config.State.Read, host, request)
+	if project, err := h.authorize(ctx, h.config.State.ReadLocal, host, request); err == nil {
+		return project, nil
 	}
-	if err != nil {
-		return answer, nil, err
-	}
+	// This server may not have applied the dispatch yet.
+	return h.authorize(ctx, h.config.State.Read, host, request)
+}
+
+func (h *hostServer) handle(ctx context.Context, project events.ProjectName, request hostproto.FileRequest, data []byte) (answer hostproto.FileAnswer, _ []byte, err error) {
 	active := h.storing
 	if request.Fetch != nil {
 		active = h.fetching

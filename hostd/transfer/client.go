@@ -3,6 +3,7 @@
 package transfer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -127,11 +128,22 @@ func (c *Client) resendAll() {
 	}
 }
 
-// begin waits for room in the window for size bytes, and copies the chunk. The caller must call finish, which makes the request.
+// begin waits for room in the window for size bytes, and sends the request, so that requests leave in order.
+// The caller must call finish, which waits for the answer.
 func (c *Client) begin(ctx context.Context, request hostproto.FileRequest, chunk []byte, size int64) (finish func() (answer, error)) {
 	size = min(max(size, hostproto.FileWindowBytes/hostproto.MaxFileRequests), hostproto.FileChunkBytes)
 	if c.window.Acquire(ctx, size) != nil {
 		return func() (answer, error) { return answer{}, context.Cause(ctx) }
+	}
+	s := c.connect()
+	select {
+	case <-s.up:
+	case <-s.ctx.Done():
+	case <-ctx.Done():
+	}
+	if err := cmp.Or(context.Cause(ctx), context.Cause(s.ctx)); err != nil {
+		c.window.Release(size)
+		return func() (answer, error) { return answer{}, err }
 	}
 	e := &exchange{make(chan answer, 1), make(chan struct{}, 1)}
 	c.mu.Lock()
@@ -140,6 +152,9 @@ func (c *Client) begin(ctx context.Context, request hostproto.FileRequest, chunk
 	c.waiting[request.Ticket] = e
 	c.mu.Unlock()
 	message, err := hostproto.EncodeChunk(request, chunk)
+	if err == nil {
+		c.publish(s, message)
+	}
 	return func() (answer, error) {
 		defer func() {
 			c.mu.Lock()
@@ -150,22 +165,22 @@ func (c *Client) begin(ctx context.Context, request hostproto.FileRequest, chunk
 		if err != nil {
 			return answer{}, err
 		}
-		return c.send(ctx, e, message)
+		return c.await(ctx, s, e, message)
 	}
 }
 
-// send repeats a request until it has a final answer.
-func (c *Client) send(ctx context.Context, e *exchange, message []byte) (answer, error) {
-	s := c.connect()
-	up := s.up
-	var timeout <-chan time.Time
-	for wait := firstResend; ; {
+// publish fails while the connection is down, and the reconnect then has the request sent again.
+func (c *Client) publish(s *session, message []byte) {
+	_ = s.conn.Publish(hostproto.FileRequestSubject(c.host), message)
+}
+
+// await repeats a request until it has a final answer.
+func (c *Client) await(ctx context.Context, s *session, e *exchange, message []byte) (answer, error) {
+	for wait := firstResend; ; c.publish(s, message) {
 		select {
-		case <-up:
-			up = nil
 		case <-e.resend:
 			wait = firstResend
-		case <-timeout:
+		case <-time.After(wait):
 			wait = min(2*wait, lastResend)
 		case got := <-e.answered:
 			if got.Error == "" {
@@ -178,11 +193,6 @@ func (c *Client) send(ctx context.Context, e *exchange, message []byte) (answer,
 			return answer{}, context.Cause(ctx)
 		case <-s.ctx.Done():
 			return answer{}, context.Cause(s.ctx)
-		}
-		if up == nil {
-			// It fails while the connection is down, and the reconnect then has it sent again.
-			_ = s.conn.Publish(hostproto.FileRequestSubject(c.host), message)
-			timeout = time.After(wait)
 		}
 	}
 }

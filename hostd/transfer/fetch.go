@@ -73,10 +73,10 @@ func (c *Client) fetchStep(ctx context.Context, id events.DispatchID, files host
 
 // download writes an archive to f, and checks it.
 func (c *Client) download(ctx context.Context, id events.DispatchID, files events.Files, f *os.File) error {
-	fetch := func(ctx context.Context, seq uint64) (answer, error) {
-		return c.begin(ctx, hostproto.FileRequest{Dispatch: id, Fetch: &hostproto.FileChunk{Of: files.Dispatch, Seq: seq}}, nil, files.Bytes)()
+	fetch := func(ctx context.Context, seq uint64) (finish func() (answer, error)) {
+		return c.begin(ctx, hostproto.FileRequest{Dispatch: id, Fetch: &hostproto.FileChunk{Of: files.Dispatch, Seq: seq}}, nil, files.Bytes)
 	}
-	last, err := fetch(ctx, files.Seq)
+	last, err := fetch(ctx, files.Seq)()
 	if err != nil {
 		return err
 	}
@@ -90,8 +90,9 @@ func (c *Client) download(ctx context.Context, id events.DispatchID, files event
 	chunks, fetching := errgroup.WithContext(ctx)
 	chunks.SetLimit(hostproto.FileWindowBytes / hostproto.FileChunkBytes)
 	for i, seq := range last.Earlier {
+		finish := fetch(fetching, seq)
 		chunks.Go(func() error {
-			got, err := fetch(fetching, seq)
+			got, err := finish()
 			if err == nil {
 				_, err = f.WriteAt(got.chunk, int64(i)*hostproto.FileChunkBytes)
 			}
