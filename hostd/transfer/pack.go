@@ -18,7 +18,6 @@ import (
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/hostproto"
-	"github.com/belfry/belfry/internal/words"
 )
 
 // BadFilesError says what is wrong with the files that work left. It follows the directory's name in a sentence.
@@ -138,7 +137,7 @@ func (l *listing) add(from *source, dir string) error {
 		case taken && (!wasDir || !e.info.IsDir()):
 			return badFiles("has %.200q from two members of the crew; put $BELFRY_MEMBER in the name", e.name)
 		case len(l.entries) == hostproto.MaxFiles && !taken:
-			return badFiles("has over %s and directories; put them in one file, such as a tar archive", words.Count(hostproto.MaxFiles, "file"))
+			return badFiles("has over %d files and directories; put them in one file, such as a tar archive", hostproto.MaxFiles)
 		case !taken:
 			l.entries, l.isDir[e.name] = append(l.entries, e), e.info.IsDir()
 		}

@@ -90,7 +90,7 @@ func TestBadFilesAreRefusedByName(t *testing.T) {
 		`mkdir d; mkfifo d/x`:                         `"d/x", which is not a plain file`,
 		`head -c 101 /dev/zero > x`:                   "has 101 bytes, and this run has room for 100",
 		`cd ..; rmdir out; ln -s . out`:               "is no longer a directory",
-		`seq 10001 | xargs touch`:                     "has over 10,000 files",
+		`seq 10001 | xargs touch`:                     "has over 10000 files",
 		`mkdir -p $(yes a/ | head -520 | tr -d '\n')`: "of at most 1024 bytes",
 	}
 	if os.Geteuid() == 0 {
