@@ -40,6 +40,7 @@ fsync on, and removes them afterwards. It exits with status 1 if a fire is misse
 		workloadCommand("lone", "Fire one schedule a second on an idle server", bench.Lone, bench.Options{Schedules: 15}),
 		workloadCommand("creates", "Create schedules from concurrent clients", bench.Creates, bench.Options{Schedules: 10_000}),
 		workloadCommand("items", "Run one step for each of many items", bench.Items, bench.Options{Items: events.MaxItems}),
+		workloadCommand("files", "Pass 256 MiB of files between two hosts", bench.Files, bench.Options{Percent: 100, Hosts: 1}),
 		workloadCommand("recurring", "Fire each schedule every 10s, evenly spread", bench.Recurring, bench.Options{Schedules: 100_000, For: 10 * time.Minute}),
 		workloadCommand("neighbour", "Call every route at its limits, while another project fires ten times a second", bench.Neighbour,
 			bench.Options{Percent: 100, Hosts: 1, ServerFlags: []string{"--max-disk", "300MiB"}}),

@@ -66,6 +66,7 @@ var inProject = map[string]func(*visit) error{
 	"POST runs/{run}/{verb}": (*visit).driveRun,
 
 	"GET runs/{run}/steps":                (*visit).steps,
+	"GET runs/{run}/steps/{step}/files":   (*visit).stepFiles,
 	"POST runs/{run}/steps/{step}/{verb}": (*visit).reviewStep,
 
 	"GET hosts":                               (*visit).hosts,

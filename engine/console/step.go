@@ -67,8 +67,16 @@ func (v *visit) steps() error {
 	return v.render("steps", "Steps of "+runName(run), stepsPage{run, listingOf(v, "cursor", rows)})
 }
 
+func (v *visit) stepPath() op.Path {
+	return op.Path{Project: v.project, Run: v.runID(), Step: events.StepID(v.r.PathValue("step"))}
+}
+
+func (v *visit) stepFiles() error {
+	return v.session.Stream(v.ctx, v.w, op.Call{Route: op.DownloadStepFiles.Route, Path: v.stepPath(), In: &wire.DownloadQuery{}})
+}
+
 func (v *visit) reviewStep() error {
-	path := op.Path{Project: v.project, Run: v.runID(), Step: events.StepID(v.r.PathValue("step"))}
+	path := v.stepPath()
 	review := wire.Review{Comment: v.form.text("comment")}
 	switch v.r.PathValue("verb") {
 	case "approve":

@@ -7,8 +7,8 @@ func approveCleanUpAndRerun(b *tab) {
   n: {type: number, required: true}
   env: {type: string, enum: [staging, prod], default: prod}
 steps:
-  - {id: part, for_each: 'lists.range(inputs.n)', run: 'echo "item $BELFRY_ITEM in $BELFRY_INPUT_ENV"'}
-  - {id: gate, needs: [part], approval: {message: <b>Go?</b>}}
+  - {id: part, for_each: 'lists.range(inputs.n)', run: 'echo "item $BELFRY_ITEM in $BELFRY_INPUT_ENV" | tee "$BELFRY_FILES_OUT/f"'}
+  - {id: gate, needs: [part], approval: {message: "<b>Go?</b>"}}
   - {id: load, needs: [gate], run: sleep 600}
   - {id: cleanup, needs: [load], when: always, run: sleep 600`
 	b.fill("name", "etl/flow")
@@ -25,6 +25,7 @@ steps:
 	b.press("#run", "Run")
 
 	b.see("#approval-gate", "<b>Go?</b>")
+	b.see("#steps", "Download 1 file")
 	b.press("#steps", "Show all 31 steps")
 	b.press(`[id="step-part.26"]`, "Output")
 	b.see("#output", "item 26 in prod")

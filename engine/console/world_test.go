@@ -214,7 +214,8 @@ func (w *world) furnish() []string {
 	source := "cat <<'END'\n" + markup + "\nEND\n"
 	must(w.api.SaveScript(w.ctx, project, "ops/say", source))
 	must(w.api.SaveWorkflow(w.ctx, project, "ops/flow", events.WorkflowSpec{Steps: []events.Step{
-		{ID: "say", Script: "ops/say", ForEach: events.ForEach("[" + inputs + "]")}, {ID: "backup", Profile: "backup"}, {ID: "train", Profile: "train", Needs: []events.StepID{"say", "backup"}},
+		{ID: "each", Inline: source, ForEach: events.ForEach("[" + inputs + "]")},
+		{ID: "say", Script: "ops/say"}, {ID: "backup", Profile: "backup"}, {ID: "train", Profile: "train", Needs: []events.StepID{"each", "say", "backup"}},
 	}}))
 	route := events.Route{Method: "POST", Path: "/say"}
 	must(w.api.SaveEndpoint(w.ctx, project, events.EndpointSpec{Route: route, Target: script("ops/say")}))

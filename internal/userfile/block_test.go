@@ -40,7 +40,7 @@ func TestTextOfSeveralLinesIsWrittenAsABlockAndReadsBack(t *testing.T) {
 func TestALeadingNotIsNeverDropped(t *testing.T) {
 	for text, refused := range map[string]bool{
 		"steps:\n  - if: ! inputs.dry": true, "steps:\n  - {é: é, if: ! inputs.dry}": true, "steps:\n  - if: !inputs.dry": true, "steps:\n  - if: !(a && b)": true,
-		"steps:\n  - if: a ? b : c": true, "steps:\n  - if: '! inputs.dry'": false, "steps:\n  - if: a && ! b": false, "steps:\n  - run: |\n      ! grep x y\n": false,
+		"steps:\n  - {if: a[0]}": true, "steps:\n  - {a: b, if: ok?}": true, "steps:\n  - if: a ? b : c": true, "steps:\n  - if: '! inputs.dry'": false, "steps:\n  - if: a && ! b": false, "steps:\n  - run: |\n      ! grep x y\n": false,
 	} {
 		err := userfile.Decode("f.yaml", []byte(text), new(scripted))
 		if refused != (err != nil) || refused && (!strings.HasPrefix(err.Error(), "f.yaml:2:") || !strings.Contains(err.Error(), "quotes")) {

@@ -90,6 +90,7 @@ var commonMistakes = sync.OnceValue(func() []commonMistake {
 	return []commonMistake{
 		{regexp.MustCompile(`^[^#"']*(:|^\s*-)\s+(\*([^\w]|$)|@)`), `YAML needs quotes around a value that starts with * or @, as in cron: "*/5 * * * *"`},
 		{regexp.MustCompile(`^[^#"']*\b(if|for_each):\s+(!|["'].*["']\s+(==|!=|in)\s|[^"'#]*\?.*:\s)`), "YAML needs quotes around this expression, as in if: '!inputs.dry'"},
+		{regexp.MustCompile(`[{,]\s*\w+:\s+[^\s"'{\[,][^,{}]*[?\[{].*}\s*$`), "inside { }, YAML needs quotes around a value that holds a ? or a bracket"},
 		{regexp.MustCompile(`^ *\t\s*[^\s#]`), "YAML cannot be indented with tabs; use spaces"},
 		{regexp.MustCompile("^```"), "remove the Markdown fence around the file"},
 		{regexp.MustCompile(`^\s*\x{a0}|:\x{a0}`), "there is a no-break space here; use ordinary spaces"},

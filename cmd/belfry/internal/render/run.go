@@ -107,9 +107,17 @@ func RunSteps(p *display.Printer, steps []wire.Step) {
 			item, when(s.Optional, "optional"), when(s.Attempt > 1, "attempt %d", s.Attempt), when(s.Children != nil, "%s", wire.OrZero(s.Children)), ending(s.Ending),
 			when(s.CarriedFrom != "" && s.Review != nil, "approved by %s", wire.OrZero(s.Review).By),
 			when(s.Reason == events.WaitRetry, "starts %s", p.Relative(s.RetryAt)), when(!s.GiveUpAt.IsZero(), "gives up %s", p.Relative(s.GiveUpAt)),
-			when(s.Files != nil, "left %s", words.Count(wire.OrZero(s.Files).Count, "file")), when(s.Output != "", "output %s", display.Clip(string(s.Output), 200))))
+			worktree(p, s.Worktree), when(s.Files != nil, "left %s", words.Count(wire.OrZero(s.Files).Count, "file")), when(s.Output != "", "output %s", display.Clip(string(s.Output), 200))))
 	}
 	table.Print()
+}
+
+func worktree(p *display.Printer, w *events.Worktree) string {
+	if w == nil {
+		return ""
+	}
+	return joined("branch "+w.Branch+" at "+words.ShortID(cmp.Or(w.Head, w.Commit)),
+		when(w.Path != "", "worktree kept at %s", w.Path)+when(!w.KeptUntil.IsZero(), " until %s", p.When(w.KeptUntil)))
 }
 
 func ending(e events.Ending) string {

@@ -59,6 +59,10 @@ func (n *Neighbour) outputCalls() []call {
 		{request: "GET ~/runs/{run}/logs"},
 		{request: "GET ~/runs/{run}/logs?follow", note: "by readers that stop reading", times: n.scaled(100), unread: true, mayRefuse: true},
 		{request: "POST ~/runs/{run}/rerun"},
+		{request: "POST ~/runs", note: "that leaves 16 MiB of files", body: `{"target":{"kind":"profile","name":"leave"}}`, keep: "{run}"},
+		{request: "GET ~/runs/{run}?wait_secs=60", note: "while it stores them"},
+		{request: "GET ~/runs/{run}/files"},
+		{request: "GET ~/runs/{run}/steps/main/files"},
 		{request: "POST ~/runs", body: `{"target":{"kind":"profile","name":"wait"}}`, keep: "{run}"},
 		{request: "POST ~/runs/{run}/cancel", closeUnread: true},
 	}
@@ -161,7 +165,7 @@ func (n *Neighbour) pushCalls() (calls []call) {
 func (n *Neighbour) cardCalls() (calls []call) {
 	add := call{request: "POST ~/cards", keep: "{card}", body: fmt.Sprintf(`{"title":"large","body":%q}`, n.text(events.MaxCardBodyBytes))}
 	claim := call{request: "POST ~/cards/claim", keep: "{card}"}
-	result := fmt.Sprintf(`{"message":%q,"output":%q}`, n.text(events.MaxTextBytes), n.text(events.MaxStepOutputBytes-2))
+	result := fmt.Sprintf(`{"message":%q,"output":%q}`, n.text(events.MaxTextBytes), n.text(events.SmallOutputBytes-2))
 	many := add
 	many.times = n.scaled(200)
 	return []call{

@@ -67,8 +67,9 @@ directories: [/]
 profiles:
   work: {http: {url: "http://%s/"}}
   print: {command: [sh, -c, "head -c %d /dev/urandom | base64"]}
+  leave: {command: [sh, -c, 'head -c %d /dev/urandom > "$BELFRY_FILES_OUT/data"']}
   wait: {command: [sleep, "20"]}
-`, listener.Addr(), n.scaled(3_100_000))
+`, listener.Addr(), n.scaled(3_100_000), n.scaled(16<<20))
 	return n, nil
 }
 
