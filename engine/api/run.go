@@ -213,6 +213,8 @@ func rerun(c *call, options wire.RerunOptions) (wire.Started, error) {
 	switch {
 	case run.Cause == events.CauseHostSchedule:
 		return cannot("its host fired it", "run its host schedule now")
+	case run.CardID != "":
+		return cannot("a card started it", "use `belfry card retry "+string(run.CardID)+"`")
 	case run.Cause == events.CauseLaunch:
 		return cannot("it launched a sandbox", "start the sandbox")
 	case err != nil:

@@ -143,7 +143,7 @@ func runName(run wire.Run) string {
 
 var causes = map[events.Cause]string{
 	events.CauseSchedule: "its schedule", events.CauseManual: "started", events.CauseRerun: "rerun", events.CauseBackfill: "backfilled",
-	events.CauseEndpoint: "called", events.CauseAlert: "an alert", events.CauseLaunch: "sandbox launch", events.CauseHostSchedule: "host schedule",
+	events.CauseCard: "a card", events.CauseEndpoint: "called", events.CauseAlert: "an alert", events.CauseLaunch: "sandbox launch", events.CauseHostSchedule: "host schedule",
 }
 
 func cause(run wire.Run) string {

@@ -71,8 +71,14 @@ func (c Operations) AwaitRun(ctx context.Context, project events.ProjectName, id
 // CopyLogs writes a run's output to w. If the connection breaks, it goes on
 // from the same byte, on another server if need be.
 func (c *Client) CopyLogs(ctx context.Context, w io.Writer, project events.ProjectName, id events.RunID, query wire.LogQuery) error {
+	return c.copyLogs(ctx, w, "run "+string(id), query, func(query wire.LogQuery) (io.ReadCloser, error) {
+		return stream(ctx, c, op.GetRunLogs, op.Path{Project: project, Run: id}, query)
+	})
+}
+
+func (c *Client) copyLogs(ctx context.Context, w io.Writer, of string, query wire.LogQuery, open func(wire.LogQuery) (io.ReadCloser, error)) error {
 	for {
-		body, err := stream(ctx, c, op.GetRunLogs, op.Path{Project: project, Run: id}, query)
+		body, err := open(query)
 		if err != nil {
 			return err
 		}
@@ -84,7 +90,7 @@ func (c *Client) CopyLogs(ctx context.Context, w io.Writer, project events.Proje
 		}
 		query.Offset += copied
 		if copied == 0 && !query.Follow || !timing.Sleep(ctx, retryPause) {
-			return fmt.Errorf("read the output of run %s: %w", id, errors.Join(err, ctx.Err()))
+			return fmt.Errorf("read the output of %s: %w", of, errors.Join(err, ctx.Err()))
 		}
 	}
 }

@@ -38,7 +38,7 @@ func RunRow(r *projections.Run) wire.Run {
 func withoutSteps(r *projections.Run) wire.Run {
 	shown := wire.Run{
 		ID: r.ID, ScheduleID: wire.OrNull(r.ScheduleID), Request: r.Request, Target: r.Target, Inputs: r.Inputs, Status: r.Status,
-		Attempt: r.Attempt, CreatedAt: r.CreatedAt, StartedAt: r.StartedAt(), FinishedAt: wire.TimeOrNull(r.EndedAt()), RerunOf: r.RerunOf,
+		Attempt: r.Attempt, CreatedAt: r.CreatedAt, StartedAt: r.StartedAt(), FinishedAt: wire.TimeOrNull(r.EndedAt()), Card: r.CardID, Cost: r.Cost, RerunOf: r.RerunOf,
 		Project: r.Project, Schedule: r.Schedule, Host: r.Host, HostSchedule: r.HostSchedule, Cause: r.Cause, By: r.By,
 		DueAt: r.DueAt, Version: r.Version, Locks: r.Locks, Blocker: r.Blocker, StepCount: r.StepCount(), FailedOnly: r.FailedOnly,
 	}

@@ -97,7 +97,7 @@ type EndpointRemoval struct {
 type Card struct {
 	ID events.CardID `json:"id"`
 	events.CardSpec
-	Status    events.CardStatus `json:"status" enum:"open,waiting,claimed,done,failed,dropped"`
+	Status    events.CardStatus `json:"status" enum:"open,waiting,claimed,done,failed,cancelled,dropped"`
 	CreatedAt time.Time         `json:"created_at"`
 	CreatedBy events.Actor      `json:"created_by,omitempty"`
 	Claim     *events.Claim     `json:"claim,omitempty"`
@@ -107,16 +107,22 @@ type Card struct {
 	Output    events.JSON       `json:"output,omitempty"`
 	Run       events.RunID      `json:"run_id,omitempty" doc:"Set on a card that a step opened"`
 	Step      events.StepID     `json:"step,omitempty"`
-	Wait      *events.Wait      `json:"wait,omitempty"`
+	Wait      *events.Wait      `json:"wait,omitempty" doc:"What an open or waiting card waits for"`
+
+	Attempts    []events.CardAttempt `json:"attempts,omitempty" doc:"The latest 50 claims, oldest first"`
+	Failures    int                  `json:"failures,omitempty" doc:"How many of max_attempts are spent"`
+	Cost        float64              `json:"cost,omitempty" doc:"The sum over all attempts"`
+	CancelledBy events.Actor         `json:"cancelled_by,omitempty" doc:"On a claimed card: its work is being stopped"`
+	Existed     bool                 `json:"existed,omitempty" doc:"In the answer to adding a card: its key was known, and nothing was added"`
 }
 
 // CardQuery selects cards, which are listed newest first.
 type CardQuery struct {
 	Paging
-	Status events.CardStatus `query:"status,omitempty" enum:"open,waiting,claimed,done,failed,dropped"`
+	Status events.CardStatus `query:"status,omitempty" enum:"open,waiting,claimed,done,failed,cancelled,dropped"`
 }
 
-// CardClaim asks for the oldest open card that fits, or for one by its id.
+// CardClaim asks for the next open card that fits, or for one by its id.
 type CardClaim struct {
 	Card      events.CardID      `json:"card_id,omitempty" doc:"A card to claim"`
 	Renew     bool               `json:"renew,omitempty" doc:"Extend the lease on card_id, which the caller holds"`

@@ -32,6 +32,8 @@ type Run struct {
 	By           events.Actor          `json:"by,omitempty"`
 	CreatedAt    time.Time             `json:"created_at" doc:"When the run was recorded; lists are in this order"`
 	LateMs       *int64                `json:"late_ms,omitempty" doc:"For an occurrence whose work began: how long after its due time and jitter"`
+	Card         events.CardID         `json:"card_id,omitempty" doc:"The card that started it"`
+	Cost         float64               `json:"cost,omitempty" doc:"What its steps, and the cards that its workers closed, reported"`
 	RerunOf      events.RunID          `json:"rerun_of,omitempty" doc:"The run that this one repeats"`
 	FailedOnly   bool                  `json:"failed_only,omitempty" doc:"It carries over what that run achieved"`
 	Reruns       []events.RunID        `json:"reruns,omitempty" doc:"The latest 100 runs that repeat this one; left out in a list"`

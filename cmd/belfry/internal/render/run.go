@@ -62,6 +62,8 @@ func Run(p *display.Printer, r wire.Run) {
 	t.Field("Inputs", when(r.Inputs != events.EmptyObject, "%s", r.Inputs))
 	t.Field("Cause", string(r.Cause)+when(r.By != "", " by %s", r.By))
 	t.Field("Attempt", when(r.Attempt > 1, "%d of request %s", r.Attempt, words.ShortID(r.Request)))
+	t.Field("Card", r.Card)
+	t.Field("Cost", when(r.Cost > 0, "%s", events.FormatCost(r.Cost)))
 	t.Field("Rerun of", string(r.RerunOf)+when(r.FailedOnly, ", only what failed"))
 	t.Field("Reruns", display.List(r.Reruns))
 	t.Field("Blocked by", r.Blocker)
