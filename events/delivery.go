@@ -1,10 +1,12 @@
 package events
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/belfry/belfry/events/trigger"
+	"github.com/belfry/belfry/internal/words"
 )
 
 // Limits on events.
@@ -20,6 +22,12 @@ const (
 
 // BodyStep is the name under which a large body travels among a step's files. No step can have it.
 const BodyStep StepID = "_event"
+
+// BodyFileName is the one file of such a body's archive.
+const BodyFileName = "body"
+
+// SkipTooLarge is for a message whose body or headers are over the limit.
+const SkipTooLarge Reason = "too_large"
 
 // Delivery is the webhook, message or end of a run that started a run. It never changes.
 type Delivery struct {
@@ -51,6 +59,36 @@ func (d *Delivery) Size() int {
 		return 0
 	}
 	return 256 + len(d.ID) + len(d.Headers) + len(d.Subject) + len(d.Body) + len(d.Output)
+}
+
+// WithoutBody is a copy that only describes the event. It is nil for nil.
+func (d *Delivery) WithoutBody() *Delivery {
+	if d == nil {
+		return nil
+	}
+	described := *d
+	described.Body, described.BodyFile = nil, nil
+	return &described
+}
+
+// Words describes the event in a line. It is empty for nil.
+func (d *Delivery) Words() string {
+	switch {
+	case d == nil:
+		return ""
+	case d.Kind == trigger.After:
+		return fmt.Sprintf("run %s of %s, which %s", words.ShortID(d.Run), d.Schedule, d.Status)
+	case d.Kind == trigger.NATS:
+		return fmt.Sprintf("message %d on %.200s, of %s", d.Sequence, d.Subject, words.Count(d.Bytes, "byte"))
+	}
+	return fmt.Sprintf("%s, of %s", strings.TrimSpace(fmt.Sprintf("webhook %.200s", d.ID)), words.Count(d.Bytes, "byte"))
+}
+
+func (p Ping) String() string {
+	if p.ExitCode != nil {
+		return fmt.Sprintf("exit status %d", *p.ExitCode)
+	}
+	return string(p.Kind)
 }
 
 // Cause is that of the run that it starts.

@@ -3,6 +3,9 @@ package projections
 import (
 	"fmt"
 	"slices"
+	"strings"
+
+	"github.com/tidwall/btree"
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/trigger"
@@ -11,6 +14,9 @@ import (
 // indexTrigger follows a change to a schedule's trigger.
 func (s *State) indexTrigger(schedule *Schedule, present bool) {
 	p := schedule.project
+	if schedule.IsMonitor() {
+		s.indexMonitor(schedule, present)
+	}
 	switch schedule.Trigger.Kind {
 	case trigger.NATS:
 		p.Consumers.set(schedule.Order, schedule, present)
@@ -23,6 +29,31 @@ func (s *State) indexTrigger(schedule *Schedule, present bool) {
 			delete(p.follows, schedule.Name)
 		}
 	}
+}
+
+func (s *State) indexMonitor(schedule *Schedule, present bool) {
+	if s.monitors == nil {
+		s.monitors = btree.NewBTreeGOptions(func(a, b *Schedule) bool { return a.ID < b.ID }, btree.Options{NoLocks: true})
+	}
+	if present {
+		s.monitors.Set(schedule)
+	} else {
+		s.monitors.Delete(schedule)
+	}
+}
+
+// MonitorsStarting returns the monitors, of any project, whose ids start with prefix.
+func (s *State) MonitorsStarting(prefix string) (found []*Schedule) {
+	if s.monitors != nil {
+		s.monitors.Ascend(&Schedule{ID: events.ScheduleID(prefix)}, func(monitor *Schedule) bool {
+			matches := strings.HasPrefix(string(monitor.ID), prefix)
+			if matches {
+				found = append(found, monitor)
+			}
+			return matches
+		})
+	}
+	return found
 }
 
 // Followers returns the schedules that follow this one, oldest first.

@@ -58,8 +58,7 @@ func judge(t trigger.Trigger, event events.Delivery, body []byte) (_ Verdict, co
 	program, err := eventScope.Compile(t.If)
 	var holds bool
 	if err == nil {
-		event.Body, event.BodyFile = nil, nil
-		encoded, _ := events.Marshal(&event) // Its JSON was checked when it came.
+		encoded, _ := events.Marshal(event.WithoutBody()) // Its JSON was checked when it came.
 		fields := events.JSON(encoded).Members()
 		if !json.Valid(body) {
 			body, _ = json.Marshal(string(body)) // Text always encodes.
@@ -77,6 +76,8 @@ func judge(t trigger.Trigger, event events.Delivery, body []byte) (_ Verdict, co
 type Incoming struct {
 	Event events.Delivery
 	Key   *Key
+	// TooLarge says that it comes without its body or headers, and is only to be recorded as skipped.
+	TooLarge bool
 	Verdict
 }
 
@@ -130,6 +131,9 @@ func (e *Engine) receive(p *projections.Project, s *projections.Schedule, in *In
 	e.nameRun(created, in.Key)
 	skip := e.reasonToSkipEvent(s, created.Run, in.Verdict)
 	switch {
+	case in.TooLarge:
+		message := fmt.Sprintf("its body is over %d MiB, or its headers are over %d KiB", events.MaxBodyBytes>>20, events.MaxHeadersBytes>>10)
+		skip = &events.RunSkipped{Reason: events.SkipTooLarge, Message: message}
 	case skip == nil && (p.EventRuns >= MostEventRuns || p.EventBytes >= MostEventBytes):
 		return Receipt{}, events.Problemf(events.Busy, "", "project %s has %d events to finish first", p.Name, p.EventRuns).Try("send it again later")
 	case skip == nil:

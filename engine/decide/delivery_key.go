@@ -10,8 +10,26 @@ import (
 type Key struct {
 	// Run is an events.KeyedRunID.
 	Run events.RunID
-	// Searched is the last commit that the history had when it did not hold the run.
+	// Searched is the last commit that the history had, and Found says that it held the run.
 	Searched uint64
+	Found    bool
+}
+
+// Keyable is a command that starts a run, and can be made idempotent.
+type Keyable interface {
+	WithKey(*Key) Command[events.RunID]
+}
+
+// WithKey implements Keyable.
+func (c TriggerSchedule) WithKey(key *Key) Command[events.RunID] {
+	c.Key = key
+	return c
+}
+
+// WithKey implements Keyable.
+func (c RunTarget) WithKey(key *Key) Command[events.RunID] {
+	c.Key = key
+	return c
 }
 
 // staleKey is the field of the refusal for a Key whose search is too old.
@@ -51,7 +69,7 @@ func (e *Engine) isRepeat(key *Key) (bool, error) {
 	}
 	_, newer := e.keys.newer[key.Run]
 	_, older := e.keys.older[key.Run]
-	if newer || older || e.state.Runs[key.Run] != nil {
+	if key.Found || newer || older || e.state.Runs[key.Run] != nil {
 		return true, nil
 	}
 	if key.Searched < e.keys.since {

@@ -17,7 +17,7 @@ const (
 	mostPings, mostStarted = 100, 100
 )
 
-// ReceivePing records what a monitored job says.
+// ReceivePing records what a monitored job says, and answers with the run that it belongs to.
 type ReceivePing struct {
 	ScheduleRef
 	// ID and KeyNumber are those from which the ping's key was derived.
@@ -26,16 +26,10 @@ type ReceivePing struct {
 	Ping      events.Ping
 }
 
-// Pinged says under what name the ping's body is to be stored.
-type Pinged struct {
-	Run    events.RunID
-	Output events.DispatchID
-}
-
-func (c ReceivePing) decide(e *Engine) (Pinged, error) {
-	return onSchedule(e, c.ScheduleRef, func(_ *projections.Project, s *projections.Schedule) (Pinged, error) {
+func (c ReceivePing) decide(e *Engine) (events.RunID, error) {
+	return onSchedule(e, c.ScheduleRef, func(_ *projections.Project, s *projections.Schedule) (events.RunID, error) {
 		if !s.IsMonitor() || s.ID != c.ID || s.Watched().PingKey != c.KeyNumber {
-			return Pinged{}, NotFound("monitor", c.Name)
+			return "", NotFound("monitor", c.Name)
 		}
 		received := &events.PingReceived{Ping: c.Ping}
 		if c.Ping.Kind != events.PingLog {
@@ -44,25 +38,24 @@ func (c ReceivePing) decide(e *Engine) (Pinged, error) {
 		run := startedRun(s, c.Ping)
 		switch {
 		case run == nil && c.Ping.Kind == events.PingStart && s.Going().Len() >= mostStarted:
-			return Pinged{}, events.Problemf(events.Busy, "", "%d runs of %s have started and not ended", mostStarted, s.Name).Try("end each with the rid that started it")
+			return "", events.Problemf(events.Busy, "", "%d runs of %s have started and not ended", mostStarted, s.Name).Try("end each with the rid that started it")
 		case run == nil:
 			created := &events.RunCreated{About: aboutSchedule(s), Cause: events.CausePing, Target: s.Target, Attempt: 1, DueAt: timing.Earliest(received.Settled, e.now)}
 			e.nameRun(created, nil)
 			e.emit(created)
 			run = e.state.Runs[created.Run]
 		case c.Ping.Kind == events.PingLog && len(run.Pings) >= mostPings:
-			return Pinged{}, events.Problemf(events.Busy, "", "run %s has had %d pings", run.ID, mostPings).Try("send the rest of its output when it ends")
+			return "", events.Problemf(events.Busy, "", "run %s has had %d pings", run.ID, mostPings).Try("send the rest of its output when it ends")
 		}
 		received.About, received.EndBy = run.About(), run.EndBy
 		if c.Ping.Kind == events.PingStart {
 			received.EndBy = e.now.Add(s.Delay())
 		}
 		e.emit(received)
-		pinged := Pinged{run.ID, events.PingOutput(run.ID, len(run.Pings))}
 		if ending, ends := endingOf(c.Ping, run); ends {
 			e.asSystem(func() { e.finishRun(run, ending) })
 		}
-		return pinged, nil
+		return run.ID, nil
 	})
 }
 

@@ -13,7 +13,7 @@ const monitor = `"target":{"kind":"ping","grace_secs":300}`
 func (w *world) pings(kind events.PingKind, rid string) events.RunID {
 	w.t.Helper()
 	s := w.schedule("job")
-	return do(w, decide.ReceivePing{ScheduleRef: ref("job"), ID: s.ID, KeyNumber: s.Watched().PingKey, Ping: events.Ping{Kind: kind, RID: rid}}).Run
+	return do(w, decide.ReceivePing{ScheduleRef: ref("job"), ID: s.ID, KeyNumber: s.Watched().PingKey, Ping: events.Ping{Kind: kind, RID: rid}})
 }
 
 func TestOccurrenceWithNoPingFailsAndTheNextPingRecovers(t *testing.T) {
