@@ -179,6 +179,9 @@ func (f *Flags[T]) Blame(err error) error {
 		if within && f.given[field.name()] != nil && (rest == "" || rest[0] == '.' || rest[0] == '[') {
 			blamed := *problem
 			blamed.Field = "--" + field.name()
+			if field.Path == "inputs" {
+				blamed.Field += strings.Replace(rest, ".", " ", 1)
+			}
 			if strings.HasSuffix(problem.Field, "_secs") {
 				blamed.Field += ", in seconds"
 			}

@@ -28,6 +28,12 @@ func Settings() []Field[SettingsChange] {
 			func(a *events.AutonomyPatch) **float64 { return &a.NoHostTTLHours }),
 		setting("claim-ttl duration", "autonomy.claim_ttl_minutes", "how long a crew has to claim its card (default 1h)", in(time.Minute), usual.ClaimTTLMinutes,
 			func(a *events.AutonomyPatch) **float64 { return &a.ClaimTTLMinutes }),
+		budget("daily-cost n", "budget.daily_cost", "the day's sum of reported costs that stops cards and agents; 0 (default) is no limit", cost,
+			func(b *events.BudgetPatch) **float64 { return &b.DailyCost }),
+		budget("daily-cards n", "budget.daily_cards", "most claims of cards in a day; 0 (default) is no limit", Int,
+			func(b *events.BudgetPatch) **int { return &b.DailyCards }),
+		budget("budget-timezone zone", "budget.timezone", "where the budget's day ends (default the server's zone)", Text[string],
+			func(b *events.BudgetPatch) **string { return &b.Timezone }),
 		{"alert sink", "alerts", `where alerts go: profile:NAME or webhook:NAME, then perhaps " on KIND,KIND"; repeatable`, setAlerts,
 			func(c *SettingsChange) { c.Patch.Alerts = &[]events.AlertSink{} }},
 		{"lock name=n", "locks", "how many may hold a lock at once (default 1); repeatable", setLocks,
@@ -39,6 +45,19 @@ func setting[V any](flag, path, usage string, parse func(string) (V, error), usu
 	f := One(flag, path, usage, Pointer(parse), func(c *SettingsChange) **V { return field(&c.Patch.Autonomy) })
 	f.Unset = func(c *SettingsChange) { *field(&c.Patch.Autonomy) = &usual }
 	return f
+}
+
+func budget[V any](flag, path, usage string, parse func(string) (V, error), field func(*events.BudgetPatch) **V) Field[SettingsChange] {
+	f := One(flag, path, usage, Pointer(parse), func(c *SettingsChange) **V { return field(&c.Patch.Budget) })
+	f.Unset = func(c *SettingsChange) { *field(&c.Patch.Budget) = new(V) }
+	return f
+}
+
+func cost(text string) (float64, error) {
+	if value, valid := events.JSON(text).AsCost(); valid {
+		return value, nil
+	}
+	return 0, fmt.Errorf("%.40q is not a number from 0 to %g", text, events.MaxCost)
 }
 
 func in(unit time.Duration) func(string) (float64, error) {

@@ -33,7 +33,7 @@ func Target() []Field[events.Target] {
 func Inputs() []Field[events.JSON] {
 	whole := One("inputs json", "inputs", "JSON object that the work receives, or @FILE", JSON, func(j *events.JSON) *events.JSON { return j })
 	whole.Unset = func(j *events.JSON) { *j = events.EmptyObject }
-	return []Field[events.JSON]{whole, {Flag: "input key=value", Path: "inputs", Usage: "set one input to a string; repeatable", Set: setInputs}}
+	return []Field[events.JSON]{whole, {Flag: "input key=value", Path: "inputs", Usage: "set one input, to a string unless the workflow declares another type; repeatable", Set: setInputs}}
 }
 
 func setInputs(inputs *events.JSON, pairs []string) error {
@@ -81,6 +81,7 @@ func Execution() []Field[execution] {
 		One("timeout duration", "timeout_secs", "end the work after this long", Seconds, func(x *execution) *int { return &x.TimeoutSecs }),
 		One("max-wait duration", "max_wait_secs", "give up waiting for a host after this long", Seconds, func(x *execution) *int { return &x.MaxWaitSecs }),
 		Many("lock names", "locks", "hold these project locks while running", Commas(Text[events.LockName]), func(x *execution) *[]events.LockName { return &x.Locks }),
+		Many("secret names", "secrets", "give a script these project secrets, as variables", Commas(Text[events.SecretName]), func(x *execution) *[]events.SecretName { return &x.Secrets }),
 	}
 }
 

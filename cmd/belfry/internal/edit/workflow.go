@@ -19,10 +19,10 @@ func Workflow(path string, data []byte) (events.WorkflowSpec, *userfile.File, er
 	return item.WorkflowSpec, file, err
 }
 
-// BlameLine makes a refusal of a workflow's step name its line.
+// BlameLine makes a refusal of a workflow's step or input name its line.
 func BlameLine(file *userfile.File, err error) error {
 	problem, refused := errors.AsType[*events.Problem](err)
-	if !refused || !strings.HasPrefix(problem.Field, "steps") {
+	if !refused || !strings.HasPrefix(problem.Field, "steps") && !strings.HasPrefix(problem.Field, "inputs") {
 		return err
 	}
 	return file.ErrorAt(problem.Field, strings.TrimPrefix(problem.Error(), problem.Field+": "))
