@@ -67,7 +67,11 @@ func withEnv(t *testing.T, env map[string]string) func(*server.Config) {
 func TestAClustersSecretsSurviveRacesAnOutageAndARotationAndAreErased(t *testing.T) {
 	t.Parallel()
 	const old, fresh = "the old secret", "the new secret"
-	servers := servertest.StartAll(t, servertest.ClusterConfigs(t, map[string]string{server.SecretVariable: old, server.NextSecretVariable: fresh}))
+	env := map[string]string{server.SecretVariable: old, server.NextSecretVariable: fresh}
+	alone, configs := servertest.StartWith(t, servertest.Config(t, env)), servertest.ClusterConfigs(t, env)
+	setSecret(t, alone, "restored", "hunter2 restored")
+	must(server.StageRestore(t.Context(), backUp(t, alone), configs[0].Dir))
+	servers := servertest.StartAll(t, configs)
 	var admins sync.WaitGroup
 	for _, s := range servers {
 		admins.Go(func() {
@@ -96,6 +100,7 @@ func TestAClustersSecretsSurviveRacesAnOutageAndARotationAndAreErased(t *testing
 	}
 	servers[0] = restart(t, servers[0], withEnv(t, map[string]string{server.SecretVariable: fresh}))
 	wantSecret(t, servers[0], "a", "hunter2 replaced")
+	wantSecret(t, servers[0], "restored", "hunter2 restored")
 	for name, ciphertext := range before {
 		eventually(t, "no file has the old "+string(name), func() bool { return !onDisk(ciphertext, servers...) })
 	}

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"unicode/utf8"
 
 	"github.com/belfry/belfry/engine/api/op"
 	"github.com/belfry/belfry/engine/api/wire"
@@ -16,8 +17,8 @@ func (c Operations) Secrets(ctx context.Context, project events.ProjectName, pag
 // SetSecret creates or replaces a secret.
 func (c Operations) SetSecret(ctx context.Context, project events.ProjectName, name events.SecretName, value events.SecretValue) error {
 	// JSON would silently replace bytes that are not UTF-8.
-	if err := events.Within("value", value.Check()); err != nil {
-		return err
+	if !utf8.ValidString(string(value)) {
+		return events.Within("value", value.Check())
 	}
 	return errorOf(Do(ctx, c, op.SetSecret, op.Path{Project: project, Secret: name}, wire.NewSecret{Value: value}))
 }

@@ -4,9 +4,12 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
+	"github.com/belfry/belfry/cmd/belfry/internal/harness"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
 )
@@ -114,5 +117,34 @@ func TestAnEnvCommandRunsAtEachStartAndItsOutputIsNeverShown(t *testing.T) {
 	f.ends(f.profile("denied"), events.StartFailed, "env_command sh: exit status 3: *** has expired")
 	f.ends(f.profile("endless"), events.StartFailed, "more than 1 MiB")
 	f.ends(f.profile("slow"), events.Timeout, "")
+	f.wantNowhere("hunter2")
+}
+
+func TestAnOutputThatCanNoLongerBeMaskedIsNotReported(t *testing.T) {
+	f := newFleet(t).host("allow_scripts: true")
+	f.setSecret("KEY", "hunter2")
+	id := f.workflow(events.Step{ID: "s", Execution: secrets("KEY"),
+		Inline: f.expand("printf $PPID > $DIR/keeper; echo one; " + untilReleased + `echo "\"$KEY\"" > $BELFRY_OUTPUT`)})
+	f.awaitLogs(id, "one\n")
+	f.stopHost()
+	f.write("go", "")
+	f.until("the keeper has saved the exit", func() bool { return f.read("data/keeper/keeper.saved") != "" })
+	f.check(syscall.Kill(must(strconv.Atoi(f.read("keeper"))), syscall.SIGKILL))
+	f.startHost()
+	f.ends(id, events.BadOutput, "cannot be masked")
+}
+
+func TestACardsTextIsMaskedAfterARestartOfTheDaemon(t *testing.T) {
+	f := newFleet(t)
+	f.write("worker", "belfry="+harness.Binary(t)+"\n$belfry card claim >/dev/null; echo one; "+untilReleased+
+		`$belfry card done --message "used $KEY" --output "\"$KEY\""`)
+	f.host("profiles: {worker: {command: [sh, $DIR/worker], board: true, secrets: [KEY]}}")
+	f.setSecret("KEY", "hunter2")
+	id := f.workflow(events.Step{ID: "s", Profile: "worker", Execution: secrets("KEY")})
+	f.awaitLogs(id, "one\n")
+	f.stopHost()
+	f.write("go", "")
+	f.startHost()
+	f.equal(string(f.ends(id, "", "").Steps[0].Output), `"***"`)
 	f.wantNowhere("hunter2")
 }
