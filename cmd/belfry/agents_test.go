@@ -82,10 +82,11 @@ func startAgents(t *testing.T) *agentSite {
 	s.server = s.Server()
 	s.host = s.Host(s.server, "h", `id: h
 max_workers: 8
+directories: [api]
 repos: [{name: api, path: api, checkout: worktree, ref: main}]
 profiles:
   worker: {command: [worker], board: true}
-  agent: {command: [sh, -c, 'exec agent "$BELFRY_CARD_TITLE"']}
+  agent: {command: [sh, -c, 'exec agent "${BELFRY_CARD_TITLE-own}"']}
 crews: {four: {members: [{profile: worker, replicas: 4}]}}`)
 	t.Cleanup(func() {
 		if _, err := os.Stat(s.Dir + "/began-dirty"); err == nil {
@@ -250,9 +251,9 @@ func TestCancellingACardStopsOnlyItsWorker(t *testing.T) {
 
 func TestAHostScheduleInTheRepositoryGetsATree(t *testing.T) {
 	s := startAgents(t)
-	s.sh(`printf '\ndirectories: [%s/api]\n' $PWD >>h.yaml; sed -i.old 's/$BELFRY_CARD_TITLE/own/' h.yaml; touch go-own`)
-	s.await("belfry host schedule add --data h --profile agent --dir $PWD/api --cron '0 0 1 1 *' --json >schedule.json")
-	s.sh(`belfry host schedule run --data h $(sed -n 's/.*"id": *"\([^"]*\)".*/\1/p' schedule.json | head -1)`)
+	s.sh(`touch go-own`)
+	s.sh("belfry host-schedule add --data h --profile agent --dir $PWD/api --cron '0 0 1 1 *' --json >schedule.json")
+	s.sh(`belfry host-schedule run --data h $(jq -r .id schedule.json)`)
 	harness.Eventually(t, func() error {
 		runs, err := s.server.API.Runs(t.Context(), events.DefaultProject, wire.RunQuery{})
 		if err != nil || len(runs.Items) == 0 {

@@ -256,12 +256,16 @@ func (s *Store) Sweep(ctx context.Context) {
 func (s *Store) sweep(ctx context.Context, e *entry) (due time.Time, err error) {
 	e.busy.Lock()
 	defer e.busy.Unlock()
+	was := e.State
 	switch e.State {
 	case InUse:
 		err = s.judge(ctx, e, "the work gave no result")
 	case Finished: // A worker may have changed it after closing its card.
 		err = s.judge(ctx, e, "")
 	case Partial, Kept:
+	}
+	if e.State == Kept && was != Kept {
+		s.log.Warn("a worktree is kept that no result names", "worktree", e.Path(), "until", e.KeptUntil, "because", e.KeptBecause)
 	}
 	if err != nil || e.State == Kept && time.Now().Before(e.KeptUntil) {
 		return e.KeptUntil, err
