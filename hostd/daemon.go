@@ -105,7 +105,8 @@ func Open(options Options) (_ *Daemon, err error) {
 		return nil, err
 	}
 	dir, err := filepath.Abs(options.Dir)
-	if err = cmp.Or(err, os.MkdirAll(dir, 0o700)); err != nil {
+	err = cmp.Or(err, os.MkdirAll(dir, 0o700))
+	if err != nil {
 		return nil, err
 	}
 	d.lock, err = control.Lock(dir)

@@ -53,7 +53,8 @@ func Join(options Options, id events.HostID) (wroteStarter bool, err error) {
 		return path
 	}
 	saved, err := json.Marshal(joined{joinFormat, c.Servers, c.Token, absolute(c.CAFile), absolute(c.Credentials)})
-	if err = cmp.Or(err, os.MkdirAll(options.Dir, 0o700)); err != nil {
+	err = cmp.Or(err, os.MkdirAll(options.Dir, 0o700))
+	if err != nil {
 		return false, err
 	}
 	return wroteStarter, fsutil.WriteFile(joinPath(options.Dir), saved)

@@ -118,7 +118,8 @@ func (t *Task) httpTarget() error {
 		headers[name], err = expanded, cmp.Or(err, unset)
 	}
 	authority, unreadable := authorityIn(t.HTTP.CAFile)
-	if err = cmp.Or(err, unreadable); err != nil {
+	err = cmp.Or(err, unreadable)
+	if err != nil {
 		return err
 	}
 	t.Target, err = call.HTTP(cmp.Or(t.HTTP.Method, http.MethodPost), address, headers, authority)

@@ -70,7 +70,8 @@ func (l Launcher) Launch(ctx context.Context) error {
 		return err
 	}
 	file, err := userfile.Encode(host)
-	if err = cmp.Or(err, os.MkdirAll(dir, 0o700)); err != nil {
+	err = cmp.Or(err, os.MkdirAll(dir, 0o700))
+	if err != nil {
 		return err
 	}
 	if err := stopEarlier(ctx, filepath.Join(dir, "data")); err != nil {

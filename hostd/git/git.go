@@ -38,18 +38,18 @@ var userInfo = regexp.MustCompile(`://[^/@\s]*@`)
 // Run finds a program on the user's PATH, and returns its trimmed output. Its error has what the program said, on one
 // line and without the passwords of URLs.
 func (u User) Run(ctx context.Context, args ...string) (string, error) {
-	var output, complaint bytes.Buffer
+	var output, stderr bytes.Buffer
 	command := exec.CommandContext(ctx, "/usr/bin/env", args...)
 	// With a session of its own, ssh has no terminal to ask on, and ends with git.
 	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Credential: u.Credential}
 	command.Env = append(slices.Clip(u.Env), "GIT_TERMINAL_PROMPT=0")
 	// On TERM, git deletes its lock files.
 	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGTERM) }
-	command.Dir, command.WaitDelay, command.Stdout, command.Stderr = "/", time.Second, &output, &complaint
+	command.Dir, command.WaitDelay, command.Stdout, command.Stderr = "/", time.Second, &output, &stderr
 	err := fsutil.Until(ctx, func() error {
 		// An ssh that shares its connection may hold the pipes open after a success.
 		if err := command.Run(); err != nil && err != exec.ErrWaitDelay {
-			return fmt.Errorf("%w: %s", err, userInfo.ReplaceAllString(strings.Join(strings.Fields(complaint.String()), " "), "://"))
+			return fmt.Errorf("%w: %s", err, userInfo.ReplaceAllString(strings.Join(strings.Fields(stderr.String()), " "), "://"))
 		}
 		return nil
 	})

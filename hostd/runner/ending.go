@@ -117,7 +117,7 @@ func (w *run) result() *hostproto.WorkEnded {
 	return &result
 }
 
-// cost is the members' sum, or the first that is no number, for the server to complain of.
+// cost is the members' sum, or the first that is no number, which the server reports.
 func (w *run) cost() (total events.JSON) {
 	var sum float64
 	for _, m := range w.members {

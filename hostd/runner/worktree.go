@@ -146,7 +146,8 @@ func (r *Runner) cardTree(ctx context.Context, m *member, card *hostproto.Claime
 		return nil, nil
 	}
 	// A task with a fault may lack its user, and git would then run as the daemon's.
-	if err = cmp.Or(err, fault); err == nil {
+	err = cmp.Or(err, fault)
+	if err == nil {
 		err = work.Tasks[0].Fault
 	}
 	var tree worktree.Tree

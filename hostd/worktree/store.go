@@ -59,7 +59,8 @@ func Open(dir string, alive map[string]bool, log *slog.Logger) (*Store, error) {
 	for _, file := range files {
 		e := &entry{}
 		text, err := os.ReadFile(filepath.Join(dir, file.Name()))
-		if err = cmp.Or(err, json.Unmarshal(text, &e.Tree)); err != nil || e.Name+".json" != file.Name() || e.Name == "" {
+		err = cmp.Or(err, json.Unmarshal(text, &e.Tree))
+		if err != nil || e.Name+".json" != file.Name() || e.Name == "" {
 			log.Warn("a worktree's record cannot be read, so the tree will not be removed", "file", filepath.Join(dir, file.Name()), "error", err)
 		} else if e.State != Partial && alive[e.Owner] {
 			s.held[e.Owner] = e
@@ -109,7 +110,8 @@ func (s *Store) Make(ctx context.Context, request Request) (Tree, error) {
 	err = s.create(ctx, e, request.User)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err = cmp.Or(err, context.Cause(ctx)); err != nil {
+	err = cmp.Or(err, context.Cause(ctx))
+	if err != nil {
 		e.State = Partial
 		s.loosen(e)
 		return Tree{}, fmt.Errorf("no worktree of %s could be made: %w", repo.Name, err)

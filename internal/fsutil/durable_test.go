@@ -36,7 +36,8 @@ func TestLeftoversGoAndWholeFilesStay(t *testing.T) {
 	err := fsutil.ReplaceChecked(kept, func(io.Writer) error { return nil }, func(written string) error {
 		return os.Link(written, filepath.Join(dir, ".other"+filepath.Base(written)))
 	})
-	if err = errors.Join(err, fsutil.RemoveLeftovers(dir)); err != nil {
+	err = errors.Join(err, fsutil.RemoveLeftovers(dir))
+	if err != nil {
 		t.Fatal(err)
 	}
 	if entries, _ := os.ReadDir(dir); len(entries) != 1 || entries[0].Name() != "kept" {
