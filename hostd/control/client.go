@@ -124,16 +124,6 @@ func (b Board) Close(ctx context.Context, action hostproto.CardAction, card even
 	return err
 }
 
-// Done is Close with ActionDone.
-func (b Board) Done(ctx context.Context, card events.CardID, message string, output events.JSON) error {
-	return b.Close(ctx, hostproto.ActionDone, card, message, output)
-}
-
-// Fail is Close with ActionFail.
-func (b Board) Fail(ctx context.Context, card events.CardID, message string) error {
-	return b.Close(ctx, hostproto.ActionFail, card, message, "")
-}
-
 func (b Board) ask(ctx context.Context, request hostproto.CardRequest) (*hostproto.ClaimedCard, error) {
 	mayHaveArrived := false
 	for deadline := time.Now().Add(restartTimeout); ; time.Sleep(100 * time.Millisecond) {
