@@ -138,11 +138,12 @@ func (s *agentSite) start(kind events.TargetKind, name string) events.RunID {
 func TestLongCardsHoldTheirRunAndItsLock(t *testing.T) {
 	s := startAgents(t)
 	first, second := s.add(events.CardSpec{Title: "one"}), s.add(events.CardSpec{Title: "two"})
-	s.sh("belfry schedule create agents --every 10s --profile worker --on-overlap skip --lock repo; belfry schedule trigger agents")
+	s.sh("belfry schedule create agents --every 10s --profile worker --on-overlap skip --lock repo")
+	_, _ = s.Try("belfry", "schedule", "trigger", "agents") // It saves waiting, unless a tick has come first.
 	s.await("[ -e began-one ]")
 	s.sh("belfry schedule create rival --at now --profile worker --lock repo")
 	awaitOutput(t, s.Site, "lock", "why", "rival")
-	awaitOutput(t, s.Site, "overlap|still", "why", "agents")
+	awaitOutput(t, s.Site, "agents .*skipped|skipped .*agents", "run", "list")
 	awaitOutput(t, s.Site, "agents .*running|running .*agents", "run", "list")
 	s.sh("belfry schedule pause agents; [ ! -e began-two ]; touch go-one")
 
