@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/belfry/belfry/cmd/belfry/internal/when"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/engine/server"
+	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/internal/words"
 )
 
@@ -137,6 +139,8 @@ func printReplay(p *display.Printer, then wire.Replay) {
 	t.Print()
 	noteUnlisted(p, len(then.Runs), then.RunsTotal)
 
+	printPastSteps(p, then.Runs)
+
 	t = section("Eligibility", len(then.Eligibility), "WORK", "STATE", "WHY")
 	for _, placement := range then.Eligibility {
 		if len(placement.Hosts) == 0 {
@@ -144,6 +148,29 @@ func printReplay(p *display.Printer, then wire.Replay) {
 		}
 		for _, verdict := range placement.Hosts {
 			t.Row(placement.Work, display.State(verdict.State), local(verdict.Sentence))
+		}
+	}
+	t.Print()
+}
+
+// printPastSteps prints nothing if no workflow was under way.
+func printPastSteps(p *display.Printer, runs []wire.Run) {
+	runs = slices.DeleteFunc(slices.Clone(runs), func(r wire.Run) bool { return r.StepCount < 2 || len(r.Steps) == 0 })
+	if len(runs) == 0 {
+		return
+	}
+	p.Heading("Their steps")
+	t := p.Table("RUN", "STEP", "STATE", "ATTEMPT", "HOST", "WHY")
+	for _, r := range runs {
+		for _, s := range r.Outline(0) {
+			state, why := string(s.Phase), s.Message
+			if s.Phase == events.PhaseDone {
+				state = string(s.Status)
+			}
+			if s.Children != nil {
+				why = s.Children.String()
+			}
+			t.Row(words.ShortID(r.ID), s.ID, display.State(state), s.Attempt, s.Host, local(why))
 		}
 	}
 	t.Print()

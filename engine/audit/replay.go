@@ -191,7 +191,7 @@ func portray(s *projections.State, project events.ProjectName, q wire.ReplayQuer
 		}
 		then.RunsTotal++
 		if then.RunsTotal <= limit {
-			then.Runs = append(then.Runs, view.RunRow(run))
+			then.Runs = append(then.Runs, pastRun(run))
 			for _, step := range run.Steps {
 				if step.Wait != nil && step.Approval == nil {
 					survey(step.Demand())
@@ -205,6 +205,23 @@ func portray(s *projections.State, project events.ProjectName, q wire.ReplayQuer
 		}
 	}
 	return then
+}
+
+// pastRun lists at least the steps under way of a run that is too large for a list to have them all.
+func pastRun(run *projections.Run) wire.Run {
+	row := view.RunRow(run)
+	if row.Steps != nil {
+		return row
+	}
+	const most = 20
+	var open []*projections.Step
+	for _, step := range run.Steps {
+		if step.Parent == "" && view.StepStatus(step) == events.Running && len(open) < most {
+			open = append(open, step)
+		}
+	}
+	row.Steps = view.Steps(run, open)
+	return row
 }
 
 // offerTo is what a host offers one project. It names no other.

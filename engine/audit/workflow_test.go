@@ -206,6 +206,10 @@ func TestAReplayAndADiffShowAWorkflowsSteps(t *testing.T) {
 	if run := then.Runs[0]; run.Reason != events.WaitApproval || len(run.Steps) != 10 || len(then.Eligibility) != 0 {
 		t.Errorf("it shows %s", indented(then))
 	}
+	w.runWorkflow(`{"steps":[{"id":"wide","profile":"slow","for_each":[` + strings.Repeat("0,", 99) + `0],"max_parallel":3}]}`)
+	if steps := must(w.Replay(w.ctx, home, wire.ReplayQuery{})).Runs[0].Steps; len(steps) != 1 || *steps[0].Children != (wire.Tally{Total: 100, Running: 3}) {
+		t.Errorf("of many items it shows %s", indented(steps))
+	}
 	changes := fmt.Sprint(must(w.Diff(w.ctx, home, wire.DiffQuery{ToAt: monday("00:30:07")})).Changes)
 	for _, want := range []string{`steps.gate: "pending" -> "queued (approval)"`, `steps.part: "running, 1 of 3 done" -> "succeeded, 3 of 3 done"`, `"skipped (condition)"`} {
 		if !strings.Contains(changes, want) {
