@@ -96,6 +96,8 @@ func only[T any](found []T) *T {
 	return &found[0]
 }
 
+func lastOf[T any](all []T) *T { return only(all[max(0, len(all)-1):]) }
+
 // first returns the first entry whose event is an E that fits, with that event, or two nils.
 func first[E events.Event](entries []events.Entry, fits func(E) bool) (entry *events.Entry, event E) {
 	at := slices.IndexFunc(entries, func(e events.Entry) bool { event, is := e.Event.(E); return is && fits(event) })

@@ -73,8 +73,6 @@ func (t *inquiry) tellCard(name string) bool {
 	return true
 }
 
-func lastOf[T any](all []T) *T { return only(all[max(0, len(all)-1):]) }
-
 func demandOf(spec events.CardSpec) string {
 	text := "for " + cmp.Or(after("a worker of profile ", spec.Profile), "any worker")
 	if spec.Start {

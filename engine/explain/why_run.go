@@ -134,129 +134,6 @@ func (t *inquiry) eventsOf(run *projections.Run, steps stepIndex) (entries []eve
 	return entries
 }
 
-// tellRun tells one attempt from its events, and returns the booking of the next, if there is one.
-func (t *inquiry) tellRun(run *projections.Run) (booked *events.Entry) {
-	steps := indexSteps(run)
-	entries := t.eventsOf(run, steps)
-	// A step's wait is recorded at each check, and told once.
-	type wait struct {
-		events.Wait
-		line, checks int
-	}
-	waits := map[events.StepID]*wait{}
-	begun := map[events.StepID]bool{}
-	begin := func(id events.StepID) (details []string) {
-		if step := steps[id]; step != nil && !begun[id] {
-			details = whyItRuns(step)
-		}
-		begun[id] = true
-		return details
-	}
-	// summed are the steps whose items have been told of.
-	summed := map[events.StepID]bool{}
-	sumUpRest := func() (sentences []string) {
-		for _, step := range run.Steps {
-			if step.ForEach != "" && !summed[step.ID] {
-				sentences = append(sentences, sumUpItems(run, step.ID)...)
-			}
-		}
-		return sentences
-	}
-	for i, entry := range entries {
-		line := wire.StoryLine{At: entry.At, Commit: entry.Commit, Text: Sentence(entry.Event)}
-		switch e := entry.Event.(type) {
-		case *events.RunCreated:
-			t.tellCreation(run, entry, e)
-			continue
-		case *events.RunSkipped:
-			t.tellSkip(run, entry, e)
-			continue
-		case *events.HostScheduleFired:
-			line.At = e.FiredAt
-			if entry.At.Sub(e.FiredAt) > noticeable {
-				line.Details = []string{say("The server heard of it at %s", words.Clock(entry.At))}
-			}
-		case *events.CrewWaiting:
-			if e.Reason == events.WaitRetry && len(t.story.Lines) > 0 {
-				failed := &t.story.Lines[len(t.story.Lines)-1]
-				failed.Details = append(failed.Details, say("It waits until %s, and holds no worker meanwhile", words.Clock(e.RetryAt)))
-				continue
-			}
-			if endsAtOnce(e.Wait) {
-				continue
-			}
-			if w := waits[e.Step]; w != nil && w.Reason == e.Reason && w.Message == e.Message {
-				w.checks++
-				t.story.Lines[w.line].Details = append(passedOver(w.PassedOver), say("Nothing had changed at %s, the last at %s", words.Count(w.checks, "later check"), words.Clock(entry.At)))
-				continue
-			}
-			waits[e.Step], line.Details = &wait{e.Wait, len(t.story.Lines), 0}, passedOver(e.PassedOver)
-			if e.Reason == events.WaitApproval {
-				line.Details = begin(e.Step)
-			}
-		case *events.StepExpanded:
-			line.Details = begin(e.Step)
-		case *events.DispatchEnded:
-			if _, retried := wire.OrZero(only(entries[i+1:])).Event.(*events.StepRetried); retried {
-				continue
-			}
-		case *events.RunStopping:
-			if !e.Forced && slices.ContainsFunc(run.Steps, func(s *projections.Step) bool {
-				return s.Final() && (s.Phase != events.PhaseDone || !s.FinishedAt.Before(entry.At))
-			}) {
-				line.Details = []string{"Its failure and always steps still run."}
-			}
-		case *events.StepDispatched:
-			delete(waits, e.Step)
-			line.Details = begin(e.Step)
-		case *events.StepStarted:
-			line.At = e.StartedAt
-		case *events.StepFinished:
-			step := steps[e.Step]
-			if run.Host != "" && e.Dispatch == "" || step == nil {
-				continue // The fire's own line has the outcome.
-			}
-			if step.Review != nil && !e.Carried {
-				review := &t.story.Lines[len(t.story.Lines)-1]
-				review.Details = afterStep(run, step)
-				continue
-			}
-			line.At, line.Details = cmp.Or(e.FinishedAt, line.At), passedOver(e.PassedOver)
-			if step.ForEach != "" {
-				line.Details, summed[step.ID] = sumUpItems(run, step.ID), true
-			}
-			line.Run, line.Details = step.CarriedFrom, slices.Concat(line.Details, worktreeOf(e.Worktree), afterStep(run, step))
-		case *events.RunStarted:
-			t.nameReleaser(&line, entry, run, run.Locks)
-		case *events.StepLocked:
-			if waits[e.Step] != nil {
-				t.nameReleaser(&line, entry, run, e.Locks)
-			}
-		case *events.RunFinished:
-			line.Details = sumUpRest()
-			if e.Reason == events.BadInputs {
-				line.Details = []string{"No step ran. Change its inputs, or what the workflow declares."}
-			}
-			// The line of a lone step has said it all.
-			if said, _ := first(entries, func(*events.StepFinished) bool { return true }); said != nil && len(run.Steps) == 1 {
-				continue
-			}
-		case *events.RetryBooked:
-			booked = &entries[i]
-			continue
-		case *events.AlertRaised:
-			line.Details = t.deliveries(entry, e)
-		}
-		t.story.Lines = append(t.story.Lines, line)
-	}
-	if run.Status == events.Running {
-		t.story.Now = append(t.story.Now, sumUpRest()...)
-	}
-	t.quote(booked)
-	t.tellAftermath(run, booked != nil)
-	return booked
-}
-
 func passedOver(p events.PassedOver) (details []string) {
 	for _, host := range p.Hosts {
 		details = append(details, fmt.Sprintf("%s (%s).", host.Sentence, host.Reason))
@@ -293,7 +170,9 @@ func (t *inquiry) tellCreation(run *projections.Run, entry events.Entry, e *even
 			details = append(details, say("Its definition is the one saved%s at %s", by(def.defined.Event.Concerns().By), words.Clock(def.defined.At)))
 		}
 	}
-	if saved := t.last(history.OfTarget(run.Project, run.Target), entry.Commit); saved != nil {
+	if e.FailedOnly {
+		details = append(details, "It keeps that run's version and inputs, whatever was saved since.")
+	} else if saved := t.last(history.OfTarget(run.Project, run.Target), entry.Commit); saved != nil {
 		details = append(details, say("At %s: %s", words.Clock(saved.At), Sentence(saved.Event)))
 	}
 	if e.Event != nil && !e.Cause.IsEvent() {

@@ -134,7 +134,7 @@ func sumUpItems(run *projections.Run, parent events.StepID) []string {
 		switch {
 		case len(troubled) < mostItemsNamed && item.Wait != nil:
 			troubled = append(troubled, say("%s %s", name(), waiting(*item.Wait)))
-		case len(troubled) < mostItemsNamed && item.Status == events.Failed:
+		case len(troubled) < mostItemsNamed && item.Status == events.Failed && item.Reason != events.Cancelled && item.Reason != events.RunEnded:
 			troubled = append(troubled, say("%s %s", name(), endOfItem(item)))
 		case len(retried) < mostItemsNamed && item.Status == events.Succeeded && len(item.Earlier) > 0:
 			last := item.Earlier[len(item.Earlier)-1]

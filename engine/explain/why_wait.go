@@ -71,7 +71,7 @@ func (t *inquiry) tellLiveWaits(id events.RunID) {
 				return
 			case step.IsItem() && (rule == nil || told[step.Parent]):
 			case step.WaitsFor() == events.WaitApproval:
-				t.atPresent("To answer step %s, run `belfry approve %s %[1]s` or `belfry reject %[2]s %[1]s`", step.ID, run.ID)
+				t.atPresent("To answer step %s, run %s", step.ID, step.ApprovalRemedy())
 			case step.WaitsFor() == events.WaitLock:
 				t.tellLock(p, projections.Claimant{Run: run, Step: step})
 			case step.WaitsFor() == events.WaitConcurrency:

@@ -70,7 +70,7 @@ func (c *Checker) takeForCard(event events.Event) {
 	case *events.CardClaimed:
 		c.onCard(e.Card, func(p *project, claimed *card) { c.claim(p, claimed, e) })
 	case *events.CardReturned:
-		c.onCard(e.Card, func(p *project, returned *card) { c.giveBack(p, returned, e) })
+		c.onCard(e.Card, func(p *project, returned *card) { c.returnCard(p, returned, e) })
 	case *events.CardStopping:
 		c.onCard(e.Card, func(*project, *card) {})
 	case *events.CardClosed:
@@ -113,7 +113,7 @@ func (c *Checker) claim(p *project, claimed *card, e *events.CardClaimed) {
 // faultless are the ends of an attempt that do not count toward max_attempts. The first release gave no reason, and counted none.
 var faultless = []events.Reason{"", events.Cancelled, events.Replaced, events.RunEnded, events.DeferredCapacity}
 
-func (c *Checker) giveBack(p *project, returned *card, e *events.CardReturned) {
+func (c *Checker) returnCard(p *project, returned *card, e *events.CardReturned) {
 	spends := !slices.Contains(faultless, e.Reason)
 	switch {
 	case returned.holder == "":

@@ -50,7 +50,8 @@ type Checker struct {
 	calendars map[trigger.Trigger]*trigger.Calendar
 	zones     map[string]*zone
 	recent    recentRuns
-	debts     map[events.RunID]debt
+	// expected are the runs that the commit in hand has yet to give to followers.
+	expected map[events.RunID]followerRun
 
 	held bool
 	// rules are those that the leader said it keeps. Journals from before a rule are not held to it.
@@ -71,7 +72,7 @@ func New() *Checker {
 	return &Checker{
 		projects: map[events.ProjectName]*project{}, hosts: map[events.HostID]*host{}, runs: map[events.RunID]*run{},
 		recalled: map[stepKey]bool{}, calendars: map[trigger.Trigger]*trigger.Calendar{}, zones: map[string]*zone{},
-		debts: map[events.RunID]debt{},
+		expected: map[events.RunID]followerRun{},
 	}
 }
 
@@ -89,7 +90,7 @@ func (c *Checker) Commit(seq uint64, at time.Time, all []events.Event) {
 		c.about = event.Concerns()
 		c.take(event)
 	}
-	c.closeDebts()
+	c.requireFollowers()
 	if len(all) < smallCommit && !c.held && !c.ledSince.IsZero() && at.Sub(c.ledSince) > grace {
 		c.caughtUp.seq, c.caughtUp.at = seq, at
 	}

@@ -42,8 +42,8 @@ func (c *Checker) onlyOnce() {
 	}
 }
 
-// debt is a run that a follower must be given before the commit ends.
-type debt struct {
+// followerRun is a run that a follower must be given before the commit ends.
+type followerRun struct {
 	follower events.About
 	followed events.RunID
 	due      time.Time
@@ -61,8 +61,8 @@ func (s *schedule) setTrigger(t trigger.Trigger) {
 	}
 }
 
-// oweFollowers is for the end of a schedule's run.
-func (c *Checker) oweFollowers(r *run, ending events.Ending) {
+// expectFollowers is for the end of a schedule's run.
+func (c *Checker) expectFollowers(r *run, ending events.Ending) {
 	s := r.schedule
 	if s == nil || s.deleted || ending.Reason == events.Replaced || ending.Reason == events.SkipLogOnly {
 		return
@@ -74,22 +74,22 @@ func (c *Checker) oweFollowers(r *run, ending events.Ending) {
 	failed := ending.Status == events.Failed && ending.Reason != events.Cancelled
 	for _, f := range followers {
 		if on := f.trigger.On; on == trigger.OnAny || on == trigger.OnFailure && failed || on == trigger.OnSuccess && ending.Status == events.Succeeded {
-			c.debts[events.FollowerRunID(f.id, r.request)] = debt{events.About{Project: f.project.name, Schedule: f.name}, c.about.Run, r.due}
+			c.expected[events.FollowerRunID(f.id, r.request)] = followerRun{events.About{Project: f.project.name, Schedule: f.name}, c.about.Run, r.due}
 		}
 	}
 }
 
-// closeDebts is for the end of a commit.
-func (c *Checker) closeDebts() {
-	if len(c.debts) == 0 {
+// requireFollowers is for the end of a commit.
+func (c *Checker) requireFollowers() {
+	if len(c.expected) == 0 {
 		return
 	}
-	for _, id := range slices.Sorted(maps.Keys(c.debts)) {
-		d := c.debts[id]
+	for _, id := range slices.Sorted(maps.Keys(c.expected)) {
+		d := c.expected[id]
 		c.about = &d.follower
 		c.breaks(Accounted, "it follows run %s, and has neither a run nor a reason for none", d.followed)
 	}
-	clear(c.debts)
+	clear(c.expected)
 }
 
 // takeEvent is for the run of a webhook, a message or a followed run, whether or not that was skipped.
@@ -101,11 +101,11 @@ func (c *Checker) takeEvent(s *schedule, event *events.Delivery, due time.Time) 
 	if event.Kind != trigger.After {
 		return
 	}
-	switch d, owed := c.debts[c.about.Run]; {
-	case !owed || d.followed != event.Run:
+	switch d, found := c.expected[c.about.Run]; {
+	case !found || d.followed != event.Run:
 		c.breaks(OnlyWhenDue, "run %s follows %s, which has not just ended its last attempt in %s", c.about.Run, event.Run, s.trigger.On)
 	case !d.due.Equal(due):
 		c.breaks(Coherent, "run %s follows %s, and does not keep its due time", c.about.Run, event.Run)
 	}
-	delete(c.debts, c.about.Run)
+	delete(c.expected, c.about.Run)
 }

@@ -210,7 +210,7 @@ func (c *Checker) finishRun(r *run, ending events.Ending) {
 	if r.card != nil && r.card.run == c.about.Run {
 		r.card.run = ""
 	}
-	c.oweFollowers(r, ending)
+	c.expectFollowers(r, ending)
 	if !flawless && r.version != "" && len(r.plan.steps) > 0 {
 		r.project.failedPlans[own(r.version)] = r.plan
 	}
