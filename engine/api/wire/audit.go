@@ -8,7 +8,7 @@ import (
 
 // WhyQuery names what to explain.
 type WhyQuery struct {
-	Name string    `query:"name" required:"true" doc:"A schedule's name, a run's id, or a host schedule's id or HOST/PROFILE"`
+	Name string    `query:"name" required:"true" doc:"A schedule's name, a run's id, a card's id or key, or a host schedule's id or HOST/PROFILE"`
 	At   time.Time `query:"at,omitempty" doc:"When it should have run; default the latest occurrence"`
 }
 
@@ -60,6 +60,9 @@ type Replay struct {
 	Hosts          []PastHost    `json:"hosts"`
 	Runs           []Run         `json:"runs" doc:"Those that were active, newest first"`
 	RunsTotal      int           `json:"runs_total"`
+	Cards          []Card        `json:"cards" doc:"Those that people had put on the board and were open or claimed, newest first"`
+	CardsTotal     int           `json:"cards_total"`
+	OverBudget     string        `json:"over_budget,omitempty" doc:"Set if the daily budget was used up"`
 	Eligibility    []Placement   `json:"eligibility" doc:"For each kind of work that the listed schedules and runs have"`
 }
 
@@ -98,7 +101,7 @@ type Diff struct {
 
 // Difference is one thing that is not the same at both.
 type Difference struct {
-	Kind   string             `json:"kind" enum:"fleet,project,script,workflow,endpoint,schedule,host,host_schedule,run"`
+	Kind   string             `json:"kind" enum:"fleet,project,script,workflow,endpoint,schedule,host,host_schedule,run,card"`
 	Name   string             `json:"name,omitempty"`
 	Change string             `json:"change" enum:"added,removed,changed"`
 	Fields []events.FieldDiff `json:"fields,omitempty"`
