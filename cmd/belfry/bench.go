@@ -41,6 +41,9 @@ fsync on, and removes them afterwards. It exits with status 1 if a fire is misse
 		workloadCommand("creates", "Create schedules from concurrent clients", bench.Creates, bench.Options{Schedules: 10_000}),
 		workloadCommand("items", "Run one step for each of many items", bench.Items, bench.Options{Items: events.MaxItems}),
 		workloadCommand("files", "Pass 256 MiB of files between two hosts", bench.Files, bench.Options{Percent: 100, Hosts: 1}),
+		workloadCommand("webhooks", "Send lone webhooks, and then many at once", bench.Webhooks, bench.Options{Items: 50_000}),
+		workloadCommand("messages", "Publish lone NATS messages, and then read a backlog", bench.Messages, bench.Options{Items: 50_000}),
+		workloadCommand("monitors", "Compare the memory of monitors with that of schedules", bench.Monitors, bench.Options{Schedules: 100_000}),
 		workloadCommand("recurring", "Fire each schedule every 10s, evenly spread", bench.Recurring, bench.Options{Schedules: 100_000, For: 10 * time.Minute}),
 		workloadCommand("neighbour", "Call every route at its limits, while another project fires ten times a second", bench.Neighbour,
 			bench.Options{Percent: 100, Hosts: 1, ServerFlags: []string{"--max-disk", "300MiB"}}),
@@ -51,7 +54,7 @@ fsync on, and removes them afterwards. It exits with status 1 if a fire is misse
 // workloadCommand has flags for the size and the length of the workload if its defaults give those.
 func workloadCommand(use, short string, workload bench.Workload, options bench.Options) *cobra.Command {
 	cmd := &cobra.Command{Use: use, Short: short, Args: argsAsInUse, ValidArgsFunction: completeEach()}
-	flags := cmd.Flags()
+	flags, mostItems := cmd.Flags(), options.Items
 	if options.Schedules > 0 {
 		flags.IntVarP(&options.Schedules, "schedules", "n", options.Schedules, "how many schedules")
 	}
@@ -79,8 +82,8 @@ func workloadCommand(use, short string, workload bench.Workload, options bench.O
 		if flags.Changed("schedules") && options.Schedules < 1 || flags.Changed("for") && options.For < time.Second {
 			return errors.New("there would be nothing to measure; give at least 1 schedule and 1s")
 		}
-		if flags.Changed("items") && (options.Items < 1 || options.Items > events.MaxItems) {
-			return fmt.Errorf("--items must be from 1 to %d", events.MaxItems)
+		if flags.Changed("items") && (options.Items < 1 || options.Items > mostItems) {
+			return fmt.Errorf("--items must be from 1 to %d", mostItems)
 		}
 		if flags.Changed("percent") && (options.Percent < 1 || options.Percent > 100) {
 			return errors.New("--percent must be from 1 to 100")

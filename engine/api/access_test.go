@@ -48,6 +48,10 @@ func TestEveryRouteNeedsAToken(t *testing.T) {
 			c.with("").want(200, request)
 			continue
 		}
+		if strings.Contains(pattern, " /hooks/") || strings.Contains(pattern, " /ping/") {
+			c.with("").refused(404, "", request) // A signature or a key stands for the token.
+			continue
+		}
 		if len(op.Security) == 0 {
 			t.Errorf("%s is described as open", pattern)
 		}

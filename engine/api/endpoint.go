@@ -37,7 +37,7 @@ func callEndpoint(c *request) error {
 	if err != nil {
 		return err
 	}
-	c.Run, err = submit(&c.call, decide.RunTarget{Project: c.Project, Target: route.Target(), Inputs: inputs, Caller: c.token.Role})
+	c.Run, err = submitRun(&c.call, decide.RunTarget{Project: c.Project, Target: route.Target(), Inputs: inputs, Caller: c.token.Role})
 	if err != nil {
 		return err
 	}

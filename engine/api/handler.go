@@ -31,6 +31,8 @@ type call struct {
 	projectID events.ProjectID
 	// idempotencyKey is the Idempotency-Key header, and keyScope the method and path that it applies to.
 	idempotencyKey, keyScope string
+	// origin is the scheme and host that the request was sent to.
+	origin string
 }
 
 func (s *Session) newCall(ctx context.Context, asked op.Call) *call {

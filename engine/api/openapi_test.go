@@ -140,8 +140,9 @@ func TestEachClientMethodCallsARoute(t *testing.T) {
 	api := must(client.New(client.Config{URL: recorder.URL}))
 	defer api.Close()
 	known := map[reflect.Type]reflect.Value{
-		reflect.TypeFor[context.Context](): reflect.ValueOf(t.Context()),
-		reflect.TypeFor[events.Route]():    reflect.ValueOf(events.Route{Method: "POST", Path: "/a"}),
+		reflect.TypeFor[context.Context]():    reflect.ValueOf(t.Context()),
+		reflect.TypeFor[events.SecretValue](): reflect.ValueOf(events.SecretValue("a secret value")),
+		reflect.TypeFor[events.Route]():       reflect.ValueOf(events.Route{Method: "POST", Path: "/a"}),
 	}
 	for method, call := range reflect.ValueOf(api).Methods() {
 		if method.Name == "Close" {

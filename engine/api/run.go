@@ -186,7 +186,7 @@ func startRun(c *call, run wire.NewRun) (wire.Started, error) {
 	if !reflect.ValueOf(run.Execution).IsZero() {
 		command.Execution = &run.Execution
 	}
-	return started(submit(c, command))
+	return started(submitRun(c, command))
 }
 
 func cancelRun(c *call, options wire.CancelOptions) (wire.Run, error) {
@@ -220,7 +220,7 @@ func rerun(c *call, options wire.RerunOptions) (wire.Started, error) {
 	case err != nil:
 		return wire.Started{}, err
 	case run.ScheduleID == "":
-		return started(submit(c, decide.RunTarget{
+		return started(submitRun(c, decide.RunTarget{
 			Project: c.Project, Target: run.Target, Inputs: run.Inputs, Execution: run.Execution, Caller: c.token.Role, Of: original,
 		}))
 	}
@@ -232,7 +232,7 @@ func rerun(c *call, options wire.RerunOptions) (wire.Started, error) {
 	if schedule.ID != run.ScheduleID {
 		return cannot("its schedule was deleted", "run its target by hand")
 	}
-	return started(submit(c, decide.TriggerSchedule{ScheduleRef: c.scheduleRef(), Inputs: run.Inputs, Of: original}))
+	return started(submitRun(c, decide.TriggerSchedule{ScheduleRef: c.scheduleRef(), Inputs: run.Inputs, Of: original}))
 }
 
 func getRunLogs(c *call, query wire.LogQuery, out *stream) error {

@@ -33,7 +33,7 @@ func init() {
 		return changeSchedule(c, decide.ResumeSchedule{ScheduleRef: c.scheduleRef()})
 	})
 	handle(op.TriggerSchedule, func(c *call, options wire.RunOptions) (wire.Started, error) {
-		return started(submit(c, decide.TriggerSchedule{ScheduleRef: c.scheduleRef(), Inputs: options.Inputs}))
+		return started(submitRun(c, decide.TriggerSchedule{ScheduleRef: c.scheduleRef(), Inputs: options.Inputs}))
 	})
 	handle(op.BackfillSchedule, backfill)
 	handle(op.PreviewCron, previewCron)

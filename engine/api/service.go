@@ -16,6 +16,7 @@ import (
 	"github.com/belfry/belfry/engine/api/op"
 
 	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/engine/ingest"
 	"github.com/belfry/belfry/engine/metrics"
 	"github.com/belfry/belfry/engine/node"
 	"github.com/belfry/belfry/events"
@@ -34,6 +35,7 @@ type Service struct {
 	node     *node.Node
 	config   Config
 	metrics  *metrics.Metrics
+	ingest   *ingest.Service
 	document func() ([]byte, error)
 	// projectIDs never change, and knowing them spares a write a wait for the state's lock.
 	projectIDs sync.Map
@@ -47,7 +49,7 @@ func New(n *node.Node, config Config) *Service {
 		config.Log = slog.Default()
 	}
 	return &Service{
-		node: n, config: config, metrics: metrics.New(n, config.Version),
+		node: n, config: config, metrics: metrics.New(n, config.Version), ingest: ingest.New(n),
 		document: sync.OnceValues(func() ([]byte, error) { return describe(config.Version) }),
 	}
 }
@@ -219,4 +221,12 @@ func writeJSON[T any](w http.ResponseWriter, status int, contentType string, val
 		_, _ = io.WriteString(w, "\n")
 	}
 	return err
+}
+
+// Origin is the scheme and host by which a request came. A proxy's header is believed, as the result only goes back to the sender.
+func Origin(r *http.Request) string {
+	if r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https" {
+		return "https://" + r.Host
+	}
+	return "http://" + r.Host
 }

@@ -52,7 +52,7 @@ func (v *visit) run() error {
 		return err
 	}
 	page := runPage{
-		Run: run, Repeatable: run.Cause != events.CauseHostSchedule && run.Cause != events.CauseLaunch && run.Card == "",
+		Run: run, Repeatable: run.Cause != events.CauseHostSchedule && run.Cause != events.CauseLaunch && run.Card == "" && run.Target.Kind != events.TargetPing,
 		Graph: v.runGraph(run), Attempts: v.attempts(run), Story: v.storyOf(wire.WhyQuery{Name: string(run.ID)}), Log: v.logShown(run),
 		Shown: v.stepRows(run, wire.MostUrgent(run.Outline(mostChildrenShown), mostStepsShown)),
 	}

@@ -122,10 +122,10 @@ func prose(text string) template.HTML {
 	return template.HTML(words.Retime(strings.Join(parts, ""), func(t time.Time) string { return string(timeTag(t, "at")) }))
 }
 
-// targetPath is empty for a profile, which has no page.
+// targetPath is empty for a profile or a ping, which has no page.
 func targetPath(target events.Target) string {
 	switch target.Kind {
-	case events.TargetProfile:
+	case events.TargetProfile, events.TargetPing:
 		return ""
 	case events.TargetEndpoint:
 		return "endpoint?" + routeQuery(target.Route())
@@ -144,6 +144,7 @@ func runName(run wire.Run) string {
 var causes = map[events.Cause]string{
 	events.CauseSchedule: "its schedule", events.CauseManual: "started", events.CauseRerun: "rerun", events.CauseBackfill: "backfilled",
 	events.CauseCard: "a card", events.CauseEndpoint: "called", events.CauseAlert: "an alert", events.CauseLaunch: "sandbox launch", events.CauseHostSchedule: "host schedule",
+	events.CauseAfter: "after another schedule", events.CauseNATS: "a message",
 }
 
 func cause(run wire.Run) string {

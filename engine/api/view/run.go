@@ -40,7 +40,8 @@ func withoutSteps(r *projections.Run) wire.Run {
 		ID: r.ID, ScheduleID: wire.OrNull(r.ScheduleID), Request: r.Request, Target: r.Target, Inputs: r.Inputs, Status: r.Status,
 		Attempt: r.Attempt, CreatedAt: r.CreatedAt, StartedAt: r.StartedAt(), FinishedAt: wire.TimeOrNull(r.EndedAt()), Card: r.CardID, Cost: r.Cost, RerunOf: r.RerunOf,
 		Project: r.Project, Schedule: r.Schedule, Host: r.Host, HostSchedule: r.HostSchedule, Cause: r.Cause, By: r.By,
-		DueAt: r.DueAt, Version: r.Version, Locks: r.Locks, Blocker: r.Blocker, StepCount: r.StepCount(), FailedOnly: r.FailedOnly,
+		DueAt: r.DueAt, Version: r.Version, Locks: r.Locks, Blocker: r.Blocker, StepCount: r.StepCount(),
+		Event: r.Event.WithoutBody(), Pings: r.Pings, FailedOnly: r.FailedOnly,
 	}
 	shown.Phase, shown.Reason, shown.Message = r.Standing()
 	if r.Status == events.Failed || r.Status == events.Skipped {

@@ -43,6 +43,8 @@ type Run struct {
 	Blocker      events.RunID          `json:"blocked_by,omitempty" doc:"The run that a skipped occurrence gave way to"`
 	Unplaced     int                   `json:"unplaced_steps,omitempty" doc:"How many steps ended for want of a host"`
 	CleaningUp   bool                  `json:"cleaning_up,omitempty" doc:"It was cancelled, and its failure and always steps still run. A second cancel stops them"`
+	Event        *events.Delivery      `json:"event,omitempty" doc:"The webhook, message or run that started it, without the body"`
+	Pings        []events.Ping         `json:"pings,omitempty" doc:"What a monitored job said"`
 	StepCount    int                   `json:"step_count" doc:"Items included"`
 	Steps        []Step                `json:"steps,omitempty" doc:"Of more than 1,000 items, those that failed or are under way come first, and the rest are left out. A list leaves out more than 20 steps or 100 KiB"`
 }

@@ -155,6 +155,9 @@ func (c *Checkout) load(root *os.Root, f *File, defaultZone string, now time.Tim
 	if err == nil && f.Item.Workflow != nil {
 		err = decide.CheckExpressions(f.Item.Workflow.WorkflowSpec)
 	}
+	if err == nil && f.Item.Schedule != nil {
+		err = decide.CheckTrigger(f.Item.Schedule.Trigger)
+	}
 	if err != nil {
 		return c.place(f, err)
 	}

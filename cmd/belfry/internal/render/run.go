@@ -61,6 +61,8 @@ func Run(p *display.Printer, r wire.Run) {
 	t.Field("Runs", r.Target.String()+when(r.Version != "", ", version %s", words.ShortID(r.Version)))
 	t.Field("Inputs", when(r.Inputs != events.EmptyObject, "%s", r.Inputs))
 	t.Field("Cause", string(r.Cause)+when(r.By != "", " by %s", r.By))
+	t.Field("Event", r.Event.Words())
+	t.Field("Pings", display.List(r.Pings))
 	t.Field("Attempt", when(r.Attempt > 1, "%d of request %s", r.Attempt, words.ShortID(r.Request)))
 	t.Field("Card", r.Card)
 	t.Field("Cost", when(r.Cost > 0, "%s", events.FormatCost(r.Cost)))

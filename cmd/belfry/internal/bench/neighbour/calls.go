@@ -125,6 +125,10 @@ func (n *Neighbour) scheduleCalls() []call {
 		{request: "GET ~/runs/{run}?wait_secs=60"},
 		{request: "GET ~/schedules/large/runs/{run}"},
 		{request: "POST ~/schedules/large/runs/{run}/rerun"},
+		{request: "POST ~/schedules", body: `{"name":"watch","trigger":{"kind":"cron","cron":"@yearly"},"target":{"kind":"ping"},"inputs":{}}`},
+		{request: "GET ~/schedules/watch/ping"},
+		{request: "POST ~/schedules/watch/ping"},
+		{request: "POST /hooks/" + string(Project) + "/watch", note: "that is no webhook", times: n.scaled(1000), mayRefuse: true},
 	}
 }
 
