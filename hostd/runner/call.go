@@ -44,14 +44,17 @@ func (r *Runner) TakeAnswers() {
 	}
 }
 
-func (r *Runner) startCall(m *member, task *catalogue.Task) {
+// startCall calls release once the call no longer holds its body.
+func (r *Runner) startCall(m *member, task *catalogue.Task, work *hostproto.Work, release func()) {
 	w := m.run
-	body, err := events.Marshal(&callBody{w.job.Work, w.job.Card})
+	body, err := events.Marshal(&callBody{*work, w.job.Card})
 	if err != nil {
+		release()
 		r.endMember(m, endedBy(err))
 		return
 	}
 	m.call = &call.Call{Key: m.idempotencyKey(), Body: body, Done: func(result call.Result) {
+		release()
 		r.calls.Add(-1)
 		r.answers.Put(answer{m, &result, time.Now().UTC()})
 	}}

@@ -246,7 +246,7 @@ func (r *Runner) startMembers(w *run) {
 		case task.Fault != nil:
 			r.endMember(m, endedBy(task.Fault))
 		case m.Call:
-			r.startCall(m, task)
+			r.startCallWithEvent(m, task)
 		default:
 			r.startProcess(m, task)
 		}
