@@ -1,16 +1,14 @@
-# From the repository's root: docker build -f docs/deploy/Dockerfile -t belfry .
-FROM golang:1.26 AS build
-WORKDIR /src
-COPY go.mod go.sum ./
-RUN go mod download
-COPY . .
-RUN make install PREFIX=/out
-
-# Alpine has the shell that scripts need, so the image also serves as a host.
-FROM alpine:3
-RUN adduser -D -u 7420 belfry && mkdir -m 700 /data && chown belfry /data
-COPY --from=build /out/bin/belfry /usr/local/bin/belfry
-USER belfry
+# The server, with no base image. In an unpacked release for Linux:
+#   cp /etc/ssl/certs/ca-certificates.crt . && docker build -f docs/deploy/Dockerfile -t belfry .
+FROM scratch
+# Zone data is in the binary. These roots are for what the server calls over TLS, such as alert webhooks.
+COPY ca-certificates.crt /etc/ssl/certs/
+COPY belfry /usr/local/bin/
+# With no shell, copying is the only way to make a directory that the user can write.
+COPY --chown=7420:7420 docs/deploy/empty /data
+COPY --chown=7420:7420 docs/deploy/empty /tmp
+USER 7420:7420
+ENV PATH=/usr/local/bin HOME=/tmp
 VOLUME /data
 EXPOSE 7420 4222
 ENTRYPOINT ["belfry"]
