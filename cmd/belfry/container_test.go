@@ -205,7 +205,8 @@ git clone -q origin fresh; git clone -q origin plain; git -C plain worktree add 
 scripts: {default: {container: {$IMAGE}}}`)
 	// The image has no git, so this follows the links as git would.
 	script := h.save("tree", `set -e; [ "$PWD" = "$BELFRY_REPO_PATH" ]; cat file; touch changed; git=.git
-if [ -f .git ]; then git=$(cut -d' ' -f2 .git); touch "$git/index"; git=$git/$(cat "$git/commondir"); fi; touch "$git/objects"; cat "$git/HEAD"`)
+if [ -f .git ]; then git=$(cut -d' ' -f2 .git); touch "$git/index"; git=$git/$(cat "$git/commondir"); fi; touch "$git/objects"; cat "$git/HEAD"
+if [ "$BELFRY_REPO" = a/fresh ] && touch "$git/config"; then exit 1; fi`)
 	for _, repo := range []events.RepoName{"a/fresh", "a/plain", "a/linked"} {
 		run := h.workflow(events.Step{ID: "tree", Script: script, Execution: events.Execution{Repo: repo}})
 		h.ends(run, "", "")

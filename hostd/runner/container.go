@@ -37,7 +37,7 @@ func wrapInContainer(_ context.Context, l *launch) error {
 	}
 	variables := host.ContainerVariables(l.task, l.variables)
 	variables[process.MarkVariable] = spec.ID
-	if cmp.Or(l.job.Dir, l.task.Dir) == "" && l.job.Checkout == nil && (spec.Dir == l.task.Account.Home || spec.Dir == "/") {
+	if cmp.Or(l.job.Dir, l.task.Dir) == "" && l.job.Checkout == nil && l.repo == nil && (spec.Dir == l.task.Account.Home || spec.Dir == "/") {
 		options.Dir = "" // A home is only the default of a process, and stays outside.
 		delete(variables, "PWD")
 	}
@@ -46,6 +46,9 @@ func wrapInContainer(_ context.Context, l *launch) error {
 	if variables[control.WorkerVariable] == l.files.socket() {
 		options.Mounts = append(options.Mounts, config.Mount{Source: root, Target: shortScratch, ReadOnly: true})
 		variables[control.WorkerVariable] = filepath.Join(shortScratch, filepath.Base(l.files.socket()))
+	}
+	for _, file := range l.readOnly {
+		options.Mounts = append(options.Mounts, config.Mount{Source: file, ReadOnly: true})
 	}
 	writable := append([]string{string(l.files), options.Dir}, l.mounts...)
 	if checkout := l.job.Checkout; checkout != nil && checkout.Checkout != config.CheckoutWorktree {
