@@ -50,7 +50,13 @@ func podmanSite(t *testing.T) *harness.Site {
 	if _, err := site.Try("sh", "-c", podmanSetup+"\npodman run --rm --pull=never --network=none --entrypoint=true "+testImage); err != nil {
 		t.Skipf("podman cannot run a container here: %v", err)
 	}
-	t.Cleanup(func() { site.Run("podman", "rm", "--all", "--force", "--time=0") })
+	t.Cleanup(func() {
+		site.Run("podman", "rm", "--all", "--force", "--time=0")
+		if os.Geteuid() != 0 {
+			// Its files belong to mapped users, and only migrate ends the process that holds the mapping.
+			site.Run("sh", "-ec", "podman unshare rm -rf podman/graph; podman system migrate")
+		}
+	})
 	if os.Getenv("BELFRY_TEST_BINARY") == "" {
 		site.Binary = filepath.Join(site.Dir, "bin", "belfry")
 		runTool(t, ".", "env", "CGO_ENABLED=0", "go", "build", "-buildvcs=false", "-ldflags=-s", "-o", site.Binary, ".")

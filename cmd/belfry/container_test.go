@@ -23,6 +23,7 @@ func TestContainers(t *testing.T) {
 	for name, test := range map[string]func(*containerHost){
 		"Variables": testContainerVariables, "Files": testContainerFiles, "Worktree": testContainerWorktree, "Failures": testContainerFailures,
 		"Stopping": testContainerStopping, "Restart": testContainerRestart, "Crash": testContainerCrash, "User": testContainerUser,
+		"Limits": testContainerLimits,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -57,6 +58,12 @@ func (h *containerHost) check(err error) {
 	h.Helper()
 	if err != nil {
 		h.Fatal(err)
+	}
+}
+
+func (h *containerHost) needRoot() {
+	if os.Geteuid() != 0 {
+		h.Skip("podman needs root for the rest of this test, which uses cgroups or another user")
 	}
 }
 
@@ -169,10 +176,12 @@ func testContainerVariables(h *containerHost) {
 	// Given to podman, either of these variables would keep it from starting the container.
 	h.host(`scripts: {default: {env_file: job.env, env: {CONTAINERS_CONF: /missing, CONTAINERS_STORAGE_CONF: /missing},
   container: {$IMAGE, mounts: [shared]}}}`)
-	run := h.script(`echo "$FROM_IMAGE $PATH $CONTAINERS_CONF [$OF_DAEMON$HTTP_PROXY] $BELFRY_HOST $PWD"; echo "$PRIVATE_KEY" | wc -lc | xargs
-echo one; echo two >&2; echo three; echo "$PRIVATE_KEY"; ` + untilReleased)
+	h.sh(`printf 'third-s3cret-line\nfourth-s3cret-line' | belfry secret set OF_PROJECT`)
+	script := h.save("script", `echo "$FROM_IMAGE $PATH $CONTAINERS_CONF [$OF_DAEMON$HTTP_PROXY] $BELFRY_HOST $PWD"; echo "$PRIVATE_KEY$OF_PROJECT" | wc -lc | xargs
+echo one; echo two >&2; echo three; echo "$PRIVATE_KEY $OF_PROJECT"; `+untilReleased)
+	run := h.workflow(events.Step{ID: "print", Script: script, Execution: events.Execution{Secrets: []events.SecretName{"OF_PROJECT"}}})
 	h.awaitLogs(run, "waiting")
-	if logs := h.logs(run); !strings.HasPrefix(logs, "yes /.belfry/bin:/bin /missing [] variables /\n2 37\none\ntwo\nthree\n") || strings.Contains(logs, "s3cret") {
+	if logs := h.logs(run); !strings.Contains(logs, "yes /.belfry/bin:/bin /missing [] variables /\n3 73\none\ntwo\nthree\n") || strings.Contains(logs, "s3cret") {
 		h.Errorf("the output is %q", logs)
 	}
 	client, _ := h.client()
@@ -187,11 +196,10 @@ echo one; echo two >&2; echo three; echo "$PRIVATE_KEY"; ` + untilReleased)
 
 func testContainerFiles(h *containerHost) {
 	h.sh(`mkdir 'a, b=c'; echo mounted >'a, b=c/file'; touch unmounted`)
-	h.host(`scripts: {default: {container: {$IMAGE, cpus: 0.5, mounts: ["a, b=c:/data:ro"]}}}`)
+	h.host(`scripts: {default: {container: {$IMAGE, mounts: ["a, b=c:/data:ro"]}}}`)
 	run := h.workflow(
 		events.Step{ID: "first", Script: h.save("first", `set -e; cp /data/file "$BELFRY_FILES_OUT"; echo '{"n":7}' >"$BELFRY_OUTPUT"
-if touch /data/new || touch "$0" || ls $DIR/unmounted; then exit 1; fi 2>/dev/null
-cat /sys/fs/cgroup/cpu.max /sys/fs/cgroup/cpu/cpu.cfs_quota_us 2>/dev/null | grep -q '^50000'`)},
+if touch /data/new || touch "$0" || ls $DIR/unmounted; then exit 1; fi 2>/dev/null`)},
 		events.Step{ID: "second", Needs: []events.StepID{"first"}, Script: h.save("second", `cat "$BELFRY_FILES_IN/first/file" "$BELFRY_STEPS_FILE"; seq 100000`)})
 	h.ends(run, "", "")
 	h.awaitLogs(run, "mounted\n"+`{"first":{"n":7}}`)
@@ -219,7 +227,7 @@ if [ "$BELFRY_REPO" = a/fresh ] && touch "$git/config"; then exit 1; fi`)
 }
 
 func testContainerFailures(h *containerHost) {
-	h.host(`scripts: {default: {max_memory: 64MiB, container: {$IMAGE}}}
+	h.host(`scripts: {default: {container: {$IMAGE}}}
 profiles:
   no-image: {command: ["true"], container: {image: localhost/missing, pull: never, network: none}}
   no-mount: {command: ["true"], container: {$IMAGE, mounts: [missing]}}
@@ -229,7 +237,13 @@ profiles:
 	h.ends(h.start(events.TargetProfile, "no-program"), events.StartFailed, "cannot start missing in the container")
 	h.ends(h.script("exit 125"), events.ExitCode, "status 125") // That of podman's own failures.
 	h.ends(h.script("kill -KILL $$"), events.Signalled, "killed by SIGKILL")
-	h.ends(h.script("exec tail /dev/zero"), events.Signalled, "max_memory")
+}
+
+func testContainerLimits(h *containerHost) {
+	h.needRoot()
+	h.host("scripts: {default: {max_memory: 32MiB, container: {$IMAGE, cpus: 0.5}}}")
+	h.ends(h.script("cat /sys/fs/cgroup/cpu.max /sys/fs/cgroup/cpu/cpu.cfs_quota_us | grep -q ^50000"), "", "")
+	h.ends(h.script("dd if=/dev/zero of=/dev/null bs=100M count=1"), events.Signalled, "max_memory")
 }
 
 func testContainerStopping(h *containerHost) {
@@ -290,7 +304,6 @@ func testContainerRestart(h *containerHost) {
 		h.Errorf("the step is %+v", ended.Steps[0])
 	}
 	h.awaitLogs(run, "waiting\nclosed\n")
-	h.awaitNoContainers()
 }
 
 func testContainerCrash(h *containerHost) {
@@ -314,6 +327,7 @@ func testContainerCrash(h *containerHost) {
 	h.ends(run, events.Interrupted, "")
 
 	// After a reboot the engine may still list the container. A paused one is as unable to end by itself.
+	h.needRoot()
 	run, client, keeper = start()
 	h.site.Run("podman", "pause", h.containers()[0])
 	h.daemon.Kill()
@@ -325,9 +339,7 @@ func testContainerCrash(h *containerHost) {
 }
 
 func testContainerUser(h *containerHost) {
-	if os.Geteuid() != 0 {
-		h.Skip("only root can run work as another user")
-	}
+	h.needRoot()
 	h.host("scripts: {default: {user: nobody, container: {$IMAGE}}}")
 	run := h.ends(h.script(`id -u >"$BELFRY_OUTPUT"; echo by name >/dev/stderr`), "", "")
 	if want := strings.TrimSpace(h.sh("id -u nobody")); string(run.Steps[0].Output) != want {

@@ -96,7 +96,7 @@ type Options struct {
 // Run is the command that runs a container to its end.
 func (e Engine) Run(o Options) []string {
 	args := []string{
-		e.Path, "run", "--rm", "--interactive", "--name=" + o.Name, "--entrypoint=" + initPath, "--no-healthcheck", "--stop-timeout=0",
+		e.Path, "run", "--rm", "--interactive", "--name=" + o.Name, "--entrypoint=" + initPath, "--init=false", "--no-healthcheck", "--stop-timeout=0",
 		"--log-driver=none", // The engine's log would hold output that is not masked.
 		"--security-opt=no-new-privileges",
 		"--security-opt=label=disable", // Otherwise SELinux refuses every mount that is not relabelled on the host.
@@ -115,7 +115,8 @@ func (e Engine) Run(o Options) []string {
 		option("group-add", strconv.Itoa(int(group)))
 	}
 	if e.Name() == "podman" {
-		option("http-proxy", "false") // It would copy the daemon's proxy variables, passwords included.
+		option("http-proxy", "false")         // It would copy the daemon's proxy variables, passwords included.
+		args = append(args, "--detach-keys=") // It looks for them in the input even with no terminal.
 		if os.Geteuid() != 0 {
 			option("userns", "keep-id")
 		}

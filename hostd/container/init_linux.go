@@ -27,7 +27,11 @@ func init() {
 	}
 	// No one may be left to read a report, and the command is still owed its grace period.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE, syscall.SIGHUP, syscall.SIGQUIT)
-	send(supervise())
+	report := supervise()
+	send(report)
+	if report.Error != "" {
+		os.Exit(1) // A keeper of an earlier release reads no reports, and must not see a success.
+	}
 	os.Exit(0) // The kernel kills whatever is left.
 }
 

@@ -88,6 +88,11 @@ func TestAnAssistantWorksAsFarAsItsTokenAllows(t *testing.T) {
 		t.Fatal(err)
 	}
 	admin.answers("add_card", `{"title": "Fix <it> 🔔", "body": "a\nb", "profile": "builder"}`, `"body":"a\nb"`)
+	keyed := `{"title": "once", "key": "k", "priority": 5, "profile": "agent", "start": true}`
+	first, again := decode[wire.Card](t, admin.call("add_card", keyed, false)[0]), decode[wire.Card](t, admin.call("add_card", keyed, false)[0])
+	if first.ID != again.ID || first.Priority != 5 || !first.Start {
+		t.Errorf("one key gave the cards %+v and %+v", first, again)
+	}
 	admin.refuses("add_card", `{"title": "x", "titel": "y"}`, "titel")
 	admin.refuses("add_card", `{"title": " "}`, "title")
 	admin.refuses("trigger_schedule", `{}`, "name")
