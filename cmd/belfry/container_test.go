@@ -241,7 +241,7 @@ profiles:
 
 func testContainerLimits(h *containerHost) {
 	h.needRoot()
-	h.host("scripts: {default: {max_memory: 32MiB, container: {$IMAGE, cpus: 0.5}}}")
+	h.host("scripts: {default: {max_memory: 64MiB, container: {$IMAGE, cpus: 0.5}}}")
 	h.ends(h.script("cat /sys/fs/cgroup/cpu.max /sys/fs/cgroup/cpu/cpu.cfs_quota_us | grep -q ^50000"), "", "")
 	h.ends(h.script("dd if=/dev/zero of=/dev/null bs=100M count=1"), events.Signalled, "max_memory")
 }

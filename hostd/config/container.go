@@ -51,7 +51,7 @@ const ContainerDir = "/.belfry"
 var engineName = regexp.MustCompile(`^[A-Za-z0-9][!-~]*$`)
 
 // minContainerMemory leaves room for a command beside the container's first process.
-const minContainerMemory = 32 << 20
+const minContainerMemory = 64 << 20
 
 func (c *Container) check() error {
 	switch {

@@ -34,6 +34,8 @@ type Command struct {
 	Args  []string
 	Env   []string // in addition to the image's
 	Grace time.Duration
+	// Limited says that the container has a memory limit.
+	Limited bool
 }
 
 // Report is news from the first process. One with no field set says that the command has started.

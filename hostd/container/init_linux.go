@@ -100,9 +100,20 @@ func start(command Command) (pid int, err error) {
 		return 0, err
 	}
 	defer noInput.Close()
+	if command.Limited {
+		defer raiseOOMScore()()
+	}
 	return ForkExec(path, command.Args, &syscall.ProcAttr{
 		Env: os.Environ(), Files: []uintptr{noInput.Fd(), os.Stdout.Fd(), os.Stdout.Fd()}, Sys: &syscall.SysProcAttr{Setsid: true},
 	})
+}
+
+// raiseOOMScore makes the kernel kill a child started before restore sooner than this process, which must report it.
+func raiseOOMScore() (restore func()) {
+	const file = "/proc/self/oom_score_adj"
+	own, _ := os.ReadFile(file)
+	_ = os.WriteFile(file, []byte("1000"), 0) // Without it the work still fails, as killed by SIGKILL.
+	return func() { _ = os.WriteFile(file, own, 0) }
 }
 
 // reap collects every process of the container until none is left.

@@ -47,7 +47,7 @@ func (c *command) run(children *children, dir string) {
 	}
 	var child *child
 	var err error
-	c.engine, err = attach(dir, c.spec)
+	c.engine, err = attachEngine(dir, c.spec)
 	defer c.engine.close()
 	if err == nil {
 		child, err = children.start(c.spec, attributes, c.engine)

@@ -47,8 +47,8 @@ type attached struct {
 	text []byte
 }
 
-// attach records the container before it can exist, so that it is found after a crash.
-func attach(dir string, spec *Spec) (*attached, error) {
+// attachEngine records the container before it can exist, so that it is found after a crash.
+func attachEngine(dir string, spec *Spec) (*attached, error) {
 	if spec.Container == nil {
 		return nil, nil
 	}

@@ -60,7 +60,7 @@ func wrapInContainer(_ context.Context, l *launch) error {
 		}
 	}
 
-	spec.Container = &container.Command{Args: spec.Args, Env: catalogue.Environment(variables), Grace: spec.Grace}
+	spec.Container = &container.Command{Args: spec.Args, Env: catalogue.Environment(variables), Grace: spec.Grace, Limited: spec.MaxMemory > 0}
 	spec.Path, spec.Args, spec.Dir, spec.User, spec.MaxMemory = engine.Path, engine.Run(options), "/", nil, 0
 	// The client gets none of the job's variables: DOCKER_HOST or LD_PRELOAD among them would steer it.
 	l.variables = map[string]string{}
