@@ -121,8 +121,9 @@ func (a *attached) end(client Exit, children *children) (exit Exit, remarks []by
 		remarks = fmt.Appendf(remarks, "[%s: %s]\n", a.engine.Name(), strings.TrimSpace(line))
 	}
 	exit = a.exit(client, said)
-	err := removeContainer(a.engine, a.record, a.started.Load(), children.output)
-	if err != nil && a.started.Load() {
+	mayRun := a.started.Load() || client.Code < 0 || client.Cause != Exited // A client that was ended may have been starting it.
+	err := removeContainer(a.engine, a.record, mayRun, children.output)
+	if err != nil && mayRun {
 		remarks = fmt.Appendf(remarks, "[belfry: %v]\n", err)
 	}
 	return exit, remarks
@@ -167,7 +168,7 @@ func engineFault(client Exit, said string) string {
 // runToEnd runs a command of the engine, and returns what it printed.
 type runToEnd func(ctx context.Context, args, env []string) ([]byte, error)
 
-// removeContainer deletes the record too, if it succeeds. It retries for one that may be running, since docker refuses
+// removeContainer deletes the record too, if it succeeds. It retries for one that may be running, since an engine refuses
 // while it is removing the container by itself.
 func removeContainer(engine container.Engine, record string, mayRun bool, run runToEnd) error {
 	ctx, cancel := context.WithTimeout(context.Background(), removeTimeout)
