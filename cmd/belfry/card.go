@@ -16,6 +16,7 @@ import (
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/hostd/control"
+	"github.com/belfry/belfry/projections"
 )
 
 func init() { addCommand(groupWork, cardCommand) }
@@ -27,6 +28,7 @@ func cardCommand() *cobra.Command {
 
 Inside a board worker, claim, done and fail go through the host's daemon, and need no token.`,
 		Example: `  belfry card add 'Fix the flaky test' --profile builder --repo acme/api
+  belfry card add 'Upgrade the parser' --profile agent --start --priority 5 --key issue-412
 
   # A board worker:
   while card=$(belfry card claim --json); do
@@ -34,8 +36,11 @@ Inside a board worker, claim, done and fail go through the host's daemon, and ne
   done`,
 	},
 		cardAddCommand(), cardListCommand(),
-		actionCommand("show ID", "Show a card", completeCards, inProject[events.CardID, wire.Card]((*client.Client).Card).call, shown(render.Card)),
-		cardClaimCommand(),
+		actionCommand("show ID", "Show a card", completeCards, inProject[events.CardID, wire.Card]((*client.Client).Card).call, shown(render.CardDetails)),
+		cardClaimCommand(), cardLogsCommand(),
+		actionCommand("retry ID", "Put a failed or cancelled card back on the board", completeCards, inProject[events.CardID, wire.Card]((*client.Client).RetryCard).call,
+			func(s *session, card wire.Card) { s.Line("Card %s is back on the board.", card.ID) }),
+		actionCommand("cancel ID", "Stop the work on a card, and close it", completeCards, inProject[events.CardID, wire.Card]((*client.Client).CancelCard).call, tellCancelled),
 		cardCloseCommand("done", "Close a card as done", events.CardDone), cardCloseCommand("fail", "Close a card as failed", events.CardFailed),
 		deleteCommand("drop ID...", "Take cards off the board", completeCards, "Dropped card", func(s *session, id events.CardID) error {
 			return s.api.DropCard(s.ctx, s.project, id)
@@ -56,21 +61,53 @@ func cardAddCommand() *cobra.Command {
 			card, err = s.api.AddCard(s.ctx, s.project, spec)
 		}
 		return card, flags.Blame(err)
-	}, func(s *session, card wire.Card) { s.Line("Added card %s.", card.ID) })
+	}, tellAdded)
 	cmd.Aliases = []string{"create"}
-	flags = edit.Add(cmd, edit.Card())
+	flags = edit.Add(cmd, edit.Card(), cardWorkFields())
 	completeWorkFlags(cmd)
 	return cmd
 }
 
+func tellAdded(s *session, card wire.Card) {
+	if card.Existed {
+		s.Line("Card %s has that key already, and is %s.", card.ID, card.Status)
+		return
+	}
+	s.Line("Added card %s.", card.ID)
+	if remedy := projections.CardRemedy(card.Reason); remedy != "" && card.Reason != events.DeferredCapacity && display.IsTerminal(s.Err) {
+		s.Hint("It waits: %s. To go on, %s.", card.Wait.Message, remedy)
+	}
+}
+
+func tellCancelled(s *session, card wire.Card) {
+	if card.Status == events.CardHeld {
+		s.Line("Stopping the work on card %s, on %s.", card.ID, card.Claim.Host)
+	} else {
+		s.Line("Cancelled card %s.", card.ID)
+	}
+}
+
+func cardLogsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "logs ID", Aliases: []string{"log"}, Short: "Show what was printed during a card's attempts",
+		Args: argsAsInUse, ValidArgsFunction: completeEach(completeCards),
+	}
+	var query wire.LogQuery
+	cmd.Flags().BoolVarP(&query.Follow, "follow", "f", false, "keep showing output until the card has closed")
+	cmd.Flags().IntVar(&query.Attempt, "attempt", 0, "only this attempt's output")
+	return clientCommand(cmd, func(s *session, args []string) error {
+		return s.api.CopyCardLogs(s.ctx, s.Out, s.project, events.CardID(args[0]), query)
+	})
+}
+
 func cardListCommand() *cobra.Command {
 	cmd := listOf("List cards, newest first")
-	status := cmd.Flags().String("status", "", "only those that are open, waiting, claimed, done, failed or dropped")
+	status := cmd.Flags().String("status", "", "only those that are open, waiting, claimed, done, failed, cancelled or dropped")
 	cmd.Flags().IntP("limit", "n", 50, "most rows to list, or 0 for all")
-	completeFlag(cmd, "status", completeWords("open", "waiting", "claimed", "done", "failed", "dropped"))
+	completeFlag(cmd, "status", completeWords("open", "waiting", "claimed", "done", "failed", "cancelled", "dropped"))
 	return listCommand(cmd, pages(func(s *session, paging wire.Paging) (wire.Page[wire.Card], error) {
 		return s.api.Cards(s.ctx, s.project, wire.CardQuery{Paging: paging, Status: events.CardStatus(strings.ToLower(*status))})
-	}), render.Cards, try("No cards.", "card add TITLE"))
+	}), render.CardList, try("No cards.", "card add TITLE"))
 }
 
 // boardIsEmpty lets a worker tell the end of its work from a fault.

@@ -48,7 +48,7 @@ func settingsCommand() *cobra.Command {
 		}, shown(render.Settings))
 	}
 	cmd := show()
-	cmd.Use, cmd.Aliases, cmd.Short = "settings", nil, "Show or change a project's limits, alerts and locks"
+	cmd.Use, cmd.Aliases, cmd.Short = "settings", nil, "Show or change a project's limits, budget, alerts and locks"
 	return parentCommand(cmd, show(), settingsSetCommand())
 }
 
@@ -57,10 +57,12 @@ func settingsSetCommand() *cobra.Command {
 		Use: "set", Aliases: []string{"update"}, Short: "Change the settings that the flags name", Args: argsAsInUse,
 		Long: `Change the settings that the flags name. The --alert flags replace the whole list.
 
-The kinds of alert are failure, recovery, unplaced, host_offline, blocked, overdue and paused.
+The kinds of alert are failure, recovery, unplaced, host_offline, blocked, overdue, paused,
+approval, card_failed and budget.
 A webhook's address is a secret, so it is given to the servers, in BELFRY_WEBHOOK_<NAME>.`,
 		Example: `  belfry settings set --concurrency 20 --no-host-ttl 2h
   belfry settings set --alert webhook:ops --alert 'profile:page on failure,overdue'
+  belfry settings set --daily-cost 50 --daily-cards 200
   belfry settings set --lock database=2`,
 	}
 	flags := edit.AddWithUnset(cmd, edit.Settings())

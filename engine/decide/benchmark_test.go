@@ -124,3 +124,24 @@ func BenchmarkFire(b *testing.B) {
 		}
 	}
 }
+
+// BenchmarkClaim claims and closes one of 100,000 open cards, which have 2,001 priorities and 100 profiles.
+func BenchmarkClaim(t *testing.B) {
+	b := newBench(1, 1)
+	add := func(e *decide.Engine, i int) {
+		spec := events.CardSpec{Title: "chore", Priority: i%2001 - 1000, Profile: events.ProfileName(fmt.Sprint("p", i%100))}
+		must(decide.Do(e, "ada", decide.AddCard{Project: home, Spec: spec}))
+	}
+	b.round(func(e *decide.Engine) {
+		for i := range 100_000 {
+			add(e, i)
+		}
+	})
+	for i := 0; t.Loop(); i++ {
+		b.round(func(e *decide.Engine) {
+			card := must(decide.Do(e, "ada", decide.ClaimCard{Project: home}))
+			must(decide.Do(e, "ada", decide.CloseCard{Project: home, Card: card.ID, Status: events.CardDone}))
+			add(e, i)
+		})
+	}
+}

@@ -65,6 +65,12 @@ func (e *Engine) concludeIfOver(run *projections.Run) {
 		// A stop that came too late leaves the true result.
 		e.finishRun(run, runEnding(run))
 	case run.Stopping != nil && run.StepsOnHosts() == 0 && run.OpenFinals() == 0:
+		for _, step := range run.Steps {
+			if step.Phase != events.PhaseDone && slices.ContainsFunc(step.Children(), func(child *projections.Step) bool { return child.Dispatch != "" }) {
+				// Work was done for it, so it must not end as skipped.
+				e.recordEnd(step, &events.StepFinished{OfDispatch: step.Of(), Ending: overtaken(run)})
+			}
+		}
 		e.finishRun(run, *run.Stopping)
 	}
 }

@@ -161,6 +161,9 @@ func (g *gauges) addProject(p *projections.Project, counted *project) {
 	g.add("belfry_schedules_troubled", "Schedules with a standing alert.", float64(p.TroubledCount()), projectLabel, name)
 	g.add("belfry_project_paused", "Whether the project is paused.", oneIf(p.Paused != nil), projectLabel, name)
 	g.add("belfry_runs_live", "Runs that have not finished.", float64(p.RunCount()), projectLabel, name)
+	g.add("belfry_cards_open", "People's cards that nobody holds.", float64(p.Board.Len()-p.Claimed.Len()), projectLabel, name)
+	g.add("belfry_cards_claimed", "People's cards that someone holds.", float64(p.Claimed.Len()), projectLabel, name)
+	g.add("belfry_budget_exhausted", "Whether the daily budget is used up.", oneIf(p.Exhausted != nil), projectLabel, name)
 	g.add("belfry_alerts_failing", "Whether the latest attempt to deliver an alert failed.", oneIf(p.Alerts.Trouble != "" && len(p.Settings.Alerts) > 0), projectLabel, name)
 	for scheduleName := range counted.watched {
 		if s := p.Schedule(scheduleName); s != nil {

@@ -21,6 +21,7 @@ const MaxWatched = 500
 type work struct {
 	lateness, duration                     *prometheus.HistogramVec
 	finished, unsuccessful, missed, raised *prometheus.CounterVec
+	cardsClosed, cost                      *prometheus.CounterVec
 
 	mu       sync.Mutex
 	projects map[events.ProjectName]*project
@@ -56,12 +57,14 @@ func newWork() *work {
 		unsuccessful: counter("belfry_runs_unsuccessful_total", "Runs that failed or were skipped, by reason.", "status", "reason"),
 		missed:       counter("belfry_occurrences_missed_total", "Occurrences of schedules and host schedules that were recorded as missed."),
 		raised:       counter("belfry_alerts_raised_total", "Alerts raised.", "kind"),
+		cardsClosed:  counter("belfry_cards_closed_total", "People's cards that left the board.", "status"),
+		cost:         counter("belfry_cost_total", "The sum of the costs that work has reported."),
 		projects:     map[events.ProjectName]*project{},
 	}
 }
 
 func (w *work) collectors() []prometheus.Collector {
-	return []prometheus.Collector{w.lateness, w.duration, w.finished, w.unsuccessful, w.missed, w.raised}
+	return []prometheus.Collector{w.lateness, w.duration, w.finished, w.unsuccessful, w.missed, w.raised, w.cardsClosed, w.cost}
 }
 
 // of starts a project's series at zero, so that its first failure shows as an increase. It needs the lock.
@@ -77,6 +80,10 @@ func (w *work) of(name events.ProjectName) *project {
 	}
 	for _, status := range []events.Status{events.Succeeded, events.Failed, events.Skipped} {
 		p.finished[status] = w.finished.WithLabelValues(label, string(status))
+	}
+	w.cost.WithLabelValues(label)
+	for _, status := range []events.CardStatus{events.CardDone, events.CardFailed} {
+		w.cardsClosed.WithLabelValues(label, string(status))
 	}
 	for _, kind := range events.AlertKinds {
 		w.raised.WithLabelValues(label, string(kind))
@@ -96,6 +103,8 @@ func (w *work) count(commit node.Committed) {
 			w.of(e.Project).countMissed(commit.At, e.Count)
 		case *events.AlertRaised:
 			w.raised.WithLabelValues(w.of(e.Project).name, string(e.Kind)).Inc()
+		case *events.CostReported:
+			w.cost.WithLabelValues(w.of(e.Project).name).Add(e.Cost)
 		case *events.ScheduleCreated:
 			w.of(e.Project).watch(e.Schedule, e.Spec.ExpectSuccessWithinSecs > 0)
 		case *events.ScheduleUpdated:
@@ -106,6 +115,9 @@ func (w *work) count(commit node.Committed) {
 	}
 	for _, run := range commit.Finished.Runs {
 		w.countRun(run)
+	}
+	for _, card := range commit.Finished.Cards {
+		w.cardsClosed.WithLabelValues(w.of(card.Project).name, strings.Clone(string(card.Status))).Inc()
 	}
 }
 
@@ -147,7 +159,7 @@ var labelledReasons = []events.Reason{
 	events.SkipOverlap, events.SkipQueueFull, events.SkipLate, events.SkipBlackout, events.SkipDailyLimit, events.SkipProjectPaused, events.SkipAlreadyStarted,
 	events.ExitCode, events.Signalled, events.CallFailed, events.StartFailed, events.BadOutput, events.Timeout, events.Cancelled, events.Replaced,
 	events.Interrupted, events.HostLost, events.NoHostTimeout, events.CapacityTimeout, events.CardUnclaimed, events.CardWasFailed,
-	events.TargetMissing, events.NotAuthorized, events.NeedsSkipped, events.EngineFault,
+	events.TargetMissing, events.NotAuthorized, events.NeedsSkipped, events.EngineFault, events.OverBudget,
 }
 
 // reasonLabel keeps out the names of steps, and whatever a host may have sent.

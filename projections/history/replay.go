@@ -81,5 +81,10 @@ func DecodeOne(commit journal.Commit) (decoded Commit, err error) {
 
 // Decode yields the commits in order, decoding a bounded way ahead on every core. It stops at the first error.
 func Decode(commits iter.Seq2[journal.Commit, error]) iter.Seq2[Commit, error] {
-	return async.Map(commits, func(commit journal.Commit) int { return len(commit.Lines) + 1 }, DecodeOne)
+	return async.Map(commits, func(commit journal.Commit) (weight int) {
+		for _, line := range commit.Lines {
+			weight += 1 + len(line)/1024
+		}
+		return weight + 1
+	}, DecodeOne)
 }

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"io"
 
 	"github.com/belfry/belfry/engine/api/op"
 
@@ -42,4 +43,21 @@ func (c Operations) FailCard(ctx context.Context, project events.ProjectName, id
 // DropCard takes a card off the board.
 func (c Operations) DropCard(ctx context.Context, project events.ProjectName, id events.CardID) error {
 	return errorOf(Do(ctx, c, op.DropCard, op.Path{Project: project, Card: id}, none{}))
+}
+
+// CancelCard stops the work on a card. One that a host holds stays claimed until that work has ended.
+func (c Operations) CancelCard(ctx context.Context, project events.ProjectName, id events.CardID) (wire.Card, error) {
+	return Do(ctx, c, op.CancelCard, op.Path{Project: project, Card: id}, none{})
+}
+
+// RetryCard puts a failed, cancelled or dropped card back on the board.
+func (c Operations) RetryCard(ctx context.Context, project events.ProjectName, id events.CardID) (wire.Card, error) {
+	return Do(ctx, c, op.RetryCard, op.Path{Project: project, Card: id}, none{})
+}
+
+// CopyCardLogs is CopyLogs for what was printed during a card's attempts.
+func (c *Client) CopyCardLogs(ctx context.Context, w io.Writer, project events.ProjectName, id events.CardID, query wire.LogQuery) error {
+	return c.copyLogs(ctx, w, "card "+string(id), query, func(query wire.LogQuery) (io.ReadCloser, error) {
+		return stream(ctx, c, op.GetCardLogs, op.Path{Project: project, Card: id}, query)
+	})
 }

@@ -48,6 +48,9 @@ func Settings(p *display.Printer, s events.Settings) {
 	t.Field("parked-concurrency", s.Autonomy.ParkedConcurrency)
 	t.Field("no-host-ttl", display.Exact(s.Autonomy.NoHostTTL()))
 	t.Field("claim-ttl", display.Exact(s.Autonomy.ClaimTTL()))
+	t.Field("daily-cost", costText(s.Budget.DailyCost))
+	t.Field("daily-cards", when(s.Budget.DailyCards > 0, "%d", s.Budget.DailyCards))
+	t.Field("budget-timezone", s.Budget.Timezone)
 	t.Field("alert", when(len(s.Alerts) == 0, "nobody is told"))
 	for _, sink := range s.Alerts {
 		t.Field("alert", when(sink.Profile != "", "profile:%s", sink.Profile)+when(sink.Webhook != "", "webhook:%s", sink.Webhook)+when(len(sink.On) > 0, " on %s", display.List(sink.On)))
