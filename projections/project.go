@@ -59,6 +59,7 @@ type Project struct {
 	troubled  btree.Map[events.ScheduleName, *Schedule]
 	runs      *btree.BTreeG[*Run]
 	follows   map[events.ScheduleName]events.ScheduleName
+	webhooks  map[events.SecretName]*Queue[*Schedule]
 	followers map[events.ScheduleName]*Queue[*Schedule]
 	// orphans are the live runs of deleted schedules, and reruns the live runs that repeat another.
 	orphans map[events.ScheduleName]*Queue[*Run]
@@ -83,6 +84,7 @@ func (s *State) adoptProject(p *Project) {
 	p.runs = btree.NewBTreeGOptions(func(a, b *Run) bool { return a.Cursor().Compare(b.Cursor()) < 0 }, btree.Options{NoLocks: true})
 	p.orphans, p.reruns = map[events.ScheduleName]*Queue[*Run]{}, map[events.RunID]*Queue[*Run]{}
 	p.follows, p.followers = map[events.ScheduleName]events.ScheduleName{}, map[events.ScheduleName]*Queue[*Schedule]{}
+	p.webhooks = map[events.SecretName]*Queue[*Schedule]{}
 	p.locks = map[events.LockName]*Lock{}
 	p.Cards = map[events.CardID]*Card{}
 	p.openCards, p.cardsToStart, p.placingCards = map[CardGroup]*Queue[*Card]{}, map[CardGroup]*Queue[*Card]{}, map[CardGroup]*Queue[*Card]{}
