@@ -3,6 +3,7 @@ package journal
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math/bits"
 	"strconv"
@@ -113,9 +114,9 @@ func (b Bulk) Usage(ctx context.Context) (Usage, error) {
 	return usage, nil
 }
 
-// Shed drops a project's oldest messages, until size bytes or one batch of them are gone. It returns the bytes dropped.
+// Shed drops a project's oldest messages, until size bytes or one batch of large ones are gone. It returns the bytes dropped.
 // The stream's last message stays, since readers wait a long time for a missing end.
-func (b Bulk) Shed(ctx context.Context, project events.ProjectName, size int64) (shed int64, err error) {
+func (b Bulk) Shed(ctx context.Context, project events.ProjectName, size int64) (int64, error) {
 	filter := b.unsorted
 	if project != "" {
 		filter = b.prefix + "." + string(project) + ".>"
@@ -124,18 +125,48 @@ func (b Bulk) Shed(ctx context.Context, project events.ProjectName, size int64) 
 	if err != nil {
 		return 0, err
 	}
-	oldest, err := b.stream.get(ctx, fmt.Sprintf(`"seq":1,"next_by_subj":%q`, filter), readBatchMessages)
-	var through uint64
-	for _, m := range oldest {
-		if shed >= size || m.seq >= info.State.LastSeq {
-			break
-		}
-		shed, through = shed+int64(len(m.data)+len(filter)+recordOverhead), m.seq
-	}
-	if err != nil || through == 0 {
+	seqs, shed, err := b.oldest(ctx, filter, size, info.State.LastSeq)
+	if err != nil || len(seqs) == 0 {
 		return 0, err
 	}
-	return shed, b.stream.purge(ctx, through+1, jetstream.WithPurgeSubject(filter))
+	// To purge a subject, NATS loads every block that has it, also past the last message to go. That pays only for many small messages.
+	if !areLarge(seqs, shed) || info.Config.DenyDelete {
+		return shed, b.stream.purge(ctx, seqs[len(seqs)-1]+1, jetstream.WithPurgeSubject(filter))
+	}
+	return shed, b.stream.manage(ctx, func(ctx context.Context, handle jetstream.Stream) error {
+		for ; len(seqs) > 0; seqs = seqs[1:] {
+			// Another server may have shed it first.
+			if err := handle.DeleteMsg(ctx, seqs[0]); err != nil && !errors.Is(err, jetstream.ErrMsgDeleteUnsuccessful) {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// areLarge reports whether messages that take so many bytes are shed one by one.
+func areLarge(seqs []uint64, bytes int64) bool { return bytes >= int64(len(seqs))*(8<<10) }
+
+// oldest lists the first messages that match the filter and come before end, until they take size bytes.
+// Large ones come a batch at a time, since NATS loads every block to read a subject from anywhere but its start.
+func (b Bulk) oldest(ctx context.Context, filter string, size int64, end uint64) (seqs []uint64, taken int64, _ error) {
+	from := b.stream
+	from.batchBytes = 4 * smallBatchBytes
+	for next := uint64(1); ; next = seqs[len(seqs)-1] + 1 {
+		batch, err := from.get(ctx, fmt.Sprintf(`"seq":%d,"next_by_subj":%q`, next, filter), readBatchMessages)
+		if err != nil || len(batch) == 0 {
+			return seqs, taken, err
+		}
+		for _, m := range batch {
+			if taken >= size || m.seq >= end {
+				return seqs, taken, nil
+			}
+			seqs, taken = append(seqs, m.seq), taken+int64(len(m.data)+len(filter)+recordOverhead)
+		}
+		if areLarge(seqs, taken) {
+			return seqs, taken, nil
+		}
+	}
 }
 
 // DropBefore drops the messages stored before a time.
