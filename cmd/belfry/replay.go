@@ -106,6 +106,9 @@ func printReplay(p *display.Printer, then wire.Replay) {
 	if paused := then.Paused; paused != nil {
 		p.Line("The project had been paused by %s since %s.", paused.By, display.Time(paused.At))
 	}
+	if then.OverBudget != "" {
+		p.Line("At that moment %s.", local(then.OverBudget))
+	}
 	section := func(title string, rows int, headings ...string) *display.Table {
 		if rows == 0 {
 			title, headings = title+": none", nil
@@ -140,6 +143,15 @@ func printReplay(p *display.Printer, then wire.Replay) {
 	noteUnlisted(p, len(then.Runs), then.RunsTotal)
 
 	printPastSteps(p, then.Runs)
+
+	if then.CardsTotal > 0 {
+		t = section("Cards", len(then.Cards), "ID", "STATUS", "CLAIMED BY", "TITLE")
+		for _, c := range then.Cards {
+			t.Row(c.ID, display.State(c.Status), wire.OrZero(c.Claim).By, display.Clip(c.Title, 60))
+		}
+		t.Print()
+		noteUnlisted(p, len(then.Cards), then.CardsTotal)
+	}
 
 	t = section("Eligibility", len(then.Eligibility), "WORK", "STATE", "WHY")
 	for _, placement := range then.Eligibility {

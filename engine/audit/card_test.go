@@ -82,3 +82,20 @@ func TestCardsAreVerifiedFromASnapshotAndCopedWithInAForecast(t *testing.T) {
 		t.Errorf("it gives %+v", v)
 	}
 }
+
+func TestAReplayAndADiffShowCardsAndTheBudget(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "00:30")
+	w.configure(`{"budget":{"daily_cards":1}}`)
+	first, second := w.addCard(`"body":"first"`), w.addCard(`"body":"second"`)
+	w.until("00:35")
+	do(w, decide.ClaimCard{Project: home})
+	then := must(w.Replay(w.ctx, home, wire.ReplayQuery{Limit: 1}))
+	if then.CardsTotal != 2 || len(then.Cards) != 1 || then.Cards[0].ID != second || then.OverBudget == "" {
+		t.Errorf("it shows %s", indented(then))
+	}
+	changes := must(w.Diff(w.ctx, home, wire.DiffQuery{ToAt: monday("00:31")})).Changes
+	if len(changes) != 2 || changes[0].Fields[0].Field != "over_budget" || changes[1].Name != string(first) {
+		t.Errorf("the changes are %s", indented(changes))
+	}
+}

@@ -19,7 +19,7 @@ import (
 // item is something in a project that a diff can list.
 type item struct{ kind, name string }
 
-var kindOrder = []string{"fleet", "project", "script", "workflow", "endpoint", "schedule", "host", "host_schedule", "run"}
+var kindOrder = []string{"fleet", "project", "script", "workflow", "endpoint", "schedule", "host", "host_schedule", "run", "card"}
 
 // facts give each item as JSON, without what changes at every fire. They encode on demand, because schedules share most of their bytes.
 type facts map[item]func() []byte
@@ -43,9 +43,10 @@ func factsOf(s *projections.State, project events.ProjectName, prefix string) fa
 	}
 	note(all, "project", project, struct {
 		events.Settings
-		Paused  *events.Pause                            `json:"paused,omitempty"`
-		Secrets map[events.SecretName]projections.Secret `json:"secrets,omitempty"`
-	}{p.Settings, p.Paused, p.Secrets.Names})
+		Paused     *events.Pause                            `json:"paused,omitempty"`
+		Secrets    map[events.SecretName]projections.Secret `json:"secrets,omitempty"`
+		OverBudget string                                   `json:"over_budget,omitempty"`
+	}{p.Settings, p.Paused, p.Secrets.Names, wire.OrZero(p.Exhausted).Message})
 	type versioned struct {
 		Version events.Digest `json:"version"`
 		By      events.Actor  `json:"saved_by"`
@@ -85,6 +86,13 @@ func factsOf(s *projections.State, project events.ProjectName, prefix string) fa
 				Steps  map[events.StepID]string `json:"steps,omitempty"`
 			}{phase, reason, run.DueAt, stepFacts(run)})
 		}
+	}
+	for id, card := range p.Cards {
+		note(all, "card", id, struct {
+			Status   events.CardStatus `json:"status"`
+			Holder   events.Actor      `json:"claimed_by,omitempty"`
+			Attempts int               `json:"attempts"`
+		}{card.Status, wire.OrZero(card.Claim).By, card.Claims})
 	}
 	return all
 }

@@ -162,7 +162,7 @@ func schedulesOf(p *projections.Project, prefix string) iter.Seq[*projections.Sc
 func portray(s *projections.State, project events.ProjectName, q wire.ReplayQuery) wire.Replay {
 	then := wire.Replay{
 		Moment: momentOf(s), Leader: s.Leader, Hold: s.Hold,
-		Schedules: []wire.Schedule{}, Hosts: []wire.PastHost{}, Runs: []wire.Run{}, Eligibility: []wire.Placement{},
+		Schedules: []wire.Schedule{}, Hosts: []wire.PastHost{}, Runs: []wire.Run{}, Cards: []wire.Card{}, Eligibility: []wire.Placement{},
 	}
 	p := s.Projects[project]
 	if p == nil {
@@ -199,6 +199,13 @@ func portray(s *projections.State, project events.ProjectName, q wire.ReplayQuer
 			}
 		}
 	}
+	then.CardsTotal, then.OverBudget = p.Board.Len(), wire.OrZero(p.Exhausted).Message
+	for card := range p.Board.Before(0) {
+		if len(then.Cards) == limit {
+			break
+		}
+		then.Cards = append(then.Cards, pastCard(card))
+	}
 	for _, h := range s.Fleet {
 		if h.Serves(project) {
 			then.Hosts = append(then.Hosts, pastHost(h, project))
@@ -222,6 +229,13 @@ func pastRun(run *projections.Run) wire.Run {
 	}
 	row.Steps = view.Steps(run, open)
 	return row
+}
+
+// pastCard leaves out the large parts, which the card itself still has.
+func pastCard(card *projections.Card) wire.Card {
+	brief := *card
+	brief.Body, brief.Attempts = "", nil
+	return view.Card(&brief)
 }
 
 // offerTo is what a host offers one project. It names no other.

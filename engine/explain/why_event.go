@@ -84,7 +84,7 @@ func (t *inquiry) tellTriggered(name events.ScheduleName, def *definition, asked
 	case on.Kind == trigger.Webhook:
 		t.conclude("A request that fails its check, or meets a full queue, is refused and leaves no record; its sender has the answer")
 	case on.Kind == trigger.NATS:
-		t.conclude("Messages stay in their stream while it is paused, its queue is full or the stream is out of reach")
+		t.conclude("Messages stay in their stream while it is paused, its queue is full or the stream is out of reach, which `belfry status` reports")
 	case followed != nil:
 		t.conclude("The latest run of %s %s", on.Schedule, t.outcome(followed))
 	}
