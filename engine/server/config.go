@@ -45,6 +45,8 @@ type Config struct {
 	Retain   time.Duration
 	Quota    doctor.Size
 
+	// AllowLoopback lets projects' NATS triggers reach this machine.
+	AllowLoopback bool
 	// KeepAdminToken puts an admin token in the data directory even if the environment has one.
 	KeepAdminToken bool
 	// Unannounced is for a caller with more to start. Until it calls Announce, requests are told to wait.

@@ -75,7 +75,7 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 		}
 		return err
 	})
-	for _, step := range []func(context.Context) error{s.openDataDir, s.listen, s.preloadSnapshot, s.connect, s.prepareJournal, s.startNode, s.reencryptSecrets, s.serve} {
+	for _, step := range []func(context.Context) error{s.openDataDir, s.listen, s.preloadSnapshot, s.connect, s.prepareJournal, s.startNode, s.readSources, s.reencryptSecrets, s.serve} {
 		if err := step(ctx); err != nil {
 			return nil, errors.Join(err, s.Stop())
 		}
