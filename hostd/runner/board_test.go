@@ -20,8 +20,8 @@ import (
 const workers = `profiles:
   worker:
     board: true
-    command: [sh, -c, 'cd $DIR; n=${BELFRY_MEMBER:-1}; mkfifo say$n; echo $BELFRY_WORKER_SOCKET >socket$n; touch ready$n;
-      while read word <say$n; [ "$word" != exit ]; do echo $word; touch said-$word; done']
+    command: [sh, -c, 'cd $DIR; n=${BELFRY_MEMBER:-1}; mkfifo say$n; exec <>say$n; echo $BELFRY_WORKER_SOCKET >socket$n; touch ready$n;
+      while read word; [ "$word" != exit ]; do echo $word; touch said-$word; done']
 crews: {pair: {members: [{profile: worker, replicas: 2}]}}
 `
 

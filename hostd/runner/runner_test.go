@@ -296,7 +296,7 @@ func TestAJobInheritsNothingOfTheDaemon(t *testing.T) {
 	inherited := must(syscall.Open(os.DevNull, syscall.O_RDONLY, 0)) // Without O_CLOEXEC, as a shell would leave it.
 	defer syscall.Close(inherited)
 	probe := "echo $DAEMON_SECRET; umask; [ -c /dev/fd/" + strconv.Itoa(inherited) + " ] && echo open; ls $(dirname $BELFRY_OUTPUT)"
-	newHost(t, "").prints(script(probe), "\n0022\nscript\n")
+	newHost(t, "").prints(script(probe), "\n0022\nout\nscript\n")
 }
 
 func TestWhatWorksUnderCronWorks(t *testing.T) {
