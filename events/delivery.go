@@ -18,6 +18,8 @@ const (
 	// MaxFollowers bounds the schedules that follow one, and MaxChain a chain of them.
 	MaxFollowers = 100
 	MaxChain     = 100
+	// MaxConsumers bounds a project's NATS triggers, each of which has a connection.
+	MaxConsumers = 100
 )
 
 // BodyStep is the name under which a large body travels among a step's files. No step can have it.

@@ -18,6 +18,8 @@ func (s *State) indexTrigger(schedule *Schedule, present bool) {
 		s.indexMonitor(schedule, present)
 	}
 	switch schedule.Trigger.Kind {
+	case trigger.Webhook:
+		setIn(p.webhooks, events.SecretName(schedule.Trigger.Secret), schedule.Order, schedule, present)
 	case trigger.NATS:
 		p.Consumers.set(schedule.Order, schedule, present)
 	case trigger.After:
@@ -65,7 +67,30 @@ func (p *Project) Follows() map[events.ScheduleName]events.ScheduleName { return
 // NeedFollowsNothing is for an after trigger whose schedule does not exist.
 const NeedFollowsNothing events.NeedKind = "follows_nothing"
 
-func (p *Project) followerNeeds() (needs []events.Need) {
+// NeedWebhookSecret is for a webhook trigger whose secret is not set.
+const NeedWebhookSecret events.NeedKind = "webhook_secret"
+
+func (p *Project) webhookNeeds() (needs []events.Need) {
+	var unset []events.SecretName
+	for name := range p.webhooks {
+		if _, set := p.Secrets.Names[name]; !set {
+			unset = append(unset, name)
+		}
+	}
+	slices.Sort(unset)
+	for _, name := range unset[:min(len(unset), needsListed)] {
+		hook := p.webhooks[name].First()
+		needs = append(needs, events.Need{
+			Kind: NeedWebhookSecret, About: events.About{Project: p.Name, Schedule: hook.Name}, Since: hook.UpdatedAt,
+			Message: fmt.Sprintf("%s refuses every webhook, as secret %s is not set", hook.Name, name), Remedy: fmt.Sprintf("set it with `belfry secret set %s`", name),
+		})
+	}
+	return needs
+}
+
+// followerNeeds lists the event triggers that cannot fire as they are.
+func (p *Project) followerNeeds() []events.Need {
+	needs := p.webhookNeeds()
 	var gone []events.ScheduleName
 	for followed := range p.followers {
 		if p.Schedule(followed) == nil {

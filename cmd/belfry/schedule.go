@@ -12,6 +12,7 @@ import (
 	"github.com/belfry/belfry/engine/api/client"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/trigger"
 	"github.com/belfry/belfry/internal/words"
 )
 
@@ -28,14 +29,14 @@ func scheduleCommand() *cobra.Command {
 		scheduleCreateCommand(), scheduleListCommand(), scheduleShowCommand(), scheduleUpdateCommand(), scheduleDeleteCommand(),
 		scheduleSwitchCommand("pause", "Stop a schedule from firing; runs that have begun go on", "Paused", (*client.Client).PauseSchedule),
 		scheduleSwitchCommand("resume", "Let a paused schedule fire again, from now", "Resumed", (*client.Client).ResumeSchedule),
-		scheduleTriggerCommand(), scheduleBackfillCommand(), previewCommand(), scheduleHistoryCommand())
+		scheduleTriggerCommand(), scheduleBackfillCommand(), previewCommand(), scheduleHistoryCommand(), schedulePingCommand())
 }
 
 func (s *session) schedules() edit.Schedules { return edit.Schedules{API: s.api, Project: s.project} }
 
 // scheduleChoices checks that a trigger and a target are each chosen at most once, and returns the command after --.
 func scheduleChoices(cmd *cobra.Command, args []string, flags *edit.Flags[events.ScheduleDraft], required bool) (command []string, err error) {
-	targets := flags.Given(edit.TargetFlags...)
+	targets := append(flags.Given(edit.TargetFlags...), flags.Given(edit.MonitorFlag)...)
 	if len(args) > 1 {
 		command, targets = args[1:], append(targets, "a command after --")
 	}
@@ -43,8 +44,8 @@ func scheduleChoices(cmd *cobra.Command, args []string, flags *edit.Flags[events
 		return nil, errors.New("--timezone is for a cron; put the zone in the time, as in --at 'tomorrow 09:00 Europe/London'")
 	}
 	return command, cmp.Or(
-		edit.OneOf(flags.Given(edit.TriggerFlags...), required, "say when it fires, with --every 10m, --cron '0 2 * * *' or --at TIME"),
-		edit.OneOf(targets, required, "say what it runs: a command after --, or --script, --workflow, --profile or --endpoint"))
+		edit.OneOf(flags.Given(edit.TriggerFlags...), required, "say when it fires, with --every 10m, --cron '0 2 * * *' or --at TIME, or on events with --webhook, --stream or --after"),
+		edit.OneOf(targets, required, "say what it runs: a command after --, or --script, --workflow, --profile or --endpoint; or watch a job with --monitor"))
 }
 
 func scheduleCreateCommand() *cobra.Command {
@@ -57,7 +58,10 @@ allows scripts. Its arguments stay exactly as given; for pipes or variables, use
 		Example: `  belfry schedule create hello --every 10s -- date
   belfry schedule create nightly --cron '0 2 * * *' --timezone Europe/London --profile backup --max-attempts 3
   belfry schedule create report --cron @daily --script reports/nightly --inputs '{"team":"ops"}' --disabled
-  belfry schedule create remind --at 'tomorrow 09:00' -- sh -c 'echo due "$BELFRY_DUE_AT"'`,
+  belfry schedule create remind --at 'tomorrow 09:00' -- sh -c 'echo due "$BELFRY_DUE_AT"'
+  belfry schedule create deploy --webhook github --webhook-secret GITHUB_HOOK --script ci/deploy
+  belfry schedule create load --after nightly --workflow etl/load
+  belfry schedule create backup --cron '0 3 * * *' --monitor --grace 30m`,
 		Args: argsAsInUse, ValidArgsFunction: completeEach(),
 	}
 	flags := edit.Add(cmd, edit.Schedule())
@@ -65,9 +69,10 @@ allows scripts. Its arguments stay exactly as given; for pipes or variables, use
 	return clientCommand(cmd, func(s *session, args []string) error {
 		draft := events.ScheduleDraft{Name: events.ScheduleName(args[0]), Inputs: events.EmptyObject}
 		command, err := scheduleChoices(cmd, args, flags, true)
-		if err = cmp.Or(err, flags.Apply(&draft)); err != nil {
+		if err = cmp.Or(err, edit.ApplySchedule(flags, &draft)); err != nil {
 			return err
 		}
+		draft.Inputs = s.api.TypeInputs(s.ctx, s.project, draft.Target, draft.Inputs)
 		saved, err := s.schedules().Create(s.ctx, draft, command)
 		if err != nil {
 			return flags.Blame(err)
@@ -97,7 +102,13 @@ A list, such as --lock or --blackout, is replaced whole.`,
 		if !flags.Any() && command == nil {
 			return errNothingToChange(cmd)
 		}
-		saved, err := s.schedules().Update(s.ctx, events.ScheduleName(args[0]), flags.Apply, command)
+		saved, err := s.schedules().Update(s.ctx, events.ScheduleName(args[0]), func(draft *events.ScheduleDraft) error {
+			if err := edit.ApplySchedule(flags, draft); err != nil {
+				return err
+			}
+			draft.Inputs = s.api.TypeInputs(s.ctx, s.project, draft.Target, draft.Inputs)
+			return nil
+		}, command)
 		if err != nil {
 			return flags.Blame(err)
 		}
@@ -116,6 +127,9 @@ func (s *session) showSaved(verb string, saved edit.Saved, command []string) err
 	err := s.Result(saved.Schedule, func() {
 		s.Line("%s schedule %s: %s.", verb, saved.Name, render.Trigger(saved.Trigger))
 		s.Line("%s", render.NextFire(s.Printer, saved.Schedule))
+		if url := s.urlOf(saved.Schedule); url != "" {
+			s.Line("Its URL is %s", url)
+		}
 	})
 	if warning := edit.CommandWarning(command); warning != "" {
 		s.Note("Note: %s", warning)
@@ -123,12 +137,24 @@ func (s *session) showSaved(verb string, saved edit.Saved, command []string) err
 	switch {
 	case saved.NoHost != "":
 		s.Note("Note: no host could run it now: %s", saved.NoHost)
-	case verb == "Created" && saved.Paused != nil:
+	case verb == "Created" && saved.Paused != nil && saved.Target.Kind != events.TargetPing:
 		s.Hint("Try it with `%s`, then `%s`.", s.suggest("schedule trigger %s -f", saved.Name), s.suggest("schedule resume %s", saved.Name))
 	case verb == "Created":
 		s.Hint("Watch it with `%s`.", s.suggest("logs -f %s", saved.Name))
 	}
 	return err
+}
+
+// urlOf is where a schedule's webhooks or pings go. It is empty if it has none, or if the token may not read its key.
+func (s *session) urlOf(schedule wire.Schedule) string {
+	switch {
+	case schedule.Trigger.Kind == trigger.Webhook:
+		return client.AddressOf(s.api) + wire.WebhookPath(s.project, schedule.Name)
+	case schedule.Target.Kind == events.TargetPing:
+		key, _ := s.api.PingKey(s.ctx, s.project, schedule.Name)
+		return key.URL
+	}
+	return ""
 }
 
 func scheduleListCommand() *cobra.Command {
@@ -160,7 +186,7 @@ func scheduleShowCommand() *cobra.Command {
 			return err
 		}
 		return cmp.Or(s.Result(schedule, func() {
-			render.Schedule(s.Printer, schedule, s.schedules().Command(s.ctx, schedule))
+			render.Schedule(s.Printer, schedule, s.schedules().Command(s.ctx, schedule), s.urlOf(schedule))
 			var runs wire.Page[wire.Run]
 			runs, err = s.api.Runs(s.ctx, s.project, wire.RunQuery{Schedule: schedule.Name, Paging: wire.Paging{Limit: 5}})
 			if len(runs.Items) > 0 {
@@ -203,7 +229,7 @@ func scheduleTriggerCommand() *cobra.Command {
 			if err = cmp.Or(err, flags.Apply(&schedule.Inputs)); err != nil {
 				return wire.Started{}, err
 			}
-			options.Inputs = schedule.Inputs
+			options.Inputs = s.api.TypeInputs(s.ctx, s.project, schedule.Target, schedule.Inputs)
 		}
 		return s.api.TriggerSchedule(s.ctx, s.project, name, options)
 	})

@@ -65,7 +65,8 @@ func (v *visit) previewOf(spec events.ScheduleSpec, first time.Time) preview {
 			p.Notes = append(p.Notes, text)
 		}
 	}
-	note(len(p.Fires) == 0, "No future time matches, so it will never fire.")
+	note(spec.Trigger.IsEvent(), "It has no times of its own: each event starts one run.")
+	note(len(p.Fires) == 0 && !spec.Trigger.IsEvent(), "No future time matches, so it will never fire.")
 	note(len(p.Fires) > 0 && p.Fires[0].At.Before(v.Now), "That time has passed, so it is due at once.")
 	note(slices.ContainsFunc(p.Fires, func(f previewedFire) bool { return f.BlackedOut }), "Times that are struck out fall in a blackout.")
 	note(spec.JitterSecs > 0, "Jitter delays each by less than "+secs(spec.JitterSecs)+".")
@@ -78,7 +79,7 @@ func (v *visit) previewSchedule() error {
 	draft := events.ScheduleDraft{Name: "preview", Target: events.Target{Kind: events.TargetProfile, Name: "preview"}, Inputs: events.EmptyObject}
 	v.form.readTiming(&draft)
 	spec, err := draft.Spec(v.console.Node.Status().DefaultZone, v.Now)
-	if err = cmp.Or(v.form.err, err); err != nil {
+	if err = cmp.Or(v.form.err, err, decide.CheckTrigger(draft.Trigger)); err != nil {
 		return err
 	}
 	// A saved schedule keeps its cron's meaning, so only a new one is checked here.

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/belfry/belfry/engine/api"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/trigger"
 )
 
 func (v *visit) scheduleName() events.ScheduleName { return events.ScheduleName(v.r.PathValue("name")) }
@@ -68,6 +70,20 @@ type schedulePage struct {
 	Preview preview
 	At      time.Time
 	Story   story
+	// URL is where its webhooks or pings go. A viewer does not get a monitor's.
+	URL string
+}
+
+func (v *visit) urlOf(s wire.Schedule) string {
+	switch {
+	case s.Trigger.Kind == trigger.Webhook:
+		return api.Origin(v.r) + wire.WebhookPath(v.project, s.Name)
+	case s.Target.Kind == events.TargetPing:
+		if key, err := v.api.PingKey(v.ctx, v.project, s.Name); err == nil {
+			return api.Origin(v.r) + wire.PingPath(key.Key)
+		}
+	}
+	return ""
 }
 
 func (v *visit) schedule() error {
@@ -77,6 +93,7 @@ func (v *visit) schedule() error {
 	if err := cmp.Or(noSchedule, noRuns); err != nil {
 		return err
 	}
+	page.URL = v.urlOf(schedule)
 	page.Story = v.storyOf(wire.WhyQuery{Name: string(schedule.Name), At: page.At})
 	if schedule.Enabled || schedule.Paused != nil {
 		page.Preview = v.previewOf(timingOf(schedule))
@@ -103,6 +120,8 @@ func (v *visit) driveSchedule() error {
 		return v.done(errorOf(v.api.PauseSchedule(v.ctx, v.project, name)), "Paused "+string(name), "")
 	case "resume":
 		return v.done(errorOf(v.api.ResumeSchedule(v.ctx, v.project, name)), "Resumed "+string(name), "")
+	case "replace-key":
+		return v.done(errorOf(v.api.ReplacePingKey(v.ctx, v.project, name)), "Replaced the key of "+string(name), "")
 	case "delete":
 		return v.done(v.api.DeleteSchedule(v.ctx, v.project, name), "Deleted "+string(name), "schedules")
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/belfry/belfry/engine/api/client"
 	"github.com/belfry/belfry/engine/api/op"
@@ -57,7 +58,7 @@ func (e scheduleEditor) Named(kind events.TargetKind) string {
 // A section of the form starts open if anything in it is set.
 
 func (e scheduleEditor) SetsRetries() bool {
-	return e.OnOverlap != events.OverlapSkip || e.MaxAttempts > 1 || e.SetsOption("retries")
+	return e.OnOverlap != "" && e.OnOverlap != events.OverlapSkip || e.MaxAttempts > 1 || e.SetsOption("retries")
 }
 
 func (e scheduleEditor) SetsPlacement() bool { return !reflect.ValueOf(e.Execution).IsZero() }
@@ -113,7 +114,7 @@ func (f *form) readOptions(into *events.Options, section string) {
 
 func (v *visit) newSchedule() error {
 	return v.renderEditor("New schedule", scheduleEditor{Schedule: wire.Schedule{
-		Enabled: true, CatchUp: true, OnOverlap: events.OverlapSkip, Inputs: events.EmptyObject,
+		Enabled: true, CatchUp: true, Inputs: events.EmptyObject,
 		Trigger: trigger.Trigger{Kind: trigger.Cron, Cron: "0 2 * * *"},
 		Target:  events.Target{Kind: cmp.Or(textOf[events.TargetKind](v.form, "kind"), events.TargetScript), Name: v.form.text("name")},
 	}})
@@ -125,6 +126,9 @@ func (v *visit) editSchedule() error {
 		return err
 	}
 	schedule.Enabled = *schedule.Draft().Enabled
+	if schedule.OnOverlap == events.OverlapSkip && !schedule.Trigger.IsEvent() {
+		schedule.OnOverlap = "" // As the default, it becomes queue if the trigger is changed to events.
+	}
 	return v.renderEditor("Edit "+string(schedule.Name), scheduleEditor{Schedule: schedule, Saved: true})
 }
 
@@ -169,6 +173,7 @@ func (v *visit) replaceSchedule() error {
 func (f *form) target() events.Target {
 	return events.Target{
 		Kind: textOf[events.TargetKind](f, "target.kind"), Name: f.text("target.name"), Method: f.text("target.method"), Path: f.text("target.path"),
+		GraceSecs: f.seconds("target.grace_secs"),
 	}
 }
 
@@ -196,6 +201,7 @@ func (f *form) execution() events.Execution {
 	execution := events.Execution{
 		Repo: textOf[events.RepoName](f, "repo"), RunOn: textOf[events.RunOn](f, "runOn"), RunOnFallback: textOf[events.Fallback](f, "runOnFallback"),
 		TimeoutSecs: f.seconds("timeout_secs"), MaxWaitSecs: f.seconds("max_wait_secs"), Locks: listOf[events.LockName](f, "locks"),
+		Secrets: listOf[events.SecretName](f, "secrets"),
 	}
 	if f.checked("each_host") {
 		execution.EachHost = &events.EachHost{MaxParallel: f.number("each_host.max_parallel")}
@@ -208,6 +214,9 @@ func (f *form) readTiming(draft *events.ScheduleDraft) {
 	draft.Trigger = trigger.Trigger{
 		Kind: textOf[trigger.Kind](f, "trigger.kind"), Cron: f.text("trigger.cron"), Timezone: f.text("trigger.timezone"),
 		RepeatHour: f.checked("trigger.repeat_hour"), EverySecs: f.seconds("trigger.every_secs"), At: f.instant("trigger.at"),
+		Verify: textOf[trigger.Verify](f, "trigger.verify"), Secret: f.text("trigger.secret"),
+		URLSecret: f.text("trigger.url_secret"), Stream: f.text("trigger.stream"), Subject: f.text("trigger.subject"),
+		Schedule: f.text("trigger.schedule"), On: textOf[trigger.On](f, "trigger.on"), If: strings.ReplaceAll(f.values.Get("trigger.if"), "\r\n", "\n"),
 	}
 	draft.Enabled = new(f.checked("enabled"))
 	f.readOptions(&draft.Options, "calendar")

@@ -223,7 +223,20 @@ func tooManyFollowers(followed string) error {
 	return events.Problemf(events.Invalid, "trigger.schedule", "%s would have more than %d followers", followed, events.MaxFollowers).Try("make some of them the steps of a workflow")
 }
 
+func tooManyConsumers() error {
+	return events.Problemf(events.Invalid, "trigger.kind", "a project has at most %d NATS triggers", events.MaxConsumers).Try("give one of them a wider subject")
+}
+
+func isConsumer(p *projections.Project, name events.ScheduleName) bool {
+	s := p.Schedule(name)
+	return s != nil && s.Trigger.Kind == trigger.NATS
+}
+
+// checkFollows checks an event trigger against the project's other schedules.
 func checkFollows(p *projections.Project, spec *events.ScheduleSpec) error {
+	if spec.Trigger.Kind == trigger.NATS && !isConsumer(p, spec.Name) && p.Consumers.Len() >= events.MaxConsumers {
+		return tooManyConsumers()
+	}
 	switch followed := events.ScheduleName(spec.Trigger.Schedule); {
 	case followed == "" || p.Follows()[spec.Name] == followed:
 		return nil
@@ -237,6 +250,7 @@ func checkFollows(p *projections.Project, spec *events.ScheduleSpec) error {
 
 // checkChains looks at the schedules as the whole push leaves them.
 func (t *pushTrial) checkChains() {
+	t.checkConsumers()
 	follows, followers := map[events.ScheduleName]events.ScheduleName{}, map[events.ScheduleName]int{}
 	maps.Copy(follows, t.project.Follows())
 	for _, key := range t.deletes {
@@ -259,6 +273,31 @@ func (t *pushTrial) checkChains() {
 			t.refuse(save.ItemKey, tooManyFollowers(save.spec.Trigger.Schedule))
 		default:
 			t.refuse(save.ItemKey, checkChain(follows, save.spec))
+		}
+	}
+}
+
+func (t *pushTrial) checkConsumers() {
+	consumers := map[string]bool{}
+	for s := range t.project.Consumers.After(0) {
+		consumers[string(s.Name)] = true
+	}
+	for _, key := range t.deletes {
+		if key.Kind == events.ItemSchedule {
+			delete(consumers, key.Name)
+		}
+	}
+	for _, save := range t.saves {
+		if save.spec != nil {
+			delete(consumers, save.Name)
+		}
+	}
+	for _, save := range t.saves {
+		if save.spec != nil && save.spec.Trigger.Kind == trigger.NATS {
+			consumers[save.Name] = true
+			if len(consumers) > events.MaxConsumers {
+				t.refuse(save.ItemKey, tooManyConsumers())
+			}
 		}
 	}
 }

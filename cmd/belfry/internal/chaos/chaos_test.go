@@ -85,6 +85,8 @@ func TestChaos(t *testing.T) {
 
 	editors.Go(func() { c.keepCalling(editing, n) })
 
+	senders := c.startSenders(editing)
+
 	var bursts []burst
 	spans, injected := map[string][]span{}, 0
 	for deck := []fault(nil); injected < *faults || r.count() < *fires; injected++ {
@@ -125,14 +127,14 @@ func TestChaos(t *testing.T) {
 			check(e.do(t.Context(), s.API, id, access{register: register}))
 		}
 	}
-	end := time.Now()
+	sent, end := senders.finish(), time.Now()
 	time.Sleep(time.Second)
 	for name := range firstDue {
 		must(c.api.PauseSchedule(t.Context(), events.DefaultProject, name))
 	}
 	c.awaitWork(time.Now().Add(time.Hour))
 
-	fates := c.account(r, firstDue, bursts, end)
+	fates := c.account(r, firstDue, bursts, sent, end)
 	if verdict := e.verdict(); verdict != porcupine.Ok {
 		t.Errorf("the edits are not linearizable: %s", verdict)
 	}

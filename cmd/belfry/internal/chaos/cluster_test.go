@@ -41,7 +41,7 @@ type cluster struct {
 
 func startCluster(t *testing.T) *cluster {
 	c := &cluster{Site: harness.NewSite(t), t: t}
-	c.Env = append(c.Env, "BELFRY_CLUSTER_SECRET="+events.NewTokenSecret())
+	c.Env = append(c.Env, "BELFRY_CLUSTER_SECRET="+events.NewTokenSecret(), "BELFRY_ALLOW_NETWORKS=loopback")
 	routes := []string{servertest.FreeAddress(), servertest.FreeAddress(), servertest.FreeAddress()}
 	// Servers also dial the addresses that they hear of, which must not lead around the proxies.
 	nowhere := newProxy(t, "")

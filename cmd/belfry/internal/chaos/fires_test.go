@@ -28,9 +28,15 @@ const period = 10 * time.Second
 type occurrence struct {
 	schedule events.ScheduleName
 	due      int64 // in Unix nanoseconds
+	event    int   // the number of a webhook or message, which then has no due time
 }
 
-func (o occurrence) String() string { return fmt.Sprint(o.schedule, " at ", time.Unix(0, o.due).UTC()) }
+func (o occurrence) String() string {
+	if o.event > 0 {
+		return fmt.Sprint(o.schedule, " event ", o.event)
+	}
+	return fmt.Sprint(o.schedule, " at ", time.Unix(0, o.due).UTC())
+}
 
 // receiver is the far end of an HTTP profile.
 type receiver struct {
@@ -46,7 +52,10 @@ func newReceiver(t *testing.T) *receiver {
 		if json.NewDecoder(request.Body).Decode(&work) == nil { // A host that is killed may send half a call.
 			r.mu.Lock()
 			defer r.mu.Unlock()
-			o := occurrence{work.Schedule, work.DueAt.UnixNano()}
+			o := occurrenceOf(work.Schedule, work.DueAt, work.Event)
+			if o.event > 0 && string(work.Event.Body) != bodyOf(o.event) {
+				t.Errorf("%s came with the body %.40q", o, work.Event.Body)
+			}
 			r.arrivals[o] = append(r.arrivals[o], time.Now())
 		}
 	}))
@@ -84,8 +93,8 @@ func calling(name events.ScheduleName, when trigger.Trigger, overlap events.Over
 var everyPeriod = trigger.Trigger{Kind: trigger.Interval, EverySecs: int(period / time.Second)}
 
 // account compares what the receiver saw with the journal, for each occurrence from the first
-// due times until end, and each of the bursts. It returns how many came to each fate.
-func (c *cluster) account(r *receiver, firstDue map[events.ScheduleName]time.Time, bursts []burst, end time.Time) map[string]int {
+// due times until end, and each of the bursts and of the events sent. It returns how many came to each fate.
+func (c *cluster) account(r *receiver, firstDue map[events.ScheduleName]time.Time, bursts []burst, sent []occurrence, end time.Time) map[string]int {
 	file := filepath.Join(c.Dir, "final.backup")
 	c.Run("belfry", "backup", file)
 	backup := must(journal.OpenBackup(file))
@@ -105,7 +114,7 @@ func (c *cluster) account(r *receiver, firstDue map[events.ScheduleName]time.Tim
 		for _, event := range must(commit, err).Events {
 			switch e := event.(type) {
 			case *events.RunCreated:
-				runs[e.Run] = occurrence{e.Schedule, e.DueAt.UnixNano()}
+				runs[e.Run] = occurrenceOf(e.Schedule, e.DueAt, e.Event)
 			case *events.RunFinished:
 				fate := string(e.Status)
 				if e.Reason != "" {
@@ -113,11 +122,11 @@ func (c *cluster) account(r *receiver, firstDue map[events.ScheduleName]time.Tim
 				}
 				fates[runs[e.Run]] = append(fates[runs[e.Run]], fate)
 			case *events.RunSkipped:
-				o := occurrence{e.Schedule, e.DueAt.UnixNano()}
+				o := occurrenceOf(e.Schedule, e.DueAt, e.Event)
 				fates[o] = append(fates[o], "skipped")
 			case *events.ScheduleMissed:
 				for due := e.From; !due.After(e.To); due = due.Add(period) {
-					o := occurrence{e.Schedule, due.UnixNano()}
+					o := occurrenceOf(e.Schedule, due, nil)
 					fates[o] = append(fates[o], "missed")
 				}
 			}
@@ -153,12 +162,15 @@ func (c *cluster) account(r *receiver, firstDue map[events.ScheduleName]time.Tim
 	}
 	for name, due := range firstDue {
 		for ; due.Before(end); due = due.Add(period) {
-			judge(occurrence{name, due.UnixNano()}, interrupted, "missed")
+			judge(occurrenceOf(name, due, nil), interrupted, "missed")
 		}
+	}
+	for _, o := range sent {
+		judge(o, interrupted)
 	}
 	for _, b := range bursts {
 		for _, name := range b.schedules {
-			if o := (occurrence{name, b.due.UnixNano()}); b.mayInterrupt {
+			if o := occurrenceOf(name, b.due, nil); b.mayInterrupt {
 				judge(o, interrupted)
 			} else {
 				judge(o)

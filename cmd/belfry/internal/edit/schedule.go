@@ -12,13 +12,13 @@ import (
 type draft = events.ScheduleDraft
 
 // TriggerFlags say when a schedule fires. They exclude each other.
-var TriggerFlags = []string{"cron", "every", "at"}
+var TriggerFlags = []string{"cron", "every", "at", "webhook", "stream", "after"}
 
 // Schedule is every field of a schedule but its name.
 func Schedule() []Field[draft] {
 	return slices.Concat(
-		Within(triggerFields(), func(d *draft) *trigger.Trigger { return &d.Trigger }),
-		Within(Target(), func(d *draft) *events.Target { return &d.Target }),
+		Within(slices.Concat(triggerFields(), eventFields()), func(d *draft) *trigger.Trigger { return &d.Trigger }),
+		Within(slices.Concat(Target(), monitorFields()), func(d *draft) *events.Target { return &d.Target }),
 		Within(Inputs(), func(d *draft) *events.JSON { return &d.Inputs }),
 		[]Field[draft]{
 			One("description text", "description", "what it is for", Text, func(d *draft) *string { return &d.Description }),
@@ -53,7 +53,7 @@ func triggerFields() []Field[trigger.Trigger] {
 }
 
 func overlapFields() []Field[draft] {
-	const usage = "if the last run is still going: skip (default), queue, parallel or replace"
+	const usage = "if the last run is still going: skip (default), queue (default for events), parallel or replace"
 	return []Field[draft]{
 		{"on-overlap skip|queue|parallel|replace", "on_overlap", usage, func(d *draft, given []string) error {
 			d.OnOverlap = new(events.Overlap(strings.ToLower(given[len(given)-1])))

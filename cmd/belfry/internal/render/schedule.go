@@ -51,7 +51,7 @@ func scheduleState(s wire.Schedule) display.State {
 		return "running"
 	case s.RetryAttempt > 0:
 		return "retrying"
-	case s.NextDueAt == nil && s.LastFiredAt != nil:
+	case s.NextDueAt == nil && s.LastFiredAt != nil && !s.Trigger.IsEvent():
 		return "finished"
 	}
 	return "active"
@@ -81,8 +81,12 @@ func NextFire(p *display.Printer, s wire.Schedule) string {
 	switch next := nextFire(s); {
 	case s.Paused != nil:
 		return "It is paused."
+	case !next.IsZero() && s.Target.Kind == events.TargetPing:
+		return "Next ping due: " + p.When(next) + nextFireNote(s) + "."
 	case !next.IsZero():
 		return "Next fire: " + p.When(next) + nextFireNote(s) + "."
+	case s.Trigger.IsEvent():
+		return "It waits for an event."
 	case s.LastFiredAt != nil && s.Trigger.Kind == trigger.Once:
 		return "It has fired."
 	}
@@ -97,7 +101,7 @@ func Trigger(t trigger.Trigger) string {
 	case trigger.Once:
 		return "Once, at " + display.Time(t.At)
 	}
-	return t.Words()
+	return joined(t.Words(), when(t.Subject != "", "on subject %s", t.Subject), when(t.If != "", "if %s", t.If))
 }
 
 func recent(statuses []events.Status) string {
@@ -118,14 +122,17 @@ func Schedules(p *display.Printer, schedules []wire.Schedule) {
 	table.Print()
 }
 
-// Schedule is every field that is set. The command is that of a schedule made from one.
-func Schedule(p *display.Printer, s wire.Schedule, command string) {
+// Schedule is every field that is set. The command is that of a schedule made from one, and the URL that of its webhooks or pings.
+func Schedule(p *display.Printer, s wire.Schedule, command, url string) {
 	t := p.Table()
 	t.Field("Schedule", s.Name)
 	t.Field("Description", s.Description)
 	t.Field("State", scheduleState(s))
 	t.Field("Paused", paused(p, s.Paused))
 	t.Field("When", Trigger(s.Trigger))
+	t.Field("Trigger's secret", s.Trigger.Secret+s.Trigger.URLSecret)
+	t.Field("URL", url)
+	t.Field("Grace", seconds(s.Target.GraceSecs))
 	t.Field("Next fire", p.When(nextFire(s))+nextFireNote(s))
 	t.Field("Runs", s.Target)
 	t.Field("Command", command)
@@ -135,7 +142,7 @@ func Schedule(p *display.Printer, s wire.Schedule, command string) {
 	t.Field("Attempts", joined(fmt.Sprint(s.MaxAttempts), when(s.MaxAttempts > 1, "%s apart", seconds(s.RetryBackoffSecs)),
 		when(s.RetryBackoff == events.BackoffExponential, "doubling"),
 		when(len(s.NoRetryExitCodes) > 0, "not after exit code %s", display.List(s.NoRetryExitCodes))))
-	t.Field("Catch-up", cmp.Or(when(s.CatchUp, "fires once after downtime"), "off"))
+	t.Field("Catch-up", when(!s.Trigger.IsEvent() && s.Target.Kind != events.TargetPing, "%s", cmp.Or(when(s.CatchUp, "fires once after downtime"), "off")))
 	t.Field("Starts", s.StartAt)
 	t.Field("Ends", s.EndAt)
 	for _, blackout := range s.Blackouts {
@@ -168,7 +175,7 @@ func Execution(x events.Execution) string {
 		when(x.RunOn != "", "on %s", x.RunOn), when(x.RunOnFallback != "", "fallback %s", x.RunOnFallback), when(x.Repo != "", "in %s", x.Repo),
 		when(x.EachHost != nil, "each host"), when(parallel > 0, "%d at a time", parallel),
 		when(x.TimeoutSecs > 0, "timeout %s", seconds(x.TimeoutSecs)), when(x.MaxWaitSecs > 0, "waits at most %s", seconds(x.MaxWaitSecs)),
-		when(len(x.Locks) > 0, "locks %s", display.List(x.Locks)))
+		when(len(x.Locks) > 0, "locks %s", display.List(x.Locks)), when(len(x.Secrets) > 0, "secrets %s", display.List(x.Secrets)))
 }
 
 // window is in the form that flags take.
