@@ -107,6 +107,7 @@ func (s *Service) serve(route *op.Route, w http.ResponseWriter, r *http.Request)
 	c := &request{call{Route: route, Path: op.PathOf(r), ctx: r.Context()}, s, w, r}
 	defer func() { c.Release() }()
 	c.idempotencyKey, c.keyScope = r.Header.Get("Idempotency-Key"), r.Method+" "+r.URL.Path
+	c.origin = Origin(r)
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
 	if err := c.serve(); err != nil {
