@@ -21,7 +21,7 @@ import (
 func init() { addCommand(groupFleet, devCommand) }
 
 func devCommand() *cobra.Command {
-	settings := server.Config{KeepAdminToken: true, Unannounced: true}
+	settings := server.Config{KeepAdminToken: true, Unannounced: true, AllowLoopback: true}
 	var hostFile string
 	cmd := &cobra.Command{
 		Use:   "dev",

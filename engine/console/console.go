@@ -105,9 +105,13 @@ var inProject = map[string]func(*visit) error{
 	"POST endpoint/edit":                    (*visit).saveEndpoint,
 	"POST endpoint/{verb}":                  (*visit).driveEndpoint,
 
-	"GET board":              (*visit).board,
-	"POST new/card":          (*visit).addCard,
-	"POST cards/{card}/drop": (*visit).dropCard,
+	"GET board":                (*visit).board,
+	"POST new/card":            (*visit).addCard,
+	"GET cards/{card}":         (*visit).card,
+	"GET cards/{card}/output":  (*visit).cardOutput,
+	"POST cards/{card}/cancel": (*visit).cancelCard,
+	"POST cards/{card}/retry":  (*visit).retryCard,
+	"POST cards/{card}/drop":   (*visit).dropCard,
 
 	"GET secrets":                  (*visit).secrets,
 	"POST new/secret":              (*visit).setSecret,

@@ -93,38 +93,3 @@ func Endpoint(p *display.Printer, e wire.Endpoint) {
 		Workflow(p, published.Plan.WorkflowSpec)
 	}
 }
-
-func cardDetail(p *display.Printer, c wire.Card) string {
-	claim, held := wire.OrZero(c.Claim), c.Status == events.CardHeld
-	return joined(when(held, "by %s", claim.By), when(held && !claim.LeaseUntil.IsZero(), "lease ends %s", p.Relative(claim.LeaseUntil)),
-		string(c.Reason), cmp.Or(wire.OrZero(c.Wait).Message, c.Message))
-}
-
-// Cards is a table. A card's id is given whole, since a step's card starts like its run's others.
-func Cards(p *display.Printer, cards []wire.Card) {
-	table := p.Table("CARD", "STATUS", "TITLE", "PROFILE", "REPO", "ADDED", "DETAIL")
-	for _, c := range cards {
-		table.Row(c.ID, display.State(c.Status), display.Clip(c.Title, 50), c.Profile, c.Repo, c.CreatedAt, display.Clip(cardDetail(p, c), 80))
-	}
-	table.Print()
-}
-
-// Card is a card with its body.
-func Card(p *display.Printer, c wire.Card) {
-	t := p.Table()
-	t.Field("Card", c.ID)
-	t.Field("Title", c.Title)
-	t.Field("Status", display.State(c.Status))
-	t.Field("Detail", cardDetail(p, c))
-	t.Field("Profile", c.Profile)
-	t.Field("Repository", c.Repo)
-	t.Field("Opened by", when(c.Run != "", "step %s of run %s", c.Step, words.ShortID(c.Run)))
-	t.Field("Added", byWhom(p, c.CreatedAt, c.CreatedBy))
-	t.Field("Closed", c.ClosedAt)
-	t.Field("Output", c.Output)
-	t.Print()
-	if c.Body != "" {
-		p.Line("")
-		p.Text("", c.Body)
-	}
-}

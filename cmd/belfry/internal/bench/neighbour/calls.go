@@ -176,6 +176,7 @@ func (n *Neighbour) cardCalls() (calls []call) {
 		many, {request: "GET ~/cards/{card}"}, {request: "DELETE ~/cards/{card}"},
 		add, claim, {request: "POST ~/cards/{card}/done", body: result},
 		add, claim, {request: "POST ~/cards/{card}/fail", body: result},
+		{request: "GET ~/cards/{card}/logs"}, {request: "POST ~/cards/{card}/retry"}, {request: "POST ~/cards/{card}/cancel"},
 	}
 }
 
