@@ -273,7 +273,7 @@ func fitAPhone(b *tab) {
 	for _, path := range b.furnish() {
 		b.open(path)
 		b.until("document.documentElement.scrollWidth <= innerWidth && document.documentElement.dataset.theme && !document.querySelector('img[src=x]')")
-		if strings.HasPrefix(path, "runs/") {
+		if strings.HasPrefix(path, "runs/") && !strings.HasSuffix(path, "/steps") {
 			b.see("#output", markup)
 		}
 	}

@@ -243,12 +243,13 @@ func (w *world) furnish() []string {
 		w.t.Fatalf("the workflow does not wait for its offline host: %+v", run)
 	}
 	return []string{
-		"", "schedules", "schedules/flow", "schedules/nightly", "runs", "runs/" + string(run.ID), "runs/" + string(run.ID) + "/steps",
+		"", "schedules", "schedules/flow", "schedules/nightly", "runs", "runs/" + string(run.ID),
 		"hosts", "hosts/db1", "hosts/away", "hosts/box", "hosts/db1/schedules/" + string(own.ID), "eligibility?profile=train",
 		"workflows", "workflows/ops/flow", "scripts", "scripts/ops/say", "endpoints", "endpoint?method=POST&path=/say", "all-schedules",
 		"board", "audit", "audit?scope=all&actor=" + url.QueryEscape(markup), "replay", "replay?at=" + time.Now().UTC().Add(36*time.Hour).Format("2006-01-02T15:04"),
 		"new/schedule", "schedules/flow/edit", "hosts/db1/new-schedule", "hosts/db1/schedules/" + string(own.ID) + "/edit",
 		"new/script", "scripts/ops/say/edit", "new/workflow", "workflows/ops/flow/edit", "new/endpoint", "endpoint/edit?method=POST&path=/say",
+		"runs/" + string(run.ID) + "/steps",
 	}
 }
 

@@ -71,3 +71,11 @@ func withoutSteps(r *projections.Run) wire.Run {
 	}
 	return shown
 }
+
+// Card copies a card.
+func Card(c *projections.Card) wire.Card {
+	return wire.Card{
+		ID: c.ID, CardSpec: c.CardSpec, Status: c.Status, CreatedAt: c.CreatedAt, CreatedBy: c.CreatedBy, Claim: c.Claim,
+		ClosedAt: c.ClosedAt, Reason: c.Reason, Message: c.Message, Output: c.Output, Run: c.Run, Step: c.Step, Wait: c.Wait,
+	}
+}
