@@ -115,7 +115,7 @@ func CardRemedy(reason events.Reason) string {
 	case events.NoBoardProfile:
 		return "set board: true on a profile in a host's file, or add the card with --start and --profile"
 	case events.NoWorker:
-		return "schedule the profile, run it once with `belfry run --profile NAME`, or add cards with --start"
+		return "schedule the profile, run it once with `belfry run start --profile NAME`, or add cards with --start"
 	}
 	if rule := RuleFor(reason); rule != nil {
 		return rule.Remedy
