@@ -48,7 +48,7 @@ func TestKeyAddsOneCardWhileOthersCloseIt(t *testing.T) {
 
 // BenchmarkClaimCard times a claim through the API and the journal, with 100,000 cards open at its start.
 func BenchmarkClaimCard(b *testing.B) {
-	const cards = "/v1/projects/default/cards"
+	const cards = "/projects/default/cards"
 	serve := serving(b)
 	var adders errgroup.Group
 	adders.SetLimit(256)
