@@ -34,12 +34,15 @@ func TestSimulation(t *testing.T) {
 			t.Parallel()
 			s := newSimulation(t, seed)
 			defer s.explainFailure(seed)
+			sender := s.newEventSender()
 			for range 2500 {
 				s.takeTurn()
+				sender.takeTurn()
 				s.checkLimits()
 			}
 			s.checkJournal()
 			s.heal()
+			sender.checkNoneLost()
 			s.checkJournal()
 			if len(s.starts) < 20 {
 				t.Errorf("only %d attempts started, which proves little", len(s.starts))
