@@ -29,9 +29,6 @@ type Ping struct {
 	Output DispatchID `json:"output_id,omitempty"`
 }
 
-// PingOutput names the output of a run's nth ping, counting from one.
-func PingOutput(run RunID, n int) DispatchID { return NewDispatchID(run, MainStep, 1, n) }
-
 // PingReceived follows the creation of its run, or joins a run that has started.
 type PingReceived struct {
 	About

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -258,7 +259,7 @@ func TestAHostScheduleInTheRepositoryGetsATree(t *testing.T) {
 	harness.Eventually(t, func() error {
 		runs, err := s.server.API.Runs(t.Context(), events.DefaultProject, wire.RunQuery{})
 		if err != nil || len(runs.Items) == 0 {
-			return fmt.Errorf("there is no run: %v", err)
+			return errors.Join(errors.New("there is no run"), err)
 		}
 		if tree := s.awaitRun(runs.Items[0].ID, events.Succeeded).Steps[0].Worktree; tree == nil || tree.Head != s.sh("git -C origin.git rev-parse "+tree.Branch) {
 			t.Errorf("the run has the tree %+v", tree)

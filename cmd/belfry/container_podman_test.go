@@ -57,10 +57,6 @@ func podmanSite(t *testing.T) *harness.Site {
 			site.Run("sh", "-ec", "podman unshare rm -rf podman/graph; podman system migrate")
 		}
 	})
-	if os.Getenv("BELFRY_TEST_BINARY") == "" {
-		site.Binary = filepath.Join(site.Dir, "bin", "belfry")
-		runTool(t, ".", "env", "CGO_ENABLED=0", "go", "build", "-buildvcs=false", "-ldflags=-s", "-o", site.Binary, ".")
-	}
 	return site
 }
 

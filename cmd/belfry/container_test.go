@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -271,7 +272,7 @@ func testContainerStopping(h *containerHost) {
 	run = h.workflow(events.Step{ID: "slow", Script: h.save("slow", "sleep 600"), Execution: events.Execution{TimeoutSecs: 3}})
 	harness.Eventually(h, func() error {
 		if current, err := h.server.API.Run(h.Context(), events.DefaultProject, run); err != nil || !current.Began() {
-			return fmt.Errorf("the run has not begun: %v", err)
+			return errors.Join(errors.New("the run has not begun"), err)
 		}
 		return nil
 	})

@@ -38,10 +38,9 @@ type warning struct {
 	longest time.Duration
 }
 
-const (
-	noHost            events.Reason = "no_host"
-	skippedForOverlap               = "Schedule %s comes due while its last run is still going, and is skipped"
-)
+const noHost events.Reason = "no_host"
+
+const skippedForOverlap = "Schedule %s comes due while its last run is still going, and is skipped"
 
 // fire counts and lists an occurrence that is due now.
 func (f *forecaster) fire(s *source) *fire {

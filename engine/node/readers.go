@@ -84,7 +84,7 @@ func (r *readers) follow(ctx context.Context, name string, b *backlog, from even
 	for {
 		err := c.drain(ctx)
 		if ctx.Err() != nil {
-			return nil
+			return nil //nolint:nilerr // The node is stopping.
 		}
 		if _, damaged := errors.AsType[*journal.DamageError](err); damaged {
 			return err
@@ -116,7 +116,7 @@ func (c *cursor) drain(ctx context.Context) (err error) {
 		next, held, last := c.backlog.after(c.at)
 		switch {
 		case ctx.Err() != nil || c.at.Seq >= last:
-			return nil
+			return nil //nolint:nilerr // The caller looks at the context.
 		case held:
 			err = c.advance(next)
 		default:

@@ -103,7 +103,7 @@ func (d Dir) Confirm(ctx context.Context, conn *nats.Conn, replicas int) error {
 		return err
 	}
 	if _, err := os.Stat(d.path(linkedDir)); err != nil || last.Seq == 0 {
-		return nil
+		return nil //nolint:nilerr // Without the directory there is nothing to confirm.
 	}
 	theirs, err := j.Message(ctx, last.Seq)
 	if err == nil && !slices.Equal(theirs.Raw, journal.Unpack(last.Data)) {

@@ -191,7 +191,7 @@ func jetStreamError(body []byte) error {
 		Error  *nats.APIError `json:"error"`
 	}
 	if !bytes.Contains(body, []byte(`"error"`)) || json.Unmarshal(body, &reply) != nil || reply.Error == nil || reply.Error.Code == 0 {
-		return nil
+		return nil //nolint:nilerr // A reply of any other form is no refusal.
 	}
 	if reply.Error.ErrorCode == 0 && reply.Stream == nil && !strings.HasPrefix(reply.Type, "io.nats.") {
 		return nil

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os/exec"
 	"regexp"
@@ -48,7 +49,7 @@ func (u User) Run(ctx context.Context, args ...string) (string, error) {
 	command.Dir, command.WaitDelay, command.Stdout, command.Stderr = "/", time.Second, &output, &stderr
 	err := fsutil.Until(ctx, func() error {
 		// An ssh that shares its connection may hold the pipes open after a success.
-		if err := command.Run(); err != nil && err != exec.ErrWaitDelay {
+		if err := command.Run(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
 			return fmt.Errorf("%w: %s", err, userInfo.ReplaceAllString(strings.Join(strings.Fields(stderr.String()), " "), "://"))
 		}
 		return nil

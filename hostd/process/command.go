@@ -2,6 +2,7 @@ package process
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -148,7 +149,7 @@ func (c *command) copyOutput(pipe *os.File) error {
 		var failure error
 		err = raw.Read(func(fd uintptr) bool {
 			read, shown, failure = c.readOutput(fd)
-			return failure != syscall.EAGAIN
+			return !errors.Is(failure, syscall.EAGAIN)
 		})
 		err = cmp.Or(err, failure)
 		small++

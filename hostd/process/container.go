@@ -90,7 +90,7 @@ func (a *attached) begin(command *container.Command) {
 			}
 			a.text = append(a.text, text...)
 			a.text = a.text[max(0, len(a.text)-maxEngineText):]
-			if err != nil && err != bufio.ErrBufferFull {
+			if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
 				return
 			}
 		}

@@ -15,8 +15,6 @@ import (
 	"github.com/belfry/belfry/hostd/process"
 )
 
-func init() { stages[containerStage] = stage{prepare: wrapInContainer} }
-
 // shortScratch is a second place for a worker's socket, since an address holds only about 100 bytes.
 const shortScratch = config.ContainerDir + "/work"
 

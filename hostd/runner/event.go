@@ -8,8 +8,6 @@ import (
 	"github.com/belfry/belfry/events/trigger"
 )
 
-func init() { stages[eventStage] = stage{prepare: writeEvent} }
-
 const eventFile, bodyFile = "event.json", "event-body"
 
 func bodyIn(dir string) string {

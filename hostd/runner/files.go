@@ -13,8 +13,6 @@ import (
 	"github.com/belfry/belfry/hostd/transfer"
 )
 
-func init() { stages[fileStage] = stage{prepare: fetchFiles, finish: storeFiles} }
-
 // filesIn lies where another user cannot swap it for a link while the daemon fills it.
 func (s scratch) filesIn() string  { return s.root() + "in" }
 func (s scratch) filesOut() string { return string(s) + "out" }

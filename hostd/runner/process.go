@@ -70,7 +70,7 @@ func (l *launch) prepare(ctx context.Context, mark string) (err error) {
 		return err
 	}
 	l.spec.ID, l.variables = mark, environment(l.job, l.task, l.member.index, l.files, l.spec.Dir)
-	for _, s := range stages {
+	for _, s := range stages() {
 		if s.prepare == nil {
 			continue
 		}

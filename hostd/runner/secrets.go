@@ -14,8 +14,6 @@ import (
 	"github.com/belfry/belfry/hostd/secret"
 )
 
-func init() { stages[secretStage] = stage{prepare: addSecrets} }
-
 var errSecretsLost = errors.New("cannot be masked, as the host restarted and keeps no secret on its disk")
 
 // takes reports whether a task of the job is given one of its secrets.

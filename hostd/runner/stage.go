@@ -26,16 +26,16 @@ type stage struct {
 // first. Its context ends if the run is cancelled meanwhile, and has no deadline.
 type finisher func(context.Context, *hostproto.WorkEnded)
 
-// Stages are prepared in this order, and finished in the reverse.
-const (
-	secretStage   = iota // The others may need its variables.
-	worktreeStage        // It settles the working directory.
-	fileStage
-	eventStage     // A large body comes among the files.
-	containerStage // It wraps all that the others have set up.
-)
-
-var stages [containerStage + 1]stage
+// stages are prepared in this order, and finished in the reverse.
+func stages() []stage {
+	return []stage{
+		{prepare: addSecrets},                              // The others may need its variables.
+		{prepare: prepareWorktree, finish: finishWorktree}, // It settles the working directory.
+		{prepare: fetchFiles, finish: storeFiles},
+		{prepare: writeEvent},      // A large body comes among the files.
+		{prepare: wrapInContainer}, // It wraps all that the others have set up.
+	}
+}
 
 // launch is a process that is being prepared. It belongs to the goroutine that runs the stages.
 type launch struct {
@@ -109,7 +109,7 @@ func (r *Runner) noteProcess(m *member, change func(*ledger.Process)) {
 func (r *Runner) finishProcess(m *member, ended *hostproto.WorkEnded) {
 	m.board.close()
 	var finishers []finisher
-	for _, s := range slices.Backward(stages[:]) {
+	for _, s := range slices.Backward(stages()) {
 		if s.finish == nil {
 			continue
 		}

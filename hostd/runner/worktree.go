@@ -16,8 +16,6 @@ import (
 	"github.com/belfry/belfry/hostd/worktree"
 )
 
-func init() { stages[worktreeStage] = stage{prepare: prepareWorktree, finish: finishWorktree} }
-
 func hasWorktrees(repo config.Repo) bool { return repo.Checkout == config.CheckoutWorktree }
 
 // worktreeRepo returns the work's repository if that has checkout: worktree, and where in a worktree the work runs if

@@ -136,7 +136,7 @@ func (s *Store) Commit(all bool) error {
 	s.unsaved = append(s.unsaved, s.TakeRecords()...)
 	if s.Gone() != nil {
 		s.unsaved = nil
-		return nil
+		return nil //nolint:nilerr // The daemon asks Gone itself, and must still report what is running.
 	}
 	needed := func(r ledger.Record) bool { return all || r.Acknowledged == 0 }
 	if err := s.db.wait(); err != nil || !slices.ContainsFunc(s.unsaved, needed) {
@@ -171,7 +171,7 @@ func (s *Store) write(batch *pebble.Batch) error {
 // Compact writes a checkpoint if the log has grown. Its errors cost only space.
 func (s *Store) Compact() error {
 	if s.logSize < checkpointAfter+2*s.checkpointSize || s.Gone() != nil {
-		return nil
+		return nil //nolint:nilerr // A ledger that is gone has nothing to compact.
 	}
 	return s.checkpoint()
 }

@@ -123,7 +123,7 @@ func (l *listing) add(from *source, dir string) error {
 	}
 	names, err := f.Readdirnames(hostproto.MaxFiles + 1)
 	f.Close()
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		return unreadable(dir, err)
 	}
 	slices.Sort(names)

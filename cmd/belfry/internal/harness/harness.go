@@ -40,7 +40,8 @@ var build = sync.OnceValues(func() (binary string, err error) {
 		return "", err
 	}
 	binary = filepath.Join(buildDir, "belfry")
-	cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s", "-o", binary, "github.com/belfry/belfry/cmd/belfry")
+	cmd := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s", "-o", binary, "github.com/belfry/belfry/cmd/belfry")
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0") // Static, as a release is, which containers need.
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build belfry: %w\n%s", err, output)
 	}
