@@ -86,13 +86,6 @@ func (d *Delivery) Words() string {
 	return fmt.Sprintf("%s, of %s", strings.TrimSpace(fmt.Sprintf("webhook %.200s", d.ID)), words.Count(d.Bytes, "byte"))
 }
 
-func (p Ping) String() string {
-	if p.ExitCode != nil {
-		return fmt.Sprintf("exit status %d", *p.ExitCode)
-	}
-	return string(p.Kind)
-}
-
 // Cause is that of the run that it starts.
 func (d *Delivery) Cause() Cause { return Cause(d.Kind) }
 

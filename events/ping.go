@@ -1,6 +1,7 @@
 package events
 
 import (
+	"fmt"
 	"reflect"
 	"time"
 )
@@ -27,6 +28,13 @@ type Ping struct {
 	Bytes int    `json:"bytes,omitempty"`
 	// Output is the name under which its body was stored, before its run was known.
 	Output DispatchID `json:"output_id,omitempty"`
+}
+
+func (p Ping) String() string {
+	if p.ExitCode != nil {
+		return fmt.Sprintf("exit status %d", *p.ExitCode)
+	}
+	return string(p.Kind)
 }
 
 // PingReceived follows the creation of its run, or joins a run that has started.

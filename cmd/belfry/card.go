@@ -63,7 +63,7 @@ func cardAddCommand() *cobra.Command {
 		return card, flags.Blame(err)
 	}, tellAdded)
 	cmd.Aliases = []string{"create"}
-	flags = edit.Add(cmd, edit.Card(), cardWorkFields())
+	flags = edit.Add(cmd, edit.Card())
 	completeWorkFlags(cmd)
 	return cmd
 }

@@ -166,7 +166,7 @@ func saveEveryFieldUnchanged(b *tab) {
 			Blackouts: []events.Window{{Cron: "0 22 * * 5", DurationSecs: 3600}, {Date: "2030-12-25", Timezone: "Asia/Tokyo"}, {From: later, To: later.Add(time.Minute)}},
 			Execution: events.Execution{
 				Repo: "acme/api", RunOn: "label:zone=eu", RunOnFallback: events.FallbackSkip, EachHost: &events.EachHost{MaxParallel: 2},
-				TimeoutSecs: 61, MaxWaitSecs: 62, Locks: []events.LockName{"a", "b"},
+				TimeoutSecs: 61, MaxWaitSecs: 62, Locks: []events.LockName{"a", "b"}, Secrets: []events.SecretName{"A", "B"},
 			},
 		},
 	}

@@ -46,6 +46,10 @@ func Card() []Field[events.CardSpec] {
 		One("body text", "body", "what is to be done, or @FILE", TextOrFile, func(c *events.CardSpec) *string { return &c.Body }),
 		One("profile name", "profile", "only workers of this profile take it", Text, func(c *events.CardSpec) *events.ProfileName { return &c.Profile }),
 		One("repo name", "repo", "only hosts with this repository take it", Text, func(c *events.CardSpec) *events.RepoName { return &c.Repo }),
+		One("start", "start", "start --profile for this card, instead of waiting for a worker", Bool, func(c *events.CardSpec) *bool { return &c.Start }),
+		One("priority n", "priority", "higher goes first, from -1000 to 1000", Int, func(c *events.CardSpec) *int { return &c.Priority }),
+		One("key text", "key", "add nothing if a card has had this key", Text, func(c *events.CardSpec) *string { return &c.Key }),
+		One("max-attempts n", "max_attempts", "crashes, timeouts and lost leases until it fails (default 3)", Int, func(c *events.CardSpec) *int { return &c.MaxAttempts }),
 	}
 }
 
