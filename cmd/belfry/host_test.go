@@ -109,7 +109,7 @@ func TestTheExampleBoardWorkerDrainsTheBoard(t *testing.T) {
 		})
 	}
 	await(`"workers":0`, "hosts", "show", "h")
-	if cards := site.Run("belfry", "card", "list", "--json"); strings.Count(cards, `"counted"`) != 4 {
+	if cards := site.Run("belfry", "card", "list"); strings.Count(cards, " done ") != 4 {
 		t.Errorf("not every card is done: %s", cards)
 	}
 

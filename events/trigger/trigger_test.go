@@ -116,7 +116,7 @@ func TestRefusalsNameFieldRuleAndRemedy(t *testing.T) {
 		cronIn("@daily", "local"):                        "timezone:",
 		cronIn("@daily", "Europe//London"):               "timezone:",
 		{}:                                               "kind: is required",
-		{Kind: "daily"}:                                  "use cron, interval or once",
+		{Kind: "daily"}:                                  "use cron, interval, once, webhook, nats or after",
 		{Kind: Interval, EverySecs: 9}:                   "every_secs: 9 is outside 10-86400",
 		{Kind: Interval, EverySecs: 86401}:               "every_secs:",
 		{Kind: Interval, EverySecs: 10, Timezone: "UTC"}: "timezone: belongs to kind cron",

@@ -46,6 +46,7 @@ each_host: {}
 timeout_secs: 60
 max_wait_secs: 30
 locks: [db, a]
+secrets: [DB_PASSWORD]
 retry_lost: true
 retry_backoff: exponential
 no_retry_exit_codes: [3, 2]

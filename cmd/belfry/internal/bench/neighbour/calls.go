@@ -127,7 +127,11 @@ func (n *Neighbour) scheduleCalls() []call {
 		{request: "POST ~/schedules/large/runs/{run}/rerun"},
 		{request: "POST ~/schedules", body: `{"name":"watch","trigger":{"kind":"cron","cron":"@yearly"},"target":{"kind":"ping"},"inputs":{}}`},
 		{request: "GET ~/schedules/watch/ping"},
-		{request: "POST ~/schedules/watch/ping"},
+		{request: "POST ~/schedules/watch/ping", keep: "{key}"},
+		{request: "GET /ping/{key}/start"},
+		{request: "POST /ping/{key}/log", body: n.text(100_000)},
+		{request: "POST /ping/{key}", body: n.text(100_000)},
+		{request: "GET /ping/{key}"},
 		{request: "POST /hooks/" + string(Project) + "/watch", note: "that is no webhook", times: n.scaled(1000), mayRefuse: true},
 	}
 }

@@ -176,15 +176,16 @@ func (r *round) send(ctx context.Context, c call) (status int, err error) {
 	}
 	var answer struct {
 		ID      string `json:"id"`
+		Key     string `json:"key"`
 		Request string `json:"request_id"`
 		Detail  string `json:"detail"`
 	}
 	err = json.NewDecoder(response.Body).Decode(&answer)
 	switch {
 	case status/100 == 2:
-		r.ids[c.keep] = cmp.Or(answer.Request, answer.ID)
+		r.ids[c.keep] = cmp.Or(answer.Request, answer.ID, answer.Key)
 		return status, err
-	case c.mayRefuse && (status == http.StatusBadRequest || status == http.StatusConflict),
+	case c.mayRefuse && status/100 == 4 && status != http.StatusUnauthorized && status != http.StatusForbidden,
 		c.unread && status == http.StatusServiceUnavailable:
 		return status, nil
 	}
