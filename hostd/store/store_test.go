@@ -122,16 +122,20 @@ func TestACrashForgetsNothing(t *testing.T) {
 	}
 }
 
-// format1 copies the fixture, which is what fill left in that format, and makes it the original.
-func format1(t *testing.T) string {
+// fixture copies what fill left in a format, and makes the copy the original.
+func fixture(t *testing.T, format int) string {
 	dir := t.TempDir()
-	must(t, os.CopyFS(dir, os.DirFS("testdata/format1")))
+	must(t, os.CopyFS(dir, os.DirFS(fmt.Sprint("testdata/format", format))))
 	place, err := placeOf(dir)
 	must(t, err)
-	id, err := json.Marshal(Identity{Format: 1, Ledger: "fixture", Boot: 1, Place: place})
+	id, err := json.Marshal(Identity{Format: format, Ledger: "fixture", Boot: 1, Place: place})
 	must(t, err)
 	must(t, os.WriteFile(identityPath(dir), id, 0o600))
 	return dir
+}
+
+func TestFormat2StillOpens(t *testing.T) {
+	checkFilled(t, open(t, fixture(t, 2)))
 }
 
 func TestFormat1IsMigratedWhereverACrashInterrupts(t *testing.T) {
@@ -156,7 +160,7 @@ func TestFormat1IsMigratedWhereverACrashInterrupts(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			dir := format1(t)
+			dir := fixture(t, 1)
 			before(t, dir)
 			open(t, dir).crash(t)
 			s := open(t, dir)
@@ -170,7 +174,7 @@ func TestFormat1IsMigratedWhereverACrashInterrupts(t *testing.T) {
 
 func TestADamagedFormat1IsRefusedAndKept(t *testing.T) {
 	for pattern, damage := range map[string][2]string{"snapshot.2": {"running", "runnin6"}, "archive.*": {`"final":`, `"final";`}} {
-		dir := format1(t)
+		dir := fixture(t, 1)
 		edit(t, filepath.Join(dir, pattern), replace(damage[0], damage[1]))
 		refused(t, dir, "is damaged")
 		edit(t, filepath.Join(dir, pattern), replace(damage[1], damage[0]))
