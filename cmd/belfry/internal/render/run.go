@@ -25,8 +25,16 @@ func took(p *display.Printer, from, to time.Time) string {
 	return when(!from.IsZero(), "%s", words.Duration(max(0, cmp.Or(to, p.Now).Sub(from))))
 }
 
+// runStart is zero for a run that still waits to begin, whose started_at only repeats its created_at.
+func runStart(r wire.Run) time.Time {
+	if (r.Phase == events.PhaseQueued || r.Phase == events.PhaseWaiting) && r.StartedAt.Equal(r.CreatedAt) {
+		return time.Time{}
+	}
+	return r.StartedAt
+}
+
 func runTook(p *display.Printer, r wire.Run) string {
-	return when(r.Status != events.Skipped, "%s", took(p, r.StartedAt, wire.OrZero(r.FinishedAt)))
+	return when(r.Status != events.Skipped, "%s", took(p, runStart(r), wire.OrZero(r.FinishedAt)))
 }
 
 func runDetail(r wire.Run) string {
@@ -38,7 +46,7 @@ func runDetail(r wire.Run) string {
 func Runs(p *display.Printer, runs []wire.Run) {
 	table := p.Table("RUN", "OF", "STATUS", "STARTED", "TOOK", "HOST", "DETAIL")
 	for _, r := range runs {
-		table.Row(words.ShortID(r.ID), RunName(r), standing(r.Status, r.Phase), r.StartedAt, runTook(p, r), r.Host, display.Clip(runDetail(r), 90))
+		table.Row(words.ShortID(r.ID), RunName(r), standing(r.Status, r.Phase), runStart(r), runTook(p, r), r.Host, display.Clip(runDetail(r), 90))
 	}
 	table.Print()
 }
