@@ -78,20 +78,26 @@ func install(owner, first *testing.B, scale int) *installation {
 
 	// Nothing is due while the benchmark runs, and nearly all of a day's forecast is.
 	start := time.Now().Add(time.Hour).UTC().Format(time.RFC3339)
+	// One push cannot hold them all.
+	folders := []string{"jobs", "jobs-b", "jobs-c", "jobs-d"}
 	for n := range usualItems * scale {
+		folder := folders[n%len(folders)]
 		cron, zone := mixedCron(n)
 		target := []string{"profile, name: ping", fmt.Sprint("script, name: all/s", n), fmt.Sprint("workflow, name: all/w", n)}[n%3]
-		i.write(fmt.Sprintf("jobs/schedules/job-%d.yaml", n), fmt.Sprintf(
+		i.write(fmt.Sprintf("%s/schedules/job-%d.yaml", folder, n), fmt.Sprintf(
 			"trigger:\n  kind: cron\n  cron: %q\n  timezone: %s\ntarget: {kind: %s}\nstart_at: %s\ninputs:\n  customer: %d\n", cron, zone, target, start, n))
-		i.write(fmt.Sprint("jobs/scripts/all/s", n), fmt.Sprintf("#!/bin/sh\nset -eu\necho customer %d\n", n))
-		i.write(fmt.Sprintf("jobs/workflows/all/w%d.yaml", n), fmt.Sprintf(
+		i.write(fmt.Sprint(folder, "/scripts/all/s", n), fmt.Sprintf("#!/bin/sh\nset -eu\necho customer %d\n", n))
+		i.write(fmt.Sprintf("%s/workflows/all/w%d.yaml", folder, n), fmt.Sprintf(
 			"steps:\n  - {id: fetch, profile: answer}\n  - {id: load, needs: [fetch], script: all/s%d}\n", n))
-		i.write(fmt.Sprintf("jobs/endpoints/e%d.yaml", n), fmt.Sprintf(
+		i.write(fmt.Sprintf("%s/endpoints/e%d.yaml", folder, n), fmt.Sprintf(
 			"method: POST\npath: /hooks/%d\ntarget: {kind: script, name: all/s%[1]d}\nroles: [member]\npublished: true\n", n))
 	}
 	i.write("jobs/endpoints/ping.yaml", "method: POST\npath: /ping\ntarget: {kind: workflow, name: all/ping}\nroles: [member]\npublished: true\n")
 	i.write("jobs/workflows/all/ping.yaml", "steps: [{id: ping, profile: ping}]\n")
-	i.belfry("push jobs")
+	for _, folder := range folders {
+		i.belfry("push %s", folder)
+	}
+	i.belfry("pull pulled")
 	ctx, api := owner.Context(), i.server.API
 	i.inParallel(usualItems*scale, func(n int) error {
 		if _, err := api.CreateToken(ctx, events.DefaultProject, wire.NewToken{Name: events.Actor(fmt.Sprint("user ", n)), Role: events.RoleViewer}); err != nil {

@@ -79,11 +79,11 @@ var features = []feature{
 	{"feed catch-up", usualRuns, "runs", catchingUp},
 	{"feed latency", 1, "subscribers", hearingOfAChange},
 
-	{"validate", 4 * usualItems, "files", running("validate jobs")},
-	{"push unchanged", 4 * usualItems, "files", running("push jobs")},
-	{"pull unchanged", 4 * usualItems, "files", running("pull jobs")},
+	{"validate", usualItems, "files", running("validate jobs")},
+	{"push unchanged", usualItems, "files", running("push jobs")},
+	{"pull unchanged", 4 * usualItems, "files", running("pull pulled")},
 	{"pull", 4 * usualItems, "files", pulling},
-	{"push", 4 * usualItems, "files", pushing},
+	{"push", usualItems, "files", pushing},
 	{"import crontab", 100, "lines", importing},
 
 	{"project pause and resume", usualItems, "schedules", pausingAndResuming},

@@ -150,7 +150,7 @@ func (n *Neighbour) pushCalls() (calls []call) {
 		{"of an 11 MB workflow", "workflow", 1, true, func(name string, _ int) string {
 			return fmt.Sprintf(`{"name":%q,"steps":%s}`, name, n.denseSteps(600, "s%060d"))
 		}},
-		{"of 64 MiB of scripts", "script", n.scaled(events.MaxPushBytes/events.MaxScriptBytes - 1), true, func(name string, i int) string {
+		{"of 16 MiB of scripts", "script", n.scaled(events.MaxPushBytes/events.MaxScriptBytes - 1), true, func(name string, i int) string {
 			return fmt.Sprintf(`{"name":%q,"source":%q}`, name, n.script(i))
 		}},
 	} {
