@@ -24,12 +24,13 @@ import (
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
 	"github.com/belfry/belfry/internal/fsutil"
+	"github.com/belfry/belfry/internal/timing/timingtest"
 )
 
 // leaderOf returns the index of the server that leads.
 func leaderOf(t *testing.T, servers []running) (at int) {
 	t.Helper()
-	eventually(t, "a server leads", func() bool {
+	timingtest.Eventually(t, "a server leads", func() bool {
 		at = slices.IndexFunc(servers, func(s running) bool { return s.Node.Ready(t.Context()) == nil && s.Node.Status().Leading })
 		return at >= 0
 	})
@@ -43,7 +44,7 @@ func restart(t *testing.T, s running, change func(*server.Config)) running {
 	config.HTTP = "127.0.0.1:0"
 	change(&config)
 	s = servertest.StartAll(t, []server.Config{config})[0]
-	eventually(t, "every replica is current", func() bool {
+	timingtest.Eventually(t, "every replica is current", func() bool {
 		return !slices.ContainsFunc(s.Node.Diagnose(t.Context()), func(c doctor.Check) bool { return c.Topic == doctor.Replicas && c.Verdict != doctor.OK })
 	})
 	return s
@@ -86,7 +87,7 @@ func TestAnyMemberTakesWritesAndEveryMemberReadsThem(t *testing.T) {
 	fire(t, servers[lost], "before")
 	check(servers[lost].Stop())
 	other := servers[(lost+1)%3]
-	eventually(t, "Needs you names the lost member", func() bool { return needs(other, node.NeedServerDown) })
+	timingtest.Eventually(t, "Needs you names the lost member", func() bool { return needs(other, node.NeedServerDown) })
 	fire(t, other, "without")
 	replaced := restart(t, servers[lost], func(c *server.Config) { c.Dir = t.TempDir() })
 	fire(t, replaced, "after")
@@ -128,7 +129,7 @@ func TestOneServerBecomesThreeAndTheLastOfThreeBecomesOne(t *testing.T) {
 	}
 	do(t, servers[0], decide.CreateProject{Name: "clustered"})
 	survivor := servers[1]
-	eventually(t, "every replica has it", func() bool {
+	timingtest.Eventually(t, "every replica has it", func() bool {
 		return !slices.ContainsFunc(must(survivor.Node.Journal().Info(t.Context())).Peers, func(r journal.Replica) bool { return !r.Current })
 	})
 	for _, s := range servers {

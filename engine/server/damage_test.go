@@ -22,6 +22,7 @@ import (
 	"github.com/belfry/belfry/engine/storage"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
+	"github.com/belfry/belfry/internal/timing/timingtest"
 )
 
 var noLog = slog.New(slog.DiscardHandler)
@@ -123,7 +124,7 @@ func TestADamagedLastCommitStopsAStartAndATornOneDoesNot(t *testing.T) {
 }
 
 func journalCheck(t *testing.T, s running) (found doctor.Check) {
-	eventually(t, "the journal has been checked", func() bool {
+	timingtest.Eventually(t, "the journal has been checked", func() bool {
 		checks := s.Node.Diagnose(t.Context())
 		found = checks[slices.IndexFunc(checks, func(c doctor.Check) bool { return c.Topic == doctor.Journal })]
 		return found.Verdict != doctor.Unknown
@@ -150,7 +151,7 @@ func TestDamageAfterACleanStopIsReportedWhileFiringGoesOn(t *testing.T) {
 		if found := journalCheck(t, s); found.Verdict != doctor.Failed || !strings.Contains(found.Remedy, "--salvage") {
 			t.Fatalf("%s: %+v", name, found)
 		}
-		eventually(t, "Needs you says so", func() bool { return needs(s, "journal_damaged") })
+		timingtest.Eventually(t, "Needs you says so", func() bool { return needs(s, "journal_damaged") })
 		createProjects(t, s, name)
 		check(s.Stop())
 		check(os.Remove(blockOf(config.Dir, journal.Stream, "index.db")))
@@ -199,7 +200,7 @@ func TestAMembersJournalSurvivesDamageAndEmptyPeers(t *testing.T) {
 	members := servertest.StartAll(t, configs)
 	createProjects(t, members[0], "flipped", "later")
 	for _, member := range members {
-		eventually(t, "each has stored it", func() bool {
+		timingtest.Eventually(t, "each has stored it", func() bool {
 			return bytes.Contains(must(os.ReadFile(blockOf(member.Data, journal.Stream, "1.blk"))), []byte(`"later"`))
 		})
 	}

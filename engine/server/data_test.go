@@ -18,6 +18,7 @@ import (
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
 	"github.com/belfry/belfry/internal/fsutil"
+	"github.com/belfry/belfry/internal/timing/timingtest"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -131,7 +132,7 @@ func TestARestoreHoldsFiringAndRepeatsNothingThatAHostStarted(t *testing.T) {
 	if reason := hold(t, s); reason != events.HoldRestore || logOf(t, s, finishedRun(t, s, "before")) != "hello\n" {
 		t.Fatalf("the hold is %q", reason)
 	}
-	eventually(t, "the host has reported its ledger", func() bool { return len(read(t, s, decide.Unreconciled)) == 0 })
+	timingtest.Eventually(t, "the host has reported its ledger", func() bool { return len(read(t, s, decide.Unreconciled)) == 0 })
 	do(t, s, decide.ReleaseFiring{})
 	finishedRun(t, s, "during")
 	if again := finishedRun(t, s, "since"); len(host.received()) != 3 || again.Steps != nil && again.Steps[0].Dispatch != "" {
@@ -159,7 +160,7 @@ func TestRetentionTrimsBehindASnapshotThatEverythingCanStartFrom(t *testing.T) {
 
 	config.Retain = time.Hour
 	s = servertest.StartWith(t, config)
-	eventually(t, "the journal is trimmed", func() bool { return firstKept(t, s) > 1 })
+	timingtest.Eventually(t, "the journal is trimmed", func() bool { return firstKept(t, s) > 1 })
 	if gone := must(s.Node.View().FindRun(t.Context(), old.ID)); gone != nil {
 		t.Error("the old run is still in the history")
 	}
@@ -189,11 +190,11 @@ func TestAFullDiskRefusesWritesClearlyAndRecovers(t *testing.T) {
 	defer filler.Close()
 
 	check(filler.Truncate(quota * 85 / 100))
-	eventually(t, "Needs you warns", func() bool { return needs(s, node.NeedDiskLow) })
+	timingtest.Eventually(t, "Needs you warns", func() bool { return needs(s, node.NeedDiskLow) })
 	fire(t, s, "still")
 
 	check(filler.Truncate(quota))
-	eventually(t, "the disk is full", func() bool { return needs(s, node.NeedDiskFull) && s.Node.Ready(t.Context()) != nil })
+	timingtest.Eventually(t, "the disk is full", func() bool { return needs(s, node.NeedDiskFull) && s.Node.Ready(t.Context()) != nil })
 	if _, err := try(t, s, decide.CreateProject{Name: "refused"}); !errors.Is(err, node.ErrDiskFull) || hasProject(t, s, "refused") {
 		t.Fatalf("a write on a full disk: %v", err)
 	}
@@ -202,7 +203,7 @@ func TestAFullDiskRefusesWritesClearlyAndRecovers(t *testing.T) {
 	config = s.Config
 	config.Retain = time.Millisecond
 	s = servertest.StartWith(t, config)
-	eventually(t, "the full journal is trimmed", func() bool { return firstKept(t, s) > 1 })
+	timingtest.Eventually(t, "the full journal is trimmed", func() bool { return firstKept(t, s) > 1 })
 
 	check(filler.Truncate(0))
 	check(s.Node.AwaitReady(servertest.Context(t)))

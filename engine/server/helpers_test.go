@@ -22,6 +22,7 @@ import (
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/events/trigger"
+	"github.com/belfry/belfry/internal/timing/timingtest"
 	"github.com/belfry/belfry/projections"
 	"github.com/belfry/belfry/projections/history"
 )
@@ -36,15 +37,6 @@ func must[T any](value T, err error) T {
 func check(err error) {
 	if err != nil {
 		panic(err)
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
 	}
 }
 
@@ -113,7 +105,7 @@ func fire(t *testing.T, s running, name events.ScheduleName) *projections.Run {
 
 func finishedRun(t *testing.T, s running, name events.ScheduleName) (run *projections.Run) {
 	t.Helper()
-	eventually(t, fmt.Sprintf("the run of %s has ended", name), func() bool {
+	timingtest.Eventually(t, fmt.Sprintf("the run of %s has ended", name), func() bool {
 		runs, _, _ := s.Node.View().Runs(t.Context(), history.RunQuery{Project: events.DefaultProject, Limit: 200})
 		at := slices.IndexFunc(runs, func(r *projections.Run) bool { return r.Schedule == name && !r.FinishedAt.IsZero() })
 		if at >= 0 {
@@ -174,7 +166,7 @@ func startHost(t *testing.T, id events.HostID, servers string, options ...nats.O
 			_ = conn.Publish(hostproto.MessageSubject(id), must(events.Marshal(m)))
 		}
 	}()
-	eventually(t, "the host is online", online.Load)
+	timingtest.Eventually(t, "the host is online", online.Load)
 	return h
 }
 

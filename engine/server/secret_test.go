@@ -16,6 +16,7 @@ import (
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
 	"github.com/belfry/belfry/internal/fsutil"
+	"github.com/belfry/belfry/internal/timing/timingtest"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -90,7 +91,7 @@ func TestAClustersSecretsSurviveRacesAnOutageAndARotationAndAreErased(t *testing
 	}
 
 	before := storedEntries(t, servers[0])
-	eventually(t, "the third member has the ciphertext", func() bool { return onDisk(before["a"], servers[2]) })
+	timingtest.Eventually(t, "the third member has the ciphertext", func() bool { return onDisk(before["a"], servers[2]) })
 	check(servers[2].Stop())
 	setSecret(t, servers[0], "a", "hunter2 replaced")
 	check(servers[1].Node.Secrets().Delete(servertest.Context(t), "ada", "default", "b"))
@@ -102,7 +103,7 @@ func TestAClustersSecretsSurviveRacesAnOutageAndARotationAndAreErased(t *testing
 	wantSecret(t, servers[0], "a", "hunter2 replaced")
 	wantSecret(t, servers[0], "restored", "hunter2 restored")
 	for name, ciphertext := range before {
-		eventually(t, "no file has the old "+string(name), func() bool { return !onDisk(ciphertext, servers...) })
+		timingtest.Eventually(t, "no file has the old "+string(name), func() bool { return !onDisk(ciphertext, servers...) })
 	}
 	if onDisk([]byte("hunter2"), servers...) {
 		t.Error("a value is on disk")
@@ -153,7 +154,7 @@ func TestOnlyTheBundleThatTheJournalNamesIsInForce(t *testing.T) {
 	}
 	s = restart(t, s, func(*server.Config) {})
 	wantSecret(t, s, "KEY", "hunter2")
-	eventually(t, "the replaced bundle is erased", func() bool { return !slices.Contains(must(s.Node.Journal().Bundles().List(ctx)), replaced) })
+	timingtest.Eventually(t, "the replaced bundle is erased", func() bool { return !slices.Contains(must(s.Node.Journal().Bundles().List(ctx)), replaced) })
 
 	do(t, s, decide.ChangeSecrets{Project: "default", From: now.Revision, Bundle: uncommitted.ID})
 	_, err := getSecret(t, s, "KEY")

@@ -20,6 +20,7 @@ import (
 	"github.com/belfry/belfry/engine/server/servertest"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/hostproto"
+	"github.com/belfry/belfry/internal/timing/timingtest"
 	"github.com/belfry/belfry/internal/trust"
 )
 
@@ -118,7 +119,7 @@ func TestAHostCanUseOnlyItsOwnSubjects(t *testing.T) {
 	for _, err := range s.Node.Output().Between(t.Context(), 0, must(s.Node.Output().Last(t.Context()))) {
 		check(err)
 	}
-	eventually(t, "the feed has caught up", func() bool { return s.Node.Status().FeedLag == 0 })
+	timingtest.Eventually(t, "the feed has caught up", func() bool { return s.Node.Status().FeedLag == 0 })
 }
 
 func TestAProjectsTokenSeesOnlyItsFeedUntilItIsRevoked(t *testing.T) {
@@ -166,14 +167,14 @@ func TestNoTokenOrSecretIsStoredOrLogged(t *testing.T) {
 	host := startHost(t, "db1", s.NATS, nats.Token(hostToken))
 	do(t, s, decide.SaveSandbox{Spec: events.SandboxSpec{ID: "box", Launcher: "work"}})
 	do(t, s, decide.StartSandbox{ID: "box"})
-	eventually(t, "the launcher has run", func() bool { return len(host.received()) > 0 })
+	timingtest.Eventually(t, "the launcher has run", func() bool { return len(host.received()) > 0 })
 	launchToken := host.received()[0].Launch.Token
 	if holder := must(s.Node.Authenticate(t.Context(), launchToken)); holder.Host != "box" {
 		t.Errorf("the launch token is %+v", holder)
 	}
 	_, err := nats.Connect(s.NATS, nats.UserInfo(hostToken, "misplaced"))
 	wantError(t, err, "uthorization")
-	eventually(t, "the feed has caught up", func() bool { return s.Node.Status().FeedLag == 0 })
+	timingtest.Eventually(t, "the feed has caught up", func() bool { return s.Node.Status().FeedLag == 0 })
 	check(s.Stop())
 
 	secrets := []string{env[server.AdminTokenVariable], string(events.HashToken(env[server.AdminTokenVariable])), env[server.SecretVariable], hostToken, launchToken}

@@ -17,6 +17,7 @@ import (
 	"github.com/belfry/belfry/engine/server"
 	"github.com/belfry/belfry/engine/server/servertest"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/internal/timing/timingtest"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -108,7 +109,7 @@ func TestALeapOfTheClockHoldsFiringAndASuspendDoesNot(t *testing.T) {
 	}
 
 	clock.wall.Add(twoDays)
-	eventually(t, "firing is held", func() bool { return hold(t, s) == events.HoldClockLeap })
+	timingtest.Eventually(t, "firing is held", func() bool { return hold(t, s) == events.HoldClockLeap })
 	if fired := read(t, s, func(state *projections.State) time.Time { return state.Projects["default"].Schedule("later").LastDue }); !fired.IsZero() {
 		t.Fatal("a schedule fired by the wrong clock")
 	}
@@ -140,7 +141,7 @@ func TestWebhooksAndTheMonitorAreCalledAtAddressesThatStayOutOfTheJournal(t *tes
 	if notice := <-calls; !strings.HasPrefix(notice, `POST /hook-secret {"text":`) || !strings.Contains(notice, "failing") {
 		t.Errorf("the webhook got %q", notice)
 	}
-	eventually(t, "the redirect counts as a failure", func() bool {
+	timingtest.Eventually(t, "the redirect counts as a failure", func() bool {
 		return strings.Contains(read(t, s, func(state *projections.State) string { return state.Projects["default"].Alerts.Trouble }), "302")
 	})
 	assertNowhere(t, s, "hook-secret")

@@ -20,6 +20,7 @@ import (
 	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/events/journal"
 	"github.com/belfry/belfry/internal/broker"
+	"github.com/belfry/belfry/internal/timing/timingtest"
 )
 
 func must[T any](value T, err error) T {
@@ -30,15 +31,6 @@ func must[T any](value T, err error) T {
 func check(err error) {
 	if err != nil {
 		panic(err)
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
 	}
 }
 
@@ -94,7 +86,7 @@ func TestAFloodOfOutputIsShedFromItsOwnProjectAndNeverFillsTheDisk(t *testing.T)
 		s.print(t.Context(), map[events.ProjectName]int{"heavy": 512 << 10, "light": 200})
 		s.print(t.Context(), map[events.ProjectName]int{"light": 200})
 	}
-	eventually(t, "the room has come back", func() bool { return len(s.Shed()) > 0 && sizeOf(s.config.Dir) < quota/2 })
+	timingtest.Eventually(t, "the room has come back", func() bool { return len(s.Shed()) > 0 && sizeOf(s.config.Dir) < quota/2 })
 	// An append that timed out may be stored twice.
 	if kept := s.recordsKept(t.Context()); kept["light"] < 2*messages || kept["heavy"] < messages/8 || kept["heavy"] > messages/2 {
 		t.Errorf("kept %v", kept)
@@ -102,7 +94,7 @@ func TestAFloodOfOutputIsShedFromItsOwnProjectAndNeverFillsTheDisk(t *testing.T)
 	if _, err := s.parts.Output.Get(t.Context(), must(s.parts.Output.Last(t.Context()))-2); err != nil {
 		t.Errorf("the newest output: %v", err)
 	}
-	eventually(t, "the next start would know what was shed", func() bool {
+	timingtest.Eventually(t, "the next start would know what was shed", func() bool {
 		next := must(Open(s.config))
 		shed, checks := next.Shed(), next.Checks()
 		return len(shed) == 1 && shed[0].Bytes > quota/2 && strings.Contains(checks[len(checks)-1].Detail, "of output of project heavy")
@@ -122,7 +114,7 @@ func TestOutputAndTheFeedGiveWayAsOtherFilesGrow(t *testing.T) {
 		return events.FeedSubject(map[bool]events.ProjectName{true: "heavy", false: "light"}[len(line) > 100], "test")
 	}))
 	commit := must(s.parts.Journal.Append(t.Context(), events.Head{}, time.Now(), "ash", lines))
-	eventually(t, "the feed has it", func() bool { return feed.Advance(t.Context(), commit.Seq, func() {}) == nil })
+	timingtest.Eventually(t, "the feed has it", func() bool { return feed.Advance(t.Context(), commit.Seq, func() {}) == nil })
 	for range 8 {
 		s.print(t.Context(), map[events.ProjectName]int{"heavy": 512 << 10})
 	}
@@ -132,12 +124,12 @@ func TestOutputAndTheFeedGiveWayAsOtherFilesGrow(t *testing.T) {
 
 	filler := filepath.Join(s.config.Dir, "filler")
 	check(errors.Join(os.WriteFile(filler, nil, 0o600), os.Truncate(filler, quota-quota/4-5<<20)))
-	eventually(t, "both are shed", func() bool { return len(s.Shed()) == 2 })
+	timingtest.Eventually(t, "both are shed", func() bool { return len(s.Shed()) == 2 })
 	if usage := must(s.parts.Journal.FeedBulk().Usage(t.Context())); usage.Projects["light"] == 0 || s.Shed()[1].Kind != KindFeed {
 		t.Errorf("the feed has %v, after %v", usage, s.Shed())
 	}
 	commit = must(s.parts.Journal.Append(t.Context(), commit.Head, time.Now(), "ash", lines[:1]))
-	eventually(t, "the feed goes on", func() bool { return feed.Advance(t.Context(), commit.Seq, func() {}) == nil })
+	timingtest.Eventually(t, "the feed goes on", func() bool { return feed.Advance(t.Context(), commit.Seq, func() {}) == nil })
 }
 
 func TestOutputThatFindsNoRoomIsDroppedAndCountedSoThatItsRunCanEnd(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/hostd/secret"
+	"github.com/belfry/belfry/internal/timing/timingtest"
 )
 
 // daemon stands for one daemon's use of a keeper.
@@ -66,15 +67,6 @@ func (d *daemon) awaitExit() Exit {
 		if e := d.next(); e.Exit != nil {
 			d.Forget(e.ID)
 			return *e.Exit
-		}
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("it never happened that " + what)
 		}
 	}
 }
@@ -137,7 +129,7 @@ func TestEndings(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 	d.Close()
-	eventually(t, "the keeper left", func() bool { return keeperGone(dir) })
+	timingtest.Eventually(t, "the keeper left", func() bool { return keeperGone(dir) })
 }
 
 func TestNoDescendantOutlivesAStop(t *testing.T) {
@@ -199,8 +191,8 @@ func TestBackgroundChildOfAFinishedCommandLives(t *testing.T) {
 	}
 	d.Close()
 	release(t, dir)
-	eventually(t, "the child finished", func() bool { return exec.Command("test", "-e", filepath.Join(dir, "lived")).Run() == nil })
-	eventually(t, "the keeper left", func() bool { return keeperGone(dir) })
+	timingtest.Eventually(t, "the child finished", func() bool { return exec.Command("test", "-e", filepath.Join(dir, "lived")).Run() == nil })
+	timingtest.Eventually(t, "the keeper left", func() bool { return keeperGone(dir) })
 }
 
 func TestNextDaemonAdopts(t *testing.T) {
@@ -214,7 +206,7 @@ func TestNextDaemonAdopts(t *testing.T) {
 		first.Close()
 		if endsMeanwhile {
 			release(t, dir)
-			eventually(t, "the keeper saved the result and left", func() bool { return keeperGone(dir) })
+			timingtest.Eventually(t, "the keeper saved the result and left", func() bool { return keeperGone(dir) })
 		}
 		second := attach(t, dir, map[string]int{"job": first.pid})
 		release(t, dir)
@@ -233,7 +225,7 @@ func TestTimeoutNeedsNoDaemon(t *testing.T) {
 	first.Start(spec)
 	first.next()
 	first.Close()
-	eventually(t, "the keeper left", func() bool { return keeperGone(dir) })
+	timingtest.Eventually(t, "the keeper left", func() bool { return keeperGone(dir) })
 	if got := attach(t, dir, map[string]int{"job": first.pid}).awaitExit(); got.Cause != TimedOut {
 		t.Errorf("got %+v", got)
 	}
@@ -274,7 +266,7 @@ func TestWorkThatNoOneCanAdoptIsEnded(t *testing.T) {
 	if err := os.RemoveAll(dir); err != nil {
 		t.Fatal(err)
 	}
-	eventually(t, "the command ended", func() bool { return !alive(d.pid) })
+	timingtest.Eventually(t, "the command ended", func() bool { return !alive(d.pid) })
 }
 
 func TestMemoryLimitWithoutCgroupsSaysSo(t *testing.T) {
