@@ -11,7 +11,7 @@ import (
 
 // Generation rises with each release that writes something which the one before cannot read.
 // In a mixed cluster the oldest generation leads, so every node can read all that is written.
-const Generation = 3
+const Generation = 4
 
 // generation2 has a line for each command: its name, then every field that generation 2 reads in it.
 //
