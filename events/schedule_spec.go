@@ -46,6 +46,7 @@ type ScheduleDraft struct {
 // Options are the parts of a schedule that are off when left out. See ScheduleOption for the tags.
 type Options struct {
 	Description string `json:"description,omitempty"`
+	Labels      Labels `json:"labels,omitempty" doc:"Keys and values that filter lists and route alerts"`
 	Execution
 	RetryLost               bool      `json:"retry_lost,omitempty" flag:"retry-lost" label:"Retry lost runs" section:"retries" doc:"Retry a run whose host was lost, though its work may still be going"`
 	RetryBackoff            Backoff   `json:"retry_backoff,omitempty" enum:"fixed,exponential" doc:"fixed (default), or exponential: the delay doubles with each attempt, up to a day"`
@@ -53,6 +54,7 @@ type Options struct {
 	PauseAfterFailures      int       `json:"pause_after_failures,omitempty" minimum:"0" maximum:"100000" flag:"pause-after-failures" label:"Pause after failures" section:"brakes" doc:"Pause after this many occurrences in a row have failed"`
 	MaxRunsPerDay           int       `json:"max_runs_per_day,omitempty" minimum:"0" maximum:"100000" flag:"max-runs-per-day" label:"Most runs a day" section:"brakes" doc:"Skip occurrences past this many in a calendar day of the cron's zone, or of UTC"`
 	ExpectSuccessWithinSecs int       `json:"expect_success_within_secs,omitempty" minimum:"0" maximum:"316224000" flag:"expect-success-within" label:"Expect success within" section:"brakes" doc:"Alert when no run has succeeded for this long"`
+	ExpectDurationSecs      int       `json:"expect_duration_secs,omitempty" minimum:"0" maximum:"31622400" flag:"expect-duration" label:"Expect to take at most" section:"brakes" doc:"Alert when a run takes longer than this, and let it go on"`
 	JitterSecs              int       `json:"jitter_secs,omitempty" minimum:"0" maximum:"86400" flag:"jitter" label:"Jitter" section:"calendar" doc:"Delay each fire by the same amount, which is less than this"`
 	Blackouts               []Window  `json:"blackouts,omitempty" doc:"Occurrences due in these windows are skipped"`
 	StartAt                 time.Time `json:"start_at,omitzero" doc:"Nothing is due before this"`
@@ -148,12 +150,13 @@ func (o Options) normalize(zone string) (Options, error) {
 	var badExecution, badBlackout error
 	o.Execution, badExecution = o.Checked()
 	o.Blackouts, badBlackout = normalizeWindows("blackouts", o.Blackouts, zone)
+	o.Labels = o.Labels.normalize()
 	o.StartAt, o.EndAt = o.StartAt.UTC(), o.EndAt.UTC()
 	badRetry := normalizeRetry(&o.RetryBackoff, &o.NoRetryExitCodes)
 	return o, first(badExecution, badBlackout, badRetry,
 		CheckInstant("start_at", o.StartAt), CheckInstant("end_at", o.EndAt),
 		checkLength("description", len(o.Description), MaxTextBytes, "bytes"),
-		o.checkRanges(),
+		Within("labels", o.Labels.Check()), o.checkRanges(),
 	)
 }
 

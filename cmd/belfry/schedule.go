@@ -163,6 +163,7 @@ func scheduleListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list [TEXT]", Aliases: []string{"ls"}, Short: "List schedules, or those with some text in their name or target", Args: argsAsInUse}
 	cmd.Flags().BoolVar(&paused, "paused", false, "only those that are paused or have finished; =false for the others")
 	cmd.Flags().BoolVar(&query.Troubled, "troubled", false, "only those that are failing, overdue or blocked")
+	cmd.Flags().StringArrayVar((*[]string)(&query.Labels), "label", nil, "only those with this `label`: KEY=VALUE, or KEY for any value; repeatable")
 	return listCommand(cmd, func(s *session, args []string, paging wire.Paging) (wire.Page[wire.Schedule], error) {
 		if cmd.Flags().Changed("paused") {
 			query.Enabled = new(!paused)
@@ -170,7 +171,7 @@ func scheduleListCommand() *cobra.Command {
 		query.Paging, query.Search = paging, optional(args, 0)
 		return s.api.Schedules(s.ctx, s.project, query)
 	}, render.Schedules, func(s *session) string {
-		if query != (wire.ScheduleQuery{Paging: query.Paging}) {
+		if query.Filtered() {
 			return "No schedule matches."
 		}
 		return try("No schedules yet.", "schedule create hello --every 10s -- date")(s)

@@ -55,6 +55,9 @@ const (
 )
 
 func listSchedules(c *call, query wire.ScheduleQuery) (wire.Page[wire.Schedule], error) {
+	if err := query.Labels.Check(); err != nil {
+		return wire.Page[wire.Schedule]{}, events.Within("label", err)
+	}
 	size, search := pageSize(query.Paging), strings.ToLower(query.Search)
 	after := events.ScheduleName(max(query.Cursor, justBefore(query.Prefix)))
 	return readProject(c, func(p *projections.Project) (page wire.Page[wire.Schedule], _ error) {
@@ -62,7 +65,7 @@ func listSchedules(c *call, query wire.ScheduleQuery) (wire.Page[wire.Schedule],
 		if query.Troubled {
 			candidates = p.Troubled
 		}
-		if query == (wire.ScheduleQuery{Paging: query.Paging}) {
+		if !query.Filtered() {
 			page.Items = make([]wire.Schedule, 0, min(size, p.ScheduleCount()))
 		}
 		for schedule := range candidates(after) {
@@ -73,7 +76,7 @@ func listSchedules(c *call, query wire.ScheduleQuery) (wire.Page[wire.Schedule],
 				page.Next = string(after)
 				break
 			}
-			if (query.Enabled == nil || *query.Enabled == schedule.Enabled()) && mentions(schedule, search) {
+			if (query.Enabled == nil || *query.Enabled == schedule.Enabled()) && query.Labels.Matches(schedule.Policy.Labels) && mentions(schedule, search) {
 				page.Items = append(page.Items, view.Schedule(p.ID, schedule))
 				bytes += len(schedule.Inputs) + windowBytes*len(schedule.Policy.Blackouts)
 			}

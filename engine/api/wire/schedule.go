@@ -55,10 +55,16 @@ type Precondition struct {
 // ScheduleQuery selects schedules, which are listed by name.
 type ScheduleQuery struct {
 	Paging
-	Prefix   string `query:"prefix,omitempty" doc:"Only names that start with this"`
-	Search   string `query:"search,omitempty" doc:"Only those with this text in their name or target"`
-	Enabled  *bool  `query:"enabled,omitempty" doc:"Only those that are, or are not, enabled"`
-	Troubled bool   `query:"troubled,omitempty" doc:"Only those with a standing alert"`
+	Prefix   string               `query:"prefix,omitempty" doc:"Only names that start with this"`
+	Search   string               `query:"search,omitempty" doc:"Only those with this text in their name or target"`
+	Enabled  *bool                `query:"enabled,omitempty" doc:"Only those that are, or are not, enabled"`
+	Troubled bool                 `query:"troubled,omitempty" doc:"Only those with a standing alert"`
+	Labels   events.LabelSelector `query:"label,omitempty" doc:"Only those with this label: key=value, or a key with any value. Repeat it to ask for several"`
+}
+
+// Filtered reports whether the query may leave some schedules out.
+func (q ScheduleQuery) Filtered() bool {
+	return q.Prefix != "" || q.Search != "" || q.Enabled != nil || q.Troubled || len(q.Labels) > 0
 }
 
 // The bounds of a preview's count.

@@ -127,6 +127,7 @@ func Schedule(p *display.Printer, s wire.Schedule, command, url string) {
 	t := p.Table()
 	t.Field("Schedule", s.Name)
 	t.Field("Description", s.Description)
+	t.Field("Labels", s.Labels.String())
 	t.Field("State", scheduleState(s))
 	t.Field("Paused", paused(p, s.Paused))
 	t.Field("When", Trigger(s.Trigger))
