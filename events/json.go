@@ -54,7 +54,11 @@ func (j JSON) Canonical(mostBytes int) (JSON, error) {
 	return JSON(value), first(checkLength("", len(value), mostBytes, "bytes"), checkLength("", depth(value), MaxJSONDepth, "levels of nesting"))
 }
 
+// depth is exact only past MaxJSONDepth, which spares most values a second reading.
 func depth(valid jsontext.Value) (deepest int) {
+	if opened := bytes.Count(valid, []byte("{")) + bytes.Count(valid, []byte("[")); opened <= MaxJSONDepth {
+		return opened
+	}
 	for tokens := jsontext.NewDecoder(bytes.NewBuffer(valid)); ; deepest = max(deepest, tokens.StackDepth()) {
 		if _, err := tokens.ReadToken(); err != nil {
 			return deepest

@@ -106,7 +106,7 @@ func (d *Daemon) finishRound(now time.Time, upkeep, hold bool) time.Time {
 		d.commit(upkeep)
 	}
 	if upkeep {
-		d.doUpkeep(now, hold)
+		d.doUpkeep(now)
 	}
 	if d.diskFault != nil {
 		// This takes the host offline, which tells someone and sends work elsewhere.
@@ -120,6 +120,9 @@ func (d *Daemon) finishRound(now time.Time, upkeep, hold bool) time.Time {
 	}
 	if hold {
 		return now.Add(burstGap)
+	}
+	if err := d.store.Compact(); err != nil {
+		d.log.Warn("the ledger stays large", "error", err)
 	}
 	return d.link.Wake()
 }
@@ -159,12 +162,7 @@ func (d *Daemon) holdsResults(now time.Time) bool {
 	return now.Sub(d.holdingFrom) < burstHold
 }
 
-func (d *Daemon) doUpkeep(now time.Time, hold bool) {
-	if !hold && d.diskFault == nil {
-		if err := d.store.Compact(); err != nil {
-			d.log.Warn("the ledger stays large", "error", err)
-		}
-	}
+func (d *Daemon) doUpkeep(now time.Time) {
 	if d.link.Idle() {
 		d.spool.Sent(true)
 	}

@@ -44,8 +44,8 @@ func callEndpoint(c *request) error {
 	c.w.Header().Set("Location", c.Fill(op.GetRun.Pattern))
 	if wait.Secs > 0 {
 		// The run exists whatever becomes of the wait, and an error would invite a second call.
-		if run, err := getRun(&c.call, wait); err == nil && run.Status != events.Running {
-			return writeJSON(c.w, http.StatusOK, op.JSON, &run)
+		if run, err := c.awaitRun(wait); err == nil && run.Status != events.Running {
+			return writeJSON(c.w, http.StatusOK, op.JSON, new(view.Run(run)))
 		}
 	}
 	return c.respond(&wire.Started{Request: c.Run})

@@ -122,39 +122,37 @@ func getRun(c *call, wait wire.RunWait) (wire.Run, error) {
 	}
 	if run.Status == events.Running && wait.Secs > 0 {
 		c.Run = run.ID
-		if err := c.awaitRun(events.Seconds(min(wait.Secs, wire.MaxWaitSecs))); err != nil {
+		run, err = c.awaitRun(wait)
+		if err != nil {
 			return wire.Run{}, err
 		}
-		return getRun(c, wire.RunWait{})
 	}
 	shown := view.Run(run)
 	shown.Reruns, err = c.node.View().Reruns(c.ctx, run)
 	return shown, err
 }
 
-func (c *call) awaitRun(longest time.Duration) error {
+// awaitRun returns the path's run once it has finished, or as it stands when the wait is over.
+func (c *call) awaitRun(wait wire.RunWait) (*projections.Run, error) {
 	if err := c.ReserveWait(c.ctx, c.Project); err != nil {
-		return err
+		return nil, err
+	}
+	end, err := c.node.WatchRun(c.ctx, c.Run)
+	if err != nil {
+		return nil, err
 	}
 	ctx, stop := c.whileValid(c.ctx)
 	defer stop()
-	began, over := time.Now(), time.After(longest)
-	for {
-		var live bool
-		_, changed := c.node.Changed()
-		if err := c.node.ReadLocal(ctx, func(state *projections.State) { live = state.Runs[c.Run] != nil }); err != nil || !live {
-			return err
+	select {
+	case <-end.Done:
+		if end.Run != nil && len(end.Run.Steps) <= mostSmallSteps {
+			return end.Run, nil
 		}
-		select {
-		case <-changed:
-			// The pause keeps it from taking the state's lock at every commit. It starts small, so a short run is answered promptly.
-			time.Sleep(min(time.Since(began)/8, 50*time.Millisecond))
-		case <-over:
-			return nil
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
+	case <-time.After(events.Seconds(min(wait.Secs, wire.MaxWaitSecs))):
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
 	}
+	return c.findRun()
 }
 
 func getScheduleRun(c *call, _ none) (wire.Run, error) {

@@ -23,6 +23,7 @@ type replica struct {
 	keys      *auth.Keyring
 	secrets   *secrets.Store
 	readers   *readers
+	ends      runEnds
 
 	// lock guards the five below. The loop holds it from a decision until
 	// its commit is acknowledged, so that a reader never sees an uncommitted event.
@@ -75,6 +76,7 @@ func (r *replica) load(ctx context.Context, preload *Preload) (err error) {
 	r.broken = false
 	r.keys.LoadTokens(r.state)
 	r.secrets.Load(r.state)
+	r.ends.endMissing(r.state)
 	r.noteLeader()
 	r.applied.Raise(r.chain.Head().Seq)
 	return nil
@@ -101,6 +103,9 @@ func (r *replica) announce(c Committed) {
 		r.noteLeader()
 		r.readers.burst.note(len(c.Events))
 		r.applied.Raise(c.Seq)
+		for _, run := range c.Finished.Runs {
+			r.ends.end(run.ID, run)
+		}
 	}
 }
 

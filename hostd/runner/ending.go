@@ -143,7 +143,9 @@ func (w *run) outputOf(text []byte, mostBytes int) (events.JSON, error) {
 	if err != nil {
 		return "", err
 	}
-	output, err = events.JSON(w.masker.JSON([]byte(output))).Canonical(mostBytes)
+	if masked := events.JSON(w.masker.JSON([]byte(output))); masked != output {
+		output, err = masked.Canonical(mostBytes)
+	}
 	if err != nil {
 		return "", err
 	}

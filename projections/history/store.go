@@ -60,7 +60,7 @@ func (h *History) openStore() (*pebble.DB, error) {
 		DisableWAL:         true,
 		FormatMajorVersion: pebble.FormatTableFormatV6,
 		// Both are ceilings. A memtable starts at 256 KiB, and only reads fill the cache.
-		MemTableSize: 16 << 20,
+		MemTableSize: 8 << 20,
 		CacheSize:    48 << 20,
 		// Ids are random, so each compaction rewrites the level below. Fewer and larger ones cost less.
 		L0CompactionThreshold: 8,

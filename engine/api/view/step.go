@@ -1,6 +1,8 @@
 package view
 
 import (
+	"slices"
+
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/projections"
@@ -9,6 +11,7 @@ import (
 // Steps copies some of a run's steps.
 func Steps(r *projections.Run, steps []*projections.Step) (shown []wire.Step) {
 	tallies := tallyChildren(r)
+	shown = slices.Grow(shown, len(steps))
 	for _, s := range steps {
 		step := stepOf(s)
 		if s.Expanded {
