@@ -12,10 +12,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/belfry/belfry/engine/api/op"
-
 	"github.com/gorilla/schema"
 
+	"github.com/belfry/belfry/engine/api/op"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
 )
@@ -24,6 +23,7 @@ type none = op.None
 
 // Operations has a method for each operation that answers once, and makes each as an op.Call.
 // A Client's go over HTTP; the console's go straight to the server's handlers.
+// Those in methods.go are generated from the declarations. Those in shorthand.go take other arguments, or do more.
 type Operations func(context.Context, op.Call) error
 
 // Do calls any operation that answers once.
@@ -137,15 +137,6 @@ func whole[Item any](fetch func(wire.Paging) (wire.Page[Item], error)) ([]Item, 
 		items = append(items, item)
 	}
 	return items, nil
-}
-
-// retryOnConflict repeats a read, an edit and a conditional save while others save in between.
-func retryOnConflict[Out any](attempt func() (Out, error)) (Out, error) {
-	for triesLeft := 10; ; triesLeft-- {
-		if saved, err := attempt(); !wire.Is(err, events.Conflict) || triesLeft == 1 {
-			return saved, err
-		}
-	}
 }
 
 // All yields every item of a list, fetching its pages as they are needed. An error ends it.

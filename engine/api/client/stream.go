@@ -10,55 +10,70 @@ import (
 	"math"
 
 	"github.com/belfry/belfry/engine/api/op"
-
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/internal/timing"
 )
 
-// Why tells the story of a schedule's occurrence, a host schedule's tick or a run.
-func (c Operations) Why(ctx context.Context, project events.ProjectName, query wire.WhyQuery) (wire.Story, error) {
-	return Do(ctx, c, op.Why, op.Path{Project: project}, query)
+// CopyLogs writes a run's output to w. If the connection breaks, it goes on
+// from the same byte, on another server if need be.
+func (c *Client) CopyLogs(ctx context.Context, w io.Writer, project events.ProjectName, id events.RunID, query wire.LogQuery) error {
+	return c.copyLogs(ctx, w, "run "+string(id), query, func(query wire.LogQuery) (io.ReadCloser, error) {
+		return stream(ctx, c, op.GetRunLogs, op.Path{Project: project, Run: id}, query)
+	})
 }
 
-// ScheduleHistory lists a schedule's edits, newest first.
-func (c Operations) ScheduleHistory(ctx context.Context, project events.ProjectName, name events.ScheduleName, paging wire.Paging) (wire.Page[wire.Edit], error) {
-	return Do(ctx, c, op.ListScheduleEdits, op.Path{Project: project, Schedule: name}, paging)
+func (c *Client) copyLogs(ctx context.Context, w io.Writer, of string, query wire.LogQuery, open func(wire.LogQuery) (io.ReadCloser, error)) error {
+	for {
+		body, err := open(query)
+		if err != nil {
+			return err
+		}
+		source := &watchedReader{Reader: body}
+		copied, err := io.Copy(w, source)
+		body.Close()
+		if err == nil || !errors.Is(err, source.err) {
+			return err
+		}
+		query.Offset += copied
+		if copied == 0 && !query.Follow || !timing.Sleep(ctx, retryPause) {
+			return fmt.Errorf("read the output of %s: %w", of, errors.Join(err, ctx.Err()))
+		}
+	}
 }
 
-// Forecast says what will fire, where it could run, and which caps it will exceed.
-func (c Operations) Forecast(ctx context.Context, project events.ProjectName, query wire.ForecastQuery) (wire.Forecast, error) {
-	return Do(ctx, c, op.Forecast, op.Path{Project: project}, query)
+// watchedReader tells a failure to read from a failure to write.
+type watchedReader struct {
+	io.Reader
+	err error
 }
 
-// Replay shows a project as it stood. It tells progress, unless that is nil, how far it has come.
-func (c Operations) Replay(ctx context.Context, project events.ProjectName, query wire.ReplayQuery, progress func(wire.Progress)) (wire.Replay, error) {
-	return slowly(ctx, c, op.Replay, op.Path{Project: project}, query, progress)
+func (r *watchedReader) Read(p []byte) (n int, err error) {
+	n, r.err = r.Reader.Read(p)
+	return n, r.err
 }
 
-// Diff lists how a project differs between two moments.
-func (c Operations) Diff(ctx context.Context, project events.ProjectName, query wire.DiffQuery, progress func(wire.Progress)) (wire.Diff, error) {
-	return slowly(ctx, c, op.Diff, op.Path{Project: project}, query, progress)
+// CopyCardLogs is CopyLogs for what was printed during a card's attempts.
+func (c *Client) CopyCardLogs(ctx context.Context, w io.Writer, project events.ProjectName, id events.CardID, query wire.LogQuery) error {
+	return c.copyLogs(ctx, w, "card "+string(id), query, func(query wire.LogQuery) (io.ReadCloser, error) {
+		return stream(ctx, c, op.GetCardLogs, op.Path{Project: project, Card: id}, query)
+	})
 }
 
-// Verify has the server check its own journal. To take nothing on its word, verify what ExportEvents returns.
-func (c Operations) Verify(ctx context.Context, query wire.VerifyQuery, progress func(wire.Progress)) (wire.Verification, error) {
-	return slowly(ctx, c, op.Verify, op.Path{}, query, progress)
+// Download returns one of a step's files, or with no path a zip archive of them all. The caller closes it.
+// Reading fails, and does not just end, if the checksum is wrong.
+func (c *Client) Download(ctx context.Context, project events.ProjectName, id events.RunID, step events.StepID, path string) (io.ReadCloser, error) {
+	return stream(ctx, c, op.DownloadStepFiles, op.Path{Project: project, Run: id, Step: step}, wire.DownloadQuery{Path: path})
 }
 
-// Rebuild makes the history of the server that answers anew.
-func (c Operations) Rebuild(ctx context.Context, progress func(wire.Progress)) (wire.Rebuilt, error) {
-	return slowly(ctx, c, op.Rebuild, op.Path{}, none{}, progress)
+// Backup streams a backup of the whole system. The caller closes it. It takes a server admin.
+func (c *Client) Backup(ctx context.Context) (io.ReadCloser, error) {
+	return stream(ctx, c, op.BackUp, op.Path{}, none{})
 }
 
 // ExportEvents returns an export as it arrives. One that breaks off ends in a read error. The caller closes it.
 func (c *Client) ExportEvents(ctx context.Context, query wire.ExportQuery) (io.ReadCloser, error) {
 	return stream(ctx, c, op.ExportEvents, op.Path{}, query)
-}
-
-// Events lists the events that the token may see, newest first.
-func (c Operations) Events(ctx context.Context, query wire.EventQuery) (wire.Page[events.Entry], error) {
-	return Do(ctx, c, op.ListEvents, op.Path{}, query)
 }
 
 // FollowEvents yields events as they are committed, and goes on where it left off if the connection breaks.
