@@ -187,6 +187,7 @@ func (f *form) schedule() events.ScheduleDraft {
 		CatchUp:          new(f.checked("catch_up")),
 		Options: events.Options{
 			Description:      f.values.Get("description"),
+			Labels:           f.labels(),
 			Execution:        f.execution(),
 			RetryBackoff:     textOf[events.Backoff](f, "retry_backoff"),
 			NoRetryExitCodes: f.numbers("no_retry_exit_codes"),
@@ -195,6 +196,12 @@ func (f *form) schedule() events.ScheduleDraft {
 	f.readTiming(&draft)
 	f.readOptions(&draft.Options, "")
 	return draft
+}
+
+func (f *form) labels() events.Labels {
+	labels, err := events.ParseLabels(f.text("labels"))
+	f.err = cmp.Or(f.err, events.Within("labels", err))
+	return labels
 }
 
 func (f *form) execution() events.Execution {

@@ -1,5 +1,6 @@
 // Sends forms without leaving the page, so that a refusal appears beside its field and nothing typed is lost.
 
+import { guardPresses } from "./aim.js";
 import { refresh, suspend } from "./live.js";
 import { writeTimes } from "./time.js";
 
@@ -43,6 +44,10 @@ function clearProblem(form) {
 
 const inWords = ({ field, rule, remedy }) => (field ? `${field}: ` : "") + rule + (remedy ? `; ${remedy}` : "");
 
+function unfold(control) {
+  for (let fold = control.closest("details"); fold; fold = fold.parentElement.closest("details")) fold.open = true;
+}
+
 function showProblem(form, { field, rule, remedy }) {
   const control = controlFor(form, field);
   // A rule such as "is required" is written to follow its field's name.
@@ -52,7 +57,7 @@ function showProblem(form, { field, rule, remedy }) {
   const message = Object.assign(element("p", "problem", text[0].toUpperCase() + text.slice(1)), { id: "problem", role: "alert" });
   if (!control) return place.before(message);
   place.firstElementChild.after(message);
-  control.closest("details")?.setAttribute("open", "");
+  unfold(control);
   control.setAttribute("aria-invalid", "true");
   control.setAttribute("aria-errormessage", message.id);
   control.focus();
@@ -85,10 +90,12 @@ function confirmed(question, verb) {
   return new Promise((answer) => (dialog.onclose = () => answer(dialog.returnValue === "yes")));
 }
 
-async function submit(form) {
+// A form with several actions has a formaction, and perhaps a question, on each button.
+async function submit(form, submitter) {
   // Read now: a live update may turn Pause into Resume while a question is open.
-  const address = form.getAttribute("action"), body = values(form), question = form.dataset.confirm;
-  if (form.ariaBusy || question && !await confirmed(question, form.querySelector("button").textContent)) return;
+  const address = submitter?.getAttribute("formaction") ?? form.getAttribute("action"), body = values(form);
+  const question = submitter?.dataset.confirm ?? form.dataset.confirm;
+  if (form.ariaBusy || question && !await confirmed(question, (submitter ?? form.querySelector("button")).textContent)) return;
   form.ariaBusy = "true";
   // A page must not redraw itself as missing while it is being deleted.
   suspend();
@@ -177,8 +184,11 @@ export function handleForms() {
     const send = form.matches("[data-filter]") ? filter : form.matches("[method=post]") && submit;
     if (!send) return;
     event.preventDefault();
-    send(form);
+    send(form, event.submitter);
   });
+  // The browser can point out a field that it refuses only if that is shown.
+  document.addEventListener("invalid", ({ target }) => unfold(target), true);
+  guardPresses((text) => toast(text, "wait"));
   document.addEventListener("input", ({ target }) => {
     if (!target.form) return;
     if (target.ariaInvalid) clearProblem(target.form);

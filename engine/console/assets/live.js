@@ -1,6 +1,7 @@
 // Keeps a page current. It asks for the same page again, the server answers once
 // something has changed, and only the nodes that differ are touched.
 
+import { redraw } from "./aim.js";
 import { setClock, writeTimes } from "./time.js";
 
 const shortestGap = 1000;
@@ -81,8 +82,10 @@ function show(html) {
   document.title = page.title;
   document.documentElement.dataset.seq = page.documentElement.dataset.seq ?? "";
   document.documentElement.toggleAttribute("data-live", page.documentElement.hasAttribute("data-live"));
-  morph(document.getElementById("frame"), page.getElementById("frame"));
-  if (focused.isConnected && document.activeElement !== focused) focused.focus({ preventScroll: true });
+  redraw(() => {
+    morph(document.getElementById("frame"), page.getElementById("frame"));
+    if (focused.isConnected && document.activeElement !== focused) focused.focus({ preventScroll: true });
+  });
 }
 
 function report(tone, word) {
@@ -98,6 +101,8 @@ const held = () => document.querySelector("[data-holds][open]");
 async function ask(after, signal) {
   const response = await fetch(location.href, {
     headers: { "Belfry-After": after },
+    // Otherwise the browser's cache makes a reload of this address wait for the answer.
+    cache: "no-store",
     signal: AbortSignal.any([signal, AbortSignal.timeout(45000)]),
   });
   if (response.redirected) return location.assign(response.url);

@@ -40,6 +40,9 @@ document.addEventListener("click", ({ target }) => {
   for (const menu of document.querySelectorAll(".menu[open]")) menu.open = menu.contains(target);
 });
 
+// A new link differs from the last only in its fragment, so the page is not loaded again.
+addEventListener("hashchange", redeemLink);
+
 tellZone();
 keepTime();
 handleForms();
