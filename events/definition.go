@@ -18,6 +18,8 @@ type WorkflowSaved struct {
 	About
 	Name SourceName `json:"name"`
 	WorkflowSpec
+	// Text is what the steps were read from, comments and all. Without it, the earlier text stays for its comments.
+	Text string `json:"text,omitempty"`
 }
 
 // WorkflowDeleted leaves runs and publications with the copy they have.

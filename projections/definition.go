@@ -22,6 +22,8 @@ type Workflow struct {
 	Version   events.Digest `json:"version"`
 	UpdatedAt time.Time     `json:"updated_at"`
 	UpdatedBy events.Actor  `json:"updated_by,omitempty"`
+	// Text is the latest text that was saved, which may be of an earlier version.
+	Text string `json:"text,omitempty"`
 }
 
 // Endpoint is a draft, and its publication if it has one.

@@ -228,9 +228,29 @@ const recentKept = 16
 
 var statusLetters = map[events.Status]string{events.Succeeded: "s", events.Failed: "f", events.Skipped: "k"}
 
+// stoppedLetter stands for a run that was cancelled or replaced, whose status is failed.
+const stoppedLetter = "c"
+
+func letterOf(ending events.Ending) string {
+	if ending.WasStopped() {
+		return stoppedLetter
+	}
+	return statusLetters[ending.Status]
+}
+
+// RecentStopped returns the places in RecentStatuses of the runs that were cancelled or replaced.
+func (s *Schedule) RecentStopped() (places []int) {
+	for i := range len(s.Recent) {
+		if s.Recent[i] == stoppedLetter[0] {
+			places = append(places, i)
+		}
+	}
+	return places
+}
+
 // RecentStatuses returns the latest results, oldest first.
 func (s *Schedule) RecentStatuses() []events.Status {
-	statuses := make([]events.Status, len(s.Recent))
+	statuses := slices.Repeat([]events.Status{events.Failed}, len(s.Recent))
 	for status, letter := range statusLetters {
 		for i := range statuses {
 			if s.Recent[i] == letter[0] {

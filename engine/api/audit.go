@@ -26,6 +26,9 @@ func init() {
 	handle(op.Diff, func(c *call, query wire.DiffQuery) (wire.Diff, error) {
 		return c.auditor().Diff(c.ctx, c.Project, query)
 	})
+	handle(op.PastDefinition, func(c *call, query wire.DefinitionQuery) (wire.PastDefinition, error) {
+		return c.auditor().Definition(c.ctx, c.Project, query)
+	})
 	handle(op.Verify, func(c *call, query wire.VerifyQuery) (wire.Verification, error) {
 		return c.auditor().Verify(c.ctx, query)
 	})

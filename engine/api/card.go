@@ -23,8 +23,8 @@ func init() {
 	handle(op.ClaimCard, claimCard)
 	handle(op.FinishCard, closeCard(events.CardDone))
 	handle(op.FailCard, closeCard(events.CardFailed))
-	handle(op.DropCard, func(c *call, _ none) (none, error) {
-		return submitOnly(c, decide.CloseCard{Project: c.Project, Card: c.Card, Status: events.CardDropped})
+	handle(op.DropCard, func(c *call, removal wire.CardRemoval) (none, error) {
+		return submitOnly(c, decide.CloseCard{Project: c.Project, Card: c.Card, Status: events.CardDropped, IfUnclaimed: removal.IfUnclaimed})
 	})
 }
 
@@ -154,7 +154,7 @@ func getCardLogs(c *call, query wire.LogQuery, out *stream) error {
 			return err
 		}
 	}
-	return c.node.View().WriteCardLog(c.ctx, &skipping{out, query.Offset}, c.Project, c.Card, history.LogOptions{Attempt: query.Attempt, Follow: query.Follow})
+	return c.node.View().WriteCardLog(c.ctx, &skipping{out, query.Offset}, c.Project, c.Card, history.LogOptions{Attempt: query.Attempt, Follow: query.Follow, Origin: out.origin()})
 }
 
 func claimCard(c *call, claim wire.CardClaim) (*wire.Card, error) {

@@ -20,8 +20,8 @@ func init() {
 	handle(op.SaveEndpoint, func(c *call, in op.With[wire.SavePrecondition, events.EndpointSpec]) (wire.Endpoint, error) {
 		return changeEndpoint(c, decide.SaveEndpoint{Project: c.Project, Spec: in.Body, Precondition: precondition(in.Query)})
 	})
-	handle(op.PublishEndpoint, func(c *call, route events.Route) (wire.Endpoint, error) {
-		return changeEndpoint(c, decide.PublishEndpoint{Project: c.Project, Route: route})
+	handle(op.PublishEndpoint, func(c *call, in op.With[wire.PublishPrecondition, events.Route]) (wire.Endpoint, error) {
+		return changeEndpoint(c, decide.PublishEndpoint{Project: c.Project, Route: in.Body, IfUpdatedAt: in.Query.UpdatedAt, IfVersion: in.Query.DraftVersion})
 	})
 	handle(op.DeleteEndpoint, func(c *call, removal wire.EndpointRemoval) (none, error) {
 		return submitOnly(c, decide.DeleteDefinition{Project: c.Project, Target: events.Route(removal.RouteQuery).Target(), Force: removal.Force})

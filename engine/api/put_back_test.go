@@ -44,6 +44,7 @@ func TestWhatIsReadCanBeSentBack(t *testing.T) {
 	reads := map[*op.Route][]string{
 		op.SaveScript.Route:        {p + "/scripts/a/b"},
 		op.SaveWorkflow.Route:      {p + "/workflows/a/b"},
+		op.SaveWorkflowText.Route:  {p + "/workflows/a/b/text"},
 		op.SaveEndpoint.Route:      {p + "/endpoints/show?method=POST&path=/draft", p + "/endpoints/show?method=POST&path=/live"},
 		op.ReplaceSchedule.Route:   {schedules + "/plain", schedules + "/full", schedules + "/once", schedules + "/often"},
 		op.ReplaceSandbox.Route:    {"/v1/sandboxes/box"},

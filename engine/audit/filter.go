@@ -2,6 +2,7 @@ package audit
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -35,7 +36,11 @@ func (a *Auditor) newFilter(ctx context.Context, access Access, wanted wire.Even
 	if !access.Everything && f.Project != "" && f.Project != access.Project {
 		return nil, explain.NoProject(f.Project)
 	}
-	for _, text := range []string{string(f.Run), string(f.Schedule), string(f.Actor), string(f.Host), string(f.Project)} {
+	named := []string{string(f.Run), string(f.Schedule), string(f.Actor), string(f.Host)}
+	if !f.Fleet {
+		named = append(named, string(f.Project))
+	}
+	for _, text := range named {
 		if quoted, _ := events.Marshal(text); text != "" { // Text always encodes.
 			f.marks = append(f.marks, quoted[1:len(quoted)-1])
 		}
@@ -52,12 +57,13 @@ func (a *Auditor) newFilter(ctx context.Context, access Access, wanted wire.Even
 	})
 }
 
-// serves reports whether a host serves the caller's project. It looks each up once.
+// serves reports whether a host serves the project that was asked about, or the caller's. It looks each up once.
 func (f *filter) serves(id events.HostID) (serves bool, err error) {
 	serves, known := f.served[id]
 	if !known && f.read != nil {
 		err = f.read(func(s *projections.State) error {
-			serves = s.Hosts[id] != nil && s.Hosts[id].Serves(f.access.Project)
+			// Whom a removed host served is no longer known.
+			serves = s.Hosts[id] == nil && f.access.Everything || s.Hosts[id] != nil && s.Hosts[id].Serves(cmp.Or(f.Project, f.access.Project))
 			return nil
 		})
 		f.served[id] = serves
@@ -116,7 +122,7 @@ func (f *filter) pick(commit journal.Commit, index int) (*events.Entry, error) {
 }
 
 func (f *filter) matches(about *events.About) bool {
-	return is(f.Project, about.Project) && is(f.Schedule, about.Schedule) && is(f.Host, about.Host) && is(f.Actor, about.By) &&
+	return (f.Fleet || is(f.Project, about.Project)) && is(f.Schedule, about.Schedule) && is(f.Host, about.Host) && is(f.Actor, about.By) &&
 		strings.HasPrefix(string(about.Run), string(f.Run))
 }
 
@@ -139,6 +145,12 @@ func (f *filter) shows(event events.Event) (bool, error) {
 		if !access.Everything {
 			return f.serves(about.Host)
 		}
+	}
+	if access.Everything && !is(f.Project, about.Project) {
+		if about.Project != "" || about.Host == "" {
+			return false, nil
+		}
+		return f.serves(about.Host)
 	}
 	return own || access.Everything, nil
 }

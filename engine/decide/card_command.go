@@ -181,6 +181,8 @@ type CloseCard struct {
 	Status  events.CardStatus
 	Message string
 	Output  events.JSON
+	// IfUnclaimed refuses a card that anyone holds.
+	IfUnclaimed bool
 }
 
 func (c CloseCard) decide(e *Engine) (*projections.Card, error) {
@@ -195,6 +197,8 @@ func (c CloseCard) decide(e *Engine) (*projections.Card, error) {
 			return nil, events.Problemf(events.Invalid, "status", "%.40q does not close a card", c.Status).Try("use done, failed, cancelled or dropped")
 		case badOutput != nil:
 			return nil, events.Within("output", badOutput)
+		case card.Claim != nil && c.IfUnclaimed:
+			return nil, events.Problemf(events.Conflict, "", "card %q has been claimed by %s, and is still on the board", card.Title, card.Claim.By).Try("cancel it to stop that work")
 		case card.Claim != nil && card.Claim.By != e.by && !removes:
 			return nil, heldByAnother(card)
 		}

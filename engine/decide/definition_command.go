@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"time"
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/projections"
@@ -41,6 +42,8 @@ type SaveWorkflow struct {
 	Project events.ProjectName
 	Name    events.SourceName
 	Spec    events.WorkflowSpec
+	// Text is what Spec was read from, if it is to be kept.
+	Text string
 	Precondition
 
 	// checked says that Spec is normalized and its expressions are compiled, or else that fault says why not.
@@ -55,6 +58,9 @@ func (c SaveWorkflow) withChecks() SaveWorkflow {
 		c.Spec, c.fault = c.Spec.Normalize()
 		if c.fault == nil {
 			c.fault = CheckExpressions(c.Spec)
+		}
+		if c.fault == nil && c.Text != "" {
+			c.fault = events.CheckSize("text", events.WorkflowSaved{WorkflowSpec: c.Spec, Text: c.Text}, events.MaxEventBytes)
 		}
 	}
 	return c
@@ -73,14 +79,14 @@ func (c SaveWorkflow) decide(e *Engine) (*projections.Workflow, error) {
 				return nil, events.Problemf(events.Invalid, fmt.Sprintf("steps[%d].script", i), "project %s has no script %s", p.Name, step.Script).Try("save it first, or check its name")
 			}
 		}
-		e.saveWorkflow(p, c.Name, spec)
+		e.saveWorkflow(p, c.Name, spec, c.Text)
 		return p.Workflows[c.Name], nil
 	})
 }
 
-func (e *Engine) saveWorkflow(p *projections.Project, name events.SourceName, spec events.WorkflowSpec) {
-	if old := p.Workflows[name]; old == nil || old.Version != projections.WorkflowVersion(spec) {
-		e.emit(&events.WorkflowSaved{About: e.about(p), Name: name, WorkflowSpec: spec})
+func (e *Engine) saveWorkflow(p *projections.Project, name events.SourceName, spec events.WorkflowSpec, text string) {
+	if old := p.Workflows[name]; old == nil || old.Version != projections.WorkflowVersion(spec) || text != "" && text != old.Text {
+		e.emit(&events.WorkflowSaved{About: e.about(p), Name: name, WorkflowSpec: spec, Text: text})
 	}
 }
 
@@ -115,6 +121,16 @@ func (e *Engine) saveEndpoint(p *projections.Project, spec events.EndpointSpec) 
 type PublishEndpoint struct {
 	Project events.ProjectName
 	Route   events.Route
+	// IfUpdatedAt and IfVersion, when set, refuse any other endpoint and any other draft of its target.
+	IfUpdatedAt time.Time
+	IfVersion   events.Digest
+}
+
+func (c PublishEndpoint) checkUnchanged(p *projections.Project, endpoint *projections.Endpoint) error {
+	if draft, _ := p.Resolve(endpoint.Spec.Target); draft != nil && c.IfVersion != "" && c.IfVersion != draft.Version {
+		return stale("the draft of " + endpoint.Spec.Target.String() + " changed")
+	}
+	return Precondition{IfUpdatedAt: c.IfUpdatedAt}.check("endpoint "+endpoint.Spec.String(), endpoint.UpdatedAt)
 }
 
 func (c PublishEndpoint) decide(e *Engine) (*projections.Endpoint, error) {
@@ -123,6 +139,9 @@ func (c PublishEndpoint) decide(e *Engine) (*projections.Endpoint, error) {
 		endpoint := p.Endpoint(route)
 		if err == nil && endpoint == nil {
 			err = NotFound("endpoint", route.String())
+		}
+		if err == nil {
+			err = c.checkUnchanged(p, endpoint)
 		}
 		if err == nil {
 			err = e.publish(p, endpoint)

@@ -69,7 +69,7 @@ func (e *Engine) saveItem(p *projections.Project, save checkedChange) {
 	case events.ItemScript:
 		e.saveScript(p, save.Script.Name, events.PlainScript(save.Script.Source))
 	case events.ItemWorkflow:
-		e.saveWorkflow(p, save.Workflow.Name, save.Workflow.WorkflowSpec)
+		e.saveWorkflow(p, save.Workflow.Name, save.Workflow.WorkflowSpec, "")
 	case events.ItemEndpoint:
 		e.saveEndpoint(p, save.Endpoint.EndpointSpec)
 		if save.publishes {

@@ -96,11 +96,11 @@ func runEnding(run *projections.Run) events.Ending {
 // sumUp gives one ending for steps that are all done, and names the first of the worst.
 // They succeed together if some work was done, and all that did not succeed are excused.
 func sumUp(steps []*projections.Step, name func(*projections.Step) string, excused func(*projections.Step) bool) events.Ending {
-	const fine, ruledOut, tolerable, skipped, failed = 0, 1, 2, 3, 4
-	count, worstRank := map[events.Status]int{}, fine
+	const fine, ruledOut, tolerable, skipped, stopped, failed = 0, 1, 2, 3, 4, 5
+	count, worstRank := map[string]int{}, fine
 	var worst *projections.Step
 	for _, step := range steps {
-		count[step.Status]++
+		count[step.Word()]++
 		rank := skipped
 		switch {
 		case step.Status == events.Succeeded:
@@ -109,6 +109,8 @@ func sumUp(steps []*projections.Step, name func(*projections.Step) string, excus
 			rank = ruledOut
 		case excused(step):
 			rank = tolerable
+		case step.WasStopped():
+			rank = stopped
 		case hasFailed(step):
 			rank = failed
 		}
@@ -117,13 +119,13 @@ func sumUp(steps []*projections.Step, name func(*projections.Step) string, excus
 			worst, worstRank = step, rank
 		}
 	}
-	worked := count[events.Skipped] < len(steps)
+	worked := count[string(events.Skipped)] < len(steps)
 	if worstRank == fine || worstRank == ruledOut && worked {
 		return events.Ending{Status: events.Succeeded}
 	}
 	ending := worst.Ending
 	if len(steps) > 1 {
-		ending.Message = fmt.Sprintf("%d of %d %s; %s: %s", count[worst.Status], len(steps), worst.Status, name(worst), worst.Message)
+		ending.Message = fmt.Sprintf("%d of %d %s; %s: %s", count[worst.Word()], len(steps), worst.Word(), name(worst), worst.Message)
 	}
 	if worstRank == tolerable && worked {
 		ending.Status = events.Succeeded

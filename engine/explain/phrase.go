@@ -78,11 +78,18 @@ func because[R ~string](reason R, message string) string {
 }
 
 func ended(ending events.Ending) string {
-	verb := string(ending.Status)
 	if ending.Status == events.Skipped {
-		verb = "was skipped"
+		return "was skipped" + because(ending.Reason, ending.Message)
 	}
-	return verb + because(ending.Reason, ending.Message)
+	return verb(ending) + because(ending.Reason, ending.Message)
+}
+
+// verb does not call work failed that was only stopped.
+func verb(ending events.Ending) string {
+	if ending.WasStopped() {
+		return "was stopped"
+	}
+	return string(ending.Status)
 }
 
 func theStep(id events.StepID) string {

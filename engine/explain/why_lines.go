@@ -30,7 +30,7 @@ type toldWait struct {
 // tellRun tells one attempt from its events, and returns the booking of the next, if there is one.
 func (t *inquiry) tellRun(run *projections.Run) (booked *events.Entry) {
 	r := runLines{inquiry: t, of: run, steps: indexSteps(run), waits: map[events.StepID]*toldWait{}, begun: map[events.StepID]bool{}, summed: map[events.StepID]bool{}}
-	r.entries = t.eventsOf(run, r.steps)
+	r.entries = t.withSandboxStops(run, t.eventsOf(run, r.steps))
 	for i, entry := range r.entries {
 		line := wire.StoryLine{At: entry.At, Commit: entry.Commit, Text: Sentence(entry.Event)}
 		if r.complete(&line, i) {

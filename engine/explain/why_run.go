@@ -82,7 +82,7 @@ func (t *inquiry) outcome(run *projections.Run) string {
 	case run.Status == events.Skipped || phase == events.PhaseDone && len(run.Steps) == 0 && run.FinishedAt.Equal(run.CreatedAt):
 		return ended(run.Ending)
 	case phase == events.PhaseDone:
-		return fmt.Sprintf("%s%s%s after %s%s", waited, run.Status, where, span(run.EndedAt().Sub(began)), because(reason, message))
+		return fmt.Sprintf("%s%s%s after %s%s", waited, verb(run.Ending), where, span(run.EndedAt().Sub(began)), because(reason, message))
 	case phase == events.PhaseDispatched && run.WorkStartedAt().IsZero():
 		return fmt.Sprintf("was given to %s, and after %s no start has been reported%s", list(hosts), span(t.now.Sub(began)), because(reason, message))
 	case phase == events.PhaseRunning || phase == events.PhaseDispatched:

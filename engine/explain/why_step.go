@@ -120,7 +120,7 @@ const mostItemsNamed = 5
 
 // sumUpItems counts how a step's items stand, and names the first that failed, wait or were retried.
 func sumUpItems(run *projections.Run, parent events.StepID) []string {
-	standings := []string{"succeeded", "succeeded after a retry", "carried over", "failed", "skipped", "under way", "waiting", "yet to begin"}
+	standings := []string{"succeeded", "succeeded after a retry", "carried over", "failed", "stopped", "skipped", "under way", "waiting", "yet to begin"}
 	counts, total := map[string]int{}, 0
 	var troubled, retried []string
 	for _, item := range run.Steps {
@@ -161,7 +161,7 @@ func standingOf(item *projections.Step) string {
 	case item.Status == events.Succeeded && item.Attempt > 1:
 		return "succeeded after a retry"
 	case item.Phase == events.PhaseDone:
-		return string(item.Status)
+		return item.Word()
 	case item.OnHost():
 		return "under way"
 	case item.Wait != nil:

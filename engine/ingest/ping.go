@@ -163,6 +163,6 @@ func (s *Service) storeOutput(r *http.Request, project events.ProjectName, ping 
 	ctx, cancel := context.WithTimeout(r.Context(), storeTimeout)
 	defer cancel()
 	// The ping counts even if its body is lost, which the log then says.
-	_ = s.node.Storage().StoreOutput(ctx, "", []hostproto.LogChunk{{Dispatch: ping.Output, Data: body}}, map[events.RunID]events.ProjectName{run: project})
+	_ = s.node.Storage().StoreOutput(ctx, "", []hostproto.LogChunk{{Dispatch: ping.Output, Data: body, AtMs: s.node.Now().UnixMilli()}}, map[events.RunID]events.ProjectName{run: project})
 	return nil
 }

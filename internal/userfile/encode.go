@@ -63,10 +63,26 @@ func keepComments(from, to *yaml.Node) {
 			}
 		}
 	} else if from.Kind == to.Kind {
-		for i := range min(len(from.Content), len(to.Content)) {
-			keepComments(from.Content[i], to.Content[i])
+		items := map[string]*yaml.Node{}
+		for i, item := range from.Content {
+			items[identity(item, i)] = item
+		}
+		for i, item := range to.Content {
+			if old := items[identity(item, i)]; old != nil {
+				keepComments(old, item)
+			}
 		}
 	}
+}
+
+// identity finds an item of a list again: by its id, so that a step's comments move with it, or else by its place.
+func identity(item *yaml.Node, place int) string {
+	for i := 0; item.Kind == yaml.MappingNode && i < len(item.Content); i += 2 {
+		if item.Content[i].Value == "id" {
+			return "id " + item.Content[i+1].Value
+		}
+	}
+	return strconv.Itoa(place)
 }
 
 // tidy drops needless quotes, writes scripts line by line, and puts short lists on one line.

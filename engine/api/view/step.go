@@ -66,6 +66,9 @@ func tallyChildren(r *projections.Run) map[events.StepID]wire.Tally {
 			tally.Succeeded++
 		case events.Failed:
 			tally.Failed++
+			if step.WasStopped() {
+				tally.Stopped++
+			}
 		case events.Skipped:
 			tally.Skipped++
 		}

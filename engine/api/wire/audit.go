@@ -52,18 +52,19 @@ type ReplayQuery struct {
 // Replay is a project as it stood at one commit.
 type Replay struct {
 	Moment
-	Leader         events.Leader `json:"leader"`
-	Hold           *events.Hold  `json:"hold,omitempty"`
-	Paused         *events.Pause `json:"paused,omitempty" doc:"Set if the whole project was paused"`
-	Schedules      []Schedule    `json:"schedules"`
-	SchedulesTotal int           `json:"schedules_total"`
-	Hosts          []PastHost    `json:"hosts"`
-	Runs           []Run         `json:"runs" doc:"Those that were active, newest first"`
-	RunsTotal      int           `json:"runs_total"`
-	Cards          []Card        `json:"cards" doc:"Those that people had put on the board and were open or claimed, newest first"`
-	CardsTotal     int           `json:"cards_total"`
-	OverBudget     string        `json:"over_budget,omitempty" doc:"Set if the daily budget was used up"`
-	Eligibility    []Placement   `json:"eligibility" doc:"For each kind of work that the listed schedules and runs have"`
+	Leader         events.Leader    `json:"leader"`
+	Hold           *events.Hold     `json:"hold,omitempty"`
+	Paused         *events.Pause    `json:"paused,omitempty" doc:"Set if the whole project was paused"`
+	Schedules      []Schedule       `json:"schedules"`
+	SchedulesTotal int              `json:"schedules_total"`
+	Definitions    []events.ItemKey `json:"definitions,omitempty" doc:"Its settings, scripts, workflows and endpoints, which replay/definition gives whole"`
+	Hosts          []PastHost       `json:"hosts"`
+	Runs           []Run            `json:"runs" doc:"Those that were active, newest first"`
+	RunsTotal      int              `json:"runs_total"`
+	Cards          []Card           `json:"cards" doc:"Those that people had put on the board and were open or claimed, newest first"`
+	CardsTotal     int              `json:"cards_total"`
+	OverBudget     string           `json:"over_budget,omitempty" doc:"Set if the daily budget was used up"`
+	Eligibility    []Placement      `json:"eligibility" doc:"For each kind of work that the listed schedules and runs have"`
 }
 
 // PastHost is a host as it stood.
@@ -121,6 +122,7 @@ type Edit struct {
 // EventFilter selects events. One that selects by nothing is the zero value.
 type EventFilter struct {
 	Project  events.ProjectName  `query:"project,omitempty"`
+	Fleet    bool                `query:"fleet,omitempty" doc:"With project, also the events of its hosts and of the servers"`
 	Schedule events.ScheduleName `query:"schedule,omitempty"`
 	Run      events.RunID        `query:"run_id,omitempty"`
 	Host     events.HostID       `query:"host,omitempty"`

@@ -49,6 +49,11 @@ func (w Workflow) Spec() events.WorkflowSpec {
 	return events.WorkflowSpec{Inputs: w.Inputs, FailFast: w.FailFast, Steps: w.Steps}
 }
 
+// WorkflowText is a workflow's draft as people write it.
+type WorkflowText struct {
+	Text string `json:"text" doc:"YAML or JSON. Its comments and layout are kept"`
+}
+
 // Endpoint is a draft and what is published of it.
 type Endpoint struct {
 	events.EndpointSpec
@@ -56,6 +61,12 @@ type Endpoint struct {
 	UpdatedBy    events.Actor  `json:"updated_by,omitempty"`
 	DraftVersion events.Digest `json:"draft_version,omitempty" doc:"The version that publishing would freeze; left out if the target is missing"`
 	Published    *Publication  `json:"published,omitempty"`
+}
+
+// PublishPrecondition keeps a publication to the draft that its sender has read.
+type PublishPrecondition struct {
+	Precondition
+	DraftVersion events.Digest `query:"if_draft_version,omitempty" doc:"Refuse with 409 unless its draft_version is still this"`
 }
 
 // Publication is the frozen copy that calls and schedules run.
@@ -120,6 +131,11 @@ type Card struct {
 type CardQuery struct {
 	Paging
 	Status events.CardStatus `query:"status,omitempty" enum:"open,waiting,claimed,done,failed,cancelled,dropped"`
+}
+
+// CardRemoval says when to take a card off the board.
+type CardRemoval struct {
+	IfUnclaimed bool `query:"if_unclaimed,omitempty" doc:"Refuse with 409 if anyone holds it"`
 }
 
 // CardClaim asks for the next open card that fits, or for one by its id.

@@ -117,6 +117,7 @@ type Tally struct {
 	Running   int   `json:"running" doc:"Those that wait too"`
 	Succeeded int   `json:"succeeded"`
 	Failed    int   `json:"failed"`
+	Stopped   int   `json:"stopped,omitempty" doc:"Of those that failed, the ones that were cancelled or stopped with their run"`
 	Skipped   int   `json:"skipped"`
 	LogBytes  int64 `json:"log_bytes,omitempty" doc:"What all of their attempts printed"`
 }
@@ -129,7 +130,7 @@ func (t Tally) String() string {
 	for _, part := range []struct {
 		count int
 		word  string
-	}{{t.Failed, "failed"}, {t.Skipped, "skipped"}, {t.Running, "under way"}} {
+	}{{t.Failed - t.Stopped, "failed"}, {t.Stopped, "stopped"}, {t.Skipped, "skipped"}, {t.Running, "under way"}} {
 		if part.count > 0 {
 			text += fmt.Sprintf(", %d %s", part.count, part.word)
 		}
