@@ -1,6 +1,7 @@
 package projections
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -142,7 +143,8 @@ func (a applying) applyToProject(event events.Event) error {
 		return a.withProject(func(p *Project) { p.setScript(e.Name, nil) })
 	case *events.WorkflowSaved:
 		return a.withProject(func(p *Project) {
-			p.setWorkflow(e.Name, &Workflow{e.Name, e.WorkflowSpec, WorkflowVersion(e.WorkflowSpec), a.at, e.By})
+			text := cmp.Or(e.Text, cmp.Or(p.Workflows[e.Name], new(Workflow)).Text)
+			p.setWorkflow(e.Name, &Workflow{e.Name, e.WorkflowSpec, WorkflowVersion(e.WorkflowSpec), a.at, e.By, text})
 		})
 	case *events.WorkflowDeleted:
 		return a.withProject(func(p *Project) { p.setWorkflow(e.Name, nil) })

@@ -249,7 +249,7 @@ func getRunLogs(c *call, query wire.LogQuery, out *stream) error {
 			return err
 		}
 	}
-	return c.node.View().WriteLog(c.ctx, &skipping{out, query.Offset}, c.Project, run.ID, history.LogOptions{Step: query.Step, Attempt: query.Attempt, Follow: query.Follow})
+	return c.node.View().WriteLog(c.ctx, &skipping{out, query.Offset}, c.Project, run.ID, history.LogOptions{Step: query.Step, Attempt: query.Attempt, Follow: query.Follow, Origin: out.origin()})
 }
 
 // checkAttempt refuses an attempt that no step has had, unless one may yet be followed.

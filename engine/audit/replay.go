@@ -174,7 +174,7 @@ func portray(s *projections.State, project events.ProjectName, q wire.ReplayQuer
 			surveyed[d], then.Eligibility = true, append(then.Eligibility, explain.Placement(s.Survey(d), cmp.Or(q.At, s.Position.At)))
 		}
 	}
-	then.Paused = p.Paused
+	then.Paused, then.Definitions = p.Paused, definitionsOf(p, limit)
 	for schedule := range schedulesOf(p, q.Prefix) {
 		then.SchedulesTotal++
 		if then.SchedulesTotal <= limit {

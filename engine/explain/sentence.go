@@ -78,7 +78,7 @@ var sentences = map[events.Type]string{
 	"step.unknown":      `{{step .Step}} may or may not be going on: {{.Host}} fell silent. It counts as lost at {{clock .LostAt}}`,
 	"step.found":        `{{step .Step}} was heard of again, as {{.Host}} came back`,
 	"step.retried":      `{{step .Step}} is to have another attempt, as this one failed on {{.Host}}{{result .Result}}{{because .Reason .Message}}`,
-	"step.finished":     `{{step .Step}} {{if .Carried}}was not run again: its result is {{.Message}}{{else if .Dispatch}}{{.Status}} on {{.Host}}{{result .Result}}{{because .Reason .Message}}{{else}}{{ended .Ending}}{{end}}`,
+	"step.finished":     `{{step .Step}} {{if .Carried}}was not run again: its result is {{.Message}}{{else if .Dispatch}}{{verb .Ending}} on {{.Host}}{{result .Result}}{{because .Reason .Message}}{{else}}{{ended .Ending}}{{end}}`,
 	"dispatch.stopping": `Host {{.Host}} was told to end step {{.Step}}`,
 	"dispatch.ended":    `{{step .Step}} has no process left on {{.Host}}, which says that it {{ended .Ending}}`,
 	"dispatch.recalled": `{{step .Step}} had been started by {{.Host}} before the journal was restored`,
@@ -124,7 +124,7 @@ var sentences = map[events.Type]string{
 var templates = sync.OnceValue(func() map[events.Type]*template.Template {
 	phrases := template.FuncMap{
 		"at": at, "by": by, "cost": events.FormatCost, "creation": creation, "event": theEvent, "pinged": pinged, "clock": words.Clock, "count": words.Count, "ended": ended, "waiting": waiting, "expansion": expansion,
-		"occurrences": occurrences, "result": resultOf, "step": theStep,
+		"occurrences": occurrences, "result": resultOf, "step": theStep, "verb": verb,
 		"locks": list[events.LockName], "projects": list[events.ProjectName],
 		"because": func(reason any, message string) string { return because(fmt.Sprint(reason), message) },
 		"queued":  func(r events.Reason) string { return queuedFor[r] },

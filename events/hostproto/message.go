@@ -63,6 +63,8 @@ type LogChunk struct {
 	Data     []byte            `json:"data"`
 	// Member is the crew member that printed all of Data.
 	Member int `json:"member,omitempty"`
+	// AtMs is when the host read Data, in Unix milliseconds. An older host leaves it out.
+	AtMs int64 `json:"at_ms,omitempty"`
 }
 
 // Report is one piece of news, and exactly one of its kinds is set. The engine

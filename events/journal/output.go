@@ -56,13 +56,14 @@ type chunkHeader struct {
 	Offset   int64             `json:"offset"`
 	Size     int               `json:"size"`
 	Member   int               `json:"member,omitempty"`
+	AtMs     int64             `json:"at_ms,omitempty"`
 }
 
 func (r Record) encode() ([]byte, error) {
 	header := recordHeader{Format: OutputFormat, Host: r.Host, Project: r.Project}
 	parts := make([][]byte, 2, 2+len(r.Chunks))
 	for _, chunk := range r.Chunks {
-		header.Chunks = append(header.Chunks, chunkHeader{chunk.Dispatch, chunk.Offset, len(chunk.Data), chunk.Member})
+		header.Chunks = append(header.Chunks, chunkHeader{chunk.Dispatch, chunk.Offset, len(chunk.Data), chunk.Member, chunk.AtMs})
 		parts = append(parts, chunk.Data)
 	}
 	line, err := json.Marshal(&header)
@@ -85,7 +86,7 @@ func decodeRecord(m stored) (Record, error) {
 		if chunk.Size < 0 || chunk.Size > len(data) {
 			return Record{}, fmt.Errorf("output record %d is cut short", m.seq)
 		}
-		r.Chunks = append(r.Chunks, hostproto.LogChunk{Dispatch: chunk.Dispatch, Offset: chunk.Offset, Member: chunk.Member, Data: data[:chunk.Size:chunk.Size]})
+		r.Chunks = append(r.Chunks, hostproto.LogChunk{Dispatch: chunk.Dispatch, Offset: chunk.Offset, Member: chunk.Member, AtMs: chunk.AtMs, Data: data[:chunk.Size:chunk.Size]})
 		data = data[chunk.Size:]
 	}
 	return r, nil

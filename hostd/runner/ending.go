@@ -53,7 +53,7 @@ func (r *Runner) log(m *member, output []byte) {
 	}
 	offset := r.ledger.Entry(w.id).Logged
 	for data := range slices.Chunk(output, uplink.MaxChunk) {
-		r.daemon.Spool(hostproto.LogChunk{Dispatch: w.id, Offset: offset, Data: data, Member: m.index})
+		r.daemon.Spool(hostproto.LogChunk{Dispatch: w.id, Offset: offset, Data: data, Member: m.index, AtMs: time.Now().UnixMilli()})
 		offset += int64(len(data))
 	}
 	r.ledger.Note(ledger.Progress{ID: w.id, Logged: offset})

@@ -14,7 +14,7 @@ import (
 // comes before each. Following goes on until the card has closed, or the one attempt has ended.
 func (v View) WriteCardLog(ctx context.Context, w io.Writer, project events.ProjectName, id events.CardID, options LogOptions) error {
 	h := v.History
-	log := runLog{History: h, w: w}
+	log := runLog{History: h, w: w, origin: options.Origin}
 	for written := 0; ; {
 		changed := h.Changed()
 		card, err := v.Card(ctx, project, id)

@@ -25,13 +25,24 @@ type LogOptions struct {
 	Attempt int
 	// Follow goes on until the run has finished.
 	Follow bool
+	// Origin, if given, is called before each write, and takes the place of headings.
+	Origin func(Origin)
+}
+
+// Origin says where a piece of output comes from. It is zero for a note of Belfry's own.
+type Origin struct {
+	Dispatch events.DispatchID
+	// Heading is empty when there is only one source.
+	Heading string
+	// AtMs is as in hostproto.LogChunk.
+	AtMs int64
 }
 
 // WriteLog writes what a run's work printed, in the order of its arrival. When that
 // is more than one attempt of one step, a heading marks each change of source.
 func (v View) WriteLog(ctx context.Context, w io.Writer, project events.ProjectName, id events.RunID, options LogOptions) error {
 	h := v.History
-	log := runLog{History: h, w: w, step: options.Step, attempt: options.Attempt, sources: map[events.DispatchID]*source{}}
+	log := runLog{History: h, w: w, origin: options.Origin, step: options.Step, attempt: options.Attempt, sources: map[events.DispatchID]*source{}}
 	for {
 		changed := h.Changed()
 		run, err := v.Run(ctx, project, id)
@@ -81,6 +92,7 @@ type source struct {
 type runLog struct {
 	*History
 	w        io.Writer
+	origin   func(Origin)
 	step     events.StepID
 	attempt  int
 	sources  map[events.DispatchID]*source
@@ -182,7 +194,7 @@ func (l *runLog) writeChunk(from events.HostID, chunk hostproto.LogChunk) error 
 			return nil
 		}
 	}
-	if l.headings && s != l.last {
+	if l.headings && s != l.last && l.origin == nil {
 		if err := l.note("==> " + s.heading + " <=="); err != nil {
 			return err
 		}
@@ -192,6 +204,13 @@ func (l *runLog) writeChunk(from events.HostID, chunk hostproto.LogChunk) error 
 			return err
 		}
 	}
+	if l.origin != nil {
+		origin := Origin{Dispatch: s.Dispatch, AtMs: chunk.AtMs}
+		if l.headings {
+			origin.Heading = s.heading
+		}
+		l.origin(origin)
+	}
 	data := chunk.Data[max(0, s.offset-chunk.Offset):]
 	l.last, l.midLine, s.offset = s, data[len(data)-1] != '\n', end
 	_, err := l.w.Write(data)
@@ -200,7 +219,9 @@ func (l *runLog) writeChunk(from events.HostID, chunk hostproto.LogChunk) error 
 
 // note writes a line of Belfry's own.
 func (l *runLog) note(text string) error {
-	if l.midLine {
+	if l.origin != nil {
+		l.origin(Origin{})
+	} else if l.midLine {
 		text = "\n" + text
 	}
 	l.midLine = false

@@ -86,11 +86,6 @@ func (c Operations) DrainHost(ctx context.Context, host events.HostID) (wire.Hos
 	return Do(ctx, c, op.DrainHost, op.Path{Host: host}, none{})
 }
 
-// DropCard calls DELETE /projects/{project}/cards/{card}: Take a card off the board, whoever holds it.
-func (c Operations) DropCard(ctx context.Context, project events.ProjectName, card events.CardID) error {
-	return errorOf(Do(ctx, c, op.DropCard, op.Path{Project: project, Card: card}, none{}))
-}
-
 // Export calls GET /projects/{project}/export: Read all of a project's definitions at one moment.
 func (c Operations) Export(ctx context.Context, project events.ProjectName) (events.Export, error) {
 	return Do(ctx, c, op.Export, op.Path{Project: project}, none{})
@@ -174,6 +169,11 @@ func (c Operations) Settings(ctx context.Context, project events.ProjectName) (e
 // Workflow calls GET /projects/{project}/workflows/{folder}/{name}: Read a workflow.
 func (c Operations) Workflow(ctx context.Context, project events.ProjectName, source events.SourceName) (wire.Workflow, error) {
 	return Do(ctx, c, op.GetWorkflow, op.Path{Project: project, Source: source}, none{})
+}
+
+// WorkflowText calls GET /projects/{project}/workflows/{folder}/{name}/text: Read a workflow as YAML, with its comments.
+func (c Operations) WorkflowText(ctx context.Context, project events.ProjectName, source events.SourceName) (wire.WorkflowText, error) {
+	return Do(ctx, c, op.GetWorkflowText, op.Path{Project: project, Source: source}, none{})
 }
 
 // HoldFiring calls POST /v1/firing/hold: Stop every project's schedules, retries and new dispatches.
@@ -281,6 +281,11 @@ func (c Operations) Workflows(ctx context.Context, project events.ProjectName, q
 	return Do(ctx, c, op.ListWorkflows, op.Path{Project: project}, query)
 }
 
+// PastDefinition calls GET /projects/{project}/replay/definition: Read a whole definition as a commit found it and left it.
+func (c Operations) PastDefinition(ctx context.Context, project events.ProjectName, query wire.DefinitionQuery, progress func(wire.Progress)) (wire.PastDefinition, error) {
+	return slowly(ctx, c, op.PastDefinition, op.Path{Project: project}, query, progress)
+}
+
 // PatchHostSchedule calls PATCH /v1/belai/hosts/{hostId}/schedules/{sid}: Change the fields that the body names.
 func (c Operations) PatchHostSchedule(ctx context.Context, host events.HostID, hostSchedule events.HostScheduleID, body wire.HostSchedulePatch) (wire.HostSchedule, error) {
 	return Do(ctx, c, op.PatchHostSchedule, op.Path{Host: host, HostSchedule: hostSchedule}, body)
@@ -299,11 +304,6 @@ func (c Operations) PauseSchedule(ctx context.Context, project events.ProjectNam
 // PreviewCron calls POST /projects/{project}/cron/preview: Say when a cron would fire.
 func (c Operations) PreviewCron(ctx context.Context, project events.ProjectName, body wire.CronPreview) (wire.Upcoming, error) {
 	return Do(ctx, c, op.PreviewCron, op.Path{Project: project}, body)
-}
-
-// PublishEndpoint calls POST /projects/{project}/endpoints/publish: Freeze what an endpoint's target is now.
-func (c Operations) PublishEndpoint(ctx context.Context, project events.ProjectName, body events.Route) (wire.Endpoint, error) {
-	return Do(ctx, c, op.PublishEndpoint, op.Path{Project: project}, body)
 }
 
 // Rebuild calls POST /v1/rebuild: Make this server's history anew from the journal.
@@ -369,6 +369,11 @@ func (c Operations) RunScript(ctx context.Context, project events.ProjectName, s
 // RunWorkflow calls POST /projects/{project}/workflows/{folder}/{name}/run: Run a workflow by hand.
 func (c Operations) RunWorkflow(ctx context.Context, project events.ProjectName, source events.SourceName, body wire.RunOptions) (wire.Started, error) {
 	return Do(ctx, c, op.RunWorkflow, op.Path{Project: project, Source: source}, body)
+}
+
+// SaveWorkflowText calls PUT /projects/{project}/workflows/{folder}/{name}/text: Create or replace a workflow from YAML, and keep its comments.
+func (c Operations) SaveWorkflowText(ctx context.Context, project events.ProjectName, source events.SourceName, query wire.SavePrecondition, body wire.WorkflowText) (wire.Workflow, error) {
+	return Do(ctx, c, op.SaveWorkflowText, op.Path{Project: project, Source: source}, op.Both(query, body))
 }
 
 // StartRun calls POST /projects/{project}/runs: Run a script, workflow or profile by hand.

@@ -91,6 +91,16 @@ func (c Operations) SaveEndpoint(ctx context.Context, project events.ProjectName
 	return Do(ctx, c, op.SaveEndpoint, op.Path{Project: project}, op.Both(wire.SavePrecondition{}, spec))
 }
 
+// PublishEndpoint freezes what an endpoint's target is now.
+func (c Operations) PublishEndpoint(ctx context.Context, project events.ProjectName, route events.Route) (wire.Endpoint, error) {
+	return Do(ctx, c, op.PublishEndpoint, op.Path{Project: project}, op.Both(wire.PublishPrecondition{}, route))
+}
+
+// DropCard takes a card off the board, whoever holds it.
+func (c Operations) DropCard(ctx context.Context, project events.ProjectName, card events.CardID) error {
+	return errorOf(Do(ctx, c, op.DropCard, op.Path{Project: project, Card: card}, wire.CardRemoval{}))
+}
+
 // DeleteEndpoint removes the draft and the publication. Unless forced, it refuses one that is in use.
 func (c Operations) DeleteEndpoint(ctx context.Context, project events.ProjectName, route events.Route, force bool) error {
 	return errorOf(Do(ctx, c, op.DeleteEndpoint, op.Path{Project: project}, wire.EndpointRemoval{RouteQuery: wire.RouteQuery(route), Removal: wire.Removal{Force: force}}))

@@ -94,7 +94,7 @@ var (
 		"GET /projects/{project}/endpoints/show", Viewer, "Read an endpoint, with the steps and scripts that are published", large)
 	SaveEndpoint = declare[With[wire.SavePrecondition, events.EndpointSpec], wire.Endpoint]("Endpoints", "saveEndpoint",
 		"PUT /projects/{project}/endpoints", Editor, "Create or replace an endpoint's draft; its roles apply at once")
-	PublishEndpoint = declare[events.Route, wire.Endpoint]("Endpoints", "publishEndpoint",
+	PublishEndpoint = declare[With[wire.PublishPrecondition, events.Route], wire.Endpoint]("Endpoints", "publishEndpoint",
 		"POST /projects/{project}/endpoints/publish", Editor, "Freeze what an endpoint's target is now")
 	DeleteEndpoint = declare[wire.EndpointRemoval, None]("Endpoints", "deleteEndpoint",
 		"DELETE /projects/{project}/endpoints", Editor, "Delete an endpoint and its publication")
@@ -114,7 +114,7 @@ var (
 		"POST /projects/{project}/cards/{card}/done", Member, "Close a card as done")
 	FailCard = declare[wire.CardResult, wire.Card]("Cards", "failCard",
 		"POST /projects/{project}/cards/{card}/fail", Member, "Close a card as failed")
-	DropCard = declare[None, None]("Cards", "dropCard",
+	DropCard = declare[wire.CardRemoval, None]("Cards", "dropCard",
 		"DELETE /projects/{project}/cards/{card}", Member, "Take a card off the board, whoever holds it")
 )
 

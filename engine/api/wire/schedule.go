@@ -34,6 +34,7 @@ type Schedule struct {
 	NextFireAt    time.Time              `json:"next_fire_at,omitzero" doc:"The next occurrence with its jitter, if the schedule has any"`
 	LastSuccessAt time.Time              `json:"last_success_at,omitzero"`
 	Recent        []events.Status        `json:"recent,omitempty" doc:"The latest results, oldest first"`
+	RecentStopped []int                  `json:"recent_stopped,omitempty" doc:"The places in recent, from 0, of the failures that were cancelled or replaced"`
 	Alerts        []events.StandingAlert `json:"alerts,omitempty"`
 	ActiveRuns    int                    `json:"active_runs,omitempty" doc:"Left out of the answer to a change, as is queued_runs"`
 	QueuedRuns    int                    `json:"queued_runs,omitempty"`

@@ -3,6 +3,7 @@ package neighbour
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -77,6 +78,7 @@ func (n *Neighbour) definitionCalls() []call {
 		{request: "PUT ~/workflows/n/dense", note: "where each of 1,000 steps needs all before it", body: `{"steps":` + n.denseSteps(events.MaxSteps, "s%d") + `}`, mayRefuse: true},
 		{request: "PUT ~/workflows/n/dense", note: "of 300 such steps", body: `{"steps":` + n.denseSteps(300, "s%d") + `}`},
 		{request: "POST ~/workflows/n/dense/run", body: inputs, then: time.Second},
+		{request: "PUT ~/workflows/n/text/text", note: "of 1,000 steps", body: `{"text":` + strconv.Quote(`steps: `+n.wideSteps(events.MaxSteps)) + `}`},
 		{request: "PUT ~/workflows/n/wide", body: `{"steps":` + n.wideSteps(events.MaxSteps) + `}`},
 		{request: "POST ~/workflows/n/wide/run", body: inputs, keep: "{run}"},
 		{request: "GET ~/runs/{run}?wait_secs=60"},
@@ -215,10 +217,10 @@ func (n *Neighbour) backfillCalls() []call {
 
 func (n *Neighbour) readCalls() (calls []call) {
 	for path := range strings.FieldsSeq(fmt.Sprintf(`/projects ~ ~/settings ~/locks ~/tokens ~/cards ~/export
-		~/scripts ~/scripts/n/large ~/workflows ~/workflows/n/dense ~/endpoints ~/endpoints/show?method=GET&path=/large
+		~/scripts ~/scripts/n/large ~/workflows ~/workflows/n/dense ~/workflows/n/dense/text ~/endpoints ~/endpoints/show?method=GET&path=/large
 		~/schedules ~/schedules?search=absent ~/schedules/large ~/schedules/large/history ~/schedules/backfilled/runs?limit=200
 		~/runs?limit=200 ~/runs?limit=200&phase=unknown ~/why?name=large ~/why?name=backfilled
-		~/forecast?for_secs=%d ~/replay ~/replay/diff?seq=1
+		~/forecast?for_secs=%d ~/replay ~/replay/diff?seq=1 ~/replay/definition?kind=settings
 		/v1/events?limit=1000 /v1/events?actor=absent /v1/audit/export?project=%s&format=csv
 		/v1/hosts /v1/sandboxes /v1/sandboxes/box /v1/belai/schedules /v1/factory/hosts/eligibility?profile=work
 		/v1/needs-you /v1/whoami /v1/cluster /metrics /healthz /readyz /openapi.json`, n.scaled(366*24*3600), Project)) {
