@@ -30,6 +30,7 @@ func benchCommand() *cobra.Command {
 It starts its own servers and hosts, on free loopback ports and in a temporary directory, with
 fsync on, and removes them afterwards. It exits with status 1 if a fire is missed or repeated.`
 	cmd.Example = `  belfry bench
+  belfry bench flow
   belfry bench burst --call nats --repeat 5
   belfry bench burst --nodes 3
   belfry bench burst --hosts 1000
@@ -37,6 +38,7 @@ fsync on, and removes them afterwards. It exits with status 1 if a fire is misse
   belfry bench recurring -n 10000 --for 1m`
 	return parentCommand(cmd,
 		burst("burst", "Fire many schedules at one instant"),
+		workloadCommand("flow", "Start three-step runs and wait for each, from concurrent clients", bench.Flow, bench.Options{Clients: 256, For: 15 * time.Second}),
 		workloadCommand("lone", "Fire one schedule a second on an idle server", bench.Lone, bench.Options{Schedules: 15}),
 		workloadCommand("creates", "Create schedules from concurrent clients", bench.Creates, bench.Options{Schedules: 10_000}),
 		workloadCommand("items", "Run one step for each of many items", bench.Items, bench.Options{Items: events.MaxItems}),
@@ -71,7 +73,7 @@ func workloadCommand(use, short string, workload bench.Workload, options bench.O
 		flags.StringVar((*string)(&options.Call), "call", string(options.Call), "the `kind` of profile that a fire starts: http, nats or process")
 		completeFlag(cmd, "call", completeWords("http", "nats", "process"))
 	}
-	flags.IntVar(&options.Clients, "clients", 16, "how many clients create schedules at once")
+	flags.IntVar(&options.Clients, "clients", cmp.Or(options.Clients, 16), "how many clients call at once")
 	flags.IntVar(&options.Nodes, "nodes", 1, "how many servers: 1, 3 or 5")
 	flags.IntVar(&options.Hosts, "hosts", options.Hosts, "how many separate hosts; with 0, the one inside belfry dev")
 	flags.Var(when.DurationFlag(&options.Lead), "lead", "time from the first create to the first fire (default: what suffices)")

@@ -22,6 +22,8 @@ const (
 	Process Call = "process"
 )
 
+var errNeedsCalls = errors.New("this workload takes --call http or nats")
+
 // Options shape a workload. Each workload uses those that concern it.
 type Options struct {
 	// Binary is the belfry to measure, and Dir is where its temporary directory goes.

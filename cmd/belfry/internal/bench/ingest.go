@@ -32,7 +32,7 @@ const (
 // createTriggered makes the one schedule of a workload, with the default overlap: its runs queue.
 func (r *rig) createTriggered(ctx context.Context, t trigger.Trigger, secret string) (wire.Schedule, error) {
 	if r.Call == Process {
-		return wire.Schedule{}, errors.New("this workload takes --call http or nats")
+		return wire.Schedule{}, errNeedsCalls
 	}
 	if err := r.api.SetSecret(ctx, project, secretName, events.SecretValue(secret)); err != nil {
 		return wire.Schedule{}, err

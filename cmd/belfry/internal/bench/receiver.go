@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -24,6 +25,8 @@ type receiver struct {
 	// profile is the entry of a host's file that makes the call.
 	profile string
 	close   func()
+	// steps counts the calls that are of no schedule or item.
+	steps atomic.Int64
 
 	mu sync.Mutex
 	// lastDue has, by each schedule's number, the latest occurrence that arrived.
@@ -54,9 +57,9 @@ func (r *receiver) listenHTTP() error {
 	if err != nil {
 		return err
 	}
-	web := &http.Server{Handler: http.HandlerFunc(func(_ http.ResponseWriter, request *http.Request) {
+	web := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		if body, err := io.ReadAll(request.Body); err == nil {
-			r.receive(body)
+			_, _ = w.Write(r.receive(body)) // A lost answer shows as a failed run.
 		}
 	})}
 	go web.Serve(listener) //nolint:errcheck // It ends when it is closed.
@@ -79,13 +82,13 @@ func (r *receiver) listenNATS() error {
 	}
 	r.profile, r.close = fmt.Sprintf(`{nats: {url: "%s", subject: fire}}`, broker.ClientURL()), func() { conn.Close(); broker.Shutdown() }
 	_, err = conn.Subscribe("fire", func(message *nats.Msg) {
-		r.receive(message.Data)
-		_ = message.Respond(nil) // A lost answer shows as a failed run.
+		_ = message.Respond(r.receive(message.Data)) // A lost answer shows as a failed run.
 	})
 	return errors.Join(err, conn.Flush())
 }
 
-func (r *receiver) receive(body []byte) {
+// receive gives a step an output, to be recorded and passed on.
+func (r *receiver) receive(body []byte) (answer []byte) {
 	now := time.Now()
 	var fire struct {
 		Schedule events.ScheduleName `json:"schedule"`
@@ -93,9 +96,15 @@ func (r *receiver) receive(body []byte) {
 		Item  events.ScheduleName `json:"item"`
 		DueAt time.Time           `json:"due_at"`
 	}
-	if events.Unmarshal(body, &fire) == nil {
-		r.record(cmp.Or(fire.Schedule, fire.Item), fire.DueAt, now)
+	if events.Unmarshal(body, &fire) != nil {
+		return nil
 	}
+	name := cmp.Or(fire.Schedule, fire.Item)
+	if name == "" {
+		return fmt.Appendf(nil, `{"n":%d}`, r.steps.Add(1))
+	}
+	r.record(name, fire.DueAt, now)
+	return nil
 }
 
 func (r *receiver) record(schedule events.ScheduleName, due, arrived time.Time) {

@@ -88,7 +88,7 @@ func (r *rig) open(ctx context.Context) error {
 // hostFile gives each host room for its share of a burst twice over, so that no fire waits for a slot.
 // Processes are the exception, as a machine cannot hold any number of them.
 func (r *rig) hostFile(id events.HostID) string {
-	workers := max(16, min(2*(r.Schedules+r.Items)/max(r.Hosts, 1), 100_000))
+	workers := max(16, min(2*(r.Schedules+r.Items+r.Clients)/max(r.Hosts, 1), 100_000))
 	if r.Call == Process {
 		workers = min(workers, 256)
 	}

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -44,7 +43,7 @@ func Recurring(ctx context.Context, r *rig) error { return r.recur(ctx, r.Schedu
 
 func (r *rig) recur(ctx context.Context, n int) error {
 	if r.Call == Process {
-		return errors.New("this workload takes --call http or nats")
+		return errNeedsCalls
 	}
 	first, expected := r.firstDue(), 0
 	end := first.Add(r.For)
