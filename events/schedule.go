@@ -28,7 +28,11 @@ type ScheduleUpdated struct {
 }
 
 // ScheduleDeleted leaves runs that have started to finish.
-type ScheduleDeleted struct{ About }
+type ScheduleDeleted struct {
+	About
+	// ID is empty in the events of releases that did not record it.
+	ID ScheduleID `json:"schedule_id,omitempty"`
+}
 
 // SchedulePaused has a reason when no person did it.
 type SchedulePaused struct {

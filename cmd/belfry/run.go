@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -52,22 +53,25 @@ func runCommand() *cobra.Command {
 func runListCommand(name string) *cobra.Command {
 	var before time.Time
 	var status string
+	var scope wire.RunScope
 	cmd := &cobra.Command{
 		Use: name + " [SCHEDULE]", Short: "List runs, newest first", ValidArgsFunction: completeEach(completeSchedules),
 		Example: `  belfry runs
-  belfry runs nightly --status failed --before yesterday`,
+  belfry runs nightly --status failed --before yesterday
+  belfry runs --host db1 --since 2h
+  belfry runs --label team=data --cause backfill`,
 	}
 	cmd.Flags().StringVar(&status, "status", "", "only those that are running, succeeded, failed or skipped")
 	cmd.Flags().Var(when.TimeFlag(&before, when.Past), "before", "only those that started before this")
 	cmd.Flags().IntP("limit", "n", 20, "most rows to list, or 0 for all")
 	completeFlag(cmd, "status", completeWords("running", "succeeded", "failed", "skipped"))
-	filtered := false
+	filters, filtered := append(addRunScopeFlags(cmd, &scope), "status", "before"), false
 	return listCommand(cmd, func(s *session, args []string, paging wire.Paging) (wire.Page[wire.Run], error) {
-		query := wire.RunQuery{Paging: paging, Status: events.Status(strings.ToLower(status)), Schedule: events.ScheduleName(optional(args, 0))}
+		query := wire.RunQuery{Paging: paging, Status: events.Status(strings.ToLower(status)), Schedule: events.ScheduleName(optional(args, 0)), Host: scope.Host, RunFilter: scope.RunFilter}
 		if !before.IsZero() {
 			query.Before = before.Format(time.RFC3339Nano)
 		}
-		filtered = query != wire.RunQuery{Paging: paging}
+		filtered = len(args) > 0 || slices.ContainsFunc(filters, cmd.Flags().Changed)
 		return s.api.Runs(s.ctx, s.project, query)
 	}, render.Runs, func(s *session) string {
 		if filtered {

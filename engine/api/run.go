@@ -53,27 +53,23 @@ func listRuns(c *call, query wire.RunQuery) (wire.Page[wire.Run], error) {
 }
 
 func selectRuns(c *call, query wire.RunQuery) (history.RunQuery, error) {
-	selection := history.RunQuery{
-		Project: c.Project, Name: query.Schedule, Host: query.Host, HostSchedule: query.HostSchedule, Status: query.Status, Phase: query.Phase,
-		Limit: clamp(query.Limit, wire.DefaultRunsPage, wire.MaxRunsPage),
-	}
 	err := cmp.Or(
 		checkFilter("status", query.Status, events.Running, events.Succeeded, events.Failed, events.Skipped),
 		checkFilter("phase", query.Phase, events.PhaseQueued, events.PhaseWaiting, events.PhaseDispatched, events.PhaseRunning, events.PhaseUnknown, events.PhaseDone),
 	)
+	if query.HostSchedule != "" && (query.Host == "" || query.Schedule != "") {
+		err = events.Problemf(events.Invalid, "host", "host_schedule_id goes with host, and not with schedule").Try("name the host that keeps it")
+	}
+	if err != nil {
+		return history.RunQuery{}, err
+	}
+	selection, err := c.scopeRuns(wire.RunScope{Schedule: query.Schedule, Host: query.Host, RunFilter: query.RunFilter})
 	if err != nil {
 		return selection, err
 	}
-	if (query.Host == "") != (query.HostSchedule == "") || query.Host != "" && query.Schedule != "" {
-		return selection, events.Problemf(events.Invalid, "host", "host and host_schedule_id go together, and not with schedule").Try("give both or neither")
-	}
-	if query.Schedule != "" {
-		c.Schedule = query.Schedule
-		schedule, err := getSchedule(c, none{})
-		if err != nil {
-			return selection, err
-		}
-		selection.Schedule = schedule.ID
+	selection.Status, selection.Phase, selection.Limit = query.Status, query.Phase, clamp(query.Limit, wire.DefaultRunsPage, wire.MaxRunsPage)
+	if query.HostSchedule != "" {
+		selection.Host, selection.HostSchedule, selection.RanOn = query.Host, query.HostSchedule, ""
 	}
 	at, notInstant := time.Parse(time.RFC3339, normalizeInstant(query.Before))
 	if notInstant == nil {
@@ -156,13 +152,13 @@ func (c *call) awaitRun(wait wire.RunWait) (*projections.Run, error) {
 }
 
 func getScheduleRun(c *call, _ none) (wire.Run, error) {
-	schedule, err := getSchedule(c, none{})
+	scope, err := c.scopeRuns(wire.RunScope{Schedule: c.Schedule})
 	if err != nil {
 		return wire.Run{}, err
 	}
 	run, err := getRun(c, wire.RunWait{})
-	if err == nil && wire.OrZero(run.ScheduleID) != schedule.ID {
-		return wire.Run{}, events.Problemf(events.NotFound, "", "schedule %s has no run %s", schedule.Name, run.ID).Try("list its runs to find the id")
+	if id := run.ScheduleID; err == nil && (id == nil || *id != scope.Schedule && !scope.Schedules[*id]) {
+		return wire.Run{}, events.Problemf(events.NotFound, "", "schedule %s has no run %s", c.Schedule, run.ID).Try("list its runs to find the id")
 	}
 	return run, err
 }

@@ -165,7 +165,7 @@ func (e *Engine) deleteSchedule(s *projections.Schedule) {
 	e.forgo(s)
 	runs, about := s.Runs(), aboutSchedule(s)
 	about.By = e.by
-	e.emit(&events.ScheduleDeleted{About: about})
+	e.emit(&events.ScheduleDeleted{About: about, ID: s.ID})
 	for _, run := range runs {
 		if run.Queued != "" {
 			e.stopRun(run, failure(events.Cancelled, "%s deleted its schedule", e.by))

@@ -2,6 +2,7 @@ package history
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"time"
 
@@ -55,35 +56,42 @@ func (h *History) DropBefore(ctx context.Context, cutoff time.Time) error {
 			previous = k.with()
 		}
 	}
-	byPlace := func(k key, _ []byte) time.Time { return readTime(k[len(k)-placeBytes:]) }
 	for _, s := range []sweep{
-		{tableRun, placeBytes, byPlace, dropRun},
+		{tableRun, placeBytes, keysPerBatch, placeTime, dropRun},
 		keptIDs,
-		{tableCard, placeBytes, byPlace, dropCard},
-		{tableTrail, lineBytes, func(_ key, value []byte) time.Time { return readTime(value) }, dropSuperseded(lineBytes)},
-		{tableTime, timeBytes, func(k key, _ []byte) time.Time { return readTime(k[1:]) }, dropSuperseded(timeBytes)},
+		{tableCard, placeBytes, keysPerBatch, placeTime, dropCard},
+		{tableTrail, lineBytes, keysPerBatch, func(_ key, value []byte) time.Time { return readTime(value) }, dropSuperseded(lineBytes)},
+		{tableTime, timeBytes, keysPerBatch, func(k key, _ []byte) time.Time { return readTime(k[1:]) }, dropSuperseded(timeBytes)},
 	} {
-		for from := in(s.table); from != nil; {
-			err := h.read(ctx, func(db *pebble.DB) error {
-				return write(db, func(w *writes) { from = s.some(w, from, cutoff) })
-			})
-			if err == nil {
-				err = ctx.Err()
-			}
-			if err != nil {
-				return err
-			}
+		if err := s.all(ctx, cutoff, h.read); err != nil {
+			return err
 		}
 	}
-	return nil
+	return h.dropRows(ctx, cutoff)
 }
+
+const keysPerBatch = 1000
+
+func placeTime(k key, _ []byte) time.Time { return readTime(k[len(k)-placeBytes:]) }
 
 // sweep visits the old start of each range of a table. Keys of one range differ only in their last ending bytes.
 type sweep struct {
 	table  byte
 	ending int
+	batch  int
 	timeOf func(k key, value []byte) time.Time
 	visit  func(w *writes, k key, value []byte)
+}
+
+// all sweeps the table, and borrows the store for each batch.
+func (s sweep) all(ctx context.Context, cutoff time.Time, borrow func(context.Context, func(*pebble.DB) error) error) (err error) {
+	for from := in(s.table); from != nil && err == nil; {
+		err = borrow(ctx, func(db *pebble.DB) error {
+			return write(db, func(w *writes) { from = s.some(w, from, cutoff) })
+		})
+		err = cmp.Or(err, ctx.Err())
+	}
+	return err
 }
 
 // some does a batch's worth, and returns where to go on, or nil.
@@ -94,7 +102,7 @@ func (s sweep) some(w *writes, from key, cutoff time.Time) (next key) {
 		return nil
 	}
 	more := it.SeekGE(from)
-	for n := 0; more && n < 1000; n++ {
+	for n := 0; more && n < s.batch; n++ {
 		k := key(it.Key())
 		if s.timeOf(k, it.Value()).Before(cutoff) {
 			s.visit(w, k, it.Value())

@@ -48,6 +48,9 @@ type History struct {
 
 	// writing is held to add commits, and indexing to add output.
 	writing, indexing sync.Mutex
+	// blocks is guarded by writing. indexed is closed once every stored run is in the index.
+	blocks  lastBlocks
+	indexed chan struct{}
 	// inUse is held for reading around any use of db, and for writing to replace it.
 	inUse sync.RWMutex
 	db    *pebble.DB
@@ -70,11 +73,12 @@ type position struct {
 // Open opens the view, and empties it unless it is sound and the journal holds its last commit.
 func Open(ctx context.Context, config Config) (*History, error) {
 	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
-	h := &History{config: config, damage: make(chan error, 1)}
+	h := &History{config: config, damage: make(chan error, 1), blocks: lastBlocks{}, indexed: make(chan struct{})}
 	h.life, h.end = context.WithCancel(context.WithoutCancel(ctx))
 	if err := h.open(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("open the history: %w", err), h.Close())
 	}
+	h.completeIndex()
 	h.background.Go(h.repair)
 	return h, nil
 }
@@ -141,7 +145,11 @@ func (h *History) empty() (err error) {
 	if err = h.wipe(); err == nil {
 		h.db, err = h.openStore()
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	clear(h.blocks)
+	return h.db.Set(indexedKey, nil, pebble.NoSync)
 }
 
 // use runs do with the store, and has the view rebuilt if that finds damage.

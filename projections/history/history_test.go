@@ -263,7 +263,7 @@ func TestAViewOfAnotherJournalIsEmptiedAndANewerOneRefused(t *testing.T) {
 	}
 
 	check(restored.History.Close())
-	check(os.WriteFile(filepath.Join(w.config.Dir, formatFile), []byte("2"), 0o600))
+	check(os.WriteFile(filepath.Join(w.config.Dir, formatFile), []byte("3"), 0o600))
 	if _, err := Open(w.ctx, restored.config); err == nil || !strings.Contains(err.Error(), "upgrade belfry") {
 		t.Errorf("a newer view gives %v", err)
 	}

@@ -55,6 +55,7 @@ func (h *History) add(commit Commit, finished projections.Finished) error {
 	return h.use(func(db *pebble.DB) error {
 		err := write(db, func(w *writes) {
 			w.addRuns(finished.Runs)
+			h.blocks.addRuns(w, finished.Runs)
 			w.removeCards(finished.Retried)
 			w.addCards(finished.Cards)
 			w.addTrails(commit)
@@ -63,6 +64,8 @@ func (h *History) add(commit Commit, finished projections.Finished) error {
 		})
 		if err == nil {
 			h.advance(func() { h.head = next })
+		} else {
+			clear(h.blocks)
 		}
 		return err
 	})

@@ -21,6 +21,8 @@ const (
 	tableRunID     = 'i' // id → the rest of its tableRun key
 	tableOwner     = 's' // schedule or host schedule, class, place → project
 	tableRerun     = 'u' // original run, place → id of its rerun
+	tableTags      = 'f' // project, first place → a block's tags; see index.go
+	tableFigures   = 'g' // project, first place → that block's figures
 	tableCard      = 'c' // project, class, place → card
 	tableCardID    = 'k' // id → the rest of its tableCard key
 	tableTrail     = 't' // subject, event type, commit, line → time and event

@@ -44,7 +44,7 @@ func (w *writes) keepID(run *projections.Run) {
 
 // keptIDs is the sweep that undoes keepID.
 var keptIDs = sweep{
-	table: tableDroppedAt, ending: timeBytes + len(key(nil).id(string(events.KeyedRunID("", "", "")))),
+	table: tableDroppedAt, batch: keysPerBatch, ending: timeBytes + len(key(nil).id(string(events.KeyedRunID("", "", "")))),
 	timeOf: func(k key, _ []byte) time.Time { return readTime(k[1:]) },
 	visit: func(w *writes, k key, _ []byte) {
 		w.delete(k)

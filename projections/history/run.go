@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/binary"
@@ -19,12 +20,14 @@ import (
 type class byte
 
 var (
-	statusClass = map[events.Status]class{events.Succeeded: 1, events.Failed: 2, events.Skipped: 4}
+	statusClass = map[events.Status]class{events.Succeeded: classSucceeded, events.Failed: classFailed, events.Skipped: classSkipped}
 	cardClass   = map[events.CardStatus]class{events.CardDone: 8, events.CardFailed: 16, events.CardDropped: 32, events.CardCancelled: 64}
 )
 
 const (
-	anyStatus class = 1 | 2 | 4
+	classSucceeded, classFailed, classSkipped class = 1, 2, 4
+
+	anyStatus       = classSucceeded | classFailed | classSkipped
 	anyCard   class = 8 | 16 | 32 | 64
 )
 
@@ -108,10 +111,11 @@ func (h *History) finishedStarting(ctx context.Context, project events.ProjectNa
 
 // finishedRuns returns the newest runs that the query matches, one more than a page holds.
 func (h *History) finishedRuns(ctx context.Context, q RunQuery) (runs []*projections.Run, err error) {
-	wanted := anyStatus
-	if q.Status != "" {
-		wanted = statusClass[q.Status]
+	if q.needsIndex() {
+		return h.indexedRuns(ctx, q)
 	}
+	wanted := cmp.Or(statusClass[q.Status], anyStatus)
+	from, before := q.bounds(q.Before)
 	prefix, owned := in(tableOwner).owner(q.Schedule, q.Host, q.HostSchedule)
 	if !owned {
 		prefix = in(tableRun).text(string(q.Project))
@@ -122,9 +126,11 @@ func (h *History) finishedRuns(ctx context.Context, q RunQuery) (runs []*project
 			return err
 		}
 		room := pageRoom{q.Limit, maxPageSteps}
-		return descend(db, lanes, below(q.Before), func(k key, value []byte) (_ bool, err error) {
+		return descend(db, lanes, before, func(k key, value []byte) (_ bool, err error) {
 			var run *projections.Run
 			switch {
+			case !within(k[len(k)-placeBytes:], from, nil):
+				return false, nil
 			case !owned:
 				run, err = decode[projections.Run](value)
 			case q.Project == "" || string(value) == string(q.Project):

@@ -15,11 +15,12 @@ import (
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
+	"github.com/belfry/belfry/internal/fsutil"
 	"github.com/belfry/belfry/internal/timing"
 )
 
-// Format is the version of the keys and records on disk.
-const Format = 1
+// Format is the version of the keys and records on disk. Format 1 had no index, which is added in place.
+const Format = 2
 
 const (
 	// The format is outside the store, so that it can be read even when the store's own layout is newer.
@@ -37,21 +38,28 @@ var errUnreadable = errors.New("a record in the history is unreadable")
 
 func isDamage(err error) bool { return pebble.IsCorruptionError(err) || errors.Is(err, errUnreadable) }
 
-// checkFormat refuses a later version's view, and reports whether the directory holds this version's.
-func checkFormat(dir string) (current bool, err error) {
+// checkFormat refuses a later version's view, and reports whether the directory holds one that this version can go on with.
+func checkFormat(dir string) (usable bool, err error) {
 	text, _ := os.ReadFile(filepath.Join(dir, formatFile)) // A view that cannot be read is made anew.
 	found, _ := strconv.Atoi(string(text))
 	if found > Format {
 		return false, fmt.Errorf("%w, or delete %s and it is made anew", &journal.NewerFormatError{What: "history", Found: found, Known: Format}, dir)
 	}
+	if found == 1 {
+		return true, writeFormat(dir) // The earlier release would add runs and not their rows.
+	}
 	return found == Format, nil
+}
+
+func writeFormat(dir string) error {
+	return fsutil.WriteFile(filepath.Join(dir, formatFile), []byte(strconv.Itoa(Format)))
 }
 
 func (h *History) wipe() error {
 	if err := errors.Join(os.RemoveAll(h.config.Dir), os.MkdirAll(h.config.Dir, 0o700)); err != nil {
 		return err
 	}
-	return os.WriteFile(filepath.Join(h.config.Dir, formatFile), []byte(strconv.Itoa(Format)), 0o600)
+	return writeFormat(h.config.Dir)
 }
 
 func (h *History) openStore() (*pebble.DB, error) {

@@ -133,6 +133,7 @@ type RunQuery struct {
 	// StartedBefore also leaves out the runs that were created before it and started later.
 	StartedBefore time.Time
 	Limit         int
+	RunFilter
 }
 
 // Runs returns a page of runs, newest first, and whether more follow.
@@ -145,6 +146,9 @@ func (v View) Runs(ctx context.Context, q RunQuery) (runs []*projections.Run, mo
 		}
 		room := pageRoom{q.Limit, maxPageSteps}
 		for run := range q.candidates(s) {
+			if run.CreatedAt.Before(q.Since) {
+				break
+			}
 			if q.matches(run) {
 				live = append(live, run.Copy())
 				if !room.take(sizeOf(run)) {
@@ -188,7 +192,7 @@ func (q RunQuery) matches(run *projections.Run) bool {
 	case q.Schedule != "" && run.ScheduleID != q.Schedule,
 		q.HostSchedule != "" && (run.HostSchedule != q.HostSchedule || run.Host != q.Host),
 		q.Project != "" && run.Project != q.Project,
-		!q.isBefore(run):
+		!q.isBefore(run), !q.passes(run):
 		return false
 	case q.Phase == "":
 		return true
