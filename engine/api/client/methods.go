@@ -166,6 +166,11 @@ func (c Operations) Settings(ctx context.Context, project events.ProjectName) (e
 	return Do(ctx, c, op.GetSettings, op.Path{Project: project}, none{})
 }
 
+// Stats calls GET /projects/{project}/stats: Give success rate, duration and lateness, by schedule and over time.
+func (c Operations) Stats(ctx context.Context, project events.ProjectName, query wire.StatsQuery) (wire.Stats, error) {
+	return Do(ctx, c, op.GetStats, op.Path{Project: project}, query)
+}
+
 // Workflow calls GET /projects/{project}/workflows/{folder}/{name}: Read a workflow.
 func (c Operations) Workflow(ctx context.Context, project events.ProjectName, source events.SourceName) (wire.Workflow, error) {
 	return Do(ctx, c, op.GetWorkflow, op.Path{Project: project, Source: source}, none{})

@@ -166,9 +166,10 @@ type RunQuery struct {
 	Before       string                `query:"before,omitempty" doc:"Only runs that started before this RFC 3339 instant, or before the run with this id"`
 	Status       events.Status         `query:"status,omitempty" enum:"running,succeeded,failed,skipped"`
 	Phase        events.Phase          `query:"phase,omitempty" enum:"queued,waiting,dispatched,running,unknown,done"`
-	Schedule     events.ScheduleName   `query:"schedule,omitempty"`
-	Host         events.HostID         `query:"host,omitempty" doc:"The host that keeps host_schedule_id"`
-	HostSchedule events.HostScheduleID `query:"host_schedule_id,omitempty"`
+	Schedule     events.ScheduleName   `query:"schedule,omitempty" doc:"A schedule's name, or a deleted one's"`
+	Host         events.HostID         `query:"host,omitempty" doc:"Only runs with a step that was sent to this host"`
+	HostSchedule events.HostScheduleID `query:"host_schedule_id,omitempty" doc:"One of that host's schedules"`
+	RunFilter
 }
 
 // NewRun runs a script, workflow or profile by hand.

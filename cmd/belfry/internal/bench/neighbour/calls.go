@@ -219,7 +219,7 @@ func (n *Neighbour) readCalls() (calls []call) {
 	for path := range strings.FieldsSeq(fmt.Sprintf(`/projects ~ ~/settings ~/locks ~/tokens ~/cards ~/export
 		~/scripts ~/scripts/n/large ~/workflows ~/workflows/n/dense ~/workflows/n/dense/text ~/endpoints ~/endpoints/show?method=GET&path=/large
 		~/schedules ~/schedules?search=absent ~/schedules/large ~/schedules/large/history ~/schedules/backfilled/runs?limit=200
-		~/runs?limit=200 ~/runs?limit=200&phase=unknown ~/why?name=large ~/why?name=backfilled
+		~/runs?limit=200 ~/runs?limit=200&phase=unknown ~/runs?host=absent ~/runs?search=absent ~/stats?sort=duration&bucket_secs=3600 ~/why?name=large ~/why?name=backfilled
 		~/forecast?for_secs=%d ~/replay ~/replay/diff?seq=1 ~/replay/definition?kind=settings
 		/v1/events?limit=1000 /v1/events?actor=absent /v1/audit/export?project=%s&format=csv
 		/v1/hosts /v1/sandboxes /v1/sandboxes/box /v1/belai/schedules /v1/factory/hosts/eligibility?profile=work
