@@ -15,10 +15,10 @@ type RunEnd struct {
 	Run *projections.Run
 }
 
-// WatchRun returns the end of a run, which has come already unless the run is live.
+// WatchRun returns the end of a run that this node has read or started. It has come already unless the run is live.
 func (n *Node) WatchRun(ctx context.Context, id events.RunID) (*RunEnd, error) {
 	end := &RunEnd{Done: make(chan struct{})}
-	err := n.Read(ctx, func(state *projections.State) {
+	err := n.ReadLocal(ctx, func(state *projections.State) {
 		if state.Runs[id] == nil {
 			close(end.Done)
 			return
