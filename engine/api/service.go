@@ -199,6 +199,10 @@ func (c *request) respond(out any) error {
 		c.w.WriteHeader(http.StatusNoContent)
 		return nil
 	}
+	if all, is := out.(*events.Export); is {
+		writeExport(c.w, *all)
+		return nil
+	}
 	if page, paged := out.(wire.AnyPage); paged {
 		items, cursor := page.Parts()
 		out = items

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/belfry/belfry/engine/api/view"
@@ -90,6 +91,7 @@ func (a *Auditor) fromSnapshot(ctx context.Context, path string, seq uint64) (st
 }
 
 // replay folds the journal into a state of its own, and shows that to look at each of the commits, which must not descend.
+// That state lacks the text of scripts and cards, which can be most of its size and which no answer shows.
 func (a *Auditor) replay(ctx context.Context, look func(*projections.State), stops ...uint64) error {
 	if err := replays.Acquire(ctx, 1); err != nil {
 		return err
@@ -98,6 +100,14 @@ func (a *Auditor) replay(ctx context.Context, look func(*projections.State), sto
 	state, from, err := a.startFor(ctx, stops[0])
 	if err != nil {
 		return err
+	}
+	for _, p := range state.Projects {
+		for _, script := range p.Scripts {
+			blank(script)
+		}
+		for _, card := range p.Cards {
+			card.Body = ""
+		}
 	}
 	last := stops[len(stops)-1]
 	// done shows the state at each stop before a commit, and reports whether none is left.
@@ -117,12 +127,38 @@ func (a *Auditor) replay(ctx context.Context, look func(*projections.State), sto
 		if _, err := history.Fold(state, commit); err != nil || done(commit.Seq+1) {
 			return err
 		}
+		dropText(state, commit)
 		a.report(commit.Seq-from.Seq, last-from.Seq)
 	}
 	for range stops {
 		look(state)
 	}
 	return nil
+}
+
+var spaces = sync.OnceValue(func() string { return strings.Repeat(" ", events.MaxScriptBytes) })
+
+// blank keeps a script's length, on which it depends which plans a project keeps.
+func blank(script *projections.Script) {
+	if len(script.Source) <= len(spaces()) {
+		script.Source = spaces()[:len(script.Source)]
+	}
+}
+
+// dropText takes the text from the scripts and cards that a commit saved.
+func dropText(state *projections.State, commit history.Commit) {
+	for _, event := range commit.Events {
+		switch e := event.(type) {
+		case *events.ScriptSaved:
+			if p := state.Projects[e.Project]; p != nil && p.Scripts[e.Name] != nil {
+				blank(p.Scripts[e.Name])
+			}
+		case *events.CardAdded:
+			if p := state.Projects[e.Project]; p != nil && p.Cards[e.Card] != nil {
+				p.Cards[e.Card].Body = ""
+			}
+		}
+	}
 }
 
 // Replay shows a project as it stood.

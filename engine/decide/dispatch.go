@@ -65,6 +65,9 @@ func lacksLevel(h *projections.Host, step *projections.Step, told *upstream) str
 }
 
 func (e *Engine) sendDispatch(h *projections.Host, step *projections.Step) {
+	if e.config.Simulated {
+		return
+	}
 	run, told := step.Run(), e.upstreamOf(step)
 	kind, name := step.Work()
 	d := hostproto.Dispatch{

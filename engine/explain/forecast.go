@@ -78,7 +78,7 @@ func (x Explainer) Forecast(ctx context.Context, project events.ProjectName, q w
 
 func (f *forecaster) simulate() {
 	deadline := time.Now().Add(maxEffort)
-	f.engine = decide.New(f.state, decide.Config{})
+	f.engine = decide.New(f.state, decide.Config{Simulated: true})
 	f.startHosts()
 	for run := range f.state.Projects[f.project].Runs(projections.RunCursor{}) {
 		f.assumeOutputs(run)

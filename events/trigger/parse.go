@@ -119,9 +119,9 @@ func parseCron(text string) (cronFields, error) {
 		return c, nil
 	}
 	// A cron that starts with seconds fails in whichever field has shifted, which would not name the cause.
-	if given := strings.Fields(text); len(given) == 6 && isCron(given[1:]) {
+	if given := strings.Fields(text); len(given) == 6 && words != nil && isCron(given[1:]) {
 		problem = refuseSixFields(given)
-	} else if len(given) == 7 && isCron(given[1:6]) {
+	} else if len(given) == 7 && !strings.Contains(given[0], "=") && isCron(given[1:6]) {
 		problem.Remedy = fmt.Sprintf("if it starts with seconds and ends with the year, as in Quartz, write %q, with any weekdays as names", strings.Join(given[1:6], " "))
 	}
 	return cronFields{}, problem.about(text)

@@ -110,6 +110,7 @@ func TestRefusalsNameFieldRuleAndRemedy(t *testing.T) {
 		cronIn("0 0 * * 5#6", ""):                        "is no weekday",
 		cronIn("@every 5m", ""):                          "interval trigger",
 		cronIn("@reboot", ""):                            "service manager",
+		cronIn("CRON_TZ=UTC 0 2 * * *", ""):              "put the zone in timezone",
 		cronIn("CRON_TZ=UTC", ""):                        "put the zone in timezone",
 		cronIn(strings.Repeat("1,", 600), ""):            "over the limit",
 		cronIn("@daily", "localtime"):                    "timezone:",
