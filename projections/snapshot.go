@@ -37,6 +37,8 @@ type Snapshot struct {
 	stop  func()
 	// pending is the next part, and given the last, whose room is used again.
 	pending, given []byte
+	// full are large parts that come before pending. Growing one would copy it, and double it.
+	full           [][]byte
 	scripts, plans map[events.Digest]bool
 	err            error
 }
@@ -50,6 +52,8 @@ func (s *State) StartSnapshot() *Snapshot {
 	snap.next, snap.stop = iter.Pull(snap.walk)
 	return snap
 }
+
+const fullPartBytes = 2 << 20
 
 // keptAtATime takes a few milliseconds.
 const keptAtATime = 1000
@@ -96,7 +100,14 @@ func (snap *Snapshot) walk(yield func(struct{}) bool) {
 
 // Next returns the next part of the snapshot, which is good until the next call, and closes it after the last.
 func (snap *Snapshot) Next() (part []byte, more bool, err error) {
+	if len(snap.full) > 0 {
+		part, snap.full[0], snap.full = snap.full[0], nil, snap.full[1:]
+		return part, true, snap.err
+	}
 	_, more = snap.next()
+	if len(snap.full) > 0 {
+		return snap.Next()
+	}
 	snap.given, snap.pending = snap.pending, snap.given[:0]
 	more = more && snap.err == nil
 	if !more {
@@ -116,6 +127,9 @@ func (snap *Snapshot) Close() {
 func (snap *Snapshot) write(r record) {
 	text, err := events.Append(snap.pending, &r)
 	snap.pending, snap.err = append(text, '\n'), errors.Join(snap.err, err)
+	if len(snap.pending) > fullPartBytes {
+		snap.full, snap.pending = append(snap.full, snap.pending), nil
+	}
 }
 
 func (snap *Snapshot) keepSchedule(schedule *Schedule) {

@@ -21,6 +21,8 @@ import (
 type Config struct {
 	// DefaultZone is stored into each cron that names none. Empty means UTC.
 	DefaultZone string
+	// Simulated spares drafting what each dispatch would tell its host, which a forecast does not read.
+	Simulated bool
 }
 
 // Batch is what one round decided.

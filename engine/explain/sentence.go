@@ -13,6 +13,9 @@ import (
 
 // Sentence says what an event means, with its particulars. It leaves out the schedule and run that it concerns.
 func Sentence(event events.Event) string {
+	if common := commonSentence(event); common != "" {
+		return say("%s", common)
+	}
 	var text strings.Builder
 	if err := templates()[events.TypeOf(event)].Execute(&text, event); err != nil {
 		return err.Error()
@@ -57,12 +60,10 @@ var sentences = map[events.Type]string{
 	"retry.booked":     `Attempt {{.Attempt}} was booked for {{clock .RetryAt}}`,
 	"retry.cleared":    `The booked retry was dropped: {{or (dropped .Reason) .Reason}}`,
 
-	"run.created":  `{{creation .}}`,
 	"run.skipped":  `{{with .Event}}No work was started by {{event .}}{{else}}The occurrence due at {{clock .DueAt}} was skipped{{end}}{{because .Reason .Message}}`,
 	"run.queued":   `Its turn came, and it waits {{queued .Reason}}`,
 	"run.started":  `Nothing was in its way any more, and it began`,
 	"run.stopping": `{{if .Forced}}A second cancel{{by .By}} stops the failure and always steps too{{else}}The run is being stopped{{because .Reason .Message}}{{end}}`,
-	"run.finished": `The run {{ended .Ending}}`,
 
 	"ping.received":     `The job said that it {{pinged .}}`,
 	"ping.key_replaced": `Its ping key was replaced{{by .By}}`,
@@ -72,13 +73,10 @@ var sentences = map[events.Type]string{
 	"step.carried":      `{{step .Step}} keeps its result from run {{.From}}`,
 	"step.reviewed":     `{{step .Step}} was {{if .Approved}}approved{{else}}rejected{{end}}{{by .By}}{{with .Comment}}: {{.}}{{end}}`,
 	"step.locked":       `{{step .Step}} took lock {{locks .Locks}}`,
-	"step.dispatched":   `{{step .Step}} was given to {{.Host}}{{at ", whose workers must claim its card by " .ClaimBy}}`,
-	"step.started":      `{{step .Step}} started on {{.Host}}`,
 	"step.refused":      `{{step .Step}} was refused by {{.Host}}, and no attempt was spent: {{or .Message (refusal .Refusal) .Refusal}}{{if .WorkOnly}}; the host still takes other kinds of work{{end}}`,
 	"step.unknown":      `{{step .Step}} may or may not be going on: {{.Host}} fell silent. It counts as lost at {{clock .LostAt}}`,
 	"step.found":        `{{step .Step}} was heard of again, as {{.Host}} came back`,
 	"step.retried":      `{{step .Step}} is to have another attempt, as this one failed on {{.Host}}{{result .Result}}{{because .Reason .Message}}`,
-	"step.finished":     `{{step .Step}} {{if .Carried}}was not run again: its result is {{.Message}}{{else if .Dispatch}}{{verb .Ending}} on {{.Host}}{{result .Result}}{{because .Reason .Message}}{{else}}{{ended .Ending}}{{end}}`,
 	"dispatch.stopping": `Host {{.Host}} was told to end step {{.Step}}`,
 	"dispatch.ended":    `{{step .Step}} has no process left on {{.Host}}, which says that it {{ended .Ending}}`,
 	"dispatch.recalled": `{{step .Step}} had been started by {{.Host}} before the journal was restored`,
@@ -123,8 +121,8 @@ var sentences = map[events.Type]string{
 
 var templates = sync.OnceValue(func() map[events.Type]*template.Template {
 	phrases := template.FuncMap{
-		"at": at, "by": by, "cost": events.FormatCost, "creation": creation, "event": theEvent, "pinged": pinged, "clock": words.Clock, "count": words.Count, "ended": ended, "waiting": waiting, "expansion": expansion,
-		"occurrences": occurrences, "result": resultOf, "step": theStep, "verb": verb,
+		"at": at, "by": by, "cost": events.FormatCost, "event": theEvent, "pinged": pinged, "clock": words.Clock, "count": words.Count, "ended": ended, "waiting": waiting, "expansion": expansion,
+		"occurrences": occurrences, "result": resultOf, "step": theStep,
 		"locks": list[events.LockName], "projects": list[events.ProjectName],
 		"because": func(reason any, message string) string { return because(fmt.Sprint(reason), message) },
 		"queued":  func(r events.Reason) string { return queuedFor[r] },

@@ -106,12 +106,21 @@ func (k key) line(commit uint64, index int) key {
 
 const lineBytes = 12
 
+// Pebble keeps a very large batch in memory long after it is flushed, so a large entry is written ahead of its batch.
+// After a crash it is only written again.
+const largeEntryBytes = 32 << 10
+
 func (w *writes) addTrails(commit Commit) {
 	var value key
 	for i, event := range commit.Events {
 		if subject := subjectOf(event); subject != "" {
 			value = append(value[:0].time(commit.At), commit.Lines[i]...)
-			w.set(trailKey(subject, events.TypeOf(event)).line(commit.Seq, i), value)
+			k := trailKey(subject, events.TypeOf(event)).line(commit.Seq, i)
+			if len(value) < largeEntryBytes {
+				w.set(k, value)
+			} else {
+				w.note(w.db.Set(k, value, pebble.NoSync))
+			}
 		}
 	}
 }
