@@ -12,22 +12,6 @@ import (
 	"github.com/belfry/belfry/events"
 )
 
-// story is a "why", or the reason that there is none. The page around it stands either way.
-type story struct {
-	wire.Story
-	Problem string
-	// Unfolded shows its lines from the start.
-	Unfolded bool
-}
-
-func (v *visit) storyOf(query wire.WhyQuery) story {
-	told, err := v.api.Why(v.ctx, v.project, query)
-	if err = cmp.Or(v.form.err, err); err != nil {
-		return story{Problem: sentence(v.console.API.Explain(err).Error())}
-	}
-	return story{Story: told}
-}
-
 type eventLogPage struct {
 	Filter  wire.EventFilter
 	Events  listing[eventRow]
@@ -42,27 +26,70 @@ type eventRow struct {
 	Tone tone
 	Text string
 	JSON events.JSON
+	// Edited is the definition that it changed, if any.
+	Edited events.ItemKey
 }
 
 // mostEventBytes keeps a page of saved scripts small.
 const mostEventBytes = 8 << 10
 
 func eventRowOf(entry events.Entry) eventRow {
-	row := eventRow{Entry: entry, About: *entry.Event.Concerns(), Type: events.TypeOf(entry.Event), Text: explain.Sentence(entry.Event)}
+	row := eventRow{Entry: entry, About: *entry.Event.Concerns(), Type: events.TypeOf(entry.Event), Text: withoutCodes(explain.Sentence(entry.Event)), Edited: editedBy(entry.Event)}
 	line, _ := events.AppendLine(nil, entry.Event) // It was decoded from this very form.
 	row.JSON = events.JSON(line)
 	if len(line) > mostEventBytes {
-		row.JSON = events.JSON(fmt.Sprintf("%s\n\nIt has %d bytes; belfry events --json prints them all.", events.Clip(string(line)), len(line)))
+		inProject := " --project " + cmp.Or(row.Project, events.DefaultProject)
+		row.JSON = events.JSON(fmt.Sprintf("%s\n\nIt has %d bytes; belfry events --json%s prints them all.", events.Clip(string(line)), len(line), inProject))
 	}
 	switch e := entry.Event.(type) {
 	case *events.RunFinished:
-		row.Tone = statuses[e.Status].Tone
+		row.Tone = endingStanding(e.Ending).Tone
 	case *events.CrewWaiting, *events.ScheduleMissed, *events.HostScheduleMissed:
 		row.Tone = waiting
 	case *events.AlertRaised, *events.HostOffline, *events.SandboxFailed, *events.FiringHeld:
 		row.Tone = bad
 	}
 	return row
+}
+
+func editedBy(event events.Event) events.ItemKey {
+	switch e := event.(type) {
+	case *events.ScheduleCreated, *events.ScheduleUpdated, *events.ScheduleDeleted:
+		return events.ItemKey{Kind: events.ItemSchedule, Name: string(e.Concerns().Schedule)}
+	case *events.ScriptSaved:
+		return events.ItemKey{Kind: events.ItemScript, Name: string(e.Name)}
+	case *events.ScriptDeleted:
+		return events.ItemKey{Kind: events.ItemScript, Name: string(e.Name)}
+	case *events.WorkflowSaved:
+		return events.ItemKey{Kind: events.ItemWorkflow, Name: string(e.Name)}
+	case *events.WorkflowDeleted:
+		return events.ItemKey{Kind: events.ItemWorkflow, Name: string(e.Name)}
+	case *events.EndpointSaved:
+		return events.ItemKey{Kind: events.ItemEndpoint, Name: e.Route.String()}
+	case *events.EndpointPublished:
+		return events.ItemKey{Kind: events.ItemEndpoint, Name: e.Route.String()}
+	case *events.EndpointDeleted:
+		return events.ItemKey{Kind: events.ItemEndpoint, Name: e.Route.String()}
+	case *events.ProjectConfigured:
+		return events.ItemKey{Kind: events.ItemSettings}
+	case *events.HostScheduleSaved:
+		return events.ItemKey{Kind: wire.ItemHostSchedule, Name: string(e.Host) + "/" + string(e.Spec.ID)}
+	case *events.SandboxSaved:
+		return events.ItemKey{Kind: wire.ItemSandbox, Name: string(e.Spec.ID)}
+	}
+	return events.ItemKey{}
+}
+
+// throughSecond is the last instant of a typed second. Pages show times to the second, so all that they show at that time counts.
+func throughSecond(t time.Time) time.Time {
+	if t.IsZero() {
+		return t
+	}
+	return t.Truncate(time.Second).Add(time.Second - 1)
+}
+
+func errBackwards() error {
+	return events.Problemf(events.Invalid, "", "“To” is before “From”").Try("swap them")
 }
 
 func (v *visit) eventLog() error {
@@ -72,9 +99,14 @@ func (v *visit) eventLog() error {
 		Actor: textOf[events.Actor](f, "actor"), Type: f.text("type"), Since: f.instant("since"), Until: f.instant("until"),
 	}}
 	if f.text("scope") == "" {
-		page.Filter.Project = v.project
+		page.Filter.Project, page.Filter.Fleet = v.project, true
 	}
-	found, err := v.api.Events(v.ctx, wire.EventQuery{EventFilter: page.Filter, Paging: v.paging("cursor")})
+	query := wire.EventQuery{EventFilter: page.Filter, Paging: v.paging("cursor")}
+	query.Until = throughSecond(query.Until)
+	if !query.Until.IsZero() && query.Until.Before(query.Since) {
+		f.err = errBackwards()
+	}
+	found, err := v.api.Events(v.ctx, query)
 	page.Problem, err = filterProblem(cmp.Or(f.err, err))
 	if err != nil {
 		return err
@@ -91,27 +123,4 @@ func (v *visit) eventLog() error {
 	}
 	page.Events, page.Types = listingOf(v, "cursor", rows), types.lists()[0]
 	return v.render("audit", "Audit", page)
-}
-
-type replayPage struct {
-	Asked   time.Time
-	Then    *wire.Replay
-	Problem string
-}
-
-// replay reads the journal, so it runs only on request and is not live.
-func (v *visit) replay() error {
-	query := wire.ReplayQuery{At: v.form.instant("at"), Seq: uint64(max(0, v.form.number("seq"))), Prefix: v.form.text("prefix"), Limit: pageSize}
-	page, err := replayPage{Asked: cmp.Or(query.At, v.Now.Add(-time.Hour).Truncate(time.Minute))}, v.form.err
-	if err == nil && (!query.At.IsZero() || query.Seq > 0) {
-		var then wire.Replay
-		then, err = v.api.Replay(v.ctx, v.project, query, nil)
-		page.Then, page.Asked = &then, cmp.Or(query.At, then.At)
-	}
-	page.Problem, err = filterProblem(err)
-	if err != nil {
-		return err
-	}
-	v.Live = false
-	return v.render("replay", "State at a past time", page)
 }

@@ -1,6 +1,10 @@
 package console
 
 import (
+	"cmp"
+	"slices"
+	"strconv"
+
 	"github.com/belfry/belfry/engine/api/client"
 	"github.com/belfry/belfry/engine/api/op"
 	"github.com/belfry/belfry/engine/api/wire"
@@ -27,21 +31,31 @@ type card struct {
 	Why, Remedy string
 	// MayAct says that the visitor may cancel or retry it.
 	MayAct bool
-	// LogOffset skips to the end of a long output.
-	LogOffset int64
+	// LastRun is the run of its step, or else of its latest attempt, if that had one.
+	LastRun events.RunID
+}
+
+type cardPage struct {
+	card
+	// Printed is nil for a card that no host has worked on.
+	Printed *outputPanel
 }
 
 const cardsInColumn = 12
 
 var cardStandings = map[events.CardStatus]standing{
 	events.CardOpen: {idle, "Open"}, events.CardWaiting: {waiting, "Waiting"}, events.CardHeld: {busy, "Claimed"}, events.CardDone: {good, "Done"},
-	events.CardFailed: {bad, "Failed"}, events.CardCancelled: {idle, "Cancelled"}, events.CardDropped: {idle, "Dropped"},
+	events.CardFailed: {bad, "Failed"}, events.CardCancelled: {stopped, "Cancelled"}, events.CardDropped: {idle, "Dropped"},
 }
 
 func (v *visit) cardOf(c wire.Card) card {
 	shown := card{
 		Card: c, Standing: cardStandings[c.Status], Why: c.Message, Remedy: projections.CardRemedy(c.Reason),
 		MayAct: c.Run == "" && v.session.May(v.project, events.RoleMember) == nil,
+	}
+	shown.LastRun = c.Run
+	for _, attempt := range c.Attempts {
+		shown.LastRun = cmp.Or(attempt.Run, shown.LastRun)
 	}
 	switch {
 	case c.Status == events.CardOpen && c.Run != "":
@@ -88,23 +102,32 @@ func (v *visit) card() error {
 	if err != nil {
 		return err
 	}
-	page := v.cardOf(found)
-	for _, attempt := range found.Attempts {
-		// A crew's members share their offsets, so only the span of a started card is its own.
-		if attempt.LogTo != nil && found.Start {
-			page.LogOffset += *attempt.LogTo - attempt.LogFrom
-		}
+	page := cardPage{card: v.cardOf(found)}
+	if page.LastRun != "" {
+		page.Printed = cardsOutput(found, v.form.number("attempt"))
 	}
-	page.LogOffset = max(0, page.LogOffset-outputShown)
 	return v.render("card", found.Title, page)
 }
 
-func (v *visit) cardOutput() error {
-	query := wire.LogQuery{Attempt: v.form.number("attempt"), Follow: v.form.checked("follow"), Offset: int64(v.form.number("offset"))}
-	if v.form.err != nil {
-		return v.form.err
+// cardsOutput is the end of what one attempt printed, or if the card has no such attempt, all of them.
+func cardsOutput(c wire.Card, number int) *outputPanel {
+	panel := &outputPanel{Page: "cards/" + string(c.ID), File: string(c.ID)}
+	attempts := c.Attempts
+	// A card that is retried has more to show after its output had ended.
+	if len(attempts) > 0 {
+		panel.Version = strconv.Itoa(attempts[len(attempts)-1].Number)
 	}
-	return v.session.Stream(v.ctx, v.w, op.Call{Route: op.GetCardLogs.Route, Path: v.cardPath(), In: &query})
+	if at := slices.IndexFunc(attempts, func(a events.CardAttempt) bool { return a.Number == number }); at >= 0 {
+		panel.Attempt, attempts = number, attempts[at:at+1]
+	}
+	for _, attempt := range attempts {
+		// A crew's members share their offsets, so only the span of a started card is its own.
+		if attempt.LogTo != nil && c.Start {
+			panel.Offset += *attempt.LogTo - attempt.LogFrom
+		}
+	}
+	panel.Offset = max(0, panel.Offset-outputShown)
+	return panel
 }
 
 func (v *visit) addCard() error {
@@ -121,7 +144,11 @@ func (v *visit) addCard() error {
 }
 
 func (v *visit) dropCard() error {
-	return v.done(v.api.DropCard(v.ctx, v.project, v.cardPath().Card), "Removed the card", "")
+	_, err := client.Do(v.ctx, v.api, op.DropCard, v.cardPath(), wire.CardRemoval{IfUnclaimed: true})
+	if wire.Is(err, events.NotFound) {
+		err = events.Problemf(events.Conflict, "", "the card was closed meanwhile, so it was not removed")
+	}
+	return v.done(err, "Removed the card", "")
 }
 
 func (v *visit) cancelCard() error {

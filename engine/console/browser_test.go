@@ -29,7 +29,7 @@ func startBrowser(t *testing.T) context.Context {
 		}
 		allocator, stop := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
 			chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.WindowSize(1280, 800), chromedp.Flag("disable-quic", true),
-			chromedp.Flag("disable-component-update", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0))...)
+			chromedp.IgnoreCertErrors, chromedp.Flag("disable-component-update", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0))...)
 		t.Cleanup(stop)
 		browser, stop := chromedp.NewContext(allocator)
 		t.Cleanup(stop)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -27,7 +28,9 @@ func (v *visit) endpoints() error { return renderList(v, "endpoints", "Endpoints
 type endpointPage struct {
 	wire.Endpoint
 	Query, Command string
-	Changes        []change
+	// Publish is the query that publishes just what Changes show. It is empty when there is nothing to publish.
+	Publish string
+	Changes []change
 }
 
 // change is how one text differs, a line at a time.
@@ -47,22 +50,33 @@ func (v *visit) endpoint() error {
 	}
 	page := endpointPage{Endpoint: endpoint, Query: routeQuery(endpoint.Route), Command: fmt.Sprintf(
 		`curl -X %s -H "Authorization: Bearer $BELFRY_TOKEN" -d '{}' %s/projects/%s/call%s`, endpoint.Method, origin, v.project, endpoint.Path)}
-	if endpoint.Published != nil && endpoint.DraftVersion != "" && endpointStanding(endpoint).Tone != good {
-		page.Changes, err = v.unpublished(endpoint)
+	if endpoint.DraftVersion != "" && endpointStanding(endpoint).Tone != good {
+		draft, err := v.draftPlan(endpoint.Target)
 		if err != nil {
 			return err
 		}
+		page.Changes = unpublished(endpoint, draft)
+		page.Publish = page.Query + "&" + url.Values{"version": {string(draft.Version)}, "updated_at": {instant(endpoint.UpdatedAt)}}.Encode()
 	}
 	return v.render("endpoint", endpoint.String(), page)
 }
 
-// unpublished compares what an endpoint has frozen with what it would freeze now.
-func (v *visit) unpublished(endpoint wire.Endpoint) (changes []change, err error) {
+func (v *visit) draftPlan(target events.Target) (*wire.Plan, error) {
 	var draft *projections.Plan
-	if failed := v.console.Node.Read(v.ctx, func(s *projections.State) { draft, err = s.Projects[v.project].Resolve(endpoint.Target) }); failed != nil || err != nil {
-		return nil, cmp.Or(failed, err)
+	var missing error
+	err := v.console.Node.Read(v.ctx, func(s *projections.State) { draft, missing = s.Projects[v.project].Resolve(target) })
+	if err = cmp.Or(err, missing); err != nil {
+		return nil, err
 	}
-	old, next := textsOf(endpoint.Published.Plan), textsOf(view.Plan(draft))
+	return view.Plan(draft), nil
+}
+
+// unpublished compares what an endpoint has frozen, if anything, with what it would freeze now.
+func unpublished(endpoint wire.Endpoint, draft *wire.Plan) (changes []change) {
+	old, next := map[string]string{}, textsOf(endpoint.Target, draft)
+	if published := endpoint.Published; published != nil {
+		old = textsOf(published.Target, published.Plan)
+	}
 	all := maps.Clone(old)
 	maps.Copy(all, next)
 	for _, name := range slices.Sorted(maps.Keys(all)) {
@@ -70,12 +84,15 @@ func (v *visit) unpublished(endpoint wire.Endpoint) (changes []change, err error
 			changes = append(changes, change{name, diffLines(old[name], next[name])})
 		}
 	}
-	return changes, nil
+	return changes
 }
 
-func textsOf(plan *wire.Plan) map[string]string {
+func textsOf(target events.Target, plan *wire.Plan) map[string]string {
 	steps, _ := userfile.Encode(plan.WorkflowSpec) // Strings and numbers always encode.
-	texts := map[string]string{"Steps": string(steps)}
+	texts := map[string]string{"Target": target.String() + "\n"}
+	if target.Kind == events.TargetWorkflow {
+		texts["Workflow"] = string(steps)
+	}
 	for name, script := range plan.Scripts {
 		texts[string(name)] = script.Source
 	}
@@ -132,9 +149,20 @@ func (v *visit) driveEndpoint() error {
 	route := v.route()
 	switch v.r.PathValue("verb") {
 	case "publish":
-		return v.done(errorOf(v.api.PublishEndpoint(v.ctx, v.project, route)), "Published "+route.String(), "")
+		return v.publish(route)
 	case "delete":
-		return v.done(v.api.DeleteEndpoint(v.ctx, v.project, route, false), "Deleted "+route.String(), "endpoints")
+		return v.done(explainInUse(v.api.DeleteEndpoint(v.ctx, v.project, route, false)), "Deleted "+route.String(), "endpoints")
 	}
 	return v.noPage()
+}
+
+// publish refuses a draft other than the one that the page showed.
+func (v *visit) publish(route events.Route) error {
+	shown := wire.PublishPrecondition{DraftVersion: events.Digest(v.Query.Get("version"))}
+	shown.UpdatedAt, _ = time.Parse(time.RFC3339Nano, v.Query.Get("updated_at"))
+	_, err := client.Do(v.ctx, v.api, op.PublishEndpoint, op.Path{Project: v.project}, op.Both(shown, route))
+	if wire.Is(err, events.Conflict) {
+		err = events.Problemf(events.Conflict, "", "the draft has changed, so nothing was published").Try("read the changes as they are now, and publish again")
+	}
+	return v.done(err, "Published "+route.String(), "")
 }

@@ -64,7 +64,7 @@ func TestFullPages(t *testing.T) {
 
 	t.Run("say why", func(t *testing.T) {
 		expectText(t, admin.page(""), "Needs you", "away has been offline", "Start <code>belfry host</code> on it", `id="lane-flow"`, `class="dot"`)
-		expectText(t, admin.page(paths[5]), "host_offline", "db1 does not offer profile train", "the next check is", "foreignObject", "What happened")
+		expectText(t, admin.page(paths[5]), "away has been offline", "db1 does not offer profile train", "the next check is", "foreignObject", "What happened")
 		expectText(t, admin.page("board"), "has train as a board profile, so no worker will claim it", "flow: train")
 		card := "cards/" + string(must(w.api.AddCard(w.ctx, project, events.CardSpec{Title: "again", Priority: 1})).ID)
 		must(w.api.ClaimCard(w.ctx, project, wire.CardClaim{}))
@@ -72,7 +72,7 @@ func TestFullPages(t *testing.T) {
 		admin.post(pages+card+"/cancel", nil)
 		expectText(t, admin.page(card), "cancelled by", "Retry")
 		admin.post(pages+card+"/retry", nil)
-		expectText(t, admin.page(card), "no_board_profile", "Remove")
+		expectText(t, admin.page(card), "board profile", "Remove")
 		expectText(t, admin.page("endpoint?method=POST&path=/say"), "Draft differs", `<span class="ok">&#43;# `)
 		expectText(t, admin.page("eligibility?profile=backup"), "db1 is ready")
 		expectText(t, admin.page("eligibility?profile=backup&runOn=moon"), "is not a known value")

@@ -39,12 +39,9 @@ type runPage struct {
 	Shown, Approvals    []stepRow
 	Attempts            []wire.Run
 	Story               story
-	// Log selects what the output panel shows.
-	Log wire.LogQuery
+	Timeline            *stepTimeline
+	Output              outputPanel
 }
-
-// outputShown is how much of the end of a run's output its page starts with.
-const outputShown = 256 << 10
 
 func (v *visit) run() error {
 	run, err := v.api.Run(v.ctx, v.project, v.runID())
@@ -53,10 +50,11 @@ func (v *visit) run() error {
 	}
 	page := runPage{
 		Run: run, Repeatable: run.Cause != events.CauseHostSchedule && run.Cause != events.CauseLaunch && run.Card == "" && run.Target.Kind != events.TargetPing,
-		Graph: v.runGraph(run), Attempts: v.attempts(run), Story: v.storyOf(wire.WhyQuery{Name: string(run.ID)}), Log: v.logShown(run),
-		Shown: v.stepRows(run, wire.MostUrgent(run.Outline(mostChildrenShown), mostStepsShown)),
+		Graph: v.runGraph(run), Attempts: v.attempts(run), Story: v.storyOf(wire.WhyQuery{Name: string(run.ID)}),
+		Output: outputPanel{LogQuery: v.logShown(run), Page: "runs/" + string(run.ID), File: string(run.ID)},
+		Shown:  v.stepRows(run, wire.MostUrgent(run.Outline(mostChildrenShown), mostStepsShown)),
 	}
-	page.Story.Unfolded = true
+	page.Story.Unfolded, page.Timeline = true, timelineOf(run, page.Shown, v.Now)
 	var succeeded, unfinished bool
 	for _, step := range run.Steps {
 		if step.Parent == "" && step.Phase == events.PhaseDone {
@@ -105,9 +103,14 @@ func (v *visit) runGraph(run wire.Run) *graph {
 		if step.Parent == "" {
 			is := stepStanding(step)
 			node := graphNode{ID: step.ID, Needs: step.Needs, Tone: is.Tone, Detail: is.Word, Link: v.Here + "#step-" + string(step.ID)}
-			if step.Children != nil {
-				node.Detail += fmt.Sprintf(" · %d/%d", step.Children.Done(), step.Children.Total)
-			} else if step.Host != "" {
+			switch items := step.Children; {
+			case items != nil && items.Failed > items.Stopped:
+				node.Detail = fmt.Sprintf("%d/%d done · %d failed", items.Done(), items.Total, items.Failed-items.Stopped)
+			case items != nil:
+				node.Detail += fmt.Sprintf(" · %d/%d", items.Done(), items.Total)
+			case step.Attempt > 1:
+				node.Detail += fmt.Sprintf(" · attempt %d", step.Attempt)
+			case step.Host != "":
 				node.Detail += " · " + string(step.Host)
 			}
 			nodes = append(nodes, node)
@@ -133,14 +136,6 @@ func (v *visit) attempts(run wire.Run) (all []wire.Run) {
 		return nil
 	}
 	return all
-}
-
-func (v *visit) output() error {
-	query := wire.LogQuery{Step: textOf[events.StepID](v.form, "step"), Attempt: v.form.number("attempt"), Follow: v.form.checked("follow"), Offset: int64(v.form.number("offset"))}
-	if v.form.err != nil {
-		return v.form.err
-	}
-	return v.session.Stream(v.ctx, v.w, op.Call{Route: op.GetRunLogs.Route, Path: op.Path{Project: v.project, Run: v.runID()}, In: &query})
 }
 
 func (v *visit) driveRun() error {

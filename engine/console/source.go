@@ -12,7 +12,6 @@ import (
 
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/internal/userfile"
 )
 
 // source is the draft of a script or a workflow, as text.
@@ -52,25 +51,17 @@ var workflows = sourceKind{
 	kind: events.TargetWorkflow, remove: client.Operations.DeleteWorkflow, starter: "steps:\n  - id: build\n    profile: build\n  - id: deploy\n    needs: [build]\n    profile: deploy\n",
 	read: func(v *visit, name events.SourceName) (source, error) {
 		workflow, noWorkflow := v.api.Workflow(v.ctx, v.project, name)
-		text, err := userfile.Encode(workflow.Spec())
+		// The text is read second, so a save cannot replace a version newer than the one shown.
+		written, err := v.api.WorkflowText(v.ctx, v.project, name)
 		var nodes []graphNode
 		for _, step := range workflow.Steps {
 			nodes = append(nodes, graphNode{ID: step.ID, Needs: step.Needs, Detail: step.Runs()})
 		}
-		return source{Text: string(text), Version: workflow.Version, UpdatedAt: workflow.UpdatedAt, UpdatedBy: workflow.UpdatedBy, Graph: layOut(nodes), Inputs: inputFields(workflow.Inputs)},
+		return source{Text: written.Text, Version: workflow.Version, UpdatedAt: workflow.UpdatedAt, UpdatedBy: workflow.UpdatedBy, Graph: layOut(nodes), Inputs: inputFields(workflow.Inputs)},
 			cmp.Or(noWorkflow, err)
 	},
 	write: func(v *visit, name events.SourceName, text string, condition wire.SavePrecondition) error {
-		var spec events.WorkflowSpec
-		file, err := userfile.Parse("workflow", []byte(text), &spec)
-		if err != nil {
-			return events.Problemf(events.Invalid, "source", "%v", err)
-		}
-		_, err = client.Do(v.ctx, v.api, op.SaveWorkflow, op.Path{Project: v.project, Source: name}, op.Both(condition, spec))
-		if problem, refused := errors.AsType[*events.Problem](err); refused && problem.Kind == events.Invalid {
-			return events.Problemf(events.Invalid, "source", "line %d: %v", file.Line(problem.Field), problem)
-		}
-		return err
+		return errorOf(client.Do(v.ctx, v.api, op.SaveWorkflowText, op.Path{Project: v.project, Source: name}, op.Both(condition, wire.WorkflowText{Text: text})))
 	},
 }
 
@@ -123,6 +114,9 @@ func (k sourceKind) save(v *visit) error {
 		return err
 	}
 	err := k.write(v, name, v.form.values.Get("source"), v.asOpened())
+	if problem, refused := errors.AsType[*events.Problem](err); refused && problem.Field == "text" {
+		problem.Field = "source"
+	}
 	return v.done(v.explainConflict(err, "name"), "Saved "+string(name), targetPath(k.target(name)))
 }
 
@@ -148,7 +142,15 @@ func (k sourceKind) drive(v *visit) error {
 		inputs := v.api.TypeInputs(v.ctx, v.project, target, v.form.inputs())
 		return v.started(v.api.StartRun(v.ctx, v.project, wire.NewRun{Target: target, RunOptions: wire.RunOptions{Inputs: inputs}}))
 	case "delete":
-		return v.done(k.remove(v.api, v.ctx, v.project, v.sourceName(), false), "Deleted "+target.Name, string(k.kind)+"s")
+		return v.done(explainInUse(k.remove(v.api, v.ctx, v.project, v.sourceName(), false)), "Deleted "+target.Name, string(k.kind)+"s")
 	}
 	return v.noPage()
+}
+
+// explainInUse words the refusal of a delete for a page, which cannot force one.
+func explainInUse(err error) error {
+	if problem, refused := errors.AsType[*events.Problem](err); refused && problem.Kind == events.Conflict {
+		return problem.Try("change or delete that first")
+	}
+	return err
 }

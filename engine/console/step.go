@@ -72,7 +72,21 @@ func (v *visit) stepPath() op.Path {
 }
 
 func (v *visit) stepFiles() error {
-	return v.session.Stream(v.ctx, v.w, op.Call{Route: op.DownloadStepFiles.Route, Path: v.stepPath(), In: &wire.DownloadQuery{}})
+	return v.session.Stream(v.ctx, v.w, op.Call{Route: op.DownloadStepFiles.Route, Path: v.stepPath(), In: &wire.DownloadQuery{Path: v.Query.Get("path")}})
+}
+
+type filesPage struct {
+	Run   wire.Run
+	Files listing[wire.RunFile]
+}
+
+func (v *visit) runFiles() error {
+	run, noRun := v.api.Run(v.ctx, v.project, v.runID())
+	files, err := v.api.RunFiles(v.ctx, v.project, v.runID(), wire.FilesQuery{Paging: v.paging("cursor"), Step: textOf[events.StepID](v.form, "step")})
+	if err = cmp.Or(noRun, err); err != nil {
+		return err
+	}
+	return v.render("files", "Files of "+runName(run), filesPage{run, listingOf(v, "cursor", files)})
 }
 
 func (v *visit) reviewStep() error {
