@@ -65,6 +65,7 @@ var inProject = map[string]func(*visit) error{
 	"GET runs/{run}/output":  (*visit).output,
 	"POST runs/{run}/{verb}": (*visit).driveRun,
 
+	"GET runs/{run}/files":                (*visit).runFiles,
 	"GET runs/{run}/steps":                (*visit).steps,
 	"GET runs/{run}/steps/{step}/files":   (*visit).stepFiles,
 	"POST runs/{run}/steps/{step}/{verb}": (*visit).reviewStep,
@@ -117,8 +118,9 @@ var inProject = map[string]func(*visit) error{
 	"POST new/secret":              (*visit).setSecret,
 	"POST secrets/{secret}/delete": (*visit).deleteSecret,
 
-	"GET audit":  (*visit).eventLog,
-	"GET replay": (*visit).replay,
+	"GET audit":      (*visit).eventLog,
+	"GET replay":     (*visit).replay,
+	"GET definition": (*visit).pastDefinition,
 
 	"GET ": (*visit).noPage,
 }

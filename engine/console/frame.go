@@ -67,11 +67,13 @@ func sectionOf(page string) section {
 	switch word {
 	case "schedule":
 		word = "schedules"
+	case "cards":
+		word = "board"
 	case "eligibility":
 		word = "hosts"
 	case "workflow", "script", "scripts", "endpoint", "endpoints", "all-schedules":
 		word = "workflows"
-	case "replay":
+	case "replay", "definition":
 		word = "audit"
 	}
 	return sections[max(0, slices.IndexFunc(sections, func(s section) bool { return s.Path == word }))]

@@ -2,9 +2,7 @@ package console
 
 import (
 	"cmp"
-	"fmt"
 	"html/template"
-	"strings"
 
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
@@ -35,6 +33,7 @@ func standingFuncs() template.FuncMap {
 		"standing":         func(state events.Eligibility) standing { return lookUp(eligibilities, state) },
 		"outcomeStanding":  func(o events.Outcome) standing { return standing{statuses[o.Status()].Tone, string(o)} },
 		"runStanding":      runStanding,
+		"endingStanding":   endingStanding,
 		"stepStanding":     stepStanding,
 		"scheduleStanding": scheduleStanding,
 		"hostStanding":     hostStanding,
@@ -67,36 +66,6 @@ var (
 func lookUp[K ~string](table map[K]standing, key K) standing {
 	return cmp.Or(table[key], standing{idle, string(key)})
 }
-
-func workStanding(phase events.Phase, status events.Status, reason events.Reason) standing {
-	switch {
-	case reason == events.WaitApproval:
-		return standing{waiting, "Awaits approval"}
-	case reason == events.WaitRetry:
-		return standing{waiting, "Retrying"}
-	case reason == events.Rejected:
-		return standing{bad, "Rejected"}
-	case phase != events.PhaseDone:
-		return lookUp(phases, phase)
-	case reason == events.Cancelled:
-		return standing{statuses[status].Tone, "Cancelled"}
-	case reason == events.NeedsSkipped:
-		return standing{waiting, "Needs a skipped step"}
-	}
-	return lookUp(statuses, status)
-}
-
-func runStanding(run wire.Run) standing {
-	if run.CleaningUp {
-		return standing{busy, "Cleaning up"}
-	}
-	if run.Status == events.Succeeded && run.Unplaced > 0 {
-		return standing{waiting, "Steps skipped"}
-	}
-	return workStanding(run.Phase, run.Status, run.Reason)
-}
-
-func stepStanding(step wire.Step) standing { return workStanding(step.Phase, step.Status, step.Reason) }
 
 func scheduleStanding(s wire.Schedule) standing {
 	switch {
@@ -132,23 +101,4 @@ func endpointStanding(e wire.Endpoint) standing {
 		return standing{waiting, "Draft differs"}
 	}
 	return standing{good, "Published"}
-}
-
-// bars is a strip of results. A list has hundreds, which a template would draw slowly.
-func bars(results []events.Status) template.HTML {
-	var html strings.Builder
-	for _, status := range results {
-		html.WriteString(`<i class="` + string(statuses[status].Tone) + `"></i>`)
-	}
-	return template.HTML(html.String())
-}
-
-// tally says a strip in words.
-func tally(results []events.Status) string {
-	counts := map[events.Status]int{}
-	for _, status := range results {
-		counts[status]++
-	}
-	return fmt.Sprintf("%d succeeded, %d failed, %d skipped; the latest %s",
-		counts[events.Succeeded], counts[events.Failed], counts[events.Skipped], results[len(results)-1])
 }
