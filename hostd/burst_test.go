@@ -73,10 +73,18 @@ func startHost(b *testing.B, url string, profile config.Profile) *scriptedEngine
 	_ = responder.SetPendingLimits(-1, -1)
 	introduced := make(chan hostproto.HostOrder, 1)
 	var taken uint64
+	var stream hostproto.Incoming
 	_, _ = conn.Subscribe(hostproto.MessageSubject(benchHost), func(m *nats.Msg) {
-		var message hostproto.HostMessage
-		_ = events.Unmarshal(m.Data, &message)
-		answer := hostproto.HostOrder{Protocol: hostproto.Version, Ledger: message.Ledger, Boot: message.Boot, Ack: message.Batch}
+		if segment, _, _ := hostproto.DecodeFrame(m.Data); segment != nil {
+			var receipt *hostproto.Receipt
+			receipt, m.Data, _ = stream.Take(segment)
+			_ = conn.Publish(hostproto.OrderSubject(benchHost), receipt.Encode())
+		}
+		message, err := hostproto.DecodeMessage(m.Data)
+		if err != nil {
+			return
+		}
+		answer := hostproto.HostOrder{Protocol: hostproto.OrderVersion, Ledger: message.Ledger, Boot: message.Boot, Ack: message.Batch}
 		e.send(answer)
 		if message.Batch <= taken {
 			return

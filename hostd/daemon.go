@@ -58,7 +58,7 @@ type Daemon struct {
 	lock     io.Closer
 	listener net.Listener
 	inbox    *async.Mailbox[func()]
-	outgoing *async.Mailbox[*hostproto.HostMessage]
+	outgoing *async.Mailbox[[]byte]
 	watcher  *watcher
 	ready    chan struct{}
 	done     chan struct{}
@@ -88,7 +88,7 @@ type Daemon struct {
 // Open takes the data directory and reads the host's file and ledger. The caller must go on to Run.
 func Open(options Options) (_ *Daemon, err error) {
 	d := &Daemon{
-		options: options, log: cmp.Or(options.Log, slog.Default()), inbox: async.NewMailbox[func()](), outgoing: async.NewMailbox[*hostproto.HostMessage](),
+		options: options, log: cmp.Or(options.Log, slog.Default()), inbox: async.NewMailbox[func()](), outgoing: async.NewMailbox[[]byte](),
 		ready: make(chan struct{}), done: make(chan struct{}),
 	}
 	d.options.Zone = cmp.Or(options.Zone, time.Local)
@@ -180,7 +180,8 @@ func (d *Daemon) Run(ctx context.Context) error {
 // runConnection connects and sends, off the loop, so that no state of the network can delay a fire.
 func (d *Daemon) runConnection(ctx context.Context) error {
 	conn, err := d.dialer.Dial(ctx, d.id, uplink.Handlers{
-		Order:     func(order *hostproto.HostOrder) { d.inbox.Put(func() { d.handleOrder(order) }) },
+		Order:     func(order *hostproto.HostOrder, slow bool) { d.inbox.Put(func() { d.handleOrder(order, slow) }) },
+		Receipt:   func(receipt *hostproto.Receipt) { d.inbox.Put(func() { d.link.Receipt(receipt, time.Now()) }) },
 		Connected: func() { d.inbox.Put(d.link.Reconnected) },
 		Trouble:   func(err error) { d.inbox.Put(func() { d.noteTrouble(err.Error()) }) },
 	})
@@ -193,16 +194,11 @@ func (d *Daemon) runConnection(ctx context.Context) error {
 	defer conn.Close()
 	subject := hostproto.MessageSubject(d.id)
 	for waiting := range d.outgoing.Batches() {
-		if !conn.IsConnected() {
-			continue
-		}
-		// A later message makes a heartbeat or a repeat needless, and a batch that is passed over is sent again.
-		data, err := events.Marshal(waiting[len(waiting)-1])
-		if err == nil {
-			err = conn.Publish(subject, data)
-		}
-		if err != nil {
-			d.inbox.Put(func() { d.noteTrouble(err.Error()) })
+		for _, frame := range waiting {
+			// The link sends again what is lost while the connection is down.
+			if err := conn.Publish(subject, frame); err != nil && conn.IsConnected() {
+				d.inbox.Put(func() { d.noteTrouble(err.Error()) })
+			}
 		}
 	}
 	return nil

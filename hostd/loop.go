@@ -111,12 +111,17 @@ func (d *Daemon) finishRound(now time.Time, upkeep, hold bool) time.Time {
 	if d.diskFault != nil {
 		// This takes the host offline, which tells someone and sends work elsewhere.
 		if upkeep || d.stopping != nil {
-			d.outgoing.Put(d.link.FaultMessage(d.diskFault))
+			heartbeat, _ := d.link.FaultMessage(d.diskFault).Encode() // Text and numbers always encode.
+			d.outgoing.Put(heartbeat)
 		}
 		return now.Add(upkeepEvery)
 	}
-	if message := d.link.Next(now, hold); message != nil {
-		d.outgoing.Put(message)
+	frames, err := d.link.Frames(time.Now(), hold)
+	if err != nil {
+		d.noteTrouble(err.Error())
+	}
+	if len(frames) > 0 {
+		d.outgoing.Put(frames...)
 	}
 	if hold {
 		return now.Add(burstGap)
@@ -163,9 +168,7 @@ func (d *Daemon) holdsResults(now time.Time) bool {
 }
 
 func (d *Daemon) doUpkeep(now time.Time) {
-	if d.link.Idle() {
-		d.spool.Sent(true)
-	}
+	d.link.Tidy()
 	if !d.heardAt.IsZero() && !d.connected(now) && d.trouble == "" {
 		d.noteTrouble(cmp.Or(d.diskFault, errSilence).Error())
 	}

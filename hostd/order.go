@@ -16,13 +16,13 @@ import (
 
 var errLedgerLate = errors.New("the host could not write its ledger in time")
 
-func (d *Daemon) handleOrder(order *hostproto.HostOrder) {
+func (d *Daemon) handleOrder(order *hostproto.HostOrder, slow bool) {
 	now := time.Now()
 	if order.Ledger != d.store.Identity.Ledger {
 		return
 	}
-	if order.Protocol > hostproto.Version {
-		d.noteTrouble(fmt.Sprintf("the server speaks protocol %d and this host %d; upgrade the host", order.Protocol, hostproto.Version))
+	if order.Protocol > hostproto.OrderVersion {
+		d.noteTrouble(fmt.Sprintf("the server speaks protocol %d and this host %d; upgrade the host", order.Protocol, hostproto.OrderVersion))
 		return
 	}
 	if order.Removed {
@@ -42,6 +42,9 @@ func (d *Daemon) handleOrder(order *hostproto.HostOrder) {
 	d.joiner.Join(order)
 	for i := range order.Dispatches {
 		d.admit(&order.Dispatches[i], order.Now, now)
+		if slow { // Or the engine would send it again while the work is prepared.
+			d.link.Started(order.Dispatches[i].ID, time.Time{}, now, 0)
+		}
 	}
 	for _, id := range order.Stops {
 		if d.store.Stop(id, order.Now) == ledger.Running {
@@ -70,7 +73,7 @@ func (d *Daemon) takeAnswer(order *hostproto.HostOrder, now time.Time) {
 		d.noteTrouble(events.Printable(order.Rejected))
 		return
 	}
-	d.link.Heard(order)
+	d.link.Heard(order, now)
 	if order.Introduce {
 		return
 	}

@@ -3,8 +3,6 @@ package hostd
 import (
 	"os"
 	"time"
-
-	"github.com/belfry/belfry/hostd/uplink"
 )
 
 // A daemon that is stopping gives calls callGrace to finish, and the engine lastReportsGrace to take the last reports.
@@ -53,7 +51,7 @@ func (d *Daemon) mayExit(now time.Time) bool {
 	if running := len(d.runner.Running()); running > 0 && d.dataLost == nil {
 		d.log.Info("work goes on without the daemon, which adopts it when it starts again", "runs", running)
 	}
-	d.spool.Sent(d.link.Idle())
+	d.link.Tidy()
 	return true
 }
 
@@ -69,16 +67,11 @@ func (d *Daemon) checkDataDir() {
 		d.stopping = &shutdown{began: time.Now(), awaitWork: true}
 	}
 	d.link.Goodbye(d.dataLost.Error())
-	var output *uplink.Spool
 	var err error
 	d.tempOutput, err = os.MkdirTemp("", "belfry-output")
-	if err == nil {
-		output, err = uplink.OpenSpool(d.tempOutput)
-	}
 	if err != nil {
 		d.log.Error("the output of running work will be lost", "error", err)
 		return
 	}
-	d.spool.Close()
-	*d.spool = *output
+	d.spool.MoveTo(d.tempOutput)
 }

@@ -118,7 +118,8 @@ func (e *Engine) Hear(sender events.HostID, message *hostproto.HostMessage) {
 	if arrives {
 		e.bringOnline(h, message)
 	}
-	if message.Batch > c.batch {
+	repeated := message.Batch <= c.batch
+	if !repeated {
 		c.batch, c.answers = message.Batch, nil
 		e.takeOffer(h, message.Offer)
 		for i := range message.Reports {
@@ -131,14 +132,17 @@ func (e *Engine) Hear(sender events.HostID, message *hostproto.HostMessage) {
 	if h.Online && (message.Goodbye || message.Fault != "") {
 		e.takeOffline(h, e.now, message.Goodbye, events.Clip(events.Printable(message.Fault)))
 	}
-	if message.Reconnected {
+	if message.Reconnected || arrives {
 		c.resentAt = time.Time{}
 	}
 	if h.Online {
-		e.keepUpWith(h, c, arrives)
+		e.keepUpWith(h, c, arrives, message.OrdersInFlight)
 	}
 	e.settle()
 	if message.Batch == c.batch && message.Batch != 0 {
+		if repeated && message.OrdersInFlight && len(c.answers) > 0 {
+			return // The answers may be among those orders, and an acknowledgement must not overtake them.
+		}
 		for _, answer := range c.answers {
 			e.sendAnswer(h, answer)
 		}
@@ -202,7 +206,7 @@ func (e *Engine) takeOffer(h *projections.Host, offer *events.Offer) {
 }
 
 // keepUpWith follows each message from an online host.
-func (e *Engine) keepUpWith(h *projections.Host, c *contact, arrived bool) {
+func (e *Engine) keepUpWith(h *projections.Host, c *contact, arrived, ordersInFlight bool) {
 	if arrived {
 		for _, d := range h.Dispatches() {
 			if step := e.state.StepOf(d.ID); step != nil && step.Phase == events.PhaseUnknown && d.Ledger == h.Ledger {
@@ -213,7 +217,8 @@ func (e *Engine) keepUpWith(h *projections.Host, c *contact, arrived bool) {
 	if h.RefusalEnded(e.now) {
 		e.offerRoom(h)
 	}
-	if all := arrived || c.resentAt.IsZero(); all || e.now.Sub(c.resentAt).Abs() >= resendEvery {
+	// A thin link takes long over a large order, and a repeat would only queue behind it.
+	if all := c.resentAt.IsZero(); !ordersInFlight && (all || e.now.Sub(c.resentAt).Abs() >= resendEvery) {
 		c.resentAt = e.now
 		e.resend(h, all)
 	}

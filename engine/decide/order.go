@@ -40,7 +40,7 @@ func (e *Engine) orderTo(h *projections.Host, bytes int) *hostproto.HostOrder {
 }
 
 func (e *Engine) addOrder(host events.HostID, ledger events.LedgerID, boot uint64) *hostproto.HostOrder {
-	e.batch.Orders = append(e.batch.Orders, Order{host, hostproto.HostOrder{Protocol: hostproto.Version, Ledger: ledger, Boot: boot, Now: e.now}})
+	e.batch.Orders = append(e.batch.Orders, Order{host, hostproto.HostOrder{Protocol: hostproto.OrderVersion, Ledger: ledger, Boot: boot, Now: e.now}})
 	return &e.batch.Orders[len(e.batch.Orders)-1].HostOrder
 }
 

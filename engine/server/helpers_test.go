@@ -136,7 +136,7 @@ func natsOf(servers ...running) string {
 	return strings.Join(urls, ",")
 }
 
-// bareHost speaks the host protocol with no daemon behind it, so a test sees just what the server sends.
+// bareHost speaks version 1 of the host protocol with no daemon behind it, so a test sees just what the server sends.
 // Its work prints "hello" and ends at once; it fails if its schedule is called "failing".
 type bareHost struct {
 	mu         sync.Mutex
@@ -162,7 +162,7 @@ func startHost(t *testing.T, id events.HostID, servers string, options ...nats.O
 	go func() {
 		for ; !conn.IsClosed(); time.Sleep(30 * time.Millisecond) {
 			m := h.message()
-			m.Protocol, m.Ledger, m.Boot, m.Reconnected = hostproto.Version, events.LedgerID(id), 1, true
+			m.Protocol, m.Ledger, m.Boot, m.Reconnected = 1, events.LedgerID(id), 1, true
 			_ = conn.Publish(hostproto.MessageSubject(id), must(events.Marshal(m)))
 		}
 	}()

@@ -143,7 +143,7 @@ func isFinal(err error) bool {
 
 // check returns the project that a valid request is for.
 func (h *hostServer) check(ctx context.Context, host events.HostID, request hostproto.FileRequest, data []byte) (events.ProjectName, error) {
-	if len(data) > hostproto.FileChunkBytes || len(request.Earlier) >= hostproto.MaxFileChunks {
+	if len(data) > hostproto.FileChunkBytes || len(request.Earlier) >= hostproto.MaxFileChunks || len(request.Pieces) > hostproto.MaxFilePieces {
 		return "", errTooLarge
 	}
 	if project, err := h.authorize(ctx, h.config.State.ReadLocal, host, request); err == nil {
@@ -164,7 +164,24 @@ func (h *hostServer) handle(ctx context.Context, project events.ProjectName, req
 	defer active.Release(1)
 	if request.Fetch != nil {
 		chunk, err := h.Stream.Get(ctx, *request.Fetch)
-		return hostproto.FileAnswer{Earlier: chunk.Earlier}, chunk.Data, err
+		if request.From <= 0 {
+			answer.Size, answer.Earlier = len(chunk.Data), chunk.Earlier
+		}
+		piece := chunk.Data[min(max(request.From, 0), len(chunk.Data)):]
+		if request.Bytes > 0 {
+			piece = piece[:min(request.Bytes, len(piece))]
+		}
+		return answer, piece, err
+	}
+	for _, seq := range request.Pieces {
+		piece, err := h.Stream.Get(ctx, hostproto.FileChunk{Of: request.Dispatch, Seq: seq})
+		if err != nil {
+			return answer, nil, err
+		}
+		data = append(data, piece.Data...)
+		if len(data) > hostproto.FileChunkBytes {
+			return answer, nil, errTooLarge
+		}
 	}
 	answer.Seq, err = h.config.Storage.StoreChunk(ctx, project, journal.Chunk{Dispatch: request.Dispatch, Earlier: request.Earlier, Data: data})
 	return answer, nil, err

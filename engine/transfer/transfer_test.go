@@ -225,7 +225,10 @@ func TestAStepWhoseFilesWereShedFailsAndSaysSo(t *testing.T) {
 	)
 	f.await("waiting")
 	f.startHost("birch", "")
-	must(f.stream().Shed(f.ctx, project, 1))
+	// The oldest messages are the pieces in which the first chunks were sent.
+	for shed := int64(0); shed < 700_000; {
+		shed += must(f.stream().Shed(f.ctx, project, 700_000-shed))
+	}
 	f.touch("go")
 	f.ends(id, events.FilesUnavailable, "the files of step a cannot be fetched: they are no longer kept")
 	if _, err := os.Stat(f.dir + "/started"); err == nil {

@@ -9,7 +9,7 @@ import (
 
 // A step's files travel as one zip archive with no compression, cut into chunks. Each chunk is one request and one
 // answer, on subjects and connections that carry nothing else. A request stands alone, so any server can answer it
-// and a host can repeat it.
+// and a host can repeat it. Over a thin link a chunk travels in pieces, each with a request of its own.
 
 const (
 	// FileChunkBytes is the size of every chunk of an archive but the last, which may be smaller.
@@ -18,6 +18,8 @@ const (
 	FileWindowBytes = 8 * FileChunkBytes
 	// MaxFileRequests bounds a host's unanswered requests, however small.
 	MaxFileRequests = 16
+	// MaxFilePieces bounds the pieces of a chunk.
+	MaxFilePieces = FileChunkBytes / (minWindowBytes / 4)
 	// MaxFiles bounds the files, links and directories of one archive, and MaxFilePathBytes the path of each.
 	MaxFiles, MaxFilePathBytes = 10_000, 1024
 	// MaxArchiveIndexBytes bounds an archive's central directory, and also the headers of its files.
@@ -47,8 +49,13 @@ type FileRequest struct {
 	// Dispatch is the host's own work, which left the archive or was given it.
 	Dispatch events.DispatchID `json:"dispatch_id"`
 	// Earlier comes with an archive's last chunk, and has the sequences of the others, in order.
-	Earlier []uint64   `json:"earlier,omitempty"`
-	Fetch   *FileChunk `json:"fetch,omitempty"`
+	Earlier []uint64 `json:"earlier,omitempty"`
+	// Pieces were stored as chunks, and are now to be stored as one. The request then has no data.
+	Pieces []uint64   `json:"pieces,omitempty"`
+	Fetch  *FileChunk `json:"fetch,omitempty"`
+	// From and Bytes, if that is not zero, narrow Fetch to a piece.
+	From  int `json:"from,omitempty"`
+	Bytes int `json:"bytes,omitempty"`
 }
 
 // FileChunk names a stored chunk of the archive that a dispatch left.
@@ -62,6 +69,8 @@ type FileAnswer struct {
 	Ticket  uint64   `json:"ticket"`
 	Seq     uint64   `json:"seq,omitempty"`
 	Earlier []uint64 `json:"earlier,omitempty"`
+	// Size is that of the whole chunk. It and Earlier come only with a chunk's first piece.
+	Size int `json:"size,omitempty"`
 	// Error says why the request failed. That is final unless Retry is set.
 	Error string `json:"error,omitempty"`
 	Retry bool   `json:"retry,omitempty"`

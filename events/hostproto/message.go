@@ -8,9 +8,9 @@ import (
 	"github.com/belfry/belfry/events"
 )
 
-// Version is the version of HostMessage and HostOrder. Fields may be added
-// within a version, provided that a reader which ignores them stays right.
-const Version = 1
+// Version is that of HostMessage, and OrderVersion that of HostOrder. Fields may be added within a version, provided
+// that a reader which ignores them stays right. From version 2, a host sends batches and output in a stream, and reads one.
+const Version, OrderVersion = 2, 1
 
 // Level is this release's events.Offer.Level. At 1, a host knows items, results, files and parts.
 // At 2, it also knows Dispatch.Card and WorkerStops.
@@ -31,18 +31,19 @@ const (
 
 // HostMessage is all that a host sends. With Batch zero it is a heartbeat, and
 // each one gets an order in reply. Otherwise the host resends it until an order
-// acknowledges Batch, and sends no other batch meanwhile.
+// acknowledges Batch, and sends no other batch meanwhile. In a stream, one with
+// no Batch has only Logs.
 type HostMessage struct {
-	Protocol int             `json:"protocol"`
-	Ledger   events.LedgerID `json:"ledger"`
+	Protocol int             `json:"protocol,omitempty"`
+	Ledger   events.LedgerID `json:"ledger,omitempty"`
 	// Boot rises each time a daemon opens the ledger.
-	Boot  uint64 `json:"boot"`
+	Boot  uint64 `json:"boot,omitempty"`
 	Batch uint64 `json:"batch,omitempty"`
 	// Offer comes in a boot's first batch, when it changes, and when an order asks for it.
 	Offer *events.Offer `json:"offer,omitempty"`
 	// Logs are stored before Reports are decided. A result follows the last of its logs.
 	Logs []LogChunk `json:"logs,omitempty"`
-	// Reports are in the order of their numbers, from batch to batch too.
+	// Reports are in the order of their numbers, from batch to batch too, but for results that waited for their logs.
 	Reports []Report `json:"reports,omitempty"`
 	// Goodbye takes the host offline at once. This boot gets no more work, but its batches are still taken.
 	Goodbye bool `json:"goodbye,omitempty"`
@@ -52,6 +53,8 @@ type HostMessage struct {
 	Reconnected bool `json:"reconnected,omitempty"`
 	// SentAt is the host's clock, for showing skew.
 	SentAt time.Time `json:"sent_at,omitzero"`
+	// OrdersInFlight is set by the server, while it is still sending the host earlier orders.
+	OrdersInFlight bool `json:"-"`
 }
 
 // LogChunk is captured text. Offset counts the bytes sent before it for the same
@@ -60,7 +63,7 @@ type HostMessage struct {
 type LogChunk struct {
 	Dispatch events.DispatchID `json:"dispatch_id"`
 	Offset   int64             `json:"offset"`
-	Data     []byte            `json:"data"`
+	Data     []byte            `json:"data,omitempty"`
 	// Member is the crew member that printed all of Data.
 	Member int `json:"member,omitempty"`
 	// AtMs is when the host read Data, in Unix milliseconds. An older host leaves it out.

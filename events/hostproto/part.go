@@ -14,6 +14,9 @@ type Part struct {
 	Data     []byte            `json:"data"`
 }
 
+// Whole reports whether the part is its dispatch's only one.
+func (p Part) Whole() bool { return p.Offset == 0 && len(p.Data) == p.Total }
+
 // PartBytes fits in an order as base64.
 const PartBytes = 600 << 10
 
@@ -32,24 +35,30 @@ type Joiner struct {
 	data []byte
 }
 
-// Join moves each dispatch that the order completes to its Dispatches.
 func (j *Joiner) Join(order *HostOrder) {
 	for _, part := range order.Parts {
-		if part.Offset == 0 {
-			*j = Joiner{id: part.Dispatch}
-		}
-		if part.Dispatch != j.id || part.Offset != len(j.data) {
-			continue
-		}
-		j.data = append(j.data, part.Data...)
-		if len(j.data) < part.Total {
-			continue
-		}
 		var d Dispatch
-		if events.Unmarshal(j.data, &d) == nil {
+		if whole := j.add(part); whole != nil && events.Unmarshal(whole, &d) == nil {
 			order.Dispatches = append(order.Dispatches, d)
 		}
-		*j = Joiner{}
 	}
 	order.Parts = nil
+}
+
+// add returns the JSON of the dispatch that a part completes, if any.
+func (j *Joiner) add(part Part) (whole []byte) {
+	if part.Whole() { // It may come between the parts of another.
+		return part.Data
+	}
+	if part.Offset == 0 {
+		*j = Joiner{id: part.Dispatch}
+	}
+	if part.Dispatch != j.id || part.Offset != len(j.data) {
+		return nil
+	}
+	j.data = append(j.data, part.Data...)
+	if len(j.data) >= part.Total {
+		whole, *j = j.data, Joiner{}
+	}
+	return whole
 }

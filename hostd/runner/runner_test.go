@@ -151,7 +151,7 @@ func (h *host) acknowledge() {
 		order.CardAnswers = append(order.CardAnswers, answer)
 	}
 	h.reports = append(h.reports, message.Reports...)
-	h.link.Heard(order)
+	h.link.Heard(order, time.Now())
 }
 
 func (h *host) awaitReport(fits func(hostproto.Report) bool) hostproto.Report {

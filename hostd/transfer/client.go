@@ -22,17 +22,19 @@ import (
 )
 
 const (
-	// An unanswered request is repeated after firstResend, and ever less often up to lastResend, since the line may be slow.
+	// An unanswered request is repeated firstResend after its answer was due, and ever less often up to lastResend.
 	firstResend, lastResend = 3 * time.Second, 30 * time.Second
 	retryPause              = 100 * time.Millisecond
 )
 
 // Client is safe for concurrent use. It connects when it is first needed, and waits out servers that are away.
 type Client struct {
-	host   events.HostID
-	dialer *uplink.Dialer
-	window *semaphore.Weighted
-	cache  cache
+	host     events.HostID
+	dialer   *uplink.Dialer
+	requests *semaphore.Weighted
+	// A link may be much thinner one way than the other.
+	up, down *pacer
+	cache    cache
 
 	life context.Context
 	end  context.CancelFunc
@@ -65,7 +67,7 @@ type answer struct {
 // New returns a client that keeps fetched archives in dir, and deletes any that are there.
 func New(dir string, host events.HostID, dialer *uplink.Dialer) (*Client, error) {
 	c := &Client{
-		host: host, dialer: dialer, window: semaphore.NewWeighted(hostproto.FileWindowBytes),
+		host: host, dialer: dialer, requests: semaphore.NewWeighted(hostproto.MaxFileRequests), up: newPacer(), down: newPacer(),
 		// An answer to an earlier daemon must not pass for one to this daemon.
 		tickets: rand.Uint64N(1 << 52), waiting: map[uint64]*exchange{},
 		cache: cache{dir: dir, archives: map[events.Files]*cached{}},
@@ -118,6 +120,8 @@ func (c *Client) receive(m *nats.Msg) {
 }
 
 func (c *Client) resendAll() {
+	c.up.reset()
+	c.down.reset()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, e := range c.waiting {
@@ -128,13 +132,10 @@ func (c *Client) resendAll() {
 	}
 }
 
-// begin waits for room in the window for size bytes, and sends the request, so that requests leave in order.
-// The caller must call finish, which waits for the answer.
-func (c *Client) begin(ctx context.Context, request hostproto.FileRequest, chunk []byte, size int64) (finish func() (answer, error)) {
-	size = min(max(size, hostproto.FileWindowBytes/hostproto.MaxFileRequests), hostproto.FileChunkBytes)
-	if c.window.Acquire(ctx, size) != nil {
-		return func() (answer, error) { return answer{}, context.Cause(ctx) }
-	}
+// begin waits for room to store data, or to fetch the bytes that the request asks for. It then sends the request, so
+// that requests leave in order. finish waits for the answer.
+func (c *Client) begin(ctx context.Context, request hostproto.FileRequest, data []byte) (finish func() (answer, error)) {
+	fail := func(err error) func() (answer, error) { return func() (answer, error) { return answer{}, err } }
 	s := c.connect()
 	select {
 	case <-s.up:
@@ -142,8 +143,19 @@ func (c *Client) begin(ctx context.Context, request hostproto.FileRequest, chunk
 	case <-ctx.Done():
 	}
 	if err := cmp.Or(context.Cause(ctx), context.Cause(s.ctx)); err != nil {
-		c.window.Release(size)
-		return func() (answer, error) { return answer{}, err }
+		return fail(err)
+	}
+	if c.requests.Acquire(ctx, 1) != nil {
+		return fail(context.Cause(ctx))
+	}
+	pace := c.up
+	if request.Fetch != nil {
+		pace = c.down
+	}
+	sent, err := pace.send(ctx, len(data)+request.Bytes)
+	if err != nil {
+		c.requests.Release(1)
+		return fail(err)
 	}
 	e := &exchange{make(chan answer, 1), make(chan struct{}, 1)}
 	c.mu.Lock()
@@ -151,35 +163,45 @@ func (c *Client) begin(ctx context.Context, request hostproto.FileRequest, chunk
 	request.Ticket = c.tickets
 	c.waiting[request.Ticket] = e
 	c.mu.Unlock()
-	message, err := hostproto.EncodeChunk(request, chunk)
+	message, err := hostproto.EncodeChunk(request, data)
 	if err == nil {
-		c.publish(s, message)
+		err = c.publish(s, message)
 	}
-	return func() (answer, error) {
-		defer func() {
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			delete(c.waiting, request.Ticket)
-			c.window.Release(size)
-		}()
-		if err != nil {
-			return answer{}, err
+	// The window must hear of the answer when it comes, whatever the caller is waiting for then.
+	var got answer
+	var awaited sync.WaitGroup
+	awaited.Go(func() {
+		if err == nil {
+			got, err = c.await(ctx, s, e, message, firstResend+2*pace.roundTrip())
 		}
-		return c.await(ctx, s, e, message)
+		// An answer that was shorter than asked for says little of the link.
+		pace.finish(sent, err == nil && len(got.chunk) >= request.Bytes/2)
+		c.requests.Release(1)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.waiting, request.Ticket)
+	})
+	return func() (answer, error) {
+		awaited.Wait()
+		return got, err
 	}
 }
 
-// publish fails while the connection is down, and the reconnect then has the request sent again.
-func (c *Client) publish(s *session, message []byte) {
-	_ = s.conn.Publish(hostproto.FileRequestSubject(c.host), message)
+// publish returns only an error that a repeat would meet again. While the connection is down it fails with none,
+// and the reconnect then has the request sent again.
+func (c *Client) publish(s *session, message []byte) error {
+	if err := s.conn.Publish(hostproto.FileRequestSubject(c.host), message); errors.Is(err, nats.ErrMaxPayload) {
+		return fmt.Errorf("%w; set max_payload to 1 MiB or more on the NATS server", err)
+	}
+	return nil
 }
 
 // await repeats a request until it has a final answer.
-func (c *Client) await(ctx context.Context, s *session, e *exchange, message []byte) (answer, error) {
-	for wait := firstResend; ; c.publish(s, message) {
+func (c *Client) await(ctx context.Context, s *session, e *exchange, message []byte, first time.Duration) (answer, error) {
+	for wait := first; ; {
 		select {
 		case <-e.resend:
-			wait = firstResend
+			wait = first
 		case <-time.After(wait):
 			wait = min(2*wait, lastResend)
 		case got := <-e.answered:
@@ -193,6 +215,9 @@ func (c *Client) await(ctx context.Context, s *session, e *exchange, message []b
 			return answer{}, context.Cause(ctx)
 		case <-s.ctx.Done():
 			return answer{}, context.Cause(s.ctx)
+		}
+		if err := c.publish(s, message); err != nil {
+			return answer{}, err
 		}
 	}
 }

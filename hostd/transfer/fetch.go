@@ -73,10 +73,11 @@ func (c *Client) fetchStep(ctx context.Context, id events.DispatchID, files host
 
 // download writes an archive to f, and checks it.
 func (c *Client) download(ctx context.Context, id events.DispatchID, files events.Files, f *os.File) error {
-	fetch := func(ctx context.Context, seq uint64) (finish func() (answer, error)) {
-		return c.begin(ctx, hostproto.FileRequest{Dispatch: id, Fetch: &hostproto.FileChunk{Of: files.Dispatch, Seq: seq}}, nil, files.Bytes)
-	}
-	last, err := fetch(ctx, files.Seq)()
+	// The size of the last chunk is not known yet. An archive has about this much beside its files' bytes.
+	const perFile = 256
+	likely := int(min(files.Bytes+perFile*int64(files.Count+1), hostproto.FileChunkBytes))
+	lastChunk := hostproto.FileChunk{Of: files.Dispatch, Seq: files.Seq}
+	last, err := c.begin(ctx, hostproto.FileRequest{Dispatch: id, Fetch: &lastChunk, Bytes: c.down.cut(likely)}, nil)()
 	if err != nil {
 		return err
 	}
@@ -88,17 +89,25 @@ func (c *Client) download(ctx context.Context, id events.DispatchID, files event
 		return err
 	}
 	chunks, fetching := errgroup.WithContext(ctx)
-	chunks.SetLimit(hostproto.FileWindowBytes / hostproto.FileChunkBytes)
-	for i, seq := range last.Earlier {
-		finish := fetch(fetching, seq)
-		chunks.Go(func() error {
-			got, err := finish()
-			if err == nil {
-				_, err = f.WriteAt(got.chunk, int64(i)*hostproto.FileChunkBytes)
-			}
-			return err
-		})
+	fetch := func(chunk hostproto.FileChunk, at int64, from, size int) {
+		for from < size && fetching.Err() == nil {
+			request := hostproto.FileRequest{Dispatch: id, Fetch: &chunk, From: from, Bytes: c.down.cut(size - from)}
+			finish := c.begin(fetching, request, nil)
+			chunks.Go(func() error {
+				got, err := finish()
+				if err == nil {
+					_, err = f.WriteAt(got.chunk, at+int64(request.From))
+				}
+				return err
+			})
+			from += request.Bytes
+		}
 	}
+	chunks.SetLimit(hostproto.MaxFileRequests)
+	for i, seq := range last.Earlier {
+		fetch(hostproto.FileChunk{Of: files.Dispatch, Seq: seq}, int64(i)*hostproto.FileChunkBytes, 0, hostproto.FileChunkBytes)
+	}
+	fetch(lastChunk, lastAt, len(last.chunk), last.Size)
 	if err := chunks.Wait(); err != nil {
 		return err
 	}

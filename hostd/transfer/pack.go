@@ -58,7 +58,7 @@ func (c *Client) Store(ctx context.Context, id events.DispatchID, dirs []string,
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	return pack(dirs, room, hostproto.NewArchiveWriter(id, func(chunk []byte, earlier []uint64) <-chan hostproto.StoredChunk {
-		finish := c.begin(ctx, hostproto.FileRequest{Dispatch: id, Earlier: earlier}, chunk, int64(len(chunk)))
+		finish := c.storeChunk(ctx, id, chunk, earlier)
 		stored := make(chan hostproto.StoredChunk, 1)
 		go func() {
 			got, err := finish()

@@ -35,7 +35,9 @@ type Connection struct {
 
 // Handlers are called from the connection's goroutines.
 type Handlers struct {
-	Order     func(*hostproto.HostOrder)
+	// Order is told whether the order took long to arrive.
+	Order     func(order *hostproto.HostOrder, slow bool)
+	Receipt   func(*hostproto.Receipt)
 	Connected func()
 	Trouble   func(error)
 }
@@ -54,6 +56,8 @@ func (c Connection) Dialer() (*Dialer, error) {
 	d := &Dialer{options: []nats.Option{
 		nats.MaxReconnects(-1),
 		nats.IgnoreAuthErrorAbort(),
+		// A handshake with TLS takes four round trips.
+		nats.Timeout(hostproto.SilenceLimit / 2),
 		nats.CustomReconnectDelay(reconnectDelay),
 		// The link resends what matters. Held through an outage, a heartbeat would mislead.
 		nats.ReconnectBufSize(-1),
@@ -145,12 +149,11 @@ func (d *Dialer) Dial(ctx context.Context, host events.HostID, on Handlers) (*na
 	if err != nil {
 		return nil, err
 	}
+	var stream hostproto.Incoming
 	_, err = conn.Subscribe(hostproto.OrderSubject(host), func(message *nats.Msg) {
-		order := new(hostproto.HostOrder)
-		if err := events.Unmarshal(message.Data, order); err != nil {
+		reply := func(r *hostproto.Receipt) { _ = conn.Publish(hostproto.MessageSubject(host), r.Encode()) } // The server asks again.
+		if err := on.receive(message.Data, &stream, reply); err != nil {
 			on.Trouble(fmt.Errorf("an order cannot be read: %w", err))
-		} else {
-			on.Order(order)
 		}
 	})
 	if err != nil {
@@ -161,14 +164,46 @@ func (d *Dialer) Dial(ctx context.Context, host events.HostID, on Handlers) (*na
 	return conn, nil
 }
 
+// slowOrder is under the time after which the engine repeats a dispatch.
+const slowOrder = time.Second
+
+func (on Handlers) receive(data []byte, stream *hostproto.Incoming, reply func(*hostproto.Receipt)) error {
+	segment, receipt, err := hostproto.DecodeFrame(data)
+	switch {
+	case err != nil:
+		return err
+	case receipt != nil:
+		on.Receipt(receipt)
+		return nil
+	case segment != nil:
+		receipt, data, err = stream.Take(segment)
+		if err != nil {
+			return err
+		}
+		reply(receipt)
+	}
+	if data == nil {
+		return nil
+	}
+	order, slow := new(hostproto.HostOrder), false
+	if err := events.Unmarshal(data, order); err != nil {
+		return err
+	}
+	if segment != nil {
+		// The order has waited for the link, and the host must not take that for a difference between clocks.
+		slow, order.Now = segment.Now.Sub(order.Now) > slowOrder, segment.Now
+	}
+	on.Order(order, slow)
+	return nil
+}
+
 // DialFiles is Dial for a second connection, which carries only files, so that no heartbeat, result or order waits behind them.
 // forbidden is called if NATS refuses the host those subjects.
 func (d *Dialer) DialFiles(ctx context.Context, host events.HostID, answer nats.MsgHandler, reconnected, forbidden func()) (*nats.Conn, error) {
 	// The first connection reports any trouble that both have.
 	conn, err := d.keepConnecting(ctx, func(*nats.Conn, error) {},
 		nats.Name("belfry host "+string(host)+" files"),
-		// On a slow line a ping waits behind a window of chunks.
-		nats.PingInterval(hostproto.SilenceLimit), nats.FlusherTimeout(time.Minute),
+		nats.PingInterval(hostproto.SilenceLimit),
 		nats.ReconnectHandler(func(*nats.Conn) { reconnected() }),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
 			if errors.Is(err, nats.ErrPermissionViolation) {
@@ -190,6 +225,10 @@ func (d *Dialer) keepConnecting(ctx context.Context, trouble nats.ConnErrHandler
 	options := slices.Concat(d.options, more)
 	for attempts := 1; ; attempts++ {
 		conn, err := d.connect(options)
+		if err == nil && conn.MaxPayload() < hostproto.MaxStreamedBytes {
+			err = fmt.Errorf("the NATS server at %s takes messages of up to %d bytes, and Belfry needs 1 MiB; raise its max_payload", conn.ConnectedAddr(), conn.MaxPayload())
+			conn.Close()
+		}
 		if err == nil {
 			return conn, nil
 		}

@@ -1,5 +1,5 @@
 // Package uplink is the host's end of its conversation with the engine: one numbered batch in flight, sent again until
-// it is acknowledged, and heartbeats in between.
+// it is acknowledged, and output, both in a stream that is paced to the link. Heartbeats go ahead of the stream.
 package uplink
 
 import (
@@ -12,15 +12,13 @@ import (
 	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/hostd/config"
 	"github.com/belfry/belfry/hostd/ledger"
+	"github.com/belfry/belfry/internal/timing"
 )
 
 const (
 	heartbeatAfter = hostproto.HeartbeatEvery * 3 / 4
-	// An unanswered message is repeated after firstResend, and ever less often up to lastResend.
-	firstResend, lastResend = 250 * time.Millisecond, time.Second
 	// batchBytes leaves room to add an offer to a batch that is in flight.
 	batchBytes = hostproto.MaxMessageBytes - config.MaxOfferBytes
-	logBytes   = batchBytes / 2
 )
 
 // Link decides what to send. It reads no clock and is not safe for concurrent use.
@@ -36,6 +34,14 @@ type Link struct {
 	tickets  uint64
 	recall   *recall
 
+	// scanned is the last report of the outbox that was put in a batch or in held.
+	scanned events.ReportNumber
+	held    []*hostproto.Report // results that wait for their output
+
+	stream *hostproto.Outgoing
+	output []takenOutput // that has yet to arrive
+	pieces uint64
+
 	batches     uint64
 	flight      *flight
 	sentAt      time.Time
@@ -49,6 +55,9 @@ type flight struct {
 	message hostproto.HostMessage
 	through events.ReportNumber
 	asks    []*Ask
+	// firstCopy and lastCopy are its numbers in the stream, where it takes so many bytes.
+	firstCopy, lastCopy uint64
+	bytes               int
 }
 
 type start struct {
@@ -77,7 +86,7 @@ type recall struct {
 func New(id events.LedgerID, boot uint64, state *ledger.State, output *Spool) *Link {
 	return &Link{
 		header: hostproto.HostMessage{Protocol: hostproto.Version, Ledger: id, Boot: boot},
-		ledger: state, spool: output, starts: map[time.Duration][]start{},
+		ledger: state, spool: output, stream: hostproto.NewOutgoing(), starts: map[time.Duration][]start{},
 	}
 }
 
@@ -111,6 +120,7 @@ func (l *Link) Recalling(epoch events.EpochID) bool {
 // Recall sends the reports, and then says that the host is reconciled.
 func (l *Link) Recall(epoch events.EpochID, reports iter.Seq[*hostproto.Report]) {
 	l.Close()
+	l.scanned, l.held = 0, nil // A restored engine may lack reports that passed a held one.
 	l.recall = &recall{epoch: epoch}
 	l.recall.next, l.recall.stop = iter.Pull(reports)
 }
@@ -138,23 +148,18 @@ func (l *Link) FaultMessage(fault error) *hostproto.HostMessage {
 // Reconnected sends again at once, and asks the engine to do the same.
 func (l *Link) Reconnected() {
 	l.reconnected, l.resendAt, l.backoff = true, time.Time{}, 0
+	l.stream.Reconnected()
 }
 
-// Sent is the last report that may have reached the engine.
-func (l *Link) Sent() events.ReportNumber {
-	if l.flight == nil {
-		return 0
-	}
-	return l.flight.through
-}
+func (l *Link) Sent() events.ReportNumber { return l.scanned }
 
 // Idle reports whether the engine has everything.
 func (l *Link) Idle() bool {
-	return l.flight == nil && !l.goodbyeDue && len(l.ledger.Outbox()) == 0 && !l.spool.Waiting()
+	return l.flight == nil && !l.goodbyeDue && len(l.ledger.Outbox()) == 0 && l.spool.Waiting() == 0 && len(l.output) == 0
 }
 
 // Heard takes the parts of an order that answer this boot's messages.
-func (l *Link) Heard(order *hostproto.HostOrder) {
+func (l *Link) Heard(order *hostproto.HostOrder, now time.Time) {
 	f := l.flight
 	if order.Introduce {
 		if f == nil {
@@ -181,7 +186,10 @@ func (l *Link) Heard(order *hostproto.HostOrder) {
 	if order.Ack == f.message.Batch {
 		l.flight = nil
 		l.ledger.Acknowledge(f.through)
-		l.spool.Sent(false)
+		if f.firstCopy > 0 {
+			l.stream.Arrived(hostproto.Position{Message: f.firstCopy + 1}, now)
+			l.releaseOutput()
+		}
 		// An answer can be in another order, which was lost.
 		l.asks = append(slices.DeleteFunc(f.asks, func(ask *Ask) bool { return ask.over }), l.asks...)
 	}
@@ -196,14 +204,13 @@ func (l *Link) Next(now time.Time, hold bool) *hostproto.HostMessage {
 		}
 	}
 	message := l.header
-	switch unanswered := l.flight != nil || l.reconnected; {
-	case unanswered && !now.Before(l.resendAt):
-		if l.flight != nil {
+	switch {
+	case l.awaitsAnswer() && !now.Before(l.resendAt):
+		if l.flight != nil && !l.carrying() {
 			message = l.flight.message
 		}
-		l.backoff = min(max(firstResend, l.backoff*5/4), lastResend)
-		// A slow line needs time to carry a large batch.
-		l.resendAt = now.Add(l.backoff + time.Duration(len(message.Logs))*time.Millisecond)
+		l.backoff = hostproto.Backoff(l.backoff)
+		l.resendAt = now.Add(l.backoff)
 	case now.Sub(l.sentAt) < heartbeatAfter:
 		return nil
 	}
@@ -212,15 +219,18 @@ func (l *Link) Next(now time.Time, hold bool) *hostproto.HostMessage {
 	return &message
 }
 
-// Wake is when Next may have something though nothing else has happened.
+// awaitsAnswer reports whether a message is due again at resendAt. The stream sees to a batch until that has arrived.
+func (l *Link) awaitsAnswer() bool { return l.reconnected || l.flight != nil && !l.carrying() }
+
+// Wake is when Frames may have something though nothing else has happened.
 func (l *Link) Wake() time.Time {
-	wake := l.sentAt.Add(heartbeatAfter)
+	wake := timing.Earliest(l.sentAt.Add(heartbeatAfter), l.stream.Wake())
 	sooner := func(at time.Time) {
 		if at.Before(wake) {
 			wake = at
 		}
 	}
-	if l.flight != nil || l.reconnected {
+	if l.awaitsAnswer() {
 		sooner(l.resendAt)
 	}
 	for _, queue := range l.starts {
@@ -234,29 +244,36 @@ func (l *Link) Wake() time.Time {
 // batch is a flight being filled.
 type batch struct {
 	flight
-	room int
+	size, capacity int
+	full           bool
 }
 
-// add takes any one report into an empty batch, since each is smaller than a message.
+// fits takes any one report for an empty batch, since each is smaller than a message. Nothing fits once something has not.
+func (b *batch) fits(size int) bool {
+	b.full = b.full || b.size > 0 && b.size+size > b.capacity
+	return !b.full
+}
+
+func (b *batch) put(report *hostproto.Report) {
+	b.message.Reports, b.size = append(b.message.Reports, *report), b.size+ledger.Size(report)
+}
+
 func (b *batch) add(report *hostproto.Report) bool {
-	b.room -= ledger.Size(report)
-	if b.room < 0 && len(b.message.Reports)+len(b.message.Logs) > 0 {
+	if !b.fits(ledger.Size(report)) {
 		return false
 	}
-	b.message.Reports = append(b.message.Reports, *report)
+	b.put(report)
 	return true
 }
 
 func (l *Link) nextBatch(now time.Time) *flight {
-	b := batch{flight: flight{message: l.header}, room: batchBytes}
-	if l.spool.Waiting() && !l.largeResultIsNext() {
-		logs, size := l.spool.Take(logBytes)
-		b.message.Logs, b.room = logs, b.room-int(size)
-	}
+	b := batch{flight: flight{message: l.header}, capacity: min(batchBytes, 4*l.stream.Window.Size())}
 	// What follows the outbox may depend on it, as a worker's claim does on the report of its fire.
 	if l.addOutbox(&b) {
 		l.addAsks(&b)
-		l.addRecalled(&b)
+		if len(l.held) == 0 {
+			l.addRecalled(&b)
+		}
 		l.addStarts(&b, now)
 	}
 	if len(b.message.Logs)+len(b.message.Reports) == 0 && !l.offerDue && !l.goodbyeDue {
@@ -268,24 +285,6 @@ func (l *Link) nextBatch(now time.Time) *flight {
 	l.batches++
 	l.offerDue, l.goodbyeDue, b.message.Batch = false, false, l.batches
 	return new(b.flight)
-}
-
-// largeResultIsNext keeps other work's output from leaving it no room, batch after batch.
-func (l *Link) largeResultIsNext() bool {
-	outbox := l.ledger.Outbox()
-	return len(outbox) > 0 && ledger.Size(outbox[0]) > batchBytes-logBytes && !l.spool.Holds(outbox[0].Dispatch)
-}
-
-func (l *Link) addOutbox(b *batch) (all bool) {
-	outbox := l.ledger.Outbox()
-	b.message.Reports = make([]hostproto.Report, 0, min(len(outbox), batchBytes/ledger.Size(&hostproto.Report{})))
-	for _, report := range outbox {
-		if report.Ended != nil && l.spool.Holds(report.Dispatch) || !b.add(report) {
-			return false
-		}
-		b.through = report.Number
-	}
-	return true
 }
 
 func (l *Link) addAsks(b *batch) {

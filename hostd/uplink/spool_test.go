@@ -22,8 +22,8 @@ func TestEveryByteIsTakenInOrderOrCountedAsShed(t *testing.T) {
 		}
 		defer s.Close()
 		var added, taken, shed, next int64
-		take := func(budget int64) {
-			chunks, _ := s.Take(budget)
+		take := func(budget int) {
+			chunks, _ := s.Take("d", budget)
 			for _, chunk := range chunks {
 				if chunk.Offset < next {
 					t.Fatalf("offset %d comes after %d", chunk.Offset, next)
@@ -39,8 +39,8 @@ func TestEveryByteIsTakenInOrderOrCountedAsShed(t *testing.T) {
 				}
 				added += int64(len(data))
 			},
-			"take": func(t *rapid.T) { take(rapid.Int64Range(1, 2000).Draw(t, "budget")) },
-			"sent": func(t *rapid.T) { s.Sent(rapid.Bool().Draw(t, "all")) },
+			"take": func(t *rapid.T) { take(rapid.IntRange(1, 2000).Draw(t, "budget")) },
+			"sent": func(t *rapid.T) { s.Delivered(s.Mark(), rapid.Bool().Draw(t, "all")) },
 			"shed": func(t *rapid.T) {
 				limit := rapid.Int64Range(0, 3000).Draw(t, "limit")
 				shed += s.Shed(limit)
@@ -49,8 +49,8 @@ func TestEveryByteIsTakenInOrderOrCountedAsShed(t *testing.T) {
 				}
 			},
 			"": func(t *rapid.T) {
-				if s.Holds("d") != (taken+shed < added) {
-					t.Fatalf("holds is %v with %d taken and %d shed of %d", s.Holds("d"), taken, shed, added)
+				if int64(s.Backlog("d")) != added-taken-shed {
+					t.Fatalf("%d are left with %d taken and %d shed of %d", s.Backlog("d"), taken, shed, added)
 				}
 			},
 		})
@@ -70,12 +70,16 @@ func TestReopeningKeepsUnsentOutputAndSkipsWhatIsTorn(t *testing.T) {
 		t.Fatal(err)
 	}
 	s, err := uplink.OpenSpool(dir)
-	if err != nil || !s.Holds("d") {
+	if err != nil || s.Waiting() != 11 {
 		t.Fatal("the output is gone", err)
 	}
-	chunks, _ := s.Take(1 << 20)
-	s.Sent(true)
-	if len(chunks) != 11 || chunks[10].Offset != 10 || s.Holds("d") || s.Size() != 0 {
+	chunks, _ := s.Take("d", 1<<20)
+	s.Delivered(s.Mark()-1, true)
+	if s.Size() == 0 {
+		t.Error("output is deleted before it has arrived")
+	}
+	s.Delivered(s.Mark(), true)
+	if len(chunks) != 1 || len(chunks[0].Data) != 11 || s.Waiting() != 0 || s.Size() != 0 {
 		t.Errorf("got %+v, with %d bytes left", chunks, s.Size())
 	}
 }

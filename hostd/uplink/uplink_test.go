@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -47,53 +48,137 @@ func TestABatchIsRepeatedUntilAcknowledgedAndNoOtherIsSent(t *testing.T) {
 	if len(first.Reports) != 1 || first.Reports[0].Ended == nil || h.Next(noon, false) != nil {
 		t.Fatalf("the first batch is %+v", first)
 	}
-	h.Heard(&hostproto.HostOrder{Introduce: true})
+	h.Heard(&hostproto.HostOrder{Introduce: true}, noon)
 	later := noon.Add(time.Minute)
 	if again := h.Next(later, false); again.Batch != first.Batch || len(again.Reports) != 1 || again.Offer == nil {
 		t.Fatalf("the repeat is %+v", again)
 	}
-	h.Heard(&hostproto.HostOrder{Ack: first.Batch})
+	h.Heard(&hostproto.HostOrder{Ack: first.Batch}, noon)
 	second := h.Next(later, false)
 	if len(second.Reports) != 1 || second.Reports[0].Dispatch != "slow" || !second.Reports[0].Started.Equal(noon) {
 		t.Fatalf("the second batch is %+v", second)
 	}
-	h.Heard(&hostproto.HostOrder{Ack: second.Batch})
+	h.Heard(&hostproto.HostOrder{Ack: second.Batch}, noon)
 	if wake := h.Wake(); !h.Idle() || wake.Sub(later) >= hostproto.HeartbeatEvery || h.Next(wake, false).Batch != 0 {
 		t.Errorf("no heartbeat follows at %v", wake)
 	}
 }
 
+// engine is the far end of a host's stream.
+type engine struct {
+	*testing.T
+	stream hostproto.Incoming
+	logged map[events.DispatchID]int
+	// ended has the results in order, and loggedAtEnd how much output each had by then.
+	ended       []events.DispatchID
+	loggedAtEnd map[events.DispatchID]int
+}
+
+func (e *engine) drain(h host) {
+	e.logged, e.loggedAtEnd = map[events.DispatchID]int{}, map[events.DispatchID]int{}
+	for !h.Idle() {
+		frames, err := h.Frames(noon, false)
+		if err != nil || len(frames) == 0 {
+			e.Fatal("the host has stopped sending", err)
+		}
+		for _, frame := range frames {
+			if segment, _, _ := hostproto.DecodeFrame(frame); segment != nil {
+				e.take(h, segment)
+			}
+		}
+	}
+}
+
+func (e *engine) take(h host, segment *hostproto.Segment) {
+	receipt, data, err := e.stream.Take(segment)
+	if err != nil || len(data) > hostproto.MaxMessageBytes {
+		e.Fatalf("a message has %d bytes: %v", len(data), err)
+	}
+	h.Receipt(receipt, noon)
+	if data == nil {
+		return
+	}
+	message, err := hostproto.DecodeMessage(data)
+	if err != nil {
+		e.Fatal(err)
+	}
+	for _, chunk := range message.Logs {
+		if chunk.Offset != int64(e.logged[chunk.Dispatch]) {
+			e.Fatalf("offset %d of %s follows %d", chunk.Offset, chunk.Dispatch, e.logged[chunk.Dispatch])
+		}
+		e.logged[chunk.Dispatch] += len(chunk.Data)
+	}
+	for _, report := range message.Reports {
+		if report.Ended != nil {
+			e.ended, e.loggedAtEnd[report.Dispatch] = append(e.ended, report.Dispatch), e.logged[report.Dispatch]
+		}
+	}
+	if message.Batch > 0 {
+		h.Heard(&hostproto.HostOrder{Ack: message.Batch}, noon)
+	}
+}
+
+func (h host) print(t *testing.T, id events.DispatchID, bytes int) {
+	for offset := 0; offset < bytes; offset += uplink.MaxChunk {
+		if err := h.spool.Add(hostproto.LogChunk{Dispatch: id, Offset: int64(offset), Data: make([]byte, min(bytes-offset, uplink.MaxChunk))}, 1<<20); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
 func TestBatchesFitAMessageAndAResultFollowsItsOutput(t *testing.T) {
-	h := newHost(t)
-	const runs, chunks = 12, 3
+	h, e := newHost(t), engine{T: t}
+	const runs, bytes = 12, 3 * uplink.MaxChunk
 	for i := range runs {
 		id := events.DispatchID(fmt.Sprint(i))
 		h.begin(id)
-		for range chunks {
-			if err := h.spool.Add(hostproto.LogChunk{Dispatch: id, Data: make([]byte, uplink.MaxChunk)}, 1<<20); err != nil {
-				t.Fatal(err)
-			}
-		}
+		h.print(t, id, bytes)
 		h.ledger.End(id, &hostproto.WorkEnded{Result: events.Result{Output: events.JSON(`"` + strings.Repeat("<", events.MaxStepOutputBytes) + `"`)}})
 	}
-	logged, ended := map[events.DispatchID]int{}, 0
-	for message := h.Next(noon, false); message != nil; message = h.Next(noon, false) {
-		if data, _ := events.Marshal(message); len(data) > hostproto.MaxMessageBytes {
-			t.Fatalf("a batch has %d bytes", len(data))
+	e.drain(h)
+	for id, logged := range e.loggedAtEnd {
+		if logged != bytes {
+			t.Errorf("the result of %s overtakes its output", id)
 		}
-		for _, chunk := range message.Logs {
-			logged[chunk.Dispatch]++
-		}
-		for _, report := range message.Reports {
-			ended++
-			if logged[report.Dispatch] != chunks {
-				t.Fatalf("the result of %s overtakes its output", report.Dispatch)
-			}
-		}
-		h.Heard(&hostproto.HostOrder{Ack: message.Batch})
 	}
-	if ended != runs {
-		t.Errorf("%d results were sent", ended)
+	h.Tidy()
+	if len(e.ended) != runs || h.spool.Size() != 0 {
+		t.Errorf("%d results were sent, and the spool has %d bytes", len(e.ended), h.spool.Size())
+	}
+}
+
+func TestAResultPassesTheOutputOfOtherWork(t *testing.T) {
+	h, e := newHost(t), engine{T: t}
+	end := func(id events.DispatchID, bytes int) {
+		h.begin(id)
+		h.print(t, id, bytes)
+		h.ledger.End(id, &hostproto.WorkEnded{})
+	}
+	for i := range 20 {
+		end(events.DispatchID(fmt.Sprint(i)), 400<<10)
+	}
+	end("medium", 50<<10)
+	end("short", 10)
+	e.drain(h)
+	if len(e.ended) != 22 || e.ended[0] != "short" || e.ended[1] != "medium" {
+		t.Errorf("the results come as %v", e.ended)
+	}
+}
+
+func TestTheResultsOfAHostScheduleStayInOrder(t *testing.T) {
+	h, e := newHost(t), engine{T: t}
+	fire := func(schedule events.HostScheduleID, request events.RunID, bytes int) events.DispatchID {
+		h.ledger.Edit(events.HostScheduleSpec{ID: schedule, Profile: "p", Cron: "* * * * *", Enabled: true}, noon)
+		firing, plan := ledger.Firing{ID: schedule, Request: request, Deadline: noon.Add(time.Minute)}, ledger.Plan{Members: make([]ledger.Member, 1), MaxWorkers: 1}
+		id := ledger.FireDispatch("h", h.ledger.Fire("h", firing, plan, "", noon))
+		h.print(t, id, bytes)
+		h.ledger.End(id, &hostproto.WorkEnded{})
+		return id
+	}
+	noisy, next, other := fire("a", "1", 200<<10), fire("a", "2", 10), fire("b", "3", 10)
+	e.drain(h)
+	if want := []events.DispatchID{other, noisy, next}; !slices.Equal(e.ended, want) {
+		t.Errorf("the results come as %v, want %v", e.ended, want)
 	}
 }
 
@@ -101,11 +186,11 @@ func TestACardRequestWhoseAnswerIsLostIsAskedAgain(t *testing.T) {
 	h := newHost(t)
 	answers := 0
 	h.Ask(&uplink.Ask{Answered: func(hostproto.CardAnswer) { answers++ }})
-	h.Heard(&hostproto.HostOrder{Ack: h.Next(noon, false).Batch})
+	h.Heard(&hostproto.HostOrder{Ack: h.Next(noon, false).Batch}, noon)
 	again := h.Next(noon, false)
 	order := &hostproto.HostOrder{Ack: again.Batch, CardAnswers: []hostproto.CardAnswer{{Ticket: again.Reports[0].Card.Ticket}}}
-	h.Heard(order)
-	h.Heard(order)
+	h.Heard(order, noon)
+	h.Heard(order, noon)
 	if answers != 1 || h.Next(noon, false) != nil {
 		t.Errorf("it was answered %d times", answers)
 	}

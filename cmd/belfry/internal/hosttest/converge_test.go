@@ -231,7 +231,7 @@ func (p *pair) step() {
 	}
 	deliver(p, &p.down, func(order *hostproto.HostOrder) {
 		if order.Boot == p.boot && order.Rejected == "" {
-			p.link.Heard(order)
+			p.link.Heard(order, p.now)
 		}
 		p.ledger.Learn(order, order.Now.Sub(p.hostNow()))
 		for _, id := range order.Unfinished {

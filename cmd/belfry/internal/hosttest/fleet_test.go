@@ -2,6 +2,7 @@
 package hosttest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -31,13 +32,15 @@ const (
 
 // fleet is a server and one host. In the texts that it takes, $DIR stands for its directory.
 type fleet struct {
-	*testing.T
+	testing.TB
 	ctx    context.Context
 	dir    string
 	server *servertest.Server
 	api    *client.Client
 	local  control.Client
 	token  string
+	// through, if set, is the address that the host connects to in place of the server's.
+	through string
 
 	zone *time.Location
 	// endHost stops the daemon if it still runs, and returns its error.
@@ -75,7 +78,11 @@ func must[T any](value T, err error) T {
 // newFleet starts nothing on the host yet.
 func newFleet(t *testing.T) *fleet {
 	t.Parallel()
-	f := &fleet{T: t, ctx: t.Context(), dir: must(filepath.EvalSymlinks(t.TempDir())), server: servertest.Start(t)}
+	return fleetOf(t)
+}
+
+func fleetOf(t testing.TB) *fleet {
+	f := &fleet{TB: t, ctx: t.Context(), dir: must(filepath.EvalSymlinks(t.TempDir())), server: servertest.Start(t)}
 	f.api = must(client.New(client.Config{URL: f.server.URL, Token: f.server.Token}))
 	t.Cleanup(f.api.Close)
 	f.local, f.token = control.Host(f.path("data")), must(f.api.JoinHost(f.ctx, wire.NewHost{ID: hostID})).Token
@@ -121,7 +128,7 @@ func (f *fleet) startHost() {
 	f.Helper()
 	daemon, err := hostd.Open(hostd.Options{
 		Dir: f.path("data"), ConfigPath: f.path("host.yaml"), Now: f.now, Zone: f.zone,
-		Connection: hostd.Connection{Servers: f.server.NATS, Token: f.token},
+		Connection: hostd.Connection{Servers: cmp.Or(f.through, f.server.NATS), Token: f.token},
 		Log:        slog.New(slog.NewTextHandler(&f.hostLog, &slog.HandlerOptions{Level: slog.LevelDebug})),
 	})
 	f.check(err)
@@ -159,11 +166,11 @@ func (f *fleet) stopServer() {
 	f.until("the host has noticed", func() bool { return !f.status().Connected })
 }
 
-func (f *fleet) startServer() { f.server = servertest.StartWith(f.T, f.server.Config) }
+func (f *fleet) startServer() { f.server = servertest.StartWith(f.TB, f.server.Config) }
 
 func (f *fleet) until(what string, holds func() bool) {
 	f.Helper()
-	harness.Eventually(f.T, func() error {
+	harness.Eventually(f.TB, func() error {
 		if !holds() {
 			return fmt.Errorf("it never happened that %s", what)
 		}
@@ -198,7 +205,7 @@ func (f *fleet) logs(id events.RunID) string {
 
 func (f *fleet) awaitLogs(id events.RunID, text string) {
 	f.Helper()
-	harness.Eventually(f.T, func() error {
+	harness.Eventually(f.TB, func() error {
 		if logs := f.logs(id); !strings.Contains(logs, f.expand(text)) {
 			return fmt.Errorf("the output is %.2000q, which lacks %q", logs, text)
 		}
