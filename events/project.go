@@ -3,9 +3,7 @@ package events
 import (
 	"maps"
 	"slices"
-	"strings"
 	"time"
-	"unicode"
 )
 
 // Role is what a token may do in its project.
@@ -32,14 +30,6 @@ func (r Role) Includes(other Role) bool {
 
 // Check reports a role that a project's token cannot have.
 func (r Role) Check() error { return checkOneOf("", r, rolesRising...) }
-
-// Check reports a name that a token cannot have.
-func (a Actor) Check() error {
-	if strings.TrimSpace(string(a)) == "" || strings.HasPrefix(string(a), "host:") || strings.ContainsFunc(string(a), unicode.IsControl) {
-		return Problemf(Invalid, "", "%.80q cannot name a token", a).Try("name the person or program that will use it, on one line, not starting with host:")
-	}
-	return checkLength("", len(a), 100, "bytes")
-}
 
 // Autonomy bounds how much a project runs at once and how long it waits.
 type Autonomy struct {
@@ -141,27 +131,3 @@ type ProjectPaused struct{ About }
 
 // ProjectResumed undoes ProjectPaused.
 type ProjectResumed struct{ About }
-
-// TokenCreated with no project issues a server admin's token, or a host's if it names a host.
-type TokenCreated struct {
-	About
-	ID   TokenID   `json:"token_id"`
-	Name Actor     `json:"name"`
-	Role Role      `json:"role"`
-	Hash TokenHash `json:"hash"`
-}
-
-// TokenSignedOut ends one console session. The token goes on working.
-type TokenSignedOut struct {
-	About
-	Session Digest `json:"session"`
-	// Until is when the session would have expired, and so can be forgotten.
-	Until time.Time `json:"until"`
-}
-
-// TokenRevoked also drops the token's live connections.
-type TokenRevoked struct {
-	About
-	ID   TokenID `json:"token_id"`
-	Name Actor   `json:"name"`
-}

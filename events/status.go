@@ -93,14 +93,3 @@ type Hold struct {
 	Detail string     `json:"detail,omitempty"`
 	Since  time.Time  `json:"since"`
 }
-
-// Token is a credential. With no project it is a server admin's, or a host's.
-type Token struct {
-	ID        TokenID     `json:"id"`
-	Name      Actor       `json:"name"`
-	Role      Role        `json:"role"`
-	Project   ProjectName `json:"project,omitempty"`
-	Host      HostID      `json:"host,omitempty"`
-	CreatedAt time.Time   `json:"created_at"`
-	CreatedBy Actor       `json:"created_by,omitempty"`
-}

@@ -27,6 +27,8 @@ type Host struct {
 	Ledger  events.LedgerID `json:"ledger,omitempty"`
 	Boot    uint64          `json:"boot,omitempty"`
 	Drained *events.Pause   `json:"drained,omitempty"`
+	// ContestedSince is set while a second daemon keeps connecting under its id.
+	ContestedSince time.Time `json:"contested_since,omitzero"`
 	// Fault is the reason that the host gave for going offline.
 	Fault string `json:"fault,omitempty"`
 	// FullUntil follows a refusal, and FullFor one that concerned a single profile or crew. Scripts have the empty name.

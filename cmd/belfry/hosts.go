@@ -1,12 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/belfry/belfry/engine/api/op"
 
 	"github.com/spf13/cobra"
 
+	"github.com/belfry/belfry/cmd/belfry/internal/display"
 	"github.com/belfry/belfry/cmd/belfry/internal/edit"
 	"github.com/belfry/belfry/cmd/belfry/internal/render"
 	"github.com/belfry/belfry/engine/api/client"
@@ -26,7 +28,7 @@ func hostsCommand() *cobra.Command {
 	})
 	return parentCommand(cmd, hostsListCommand(listOf("List hosts")),
 		hostAction("show", "Show what a host offers", (*client.Client).Host, shown(render.Host)),
-		hostsJoinCommand(),
+		hostsJoinCommand(), hostsUpdateCommand(),
 		hostAction("drain", "Send a host no more work, and let what it has finish", (*client.Client).DrainHost, func(s *session, host wire.Host) {
 			s.Line("Host %s takes no new work, and has %s.", host.ID, words.Count(host.Used, "busy worker"))
 			s.Hint("Undo this with `%s`.", s.suggest("hosts undrain %s", host.ID))
@@ -93,11 +95,34 @@ func hostsJoinCommand() *cobra.Command {
 	}, func(s *session, joined wire.JoinedHost) {
 		s.Hint("Paste this on %s. It holds the host's token, which is not shown again.", joined.ID)
 		s.Line("%s", joined.Command())
+		if joined.OnlyLoopback() {
+			s.Hint("That address works on the server's own machine alone. For another, the server's --nats must not be loopback, and --server must name it as that machine knows it.")
+		}
 	})
 	cmd.Aliases = []string{"add"}
 	cmd.Flags().StringSliceVar(&projects, "projects", nil, "`names` of the projects that it may serve (default this one)")
 	cmd.Flags().BoolVar(&host.AllProjects, "all-projects", false, "let it serve every project, now and later")
 	cmd.Flags().BoolVar(&host.Rejoin, "rejoin", false, "replace the token of a host that has joined")
+	completeFlag(cmd, "projects", completeProjects)
+	return cmd
+}
+
+func hostsUpdateCommand() *cobra.Command {
+	var grant wire.HostGrant
+	var projects []string
+	cmd := actionCommand("update ID", "Replace the projects that a host may serve; its token stays", completeHosts, func(s *session, id events.HostID) (wire.Host, error) {
+		if len(projects) > 0 {
+			grant.Projects, _ = edit.Commas(edit.Text[events.ProjectName])(strings.Join(projects, ","))
+		}
+		return client.Do(s.ctx, s.api.Operations, op.GrantHost, op.Path{Host: id}, grant)
+	}, func(s *session, host wire.Host) {
+		s.Line("Host %s serves %s.", host.ID, cmp.Or(display.List(host.Projects), "no project"))
+		if len(host.Projects) < len(grant.Projects) {
+			s.Hint("The list of projects in its own file leaves out the rest.")
+		}
+	})
+	cmd.Flags().StringSliceVar(&projects, "projects", nil, "`names` of all the projects that it may serve")
+	cmd.Flags().BoolVar(&grant.AllProjects, "all-projects", false, "let it serve every project, now and later")
 	completeFlag(cmd, "projects", completeProjects)
 	return cmd
 }

@@ -26,10 +26,11 @@ func init() {
 func loginCommand() *cobra.Command {
 	var login remote.Login
 	cmd := &cobra.Command{
-		Use: "login [URL]", Short: "Save a server and a token, and use them from now on",
+		Use: "login [URL]", Short: "Sign in to a server, or save a token for it, and use it from now on",
 		Long: `Save a server and a token as a context, and use it from now on.
 
-The token is asked for, or read from a pipe or BELFRY_TOKEN. It is never an argument,
+At a terminal, a server with an identity provider signs you in through your browser.
+Otherwise the token is asked for, or read from a pipe or BELFRY_TOKEN. It is never an argument,
 since other users can see those. For a cluster, give several addresses with commas.`,
 		Example: `  belfry login https://belfry.example:7420 --name prod
   belfry login --data /var/lib/belfry     # on the server's own machine, as its admin`,
@@ -52,6 +53,10 @@ since other users can see those. For a cluster, give several addresses with comm
 	cmd.Flags().StringVarP((*string)(&login.Project), "project", "p", "", "project to work in (default the token's)")
 	cmd.Flags().StringVar(&login.CAFile, "ca", os.Getenv("BELFRY_CA"), "`file` of the authority to trust, if the token pins none and the system does not know it")
 	cmd.Flags().StringVar(&login.Data, "data", "", "take the address and admin token from this data `directory`")
+	cmd.Flags().BoolVar(&login.SSO, "sso", false, "sign in through the server's identity provider, even if a token is at hand")
+	cmd.Flags().BoolVar(&login.WithToken, "with-token", false, "ask for a token, even if the server has an identity provider")
+	cmd.MarkFlagsMutuallyExclusive("sso", "with-token")
+	cmd.MarkFlagsMutuallyExclusive("sso", "data")
 	addJSONFlag(cmd)
 	return cmd
 }
@@ -64,20 +69,29 @@ func warnOfOverride(p *display.Printer, name string) {
 
 func logoutCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "logout [CONTEXT]", Short: "Forget a saved server and its token", Args: argsAsInUse, ValidArgsFunction: completeEach(completeContexts),
+		Use: "logout [CONTEXT]", Short: "Forget a saved server and its token, or sign out of it", Args: argsAsInUse, ValidArgsFunction: completeEach(completeContexts),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			name := optional(args, 0)
+			name, saved := optional(args, 0), remote.Context{}
 			err := remote.EditContexts(func(all *remote.Contexts) error {
 				name = cmp.Or(name, all.Current)
 				if name == "" {
 					return errors.New("no saved context is in use; `belfry context` lists them")
 				}
+				saved = all.Saved[name]
 				return all.Forget(name)
 			})
-			if err == nil {
-				printerOf(cmd).Line("Forgot the context %s. Its token stays valid until it is revoked.", name)
+			if err != nil {
+				return err
 			}
-			return err
+			switch wasSession, err := saved.SignOut(cmd.Context()); {
+			case !wasSession:
+				printerOf(cmd).Line("Forgot the context %s. Its token stays valid until it is revoked.", name)
+			case err == nil:
+				printerOf(cmd).Line("Signed out, and forgot the context %s.", name)
+			default:
+				printerOf(cmd).Line("Forgot the context %s. The server did not sign you out: %v.", name, err)
+			}
+			return nil
 		},
 	}
 }
@@ -159,6 +173,7 @@ func whoamiCommand() *cobra.Command {
 		t := s.Table()
 		t.Field("Server", me.URL+", from "+s.origin())
 		t.Field("Token", render.Identity(me.Identity))
+		t.Field("Expires", me.ExpiresAt)
 		t.Field("Project", s.project)
 		t.Print()
 	})

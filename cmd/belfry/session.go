@@ -14,6 +14,7 @@ import (
 	"github.com/belfry/belfry/cmd/belfry/internal/remote"
 	"github.com/belfry/belfry/engine/api/client"
 	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/engine/signin"
 	"github.com/belfry/belfry/events"
 )
 
@@ -68,6 +69,7 @@ func withSession(cmd *cobra.Command, run func(*session) error) error {
 	}
 	defer api.Close()
 	s := &session{printerOf(cmd), cmd.Context(), cmd, api, cmp.Or(server.Project, events.DefaultProject), server}
+	defer s.warnOfExpiry()
 	return s.explain(run(s))
 }
 
@@ -86,10 +88,12 @@ func (s *session) explain(err error) error {
 		return fmt.Errorf("%w\nCheck that the server is running. Its address came from %s", err, s.origin())
 	case wire.Is(err, wire.Unauthenticated) && s.server.Token == "":
 		return fmt.Errorf("%s needs a token; set BELFRY_TOKEN, or save one with `belfry login %[1]s`", s.server.URL)
+	case wire.Is(err, wire.Unauthenticated) && signin.IsSession(s.server.Token):
+		return fmt.Errorf("%w\nRun `belfry login %s`", err, s.server.URL)
 	case wire.Is(err, wire.Unauthenticated):
 		return fmt.Errorf("%w\nSet BELFRY_TOKEN to a current token, or unset it and run `belfry login %s`", err, s.server.URL)
 	case s.server.Project == "" && (wire.Is(err, events.Forbidden) || wire.Is(err, events.NotFound)):
-		if me, _ := s.api.WhoAmI(s.ctx); me.Project != "" && me.Project != s.project {
+		if me, _ := s.api.WhoAmI(s.ctx); me.Project != "" && me.Project != s.project && me.Roles == nil {
 			return fmt.Errorf("%w\nThis token is for project %s: add --project %[2]s, or set BELFRY_PROJECT", err, me.Project)
 		}
 	}

@@ -3,11 +3,13 @@ package main
 import (
 	"errors"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/belfry/belfry/cmd/belfry/internal/edit"
 	"github.com/belfry/belfry/cmd/belfry/internal/render"
+	"github.com/belfry/belfry/cmd/belfry/internal/when"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/internal/words"
@@ -26,7 +28,8 @@ func tokenCommand() *cobra.Command {
 	}
 	return parentCommand(&cobra.Command{
 		Use: "token", Aliases: []string{"tokens"}, Short: "Create, list and revoke tokens",
-		Example: `  belfry token create ci --role editor
+		Example: `  belfry token create ci --role editor --expires-in 90d
+  belfry token create backup-hook --only schedule:backup
   belfry token revoke ci`,
 	}, children...)
 }
@@ -60,21 +63,45 @@ func revokeToken(s *session, typed string) error {
 
 func tokenCreateCommand() *cobra.Command {
 	var role string
+	var life time.Duration
+	var only []string
 	cmd := actionCommand("create NAME", "Create a token, and print it this once", completeWords(), func(s *session, name events.Actor) (wire.IssuedToken, error) {
-		if role == "" && s.tokenScope() != "" {
+		if role == "" && s.tokenScope() != "" && !s.cmd.Flags().Changed("only") {
 			return wire.IssuedToken{}, errors.New("say what it may do, with --role viewer, member, editor or admin")
 		}
-		return s.api.CreateToken(s.ctx, s.tokenScope(), wire.NewToken{Name: name, Role: events.Role(strings.ToLower(role))})
+		asked := wire.NewToken{Name: name, Role: events.Role(strings.ToLower(role))}
+		if s.cmd.Flags().Changed("expires-in") {
+			asked.ExpiresInSecs = new(int(life / time.Second))
+		}
+		if s.cmd.Flags().Changed("only") {
+			asked.Only = new([]events.Scope{})
+		}
+		for _, scope := range only {
+			*asked.Only = append(*asked.Only, events.Scope(strings.TrimSpace(scope)))
+		}
+		return s.api.CreateToken(s.ctx, s.tokenScope(), asked)
 	}, func(s *session, token wire.IssuedToken) {
 		s.Line("%s", token.Secret)
 		s.Hint("This token is %s. It is not shown again.", render.Identity(wire.Identity{Token: token.Token, ServerAdmin: token.Project == ""}))
+		if !token.ExpiresAt.IsZero() {
+			s.Hint("It expires %s.", s.When(token.ExpiresAt))
+		}
 		s.Hint("Its holder sets BELFRY_TOKEN, or gives it to `belfry login %s`.", s.server.URL)
 	})
 	cmd.Long = `Create a token, and print it this once. Changes made with it are recorded under NAME.
 
 A viewer reads. A member also writes and fires schedules. An editor also writes
-scripts, workflows and endpoints. An admin also manages settings and tokens.`
+scripts, workflows and endpoints. An admin also manages settings and tokens.
+With --only, it can start the schedules or endpoints named and read their runs, and nothing else.`
+	cmd.Flags().Var(when.DurationFlag(&life), "expires-in", "how long it works, such as 90d (default: until it is revoked)")
+	cmd.Flags().StringSliceVar(&only, "only", nil, "a `scope` such as schedule:backup or 'endpoint:POST /deploy'; may be repeated")
 	cmd.Flags().StringVar(&role, "role", "", "viewer, member, editor or admin")
 	completeFlag(cmd, "role", completeWords("viewer", "member", "editor", "admin"))
 	return cmd
+}
+
+func (s *session) warnOfExpiry() {
+	if at := s.api.TokenExpires(); !at.IsZero() {
+		s.Note("Note: this token expires %s. Ask an admin for a new one.", s.When(at))
+	}
 }

@@ -13,6 +13,8 @@ import (
 
 	"github.com/belfry/belfry/engine/api"
 	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/engine/server/servertest"
+	"github.com/belfry/belfry/engine/signin/signintest"
 	"github.com/belfry/belfry/events"
 )
 
@@ -48,8 +50,8 @@ func TestEveryRouteNeedsAToken(t *testing.T) {
 			c.with("").want(200, request)
 			continue
 		}
-		if strings.Contains(pattern, " /hooks/") || strings.Contains(pattern, " /ping/") {
-			c.with("").refused(404, "", request) // A signature or a key stands for the token.
+		if strings.Contains(pattern, " /hooks/") || strings.Contains(pattern, " /ping/") || strings.Contains(pattern, " /v1/sign-in/") {
+			c.with("").refused(404, "", request) // A signature, a key or the identity provider stands for the token.
 			continue
 		}
 		if len(op.Security) == 0 {
@@ -67,20 +69,41 @@ func TestEveryRouteNeedsAToken(t *testing.T) {
 // narrowed are the queries without which a route asks for every project.
 var narrowed = map[string]string{"GET /v1/audit/export": "?project=default"}
 
-func TestEveryRouteTakesTheRoleThatItStates(t *testing.T) {
-	c := start(t)
+// forBackup are the only operations that a token for the schedule backup may call, when each is about that schedule or its run.
+var forBackup = []string{
+	"whoAmI", "triggerSchedule", "listScheduleRuns", "getScheduleRun", "listRuns", "getRun", "getRunLogs", "listRunSteps", "listRunEvents", "listRunFiles", "downloadStepFiles",
+}
+
+func TestEveryRouteAgainstEveryRoleAndANarrowToken(t *testing.T) {
+	t.Parallel()
+	provider := signintest.Start(t)
+	c := callerOf(t, servertest.StartWith(t, provider.Configure(servertest.Config(t, nil))))
 	c.want(201, "POST /v1/sandboxes", `{"id":"box","launcher":"launch"}`)
-	rising := []events.Role{events.RoleViewer, events.RoleMember, events.RoleEditor, events.RoleAdmin}
-	for _, role := range rising {
-		holder := c.as("default", role)
-		for _, pattern := range c.described().patterns() {
-			needs := c.described().operations[pattern].Access
-			allowed := needs == "anyone" || needs == "any token" || role.Includes(events.Role(needs))
-			a := holder.send(fill(pattern, map[string]string{"project": "default", "hostId": "box"}) + narrowed[pattern])
-			if allowed == (a.StatusCode == 403) || a.StatusCode == 401 || a.StatusCode >= 500 {
-				t.Errorf("%s takes %s, and for a %s answered %d: %s", pattern, needs, role, a.StatusCode, a.body)
+	c.want(201, "POST "+schedules, draft("backup"))
+	run := c.want(200, "POST "+schedules+"/backup/trigger").text("request_id")
+	try := func(who string, holder caller, values map[string]string, allowed func(*op.Route) bool) {
+		for _, route := range op.Routes {
+			if route.Access == op.Anyone || route == op.SignOut.Route && strings.HasPrefix(who, "person") {
+				continue
+			}
+			pattern := route.Method + " " + strings.ReplaceAll(route.Pattern, "...", "")
+			a := holder.send(fill(pattern, values) + narrowed[pattern])
+			if allowed(route) == (a.StatusCode == 403) || a.StatusCode == 401 || a.StatusCode >= 500 {
+				t.Errorf("%s takes %s, and for %s answered %d: %s", pattern, route.Access, who, a.StatusCode, a.body)
 			}
 		}
+	}
+	real := map[string]string{"project": "default", "hostId": "box", "name": "backup", "run": run}
+	for _, role := range []string{"member", "admin"} {
+		narrow := c.with(c.want(201, "POST /projects/default/tokens", `{"name":"narrow `+role+`","role":"`+role+`","only":["schedule:backup"]}`).text("token"))
+		try("a narrow "+role, narrow, real, func(r *op.Route) bool { return slices.Contains(forBackup, r.ID) })
+		narrow.refused(403, "", "GET /metrics")
+	}
+	absent := map[string]string{"project": "default", "hostId": "box"}
+	for _, role := range []events.Role{events.RoleViewer, events.RoleMember, events.RoleEditor, events.RoleAdmin} {
+		allowed := func(r *op.Route) bool { return r.Access == op.AnyToken || role.Includes(events.Role(r.Access)) }
+		try("a token of role "+string(role), c.as("default", role), absent, allowed)
+		try("person of role "+string(role), c.with(provider.SignIn(c.server.URL, signintest.Person("ada", string(role)+"s"))), absent, allowed)
 	}
 }
 
@@ -175,11 +198,10 @@ func TestCallsWithoutHTTPRefuseAnotherProject(t *testing.T) {
 
 func TestTokensAreListedWithoutSecrets(t *testing.T) {
 	c := start(t)
-	const tokens = "/projects/default/tokens"
 	c.refused(400, "role", "POST "+tokens, `{"name":"a","role":"scheduler"}`)
 	c.refused(400, "role", "POST "+tokens, `{"name":"a"}`)
 	c.refused(400, "name", "POST "+tokens, `{"role":"viewer"}`)
-	names := []string{"Zoë & co", "ci", "ci"}
+	names := []string{"Zoë & co", "cd", "ci"}
 	var issued answer
 	for _, name := range names {
 		issued = c.want(201, "POST "+tokens, `{"name":"`+name+`","role":"member"}`)

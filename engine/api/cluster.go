@@ -61,7 +61,10 @@ func serveMetrics(c *request) error {
 		if err := c.authenticate(); err != nil {
 			return err
 		}
-		audience = metrics.Audience{Project: c.token.Project, ServerAdmin: c.IsServerAdmin()}
+		if c.token.Only != nil {
+			return c.tooNarrow()
+		}
+		audience = metrics.Audience{Roles: c.roles, ServerAdmin: c.IsServerAdmin()}
 	}
 	c.service.metrics.Serve(c.w, c.r, audience)
 	return nil
@@ -71,7 +74,9 @@ func needsYou(c *call, paging wire.Paging) (wire.Page[wire.Need], error) {
 	needs := slices.DeleteFunc(slices.Clone(c.node.Needs()), func(need wire.Need) bool {
 		return need.Project != "" && !c.Sees(need.Project) || need.Host != "" && !c.IsServerAdmin()
 	})
-	err := c.node.Read(c.ctx, func(state *projections.State) { needs = append(needs, state.NeedsYou(c.Now(), c.Sees)...) })
+	err := c.node.Read(c.ctx, func(state *projections.State) {
+		needs = slices.Concat(needs, state.NeedsYou(c.Now(), c.Sees), c.tokenNeeds(state))
+	})
 	// A server that cannot read its state can often say why.
 	if err != nil && len(needs) == 0 {
 		return wire.Page[wire.Need]{}, err

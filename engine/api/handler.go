@@ -31,8 +31,6 @@ type call struct {
 	projectID events.ProjectID
 	// idempotencyKey is the Idempotency-Key header, and keyScope the method and path that it applies to.
 	idempotencyKey, keyScope string
-	// origin is the scheme and host that the request was sent to.
-	origin string
 }
 
 func (s *Session) newCall(ctx context.Context, asked op.Call) *call {
@@ -85,6 +83,8 @@ func (s *Session) Perform(ctx context.Context, asked op.Call) error {
 // authorize checks the operation's declared access.
 func (c *call) authorize() (err error) {
 	switch role := events.Role(c.Access); {
+	case c.token.Only != nil:
+		return c.authorizeNarrow()
 	case c.Access == op.AnyToken:
 		return nil
 	case c.Access == op.ServerAdmin:

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -39,7 +40,11 @@ func (c caller) with(token string) caller {
 // as returns a caller with a new token.
 func (c caller) as(project string, role events.Role) caller {
 	c.t.Helper()
-	return c.with(c.want(201, "POST /projects/"+project+"/tokens", `{"name":"a `+string(role)+`","role":"`+string(role)+`"}`).text("token"))
+	name, path := "a "+string(role), "/projects/"+project+"/tokens"
+	for slices.Contains(c.want(200, "GET "+path).column("name"), name) {
+		name += "+"
+	}
+	return c.with(c.want(201, "POST "+path, `{"name":"`+name+`","role":"`+string(role)+`"}`).text("token"))
 }
 
 func (c caller) client() *client.Client {

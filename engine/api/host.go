@@ -18,6 +18,9 @@ func init() {
 	})
 	handle(op.JoinHost, joinHost)
 	handle(op.GetHost, getHost)
+	handle(op.GrantHost, func(c *call, grant wire.HostGrant) (wire.Host, error) {
+		return submitAndRead(c, decide.GrantHost{ID: c.Host, Projects: grant.Projects, AllProjects: grant.AllProjects}, getHost)
+	})
 	handle(op.RemoveHost, removeHost)
 	handle(op.DrainHost, func(c *call, _ none) (wire.Host, error) {
 		return submitAndRead(c, decide.DrainHost{ID: c.Host, Drained: true}, getHost)
@@ -120,7 +123,7 @@ func removeHost(c *call, removal wire.Removal) (none, error) {
 func joinHost(c *call, host wire.NewHost) (wire.JoinedHost, error) {
 	secret := events.NewTokenSecret()
 	return viewed(func(projects []events.ProjectName) wire.JoinedHost {
-		return wire.JoinedHost{ID: host.ID, Projects: projects, Token: c.node.PinToken(secret), Servers: c.node.HostAddresses()}
+		return wire.JoinedHost{ID: host.ID, Projects: projects, Token: c.node.PinToken(secret), Servers: c.hostAddresses()}
 	})(submit(c, decide.JoinHost{
 		ID: host.ID, Projects: host.Projects, AllProjects: host.AllProjects, Rejoin: host.Rejoin, Hash: events.HashToken(secret),
 	}))

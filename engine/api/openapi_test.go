@@ -145,7 +145,7 @@ func TestEachClientMethodCallsARoute(t *testing.T) {
 		reflect.TypeFor[events.Route]():       reflect.ValueOf(events.Route{Method: "POST", Path: "/a"}),
 	}
 	for method, call := range reflect.ValueOf(api).Methods() {
-		if method.Name == "Close" || method.Name == "TypeInputs" { // Neither stands for a route.
+		if method.Name == "Close" || method.Name == "TypeInputs" || method.Name == "TokenExpires" { // None stands for a route.
 			continue
 		}
 		if result := callWith(call, known); result.Kind() == reflect.Func {

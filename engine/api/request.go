@@ -46,7 +46,7 @@ func (c *request) readBody() ([]byte, error) {
 		body, err = io.ReadAll(http.MaxBytesReader(c.w, c.r.Body, limit))
 	}
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return nil, events.Problemf(events.Invalid, "body", "is larger than the limit of %d MiB", limit>>20).Try("send less; keep large data elsewhere and pass its name")
+		return nil, events.Problemf(events.Invalid, "body", "is larger than the limit of %g MiB", float64(limit>>15)/32).Try("send less; keep large data elsewhere and pass its name")
 	}
 	if err != nil {
 		return nil, events.Problemf(events.Invalid, "body", "did not arrive whole: %v", err).Try("send it again")

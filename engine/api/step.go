@@ -43,11 +43,11 @@ func reviewStep(approved bool) func(*call, wire.Review) (wire.Run, error) {
 		if err != nil {
 			return wire.Run{}, err
 		}
-		run, err = submit(c, decide.ReviewStep{Project: c.Project, Run: run.ID, Step: c.Step, Approved: approved, Comment: review.Comment, Caller: c.token.Role})
+		run, err = submit(c, decide.ReviewStep{Project: c.Project, Run: run.ID, Step: c.Step, Approved: approved, Comment: review.Comment, Caller: c.RoleIn(c.Project)})
 		if wire.Is(err, events.NotFound) {
 			// The engine does not hold finished runs, but the history can say how the step ended.
 			if finished, unread := c.findRun(); unread == nil {
-				err = cmp.Or(decide.CheckReview(finished, c.Step, c.token.Role), err)
+				err = cmp.Or(decide.CheckReview(finished, c.Step, c.RoleIn(c.Project)), err)
 			}
 		}
 		return viewed(view.Run)(run, err)

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/url"
 	"slices"
+	"time"
 
 	"github.com/belfry/belfry/engine/api/op"
 	"github.com/belfry/belfry/engine/api/wire"
@@ -30,7 +31,11 @@ func listTokens(c *call, paging wire.Paging) (wire.Page[wire.Token], error) {
 	page, err := read(c, func(state *projections.State) (wire.Page[wire.Token], error) {
 		tokens := slices.DeleteFunc(slices.Collect(maps.Values(state.Tokens)), func(t *wire.Token) bool { return t.Project != c.Project })
 		key := func(t *wire.Token) string { return string(t.Name) + " " + string(t.ID) }
-		return mapPage(pageByKey(tokens, paging, key), func(t *wire.Token) wire.Token { return *t }), nil
+		return mapPage(pageByKey(tokens, paging, key), func(t *wire.Token) wire.Token {
+			shown := *t
+			shown.LastUsedAt = c.node.LastUse(t)
+			return shown
+		}), nil
 	})
 	page.Next = url.QueryEscape(page.Next)
 	return page, err
@@ -39,13 +44,29 @@ func listTokens(c *call, paging wire.Paging) (wire.Page[wire.Token], error) {
 func createToken(c *call, asked wire.NewToken) (wire.IssuedToken, error) {
 	if c.Project == "" {
 		asked.Role = cmp.Or(asked.Role, events.RoleAdmin)
+	} else if asked.Only != nil {
+		asked.Role = cmp.Or(asked.Role, events.RoleMember)
 	}
 	secret := events.NewTokenSecret()
 	return viewed(func(token events.Token) wire.IssuedToken {
 		return wire.IssuedToken{Token: token, Secret: c.node.PinToken(secret)}
-	})(submit(c, decide.CreateToken{Project: c.Project, Name: asked.Name, Role: asked.Role, Hash: events.HashToken(secret)}))
+	})(submit(c, decide.CreateToken{
+		Project: c.Project, Name: asked.Name, Role: asked.Role, Hash: events.HashToken(secret), ExpiresInSecs: asked.ExpiresInSecs, Only: asked.Only,
+	}))
 }
 
 func revokeToken(c *call, _ none) (none, error) {
 	return submitOnly(c, decide.RevokeToken{Project: c.Project, ID: c.Token})
+}
+
+// tokenNeeds are for those who could replace the tokens.
+func (c *call) tokenNeeds(state *projections.State) []events.Need {
+	return state.TokenNeeds(c.Now(), func(project events.ProjectName) bool { return c.Has(project, events.RoleAdmin) })
+}
+
+// warnOfExpiry tells a token's holder, who may never see Needs you.
+func (c *request) warnOfExpiry() {
+	if !c.IsPerson() && c.token.Expiring(c.Now()) {
+		c.w.Header().Set(wire.TokenExpiresHeader, c.token.ExpiresAt.Format(time.RFC3339))
+	}
 }

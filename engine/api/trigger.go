@@ -51,5 +51,5 @@ func unknownIfCancelled(err error) error {
 
 func getPingKey(c *call, _ none) (wire.PingKey, error) {
 	key, err := c.service.ingest.PingKey(c.ctx, c.scheduleRef())
-	return wire.PingKey{Key: key, URL: c.origin + wire.PingPath(key)}, err
+	return wire.PingKey{Key: key, URL: c.Origin + wire.PingPath(key)}, err
 }

@@ -14,7 +14,7 @@ import (
 // ofTheFleet reports whether events of the type have no project. A token's has one only if the token does.
 func ofTheFleet(t events.Type) bool {
 	family, _, _ := strings.Cut(string(t), ".")
-	return strings.Contains(" leader epoch firing host sandbox ", " "+family+" ") || t == "dispatch.recalled"
+	return strings.Contains(" leader epoch firing host sandbox session ", " "+family+" ") || t == "dispatch.recalled" || t == "token.used"
 }
 
 func fieldsOf(event events.Event) string {
@@ -43,7 +43,7 @@ func TestTheDocsListEveryEventWithItsSubjectAndFields(t *testing.T) {
 			project = ""
 		}
 		subject := "`" + events.FeedSubject(project, kind.Type) + "`"
-		if strings.HasPrefix(string(kind.Type), "token.") {
+		if strings.HasPrefix(string(kind.Type), "token.") && project != "" {
 			subject += ", or `_` for a server's or a host's token"
 		}
 		table += fmt.Sprintf("| `%s` | %s | %s | %s |\n", kind.Type, subject, kind.Meaning, fieldsOf(kind.New()))

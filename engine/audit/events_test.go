@@ -138,7 +138,7 @@ func TestAProjectsTokenSeesNothingOfAnother(t *testing.T) {
 	w.create("hourly")
 	w.until("01:00:01")
 
-	viewer, admin := Access{Project: home, Role: events.RoleViewer}, Access{Project: home, Role: events.RoleAdmin}
+	viewer, admin := Access{Roles: events.Roles{home: events.RoleViewer}}, Access{Roles: events.Roles{home: events.RoleAdmin}}
 	seen := asLines(paged(w, w.Auditor, viewer, wire.EventFilter{}, 0))
 	if !strings.Contains(seen, "run.created") || !strings.Contains(seen, "host.online") || strings.Contains(seen, "token.created") {
 		t.Errorf("a viewer sees:\n%s", seen)

@@ -3,21 +3,31 @@ package auth
 
 import (
 	"context"
+	"crypto/aes"
+	"crypto/cipher"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"maps"
 	"sync"
+	"time"
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/internal/async"
 	"github.com/belfry/belfry/internal/trust"
+	"github.com/belfry/belfry/internal/words"
 	"github.com/belfry/belfry/projections"
 )
 
 // ErrBadToken is the answer to a token that is unknown or revoked.
 var ErrBadToken = errors.New("the token is unknown or revoked")
+
+// ExpiredError is an ErrBadToken that says when the token expired.
+type ExpiredError struct{ At time.Time }
+
+func (e ExpiredError) Error() string { return "the token expired at " + words.Clock(e.At) }
+func (e ExpiredError) Unwrap() error { return ErrBadToken }
 
 // FirstAdmin is the name under which the holder of a server's own admin token acts.
 const FirstAdmin events.Actor = "admin"
@@ -32,6 +42,14 @@ func DeriveToken(secret, purpose string) string {
 	return DerivedTokenPrefix + hex.EncodeToString(mac.Sum(nil)[:20])
 }
 
+// NewSeal returns the cipher that every holder of a secret makes for a purpose.
+func NewSeal(secret, purpose string) cipher.AEAD {
+	key := sha256.Sum256([]byte(DeriveToken(secret, purpose)))
+	block, _ := aes.NewCipher(key[:])              // The key has a valid length.
+	seal, _ := cipher.NewGCMWithRandomNonce(block) // The block is AES.
+	return seal
+}
+
 // Config describes a Keyring.
 type Config struct {
 	// Secret is shared by all servers. Sandboxes' tokens derive from it.
@@ -40,6 +58,8 @@ type Config struct {
 	Pin string
 	// OnUnknownToken, if set, is a last chance to call SetAdminTokens before a token is refused.
 	OnUnknownToken func()
+	// Now is the server's time, by which tokens expire.
+	Now func() time.Time
 }
 
 type tokensByHash = map[events.TokenHash]events.Token
@@ -51,13 +71,20 @@ type Keyring struct {
 
 	mu             sync.RWMutex
 	tokens, admins tokensByHash
-	ids            map[events.TokenID]bool // of both
-	revocations    async.Watermark
+	// expiries has both by id, with the zero time for one that never expires.
+	expiries    map[events.TokenID]time.Time
+	sessions    map[events.TokenHash]projections.Session
+	revocations async.Watermark
+	// sweptAt is when NoteExpiries last looked.
+	sweptAt time.Time
+
+	usesMu sync.Mutex
+	uses   map[events.TokenID]time.Time
 }
 
 // NewKeyring returns an empty keyring. catchUp returns once every acknowledged commit has been applied to it.
 func NewKeyring(config Config, catchUp func(context.Context) error) *Keyring {
-	return &Keyring{config: config, catchUp: catchUp, tokens: tokensByHash{}, ids: map[events.TokenID]bool{}}
+	return &Keyring{config: config, catchUp: catchUp, tokens: tokensByHash{}, expiries: map[events.TokenID]time.Time{}, uses: map[events.TokenID]time.Time{}}
 }
 
 // LaunchToken is the token with which one launch of a sandbox connects.
@@ -96,6 +123,7 @@ func (k *Keyring) LoadTokens(state *projections.State) {
 		}
 	}
 	k.replace(&k.tokens, tokens)
+	k.loadSessions(state)
 }
 
 // UpdateTokens takes in a commit that has just been applied to the state.
@@ -105,10 +133,12 @@ func (k *Keyring) UpdateTokens(state *projections.State, committed []events.Even
 		case *events.TokenCreated:
 			if token := state.Tokens[e.Hash]; token != nil {
 				k.mu.Lock()
-				k.tokens[e.Hash], k.ids[token.ID] = *token, true
+				k.tokens[e.Hash], k.expiries[token.ID] = *token, token.ExpiresAt
 				k.mu.Unlock()
 			}
-		case *events.TokenRevoked, *events.HostRemoved, *events.SandboxLaunching, *events.SandboxStopped, *events.SandboxFailed:
+		case *events.SessionStarted, *events.SessionConfirmed, *events.SessionEnded:
+			k.loadSessions(state)
+		case *events.TokenRevoked, *events.TokensUsed, *events.HostRemoved, *events.SandboxLaunching, *events.SandboxStopped, *events.SandboxFailed:
 			k.LoadTokens(state)
 			return
 		}
@@ -118,17 +148,39 @@ func (k *Keyring) UpdateTokens(state *projections.State, committed []events.Even
 func (k *Keyring) replace(which *tokensByHash, with tokensByHash) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if maps.Equal(*which, with) {
+	same := maps.EqualFunc(*which, with, func(a, b events.Token) bool { return a.ID == b.ID })
+	*which = with
+	if same {
 		return
 	}
-	*which = with
-	clear(k.ids)
+	clear(k.expiries)
 	for _, tokens := range []tokensByHash{k.tokens, k.admins} {
 		for _, token := range tokens {
-			k.ids[token.ID] = true
+			k.expiries[token.ID] = token.ExpiresAt
 		}
 	}
-	k.revocations.Raise(k.revocations.Get() + 1)
+	k.signalRevocation()
+}
+
+// signalRevocation needs the lock.
+func (k *Keyring) signalRevocation() { k.revocations.Raise(k.revocations.Get() + 1) }
+
+// NoteExpiries signals Revoked if a token has expired, or a session's confirmation has run out, since the last call.
+func (k *Keyring) NoteExpiries() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	from, now, found := k.sweptAt, k.config.Now(), false
+	k.sweptAt = now
+	passed := func(at time.Time) bool { return at.After(from) && !at.After(now) }
+	for _, at := range k.expiries {
+		found = found || passed(at)
+	}
+	for _, session := range k.sessions {
+		found = found || passed(session.ValidUntil) || passed(session.ExpiresAt)
+	}
+	if found {
+		k.signalRevocation()
+	}
 }
 
 func (k *Keyring) find(secret string) (events.Token, error) {
@@ -143,8 +195,23 @@ func (k *Keyring) find(secret string) (events.Token, error) {
 	return events.Token{}, ErrBadToken
 }
 
-// Authenticate returns what a token stands for, or ErrBadToken. Any other error means that the server cannot tell.
-func (k *Keyring) Authenticate(ctx context.Context, token string) (events.Token, error) {
+// Authenticate returns what a token stands for, or ErrBadToken, and notes the use. Any other error means that the server cannot tell.
+func (k *Keyring) Authenticate(ctx context.Context, secret string) (events.Token, error) {
+	token, err := k.identify(ctx, secret)
+	now := k.config.Now()
+	switch {
+	case err != nil:
+		return events.Token{}, err
+	case token.Expired(now):
+		return events.Token{}, ExpiredError{token.ExpiresAt}
+	}
+	k.usesMu.Lock()
+	defer k.usesMu.Unlock()
+	k.uses[token.ID], token.LastUsedAt = now, now
+	return token, nil
+}
+
+func (k *Keyring) identify(ctx context.Context, token string) (events.Token, error) {
 	secret, _ := trust.SplitToken(token)
 	if secret == "" {
 		return events.Token{}, ErrBadToken
@@ -168,7 +235,8 @@ func (k *Keyring) Authenticate(ctx context.Context, token string) (events.Token,
 func (k *Keyring) Honours(id events.TokenID) bool {
 	k.mu.RLock()
 	defer k.mu.RUnlock()
-	return k.ids[id]
+	expiry, known := k.expiries[id]
+	return known && (expiry.IsZero() || k.config.Now().Before(expiry))
 }
 
 // Revoked returns a channel that is closed when some token may have stopped working.

@@ -2,10 +2,8 @@ package console
 
 import (
 	"cmp"
-	"crypto/aes"
 	"crypto/cipher"
 	"crypto/rand"
-	"crypto/sha256"
 	"encoding/base64"
 	"net/http"
 	"net/url"
@@ -14,6 +12,7 @@ import (
 
 	"github.com/belfry/belfry/engine/auth"
 
+	"github.com/belfry/belfry/engine/api"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
 )
@@ -30,12 +29,7 @@ type credential struct {
 }
 
 // newSeal derives its key from the format's version too, so a cookie of any other version only asks for a new sign-in.
-func (c *Console) newSeal() cipher.AEAD {
-	key := sha256.Sum256([]byte(auth.DeriveToken(c.Secret, "console cookie 1")))
-	block, _ := aes.NewCipher(key[:])              // The key has a valid length.
-	seal, _ := cipher.NewGCMWithRandomNonce(block) // The block is AES.
-	return seal
-}
+func (c *Console) newSeal() cipher.AEAD { return auth.NewSeal(c.Secret, "console cookie 1") }
 
 // cookieName differs between installations, since a browser shares cookies among the ports of a machine.
 func (c *Console) cookieName() string {
@@ -80,6 +74,7 @@ func (v *visit) authenticate() error {
 	opened, err := v.console.API.Open(v.ctx, held.Token)
 	ended := wire.Is(err, wire.Unauthenticated)
 	if err == nil {
+		opened.Origin = api.Origin(v.r)
 		ended, err = opened.SignedOut(v.ctx, session)
 	}
 	if ended {
@@ -90,10 +85,14 @@ func (v *visit) authenticate() error {
 }
 
 func (v *visit) startSession(token, next string) error {
-	if _, err := v.console.API.Open(v.ctx, token); wire.Is(err, wire.Unauthenticated) {
-		return events.Problemf(events.Invalid, "token", "%v", auth.ErrBadToken).Try("check that you copied all of it, or ask an admin for a new one")
-	} else if err != nil {
+	opened, err := v.console.API.Open(v.ctx, token)
+	switch {
+	case wire.Is(err, wire.Unauthenticated):
+		return events.Problemf(events.Invalid, "token", "%s", v.console.API.Explain(err).Rule).Try("check that you copied all of it, or ask an admin for a new one")
+	case err != nil:
 		return err
+	case opened.WhoAmI().Only != nil:
+		return events.Problemf(events.Invalid, "token", "the token is only for starting some work from a program").Try("ask an admin for one with a role in the whole project")
 	}
 	text, err := events.Marshal(credential{token, v.Now.Add(sessionLife)})
 	if err != nil {
@@ -116,11 +115,20 @@ func (v *visit) home() error {
 	if err := v.authenticate(); err != nil {
 		return err
 	}
-	http.Redirect(v.w, v.r, projectPath(cmp.Or(v.session.WhoAmI().Project, events.DefaultProject)), http.StatusFound)
+	home := cmp.Or(v.session.WhoAmI().Project, events.DefaultProject)
+	// A person's groups may name projects that do not exist.
+	if seen, _ := v.api.Projects(v.ctx, wire.Paging{Limit: 1}); home != events.DefaultProject && len(seen.Items) > 0 {
+		home = seen.Items[0].Name
+	}
+	http.Redirect(v.w, v.r, projectPath(home), http.StatusFound)
 	return nil
 }
 
-func (v *visit) signInPage() error { return v.render("sign-in", "Sign in", v.Query.Get("next")) }
+type signInPage struct{ Next, Provider, Problem string }
+
+func (v *visit) signInPage() error {
+	return v.render("sign-in", "Sign in", signInPage{Next: v.Query.Get("next"), Provider: v.console.API.People().Provider()})
+}
 
 func (v *visit) signIn() error { return v.startSession(v.form.text("token"), v.form.text("next")) }
 

@@ -36,8 +36,10 @@ type JoinHost struct {
 func (c JoinHost) decide(e *Engine) ([]events.ProjectName, error) {
 	h, projects := e.state.Hosts[c.ID], c.Projects
 	switch {
-	case h != nil && (!c.Rejoin || h.Sandbox != nil):
-		return nil, events.Problemf(events.Conflict, "id", "host %q exists already", c.ID).Try("choose another id, or replace its token")
+	case h != nil && h.Sandbox != nil:
+		return nil, events.Problemf(events.Conflict, "id", "%q is a sandbox", c.ID).Try("choose another id, or edit the sandbox")
+	case h != nil && !c.Rejoin:
+		return nil, events.Problemf(events.Conflict, "id", "host %q exists already", c.ID).Try("choose another id, or replace its token with `belfry hosts join %s --rejoin`", c.ID)
 	case c.AllProjects:
 		others := slices.DeleteFunc(slices.Sorted(maps.Keys(e.state.Projects)), func(p events.ProjectName) bool { return p == events.DefaultProject })
 		projects = append([]events.ProjectName{events.DefaultProject}, others...)
@@ -54,9 +56,25 @@ func (c JoinHost) decide(e *Engine) ([]events.ProjectName, error) {
 	}
 	if c.Hash != "" && e.state.Tokens[c.Hash] == nil {
 		e.revokeHost(c.ID)
-		e.issueToken(e.aboutHost(c.ID), c.ID.Actor(), events.RoleHost, c.Hash)
+		e.issueToken(&events.TokenCreated{About: e.aboutHost(c.ID), Name: c.ID.Actor(), Role: events.RoleHost, Hash: c.Hash})
 	}
 	return projects, nil
+}
+
+// GrantHost replaces the projects that a host may serve. Its token stays, and work that it has begun finishes.
+type GrantHost struct {
+	ID          events.HostID
+	Projects    []events.ProjectName
+	AllProjects bool
+}
+
+func (c GrantHost) decide(e *Engine) ([]events.ProjectName, error) {
+	return onHost(e, c.ID, func(*projections.Host) ([]events.ProjectName, error) {
+		if (len(c.Projects) > 0) == c.AllProjects {
+			return nil, events.Problemf(events.Invalid, "projects", "a host serves either some projects or all").Try("name at least one, or ask for all, but not both")
+		}
+		return JoinHost{ID: c.ID, Projects: c.Projects, AllProjects: c.AllProjects, Rejoin: true}.decide(e)
+	})
 }
 
 func (e *Engine) revokeHost(id events.HostID) {

@@ -43,12 +43,12 @@ func New(n *node.Node, version string) *Metrics {
 
 // Audience is what a scraper may learn. The zero value learns only of the server's health.
 type Audience struct {
-	Project     events.ProjectName
+	Roles       events.Roles
 	ServerAdmin bool
 }
 
 func (a Audience) sees(project events.ProjectName) bool {
-	return a.ServerAdmin || project != "" && project == a.Project
+	return a.ServerAdmin || a.Roles.In(project) != ""
 }
 
 // Serve answers a scrape.
@@ -60,7 +60,7 @@ func (m *Metrics) Serve(w http.ResponseWriter, r *http.Request, audience Audienc
 func (m *Metrics) gather(ctx context.Context, audience Audience) ([]*dto.MetricFamily, error) {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(m.commits, m.health(ctx))
-	if audience != (Audience{}) {
+	if audience.ServerAdmin || audience.Roles != nil {
 		// First, since it gives each project its counters.
 		registry.MustRegister(m.stateGauges(ctx, audience))
 		registry.MustRegister(append(m.work.collectors(), m.shedBytes())...)

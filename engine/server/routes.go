@@ -6,6 +6,7 @@ import (
 
 	"github.com/belfry/belfry/engine/api"
 	"github.com/belfry/belfry/engine/console"
+	"github.com/belfry/belfry/engine/signin"
 )
 
 type site struct {
@@ -15,7 +16,9 @@ type site struct {
 
 // routes is everything that the HTTP listener serves.
 func (s *Server) routes() http.Handler {
-	service := api.New(s.Node, api.Config{Version: s.config.Version, Log: s.config.Log})
+	service := api.New(s.Node, api.Config{
+		Version: s.config.Version, Log: s.config.Log, People: signin.New(s.oidc, s.Node, s.creds.secret, s.config.Log), GuessedHost: s.guessedHost(),
+	})
 	web := console.New(console.Config{
 		Node: s.Node, API: service, Secret: s.creds.secret,
 		Hosts: strings.Fields(strings.ReplaceAll(s.config.env(console.HostsVariable), ",", " ")),

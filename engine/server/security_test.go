@@ -195,7 +195,7 @@ func TestALostAdminTokenIsReplacedFromTheDataDirectory(t *testing.T) {
 	}
 	old := visit(t, s.NATS, nats.Token(s.Token))
 	fresh := must(server.ReplaceAdminToken(s.Data))
-	if holder := must(s.Node.Authenticate(t.Context(), fresh)); holder != (events.Token{ID: holder.ID, Name: auth.FirstAdmin, Role: events.RoleAdmin}) {
+	if holder := must(s.Node.Authenticate(t.Context(), fresh)); holder.Name != auth.FirstAdmin || holder.Role != events.RoleAdmin || holder.Project != "" {
 		t.Errorf("the new token is %+v", holder)
 	}
 	<-old.closed

@@ -44,6 +44,8 @@ type Client struct {
 	http          *http.Client
 	// preferred is the index of the address to try first.
 	preferred atomic.Int64
+	// tokenExpires is the latest wire.TokenExpiresHeader.
+	tokenExpires atomic.Pointer[time.Time]
 }
 
 // ErrUnreachable is in the error of a request that no server received.
@@ -107,6 +109,9 @@ func baseURL(address string, allowCleartext bool) (string, error) {
 
 // Close drops the client's idle connections.
 func (c *Client) Close() { c.http.CloseIdleConnections() }
+
+// TokenExpires is zero until a server has warned that the token is in its last week.
+func (c *Client) TokenExpires() time.Time { return wire.OrZero(c.tokenExpires.Load()) }
 
 // request is one call. Its path is already escaped.
 type request struct {
@@ -187,6 +192,9 @@ func (c *Client) attempt(ctx context.Context, address string, r request) (_ *htt
 	response, err := c.http.Do(out)
 	if failure, wrapped := errors.AsType[*url.Error](err); wrapped {
 		return nil, gotConnection.Load(), failure.Err
+	}
+	if at, err := time.Parse(time.RFC3339, response.Header.Get(wire.TokenExpiresHeader)); err == nil {
+		c.tokenExpires.Store(&at)
 	}
 	response.Body = closeAlso{response.Body, func() { cancel(nil) }}
 	if response.StatusCode/100 != 2 {

@@ -30,8 +30,10 @@ type SettingsQuery struct {
 
 // NewToken asks for a token.
 type NewToken struct {
-	Name events.Actor `json:"name" doc:"Who will use it; changes are recorded under this name"`
-	Role events.Role  `json:"role,omitempty" enum:"viewer,member,editor,admin" doc:"Required for a project's token; a server's is always admin"`
+	Name          events.Actor    `json:"name" doc:"Who will use it; changes are recorded under this name"`
+	Role          events.Role     `json:"role,omitempty" enum:"viewer,member,editor,admin" doc:"Required for a project's token; a server's is always admin, and one with only is a member unless it says otherwise"`
+	ExpiresInSecs *int            `json:"expires_in_secs,omitempty" doc:"How long it works; until it is revoked if left out"`
+	Only          *[]events.Scope `json:"only,omitempty" doc:"Lets it start these and read their runs, and nothing else: schedule:NAME or endpoint:METHOD /path"`
 }
 
 // Token is a credential without its secret.
@@ -46,7 +48,8 @@ type IssuedToken struct {
 // Identity is who a token says its holder is.
 type Identity struct {
 	Token
-	ServerAdmin bool `json:"server_admin"`
+	ServerAdmin bool         `json:"server_admin"`
+	Roles       events.Roles `json:"roles,omitempty" doc:"A person's roles by project, where * is every project"`
 }
 
 // Lock is a named lock that has a count, is held or is wanted.

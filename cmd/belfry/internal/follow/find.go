@@ -26,7 +26,8 @@ func (l Logs) Find(ctx context.Context, typed string) (Subject, error) {
 			subject.Run = page.Items[max(0, slices.IndexFunc(page.Items, func(r wire.Run) bool { return r.Status != events.Skipped }))]
 			return subject, nil
 		}
-		if typed == "" || !wire.Is(err, events.NotFound) {
+		// A narrow token is refused a name that is not its schedule's, which may still be the id of its run.
+		if typed == "" || !wire.Is(err, events.NotFound) && !wire.Is(err, events.Forbidden) {
 			return subject, err
 		}
 	}

@@ -21,6 +21,8 @@ import (
 type Login struct {
 	Server
 	Data string
+	// SSO insists on the identity provider, and WithToken on a token.
+	SSO, WithToken bool
 }
 
 // Save gets the token, checks it with the server, and makes the context current.
@@ -66,16 +68,30 @@ func (l *Login) complete(ctx context.Context) (err error) {
 		l.CAFile, err = filepath.Abs(l.CAFile)
 	}
 	if l.Token == "" && err == nil {
-		l.Token, err = askToken(ctx, l.URL)
+		l.Token, err = l.credential(ctx)
 	}
 	return err
 }
 
-func askToken(ctx context.Context, url string) (string, error) {
+// credential offers a person at a terminal the identity provider first, and a token if that cannot be reached.
+func (l Login) credential(ctx context.Context) (string, error) {
 	// A token that came with BELFRY_URL is for that server alone.
-	if token := strings.TrimSpace(os.Getenv("BELFRY_TOKEN")); token != "" && cmp.Or(os.Getenv("BELFRY_URL"), url) == url {
+	if token := strings.TrimSpace(os.Getenv("BELFRY_TOKEN")); token != "" && !l.SSO && cmp.Or(os.Getenv("BELFRY_URL"), l.URL) == l.URL {
 		return token, nil
 	}
+	if l.SSO || !l.WithToken && term.IsTerminal(int(os.Stdin.Fd())) {
+		secret, err := l.signIn(ctx)
+		if l.SSO || !errors.Is(err, errCannotBegin) {
+			return secret, err
+		}
+		if wire.Is(err, wire.Unavailable) {
+			fmt.Fprintf(os.Stderr, "Note: %v.\n", err)
+		}
+	}
+	return askToken(ctx, l.URL)
+}
+
+func askToken(ctx context.Context, url string) (string, error) {
 	line, err := ReadHidden(ctx, "Token for "+url+": ", func() ([]byte, error) { return bufio.NewReader(io.LimitReader(os.Stdin, 4<<10)).ReadBytes('\n') })
 	if ctx.Err() != nil {
 		return "", err

@@ -77,17 +77,3 @@ func Locks(p *display.Printer, locks []wire.Lock) {
 	}
 	table.Print()
 }
-
-// Tokens is a table.
-func Tokens(p *display.Printer, tokens []wire.Token) {
-	table := p.Table("ID", "NAME", "ROLE", "CREATED", "BY")
-	for _, token := range tokens {
-		table.Row(words.ShortID(token.ID), token.Name, token.Role, token.CreatedAt, token.CreatedBy)
-	}
-	table.Print()
-}
-
-// Identity says who a token's holder is.
-func Identity(me wire.Identity) string {
-	return string(me.Name) + ", " + cmp.Or(when(me.ServerAdmin, "admin of the server"), fmt.Sprintf("%s of project %s", me.Role, me.Project))
-}
