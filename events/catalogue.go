@@ -16,6 +16,10 @@ var Catalogue = []Kind{
 	kind[TokenCreated]("token.created", "A token was issued. Only its hash is recorded, and that is empty everywhere but in the journal."),
 	kind[TokenSignedOut]("token.signed_out", "Someone signed out of the console."),
 	kind[TokenRevoked]("token.revoked", "A token stopped working."),
+	kind[TokensUsed]("token.used", "A server noted when tokens were last used, at most hourly for each."),
+	kind[SessionStarted]("session.started", "A person signed in through the identity provider. The hash and refresh are empty everywhere but in the journal."),
+	kind[SessionConfirmed]("session.confirmed", "The identity provider vouched for a person again."),
+	kind[SessionEnded]("session.ended", "A person signed out, was signed out, or is no longer let in."),
 	kind[SecretSet]("secret.set", "A secret was created or replaced. Its value is not recorded."),
 	kind[SecretDeleted]("secret.deleted", "A secret was deleted."),
 	kind[SecretsReencrypted]("secret.reencrypted", "A project's secrets were encrypted under a new cluster secret."),
@@ -79,6 +83,7 @@ var Catalogue = []Kind{
 	kind[HostOffered]("host.offered", "What a host can do changed."),
 	kind[HostOffline]("host.offline", "A host stopped or fell silent."),
 	kind[HostDrained]("host.drained", "A host was closed to new work, or opened again."),
+	kind[HostContested]("host.contested", "A second daemon began, or ceased, to connect under a host's id."),
 	kind[HostReconciled]("host.reconciled", "A host has reported its ledger since the restore."),
 	kind[HostShed]("host.shed", "A host's outbox was full and it dropped something."),
 

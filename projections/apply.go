@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"time"
 
 	"github.com/belfry/belfry/events"
@@ -208,6 +207,8 @@ func (a applying) applyToHost(event events.Event) error {
 				h.Drained = &events.Pause{By: e.By, At: a.at}
 			}
 		})
+	case *events.HostContested:
+		return a.withHost(func(h *Host) { h.contest(a.at, e.Contested) })
 	case *events.HostReconciled:
 		return a.withHost(func(h *Host) { h.Epoch = e.Epoch })
 	case *events.HostShed:
@@ -262,16 +263,8 @@ func (a applying) applyToCluster(event events.Event) error {
 		if e.Reset {
 			a.HighWater = a.at
 		}
-	case *events.TokenCreated:
-		a.Tokens[e.Hash] = &events.Token{ID: e.ID, Name: e.Name, Role: e.Role, Project: e.Project, Host: e.Host, CreatedAt: a.at, CreatedBy: e.By}
-	case *events.TokenSignedOut:
-		if a.SignedOut == nil {
-			a.SignedOut = map[events.Digest]time.Time{}
-		}
-		maps.DeleteFunc(a.SignedOut, func(_ events.Digest, until time.Time) bool { return until.Before(a.at) })
-		a.SignedOut[e.Session] = e.Until
-	case *events.TokenRevoked:
-		maps.DeleteFunc(a.Tokens, func(_ events.TokenHash, t *events.Token) bool { return t.ID == e.ID })
+	case *events.TokenCreated, *events.TokensUsed, *events.TokenSignedOut, *events.TokenRevoked, *events.SessionStarted, *events.SessionConfirmed, *events.SessionEnded:
+		a.applyToCredentials(event)
 	default:
 		return unknown("projection of", events.TypeOf(event))
 	}

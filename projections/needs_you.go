@@ -72,7 +72,7 @@ func (s *State) NeedsYou(now time.Time, sees func(events.ProjectName) bool) []ev
 	needs := s.clockNeeds(now)
 	for _, h := range s.Fleet {
 		if sees("") || slices.ContainsFunc(h.Projects, sees) {
-			needs = append(needs, h.needs(now)...)
+			needs = append(append(needs, h.needs(now)...), h.contestNeeds()...)
 		}
 	}
 	needs = append(needs, s.waitNeeds(sees)...)

@@ -50,6 +50,8 @@ type State struct {
 	Hosts       map[events.HostID]*Host            `json:"hosts"`
 	// SignedOut are the console sessions that were ended early, and when each would have expired.
 	SignedOut map[events.Digest]time.Time `json:"signed_out,omitempty"`
+	// Sessions are those of people who signed in through the identity provider.
+	Sessions map[events.TokenHash]*Session `json:"sessions,omitempty"`
 
 	Runs map[events.RunID]*Run `json:"-"`
 	// Fleet is the hosts, by id.

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"errors"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -227,6 +228,12 @@ func scheduleTriggerCommand() *cobra.Command {
 		name := events.ScheduleName(args[0])
 		if flags.Any() {
 			schedule, err := s.api.Schedule(s.ctx, s.project, name)
+			// A narrow token cannot read the schedule's own inputs, and sending only the new ones would drop those.
+			if wire.Is(err, events.Forbidden) && !s.cmd.Flags().Changed("inputs") {
+				return wire.Started{}, fmt.Errorf("%w\nIt cannot read the inputs that --input would add to; give them all with --inputs", err)
+			} else if wire.Is(err, events.Forbidden) {
+				err = nil
+			}
 			if err = cmp.Or(err, flags.Apply(&schedule.Inputs)); err != nil {
 				return wire.Started{}, err
 			}

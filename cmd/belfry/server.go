@@ -48,6 +48,7 @@ func addServerFlags(cmd *cobra.Command, config *server.Config) {
 	flags.StringVar(&config.TLS.Cert, "tls-cert", "", "your own certificate, in place of a generated one")
 	flags.StringVar(&config.TLS.Key, "tls-key", "", "the key of --tls-cert")
 	flags.StringSliceVar(&config.TLS.Names, "tls-name", nil, "a name that clients use for this server; it goes into the generated certificate, and the first into join commands")
+	flags.StringVar(&config.OIDC, "oidc", "", "`file` that names an OpenID Connect provider, and gives its groups roles")
 	flags.Var(when.DurationFlag(&config.Retain), "retain", "trim records older than this, such as 90d (default: keep all)")
 	flags.Func("max-disk", "treat the disk as full when --data reaches this `size`, such as 20GiB", func(text string) error {
 		size, err := humanize.ParseBytes(text)
@@ -80,6 +81,7 @@ Variables:
   BELFRY_CLUSTER_SECRET       shared by all servers; needed with --peers or --nats-url
   BELFRY_DEFAULT_SCHEDULE_TZ  the zone of a cron that names none (default UTC)
   BELFRY_NATS_URL             --nats-url, for an address that holds a password
+  BELFRY_OIDC_CLIENT_SECRET   the client secret for --oidc
   BELFRY_WEBHOOK_<NAME>       the address of an alert webhook
   BELFRY_HEARTBEAT_URL        called each minute while schedules can fire`,
 		Example: `  belfry server --data /var/lib/belfry --http :7420 --nats :4222

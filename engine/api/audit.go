@@ -65,5 +65,5 @@ func (c *call) auditor() *audit.Auditor {
 }
 
 func (s *Session) auditAccess() audit.Access {
-	return audit.Access{Everything: s.IsServerAdmin(), Project: s.token.Project, Role: s.token.Role}
+	return audit.Access{Everything: s.IsServerAdmin(), Roles: s.roles}
 }

@@ -33,11 +33,15 @@ func init() {
 
 func callEndpoint(c *request) error {
 	route := events.Route{Method: c.r.Method, Path: "/" + c.r.PathValue("path")}
+	caller, err := c.callerOf(route)
+	if err != nil {
+		return err
+	}
 	inputs, wait, err := c.callInputs(route)
 	if err != nil {
 		return err
 	}
-	c.Run, err = submitRun(&c.call, decide.RunTarget{Project: c.Project, Target: route.Target(), Inputs: inputs, Caller: c.token.Role})
+	c.Run, err = submitRun(&c.call, decide.RunTarget{Project: c.Project, Target: route.Target(), Inputs: inputs, Caller: caller})
 	if err != nil {
 		return err
 	}

@@ -58,7 +58,7 @@ func TestWhatIsReadCanBeSentBack(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, route := range op.Routes {
-		if route.Method != "PUT" && route.Method != "PATCH" || route == op.CallEndpoint[route.Method] || route == op.SetSecret.Route {
+		if route.Method != "PUT" && route.Method != "PATCH" || route == op.CallEndpoint[route.Method] || route == op.SetSecret.Route || route == op.GrantHost.Route {
 			continue
 		}
 		if len(reads[route]) == 0 {

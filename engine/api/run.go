@@ -40,6 +40,9 @@ func init() {
 func started(id events.RunID, err error) (wire.Started, error) { return wire.Started{Request: id}, err }
 
 func listRuns(c *call, query wire.RunQuery) (wire.Page[wire.Run], error) {
+	if err := c.narrowRuns(&query); err != nil {
+		return wire.Page[wire.Run]{}, err
+	}
 	selection, err := selectRuns(c, query)
 	if err != nil {
 		return wire.Page[wire.Run]{}, err
@@ -176,7 +179,7 @@ func listRunEvents(c *call, paging wire.Paging) (wire.Page[wire.RunEvent], error
 }
 
 func startRun(c *call, run wire.NewRun) (wire.Started, error) {
-	command := decide.RunTarget{Project: c.Project, Target: run.Target, Inputs: run.Inputs, Caller: c.token.Role}
+	command := decide.RunTarget{Project: c.Project, Target: run.Target, Inputs: run.Inputs, Caller: c.RoleIn(c.Project)}
 	if !reflect.ValueOf(run.Execution).IsZero() {
 		command.Execution = &run.Execution
 	}
@@ -215,7 +218,7 @@ func rerun(c *call, options wire.RerunOptions) (wire.Started, error) {
 		return wire.Started{}, err
 	case run.ScheduleID == "":
 		return started(submitRun(c, decide.RunTarget{
-			Project: c.Project, Target: run.Target, Inputs: run.Inputs, Execution: run.Execution, Caller: c.token.Role, Of: original,
+			Project: c.Project, Target: run.Target, Inputs: run.Inputs, Execution: run.Execution, Caller: c.RoleIn(c.Project), Of: original,
 		}))
 	}
 	c.Schedule = run.Schedule

@@ -19,6 +19,7 @@ import (
 	"github.com/belfry/belfry/engine/ingest"
 	"github.com/belfry/belfry/engine/metrics"
 	"github.com/belfry/belfry/engine/node"
+	"github.com/belfry/belfry/engine/signin"
 	"github.com/belfry/belfry/events"
 )
 
@@ -28,6 +29,10 @@ type Config struct {
 	Log     *slog.Logger
 	// StallTimeout is how long a client may take to send or receive 64 KiB. The default is 15 seconds.
 	StallTimeout time.Duration
+	// People is nil without an identity provider.
+	People *signin.Service
+	// GuessedHost is the machine's name, if hosts' addresses have it only because none was configured.
+	GuessedHost string
 }
 
 // Service is the API of one node.
@@ -107,7 +112,6 @@ func (s *Service) serve(route *op.Route, w http.ResponseWriter, r *http.Request)
 	c := &request{call{Route: route, Path: op.PathOf(r), ctx: r.Context()}, s, w, r}
 	defer func() { c.Release() }()
 	c.idempotencyKey, c.keyScope = r.Header.Get("Idempotency-Key"), r.Method+" "+r.URL.Path
-	c.origin = Origin(r)
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
 	if err := c.serve(); err != nil {
@@ -158,6 +162,10 @@ func (c *request) authenticate() (err error) {
 		return events.Problemf(wire.Unauthenticated, "", "the request has no token").Try("send the header Authorization: Bearer TOKEN")
 	}
 	c.Session, err = c.service.Open(c.ctx, token)
+	if err == nil {
+		c.Origin = Origin(c.r)
+		c.warnOfExpiry()
+	}
 	return err
 }
 

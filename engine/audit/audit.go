@@ -64,9 +64,8 @@ func (a *Auditor) report(done, total uint64) {
 type Access struct {
 	// Everything is for a server admin, or someone who holds a copy of the journal.
 	Everything bool
-	// Project and Role are otherwise those of the caller's token.
-	Project events.ProjectName
-	Role    events.Role
+	// Roles are otherwise the caller's.
+	Roles events.Roles
 }
 
 // head is the last commit that was acknowledged before the call. A file's may be unknown, and then it is zero.

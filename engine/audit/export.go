@@ -24,7 +24,7 @@ func (a *Auditor) Export(ctx context.Context, access Access, q wire.ExportQuery)
 	}
 	if q.Whole() && !access.Everything {
 		return nil, events.Problemf(events.Forbidden, "", "the whole journal holds every project, so it takes a server admin's token").
-			Try("export your own project, with --project %s", access.Project)
+			Try("export your own project, with --project")
 	}
 	if q.Whole() {
 		return func(w io.Writer) error { return buffered(w, func(w io.Writer) error { return a.exportWhole(ctx, w) }) }, nil

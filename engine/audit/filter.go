@@ -2,7 +2,6 @@ package audit
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -33,7 +32,7 @@ func (a *Auditor) newFilter(ctx context.Context, access Access, wanted wire.Even
 	if !f.Until.IsZero() && f.Until.Before(f.Since) {
 		return nil, events.Problemf(events.Invalid, "until", "is before since").Try("swap them")
 	}
-	if !access.Everything && f.Project != "" && f.Project != access.Project {
+	if !access.Everything && f.Project != "" && access.Roles.In(f.Project) == "" {
 		return nil, explain.NoProject(f.Project)
 	}
 	named := []string{string(f.Run), string(f.Schedule), string(f.Actor), string(f.Host)}
@@ -63,7 +62,9 @@ func (f *filter) serves(id events.HostID) (serves bool, err error) {
 	if !known && f.read != nil {
 		err = f.read(func(s *projections.State) error {
 			// Whom a removed host served is no longer known.
-			serves = s.Hosts[id] == nil && f.access.Everything || s.Hosts[id] != nil && s.Hosts[id].Serves(cmp.Or(f.Project, f.access.Project))
+			serves = s.Hosts[id] == nil && f.access.Everything || s.Hosts[id] != nil && slices.ContainsFunc(s.Hosts[id].Projects, func(p events.ProjectName) bool {
+				return p == f.Project || f.Project == "" && f.access.Roles.In(p) != ""
+			})
 			return nil
 		})
 		f.served[id] = serves
@@ -131,17 +132,15 @@ func is[S ~string](wanted, found S) bool { return wanted == "" || wanted == foun
 // shows reports whether the caller may see the event, and takes from it what nobody needs to.
 func (f *filter) shows(event events.Event) (bool, error) {
 	about, access := event.Concerns(), f.access
-	own := about.Project != "" && about.Project == access.Project
-	switch e := event.(type) {
-	case *events.TokenCreated:
-		e.Hash = ""
-		own = own && access.Role == events.RoleAdmin
-	case *events.TokenRevoked, *events.TokenSignedOut:
-		own = own && access.Role == events.RoleAdmin
+	events.Redact(event)
+	own := access.Roles.In(about.Project) != ""
+	switch event.(type) {
+	case *events.TokenCreated, *events.TokenRevoked, *events.TokenSignedOut:
+		own = access.Roles.In(about.Project) == events.RoleAdmin
 	case *events.LeaderElected, *events.LeaderResigned, *events.EpochOpened, *events.FiringHeld, *events.FiringReleased:
 		return true, nil
 	// Other events about a host can name the other projects that it serves.
-	case *events.HostOnline, *events.HostOffline, *events.HostDrained, *events.SandboxStopped, *events.SandboxMaintenance:
+	case *events.HostOnline, *events.HostOffline, *events.HostContested, *events.HostDrained, *events.SandboxStopped, *events.SandboxMaintenance:
 		if !access.Everything {
 			return f.serves(about.Host)
 		}

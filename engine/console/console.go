@@ -140,6 +140,8 @@ func (c *Console) newRoutes() http.Handler {
 	mux.Handle("GET "+Root+"{$}", c.handle((*visit).home))
 	mux.Handle("GET "+Root+"sign-in", c.handle((*visit).signInPage))
 	mux.Handle("POST "+Root+"sign-in", c.handle((*visit).signIn))
+	mux.Handle("GET "+Root+"sign-in/provider", c.handle((*visit).goToProvider))
+	mux.Handle("GET "+Root+"sign-in/callback", c.handle((*visit).returnFromProvider))
 	mux.Handle("GET "+Root+"welcome", c.handle((*visit).welcomePage))
 	mux.Handle("POST "+Root+"welcome", c.handle((*visit).redeemLink))
 	mux.Handle("POST "+Root+"sign-out", c.handle((*visit).signOut))

@@ -89,6 +89,7 @@ func (v *visit) fillFrame() error {
 	}
 	v.Project, v.Projects, v.Needs, v.Who = project, projects.Items, needs.Items, v.session.WhoAmI()
 	v.Member, v.Editor, v.ServerAdmin = v.session.Has(v.project, events.RoleMember), v.session.Has(v.project, events.RoleEditor), v.session.IsServerAdmin()
+	v.Who.Role = v.session.RoleIn(v.project)
 	v.Base, v.Live = projectPath(v.project), true
 	v.page = strings.TrimPrefix(v.r.URL.Path, v.Base)
 	v.Section = sectionOf(v.page)

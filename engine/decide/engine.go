@@ -79,6 +79,8 @@ type Engine struct {
 	surveys    surveys
 	spans      map[spanKey]span
 	links      links
+	// sessionClaims are when each ClaimSession runs out.
+	sessionClaims map[events.TokenID]time.Time
 }
 
 // New returns an engine that owns changes to the state.

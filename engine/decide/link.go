@@ -43,6 +43,7 @@ type contact struct {
 	// batch is the last one taken from this boot, and answers are what it was told.
 	batch   uint64
 	answers []hostproto.CardAnswer
+	contest contest
 }
 
 func newLinks() links {
@@ -102,6 +103,7 @@ func (e *Engine) Hear(sender events.HostID, message *hostproto.HostMessage) {
 	h := e.state.Hosts[sender]
 	if why := e.rejection(h, message); why != "" {
 		e.addOrder(sender, message.Ledger, message.Boot).Rejected = why
+		e.noteRefusedDaemon(h, message)
 		return
 	}
 	newBoot := message.Ledger != h.Ledger || message.Boot != h.Boot
@@ -207,6 +209,7 @@ func (e *Engine) takeOffer(h *projections.Host, offer *events.Offer) {
 
 // keepUpWith follows each message from an online host.
 func (e *Engine) keepUpWith(h *projections.Host, c *contact, arrived, ordersInFlight bool) {
+	e.endContest(h, c)
 	if arrived {
 		for _, d := range h.Dispatches() {
 			if step := e.state.StepOf(d.ID); step != nil && step.Phase == events.PhaseUnknown && d.Ledger == h.Ledger {

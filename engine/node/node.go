@@ -121,6 +121,7 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 	config.Clock = cmp.Or[Clock](config.Clock, systemClock{})
 	config.Generation = cmp.Or(config.Generation, Generation)
 	config.Engine.DefaultZone = cmp.Or(config.Engine.DefaultZone, "UTC")
+	config.Auth.Now = config.Clock.Now
 	n := &Node{config: config, log: config.Log}
 	n.Keyring = auth.NewKeyring(config.Auth, n.Sync)
 	n.life, n.end = context.WithCancelCause(context.Background())

@@ -45,6 +45,9 @@ type Config struct {
 	Retain   time.Duration
 	Quota    doctor.Size
 
+	// OIDC is the file that describes the identity provider, if people sign in through one.
+	OIDC string
+
 	// AllowLoopback lets projects' NATS triggers reach this machine.
 	AllowLoopback bool
 	// KeepAdminToken puts an admin token in the data directory even if the environment has one.

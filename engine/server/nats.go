@@ -174,6 +174,7 @@ func grantFor(token events.Token) broker.Grant {
 		grant.Holder = hostHolder + grant.Holder
 		grant.Publish = []string{hostproto.MessageSubject(token.Host), hostproto.FileRequestSubject(token.Host)}
 		grant.Subscribe = []string{hostproto.OrderSubject(token.Host), hostproto.FileAnswerSubject(token.Host)}
+	case token.Only != nil: // The feed would show it the whole project.
 	case token.Project != "":
 		grant.Subscribe = []string{events.FeedSubject(token.Project, ">")}
 	case token.Role == events.RoleAdmin:

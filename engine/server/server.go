@@ -17,6 +17,7 @@ import (
 	"github.com/belfry/belfry/engine/auth"
 	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/engine/node"
+	"github.com/belfry/belfry/engine/signin"
 	"github.com/belfry/belfry/events/trigger"
 	"github.com/belfry/belfry/internal/broker"
 )
@@ -54,6 +55,7 @@ type Server struct {
 	dir      dataDir
 	creds    credentials
 	admins   adminTokens
+	oidc     *signin.Config   // nil without an identity provider
 	embedded *broker.Embedded // nil on an external NATS
 	conn     *nats.Conn
 	web      web
@@ -75,7 +77,7 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 		}
 		return err
 	})
-	for _, step := range []func(context.Context) error{s.openDataDir, s.listen, s.preloadSnapshot, s.connect, s.prepareJournal, s.startNode, s.readSources, s.reencryptSecrets, s.serve} {
+	for _, step := range []func(context.Context) error{s.openDataDir, s.readOIDC, s.listen, s.preloadSnapshot, s.connect, s.prepareJournal, s.startNode, s.readSources, s.reencryptSecrets, s.serve} {
 		if err := step(ctx); err != nil {
 			return nil, errors.Join(err, s.Stop())
 		}
@@ -187,6 +189,7 @@ func (s *Server) startNode(ctx context.Context) (err error) {
 	s.admins.refresh(s.Node)
 	close(s.started)
 	s.background(s.sweepClients)
+	s.background(s.tendTokens)
 	// Alone, a server leads at once. Without room it cannot, but it can still be read and trimmed.
 	if c.mode() == standalone && !s.Node.Status().Disk.Full() {
 		return s.Node.AwaitReady(ctx)

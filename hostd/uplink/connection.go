@@ -91,7 +91,7 @@ func (c Connection) Dialer() (*Dialer, error) {
 	case token != "" && !ownLogin:
 		d.options = append(d.options, nats.Token(token))
 	case token == "" && !ownLogin:
-		return nil, errors.New("this host has no join token; set BELFRY_HOST_TOKEN to one from `belfry hosts join ID`")
+		return nil, errors.New("this host has no join token; set BELFRY_HOST_TOKEN to one from `belfry hosts join ID`, with --rejoin if it has joined before")
 	}
 	// Off loopback a join token is never sent without TLS. On loopback the server decides.
 	if c.InProcess == nil && (c.CAFile != "" || !ownLogin && (offLoopback || pin != "")) {
@@ -132,9 +132,9 @@ func reconnectDelay(attempts int) time.Duration {
 func (d *Dialer) Dial(ctx context.Context, host events.HostID, on Handlers) (*nats.Conn, error) {
 	trouble := func(_ *nats.Conn, err error) {
 		if errors.Is(err, nats.ErrAuthorization) {
-			err = fmt.Errorf("the server refuses the token; it may be revoked, or another server's. `belfry hosts join %s` gives a new one", host)
+			err = fmt.Errorf("the server refuses the token; it may be revoked, or another server's. `belfry hosts join %s --rejoin` gives a new one", host)
 		} else if errors.Is(err, nats.ErrPermissionViolation) {
-			err = fmt.Errorf("the token is not host %s's; the id in the host's file must be the one that it was joined under", host)
+			err = fmt.Errorf("the token is not host %s's; the id in the host's file must be the one that it was joined under, or `belfry hosts join %[1]s --rejoin` gives a token for this id", host)
 		}
 		if err != nil {
 			on.Trouble(err)

@@ -86,6 +86,11 @@ func (c Operations) DrainHost(ctx context.Context, host events.HostID) (wire.Hos
 	return Do(ctx, c, op.DrainHost, op.Path{Host: host}, none{})
 }
 
+// EndSession calls DELETE /v1/sessions/{token}: End a session by its id.
+func (c Operations) EndSession(ctx context.Context, token events.TokenID) error {
+	return errorOf(Do(ctx, c, op.EndSession, op.Path{Token: token}, none{}))
+}
+
 // Export calls GET /projects/{project}/export: Read all of a project's definitions at one moment.
 func (c Operations) Export(ctx context.Context, project events.ProjectName) (events.Export, error) {
 	return Do(ctx, c, op.Export, op.Path{Project: project}, none{})
@@ -179,6 +184,11 @@ func (c Operations) Workflow(ctx context.Context, project events.ProjectName, so
 // WorkflowText calls GET /projects/{project}/workflows/{folder}/{name}/text: Read a workflow as YAML, with its comments.
 func (c Operations) WorkflowText(ctx context.Context, project events.ProjectName, source events.SourceName) (wire.WorkflowText, error) {
 	return Do(ctx, c, op.GetWorkflowText, op.Path{Project: project, Source: source}, none{})
+}
+
+// GrantHost calls PATCH /v1/hosts/{hostId}: Replace the projects that a host may serve; its token stays.
+func (c Operations) GrantHost(ctx context.Context, host events.HostID, body wire.HostGrant) (wire.Host, error) {
+	return Do(ctx, c, op.GrantHost, op.Path{Host: host}, body)
 }
 
 // HoldFiring calls POST /v1/firing/hold: Stop every project's schedules, retries and new dispatches.
@@ -281,6 +291,11 @@ func (c Operations) ServerTokens(ctx context.Context, query wire.Paging) (wire.P
 	return Do(ctx, c, op.ListServerTokens, op.Path{}, query)
 }
 
+// Sessions calls GET /v1/sessions: List who is signed in.
+func (c Operations) Sessions(ctx context.Context, query wire.Paging) (wire.Page[events.Session], error) {
+	return Do(ctx, c, op.ListSessions, op.Path{}, query)
+}
+
 // Workflows calls GET /projects/{project}/workflows: List workflows by name.
 func (c Operations) Workflows(ctx context.Context, project events.ProjectName, query wire.Paging) (wire.Page[wire.Workflow], error) {
 	return Do(ctx, c, op.ListWorkflows, op.Path{Project: project}, query)
@@ -379,6 +394,11 @@ func (c Operations) RunWorkflow(ctx context.Context, project events.ProjectName,
 // SaveWorkflowText calls PUT /projects/{project}/workflows/{folder}/{name}/text: Create or replace a workflow from YAML, and keep its comments.
 func (c Operations) SaveWorkflowText(ctx context.Context, project events.ProjectName, source events.SourceName, query wire.SavePrecondition, body wire.WorkflowText) (wire.Workflow, error) {
 	return Do(ctx, c, op.SaveWorkflowText, op.Path{Project: project, Source: source}, op.Both(query, body))
+}
+
+// SignOut calls POST /v1/sign-out: End the caller's own session.
+func (c Operations) SignOut(ctx context.Context) error {
+	return errorOf(Do(ctx, c, op.SignOut, op.Path{}, none{}))
 }
 
 // StartRun calls POST /projects/{project}/runs: Run a script, workflow or profile by hand.
