@@ -127,6 +127,8 @@ type HostVerdict struct {
 	State    Eligibility `json:"state" enum:"ready,can_clone,no_repo,no_profile,offline,full"`
 	Reason   Reason      `json:"reason"`
 	Sentence string      `json:"sentence"`
+	Drained  bool        `json:"drained,omitempty" doc:"Someone drained it, which lasts until it is undrained"`
+	Excluded bool        `json:"excluded,omitempty" doc:"runOn rules it out"`
 }
 
 // PassedOver lists the hosts closest to taking a step, and counts them all.

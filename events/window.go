@@ -61,7 +61,7 @@ func (w Window) normalize(zone string) (Window, error) {
 		return Window{Date: w.Date, Timezone: location.String()}, nil
 	case Window{From: w.From, To: w.To}:
 		if w.From.IsZero() || !w.To.After(w.From) {
-			return w, Problemf(Invalid, "to", "a range needs a from and a later to").Try("give both, in RFC 3339")
+			return w, Problemf(Invalid, "to", "a range needs a from and a later to").Try("give a date and time for both")
 		}
 		return Window{From: w.From.UTC(), To: w.To.UTC()}, first(CheckInstant("from", w.From), CheckInstant("to", w.To))
 	}

@@ -148,9 +148,9 @@ func (s *State) boardNeeds(p *Project, now time.Time) (needs []events.Need) {
 	}
 	for _, card := range p.NextToStart() {
 		wait := s.CardWait(p, card.Group(), now)
-		if passing := []events.Reason{events.DeferredCapacity, events.Draining, events.Launching}; RuleFor(wait.Reason) != nil && !slices.Contains(passing, wait.Reason) {
+		if RuleFor(wait.Reason) != nil && !endsUnaided(wait) {
 			needs = append(needs, events.Need{
-				Kind: NeedCardWaiting, About: about, Reason: wait.Reason, Since: card.PlacedAt(), Remedy: CardRemedy(wait.Reason),
+				Kind: NeedCardWaiting, About: about, Reason: wait.Reason, Since: card.PlacedAt(), Remedy: Remedy(wait.Reason, wait.Hosts),
 				Message: fmt.Sprintf("%s to start profile %s: %s", words.Counted(p.cardsToStart[card.Group()].Len(), "card waits", "cards wait"), card.Profile, wait.Message),
 			})
 		}

@@ -40,6 +40,18 @@ func (h *Host) LiveSchedules() []*HostSchedule {
 	return live
 }
 
+// HeldSchedules is LiveSchedules with those that the host goes on firing, since it has not heard that they were deleted.
+func (h *Host) HeldSchedules() []*HostSchedule {
+	held := h.LiveSchedules()
+	for schedule := range h.Unheard.After(0) {
+		if schedule.Spec.Deleted && !schedule.NextRunAt.IsZero() {
+			held = append(held, schedule)
+		}
+	}
+	slices.SortFunc(held, func(a, b *HostSchedule) int { return cmp.Compare(a.Order, b.Order) })
+	return held
+}
+
 // ScheduleCount counts LiveSchedules.
 func (h *Host) ScheduleCount() int { return h.liveSchedules }
 

@@ -57,10 +57,12 @@ type Project struct {
 	listed    listed
 	schedules btree.Map[events.ScheduleName, *Schedule]
 	troubled  btree.Map[events.ScheduleName, *Schedule]
-	runs      *btree.BTreeG[*Run]
-	follows   map[events.ScheduleName]events.ScheduleName
-	webhooks  map[events.SecretName]*Queue[*Schedule]
-	followers map[events.ScheduleName]*Queue[*Schedule]
+	// unattended are the troubled schedules that no person has paused.
+	unattended btree.Map[events.ScheduleName, *Schedule]
+	runs       *btree.BTreeG[*Run]
+	follows    map[events.ScheduleName]events.ScheduleName
+	webhooks   map[events.SecretName]*Queue[*Schedule]
+	followers  map[events.ScheduleName]*Queue[*Schedule]
 	// orphans are the live runs of deleted schedules, and reruns the live runs that repeat another.
 	orphans map[events.ScheduleName]*Queue[*Run]
 	reruns  map[events.RunID]*Queue[*Run]

@@ -11,7 +11,7 @@ import (
 
 func (st *Standing) verdict(d Demand, now time.Time) events.HostVerdict {
 	h := st.Host
-	v := events.HostVerdict{Host: h.ID, Reason: st.Reason, State: events.Offline}
+	v := events.HostVerdict{Host: h.ID, Reason: st.Reason, State: events.Offline, Drained: h.Drained != nil, Excluded: st.Excluded}
 	say := func(state events.Eligibility, format string, args ...any) {
 		v.State, v.Sentence = state, string(h.ID)+" "+fmt.Sprintf(format, args...)
 	}
@@ -71,13 +71,22 @@ func (st *Standing) verdict(d Demand, now time.Time) events.HostVerdict {
 
 // Absence says why a host takes no work at all, after its id in a sentence. It is empty if the host does.
 func (h *Host) Absence() string {
+	outage := h.outage()
+	switch {
+	case h.Drained == nil:
+		return outage
+	case outage == "":
+		return "was drained by " + string(h.Drained.By)
+	}
+	return "was drained by " + string(h.Drained.By) + ", and " + outage
+}
+
+func (h *Host) outage() string {
 	switch box := h.Sandbox; {
 	case box != nil && box.State == SandboxStopped:
 		return "was stopped by " + string(box.By)
 	case box != nil && box.InMaintenance:
 		return "is in its maintenance window until " + words.Clock(box.MaintenanceUntil)
-	case h.Drained != nil && h.Online:
-		return "was drained by " + string(h.Drained.By)
 	case box != nil && box.State == SandboxLaunching:
 		return "is launching"
 	case box != nil && box.State == SandboxFailed:

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"errors"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -88,6 +89,7 @@ func oneHostScheduleCommand(name, short string, run func(hostScheduleSession, re
 		if err != nil {
 			return err
 		}
+		all = slices.DeleteFunc(all, func(s remote.HostSchedule) bool { return s.Deleted })
 		schedule, err := edit.Pick(all, args[0], "host schedule", "belfry host-schedule list", func(s remote.HostSchedule) (string, string) {
 			return string(s.ID), string(s.Host) + "/" + string(s.Profile)
 		})

@@ -39,6 +39,7 @@ func (s *Session) hostScheduleOf(h *projections.Host, schedule *projections.Host
 	shown := wire.HostSchedule{
 		HostScheduleView: schedule.Spec.View(h.ID, schedule.LastRunAt, schedule.LastOutcome, schedule.NextRunAt),
 		Heard:            schedule.Heard, Timezone: wire.OrZero(h.Offer).Timezone, UpdatedAt: schedule.UpdatedAt, UpdatedBy: schedule.UpdatedBy,
+		Deleted: schedule.Spec.Deleted, Halted: h.Halted(),
 	}
 	if project := h.ProjectOf(schedule.Spec.Profile); s.Sees(project) {
 		shown.Project, shown.LastRun = project, schedule.LastRun
@@ -46,7 +47,8 @@ func (s *Session) hostScheduleOf(h *projections.Host, schedule *projections.Host
 	return shown
 }
 
-func listHostSchedules(c *call, paging wire.Paging) (page wire.Page[wire.HostSchedule], _ error) {
+func listHostSchedules(c *call, query wire.HostScheduleQuery) (page wire.Page[wire.HostSchedule], _ error) {
+	paging := query.Paging
 	lastHost, number, _ := strings.Cut(paging.Cursor, ".")
 	lastOrder, err := strconv.ParseUint(number, 10, 64)
 	if err != nil && paging.Cursor != "" {
@@ -54,7 +56,11 @@ func listHostSchedules(c *call, paging wire.Paging) (page wire.Page[wire.HostSch
 	}
 	// take reports whether there is room for another host's schedules.
 	take := func(h *projections.Host) bool {
-		for _, schedule := range h.LiveSchedules() {
+		schedules := h.LiveSchedules()
+		if query.Deleted {
+			schedules = h.HeldSchedules()
+		}
+		for _, schedule := range schedules {
 			switch {
 			case string(h.ID) == lastHost && uint64(schedule.Order) <= lastOrder:
 			case len(page.Items) == pageSize(paging):
@@ -85,7 +91,7 @@ func getHostSchedule(c *call, _ none) (wire.HostSchedule, error) {
 
 func saveHostSchedule(c *call, patch wire.HostSchedulePatch) (wire.HostSchedule, error) {
 	saved, err := submit(c, decide.SaveHostSchedule{
-		HostScheduleRef: c.hostScheduleRef(), Profile: patch.Profile, Cron: patch.Cron, Dir: patch.Dir, Enabled: patch.Enabled,
+		HostScheduleRef: c.hostScheduleRef(), Profile: patch.Profile, Cron: patch.Cron, Dir: patch.Dir, Enabled: patch.Enabled, IfVersion: patch.IfVersion,
 	})
 	if err != nil {
 		return wire.HostSchedule{}, err

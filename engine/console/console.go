@@ -58,6 +58,8 @@ var inProject = map[string]func(*visit) error{
 	"POST new/schedule":            (*visit).createSchedule,
 	"POST schedules/{name}/edit":   (*visit).replaceSchedule,
 	"POST schedules/{name}/{verb}": (*visit).driveSchedule,
+	"POST bulk/{verb}":             (*visit).driveSchedules,
+	"POST firing/release":          (*visit).releaseFiring,
 	"POST preview":                 (*visit).previewSchedule,
 
 	"GET runs":               (*visit).runs,
@@ -74,6 +76,7 @@ var inProject = map[string]func(*visit) error{
 	"GET hosts/{host}":                        (*visit).host,
 	"GET eligibility":                         (*visit).eligibility,
 	"POST new/host":                           (*visit).joinHost,
+	"POST new/sandbox":                        (*visit).createSandbox,
 	"POST hosts/{host}/{verb}":                (*visit).driveHost,
 	"GET hosts/{host}/schedules/{id}":         (*visit).hostSchedule,
 	"GET hosts/{host}/schedules/{id}/edit":    (*visit).editHostSchedule,

@@ -122,7 +122,7 @@ func editAHostSchedule(b *tab) {
 	b.press("main", "Add schedule")
 	b.see("#own", "Host has heard")
 	b.press("#own", "Run now")
-	b.see("#own", "worked")
+	b.see("#own", "Worked")
 
 	host.switchOff()
 	b.press("#own", "Edit")
@@ -161,7 +161,7 @@ func saveEveryFieldUnchanged(b *tab) {
 		Trigger: trigger.Trigger{Kind: trigger.Cron, Cron: "0 2 * * *", Timezone: "Europe/Berlin", RepeatHour: true},
 		Enabled: new(false), OnOverlap: new(events.OverlapQueue), QueueCap: new(3), MaxAttempts: new(4), RetryBackoffSecs: new(90), CatchUp: new(true),
 		Options: events.Options{
-			Description: "\ntwo\nlines ", RetryLost: true, RetryBackoff: events.BackoffExponential, NoRetryExitCodes: []int{2, 64},
+			Description: "\ntwo\nlines ", Labels: events.Labels{"team": "data", "nightly": ""}, ExpectDurationSecs: 59, RetryLost: true, RetryBackoff: events.BackoffExponential, NoRetryExitCodes: []int{2, 64},
 			PauseAfterFailures: 5, MaxRunsPerDay: 6, ExpectSuccessWithinSecs: 93601, JitterSecs: 7, CatchUpWindowSecs: 3600, StartAt: later, EndAt: later.Add(time.Hour),
 			Blackouts: []events.Window{{Cron: "0 22 * * 5", DurationSecs: 3600}, {Date: "2030-12-25", Timezone: "Asia/Tokyo"}, {From: later, To: later.Add(time.Minute)}},
 			Execution: events.Execution{

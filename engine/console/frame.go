@@ -9,9 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/belfry/belfry/engine/api/client"
-	"github.com/belfry/belfry/engine/api/op"
-
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
 )
@@ -83,11 +80,11 @@ func (v *visit) fillFrame() error {
 	v.Seq, _ = v.console.Node.Changed()
 	project, noProject := v.api.Project(v.ctx, v.project)
 	projects, noList := v.api.Projects(v.ctx, wire.Paging{})
-	needs, noNeeds := client.Do(v.ctx, v.api, op.NeedsYou, op.Path{}, wire.Paging{})
+	needs, noNeeds := v.api.NeedsYou(v.ctx)
 	if err := cmp.Or(noProject, noList, noNeeds); err != nil {
 		return err
 	}
-	v.Project, v.Projects, v.Needs, v.Who = project, projects.Items, needs.Items, v.session.WhoAmI()
+	v.Project, v.Projects, v.Needs, v.Who = project, projects.Items, needs, v.session.WhoAmI()
 	v.Member, v.Editor, v.ServerAdmin = v.session.Has(v.project, events.RoleMember), v.session.Has(v.project, events.RoleEditor), v.session.IsServerAdmin()
 	v.Who.Role = v.session.RoleIn(v.project)
 	v.Base, v.Live = projectPath(v.project), true
@@ -95,6 +92,9 @@ func (v *visit) fillFrame() error {
 	v.Section = sectionOf(v.page)
 	return nil
 }
+
+// NeedCount includes the needs that the list only sums up.
+func (f *frame) NeedCount() int { return events.CountNeeds(f.Needs) }
 
 // With is the page's address with one parameter set, or with an empty value, removed.
 func (f *frame) With(name, value string) string {

@@ -82,11 +82,20 @@ func filterProblem(err error) (string, error) {
 }
 
 func (v *visit) joinHost() error {
-	joined, err := v.api.JoinHost(v.ctx, wire.NewHost{ID: textOf[events.HostID](v.form, "id"), Projects: listOf[events.ProjectName](v.form, "projects")})
+	joined, err := v.api.JoinHost(v.ctx, wire.NewHost{ID: textOf[events.HostID](v.form, "id"), Projects: listOf[events.ProjectName](v.form, "projects"), Rejoin: v.form.checked("rejoin")})
 	if err != nil {
 		return err
 	}
 	return v.fragment("joined", joined)
+}
+
+func (v *visit) createSandbox() error {
+	f := v.form
+	spec := events.SandboxSpec{
+		ID: textOf[events.HostID](f, "id"), Launcher: textOf[events.ProfileName](f, "launcher"), Projects: listOf[events.ProjectName](f, "projects"),
+		Repos: listOf[events.RepoName](f, "repos"), Profiles: listOf[events.ProfileName](f, "profiles"),
+	}
+	return v.done(errorOf(v.api.CreateSandbox(v.ctx, spec)), "Launching "+string(spec.ID), "hosts/"+string(spec.ID))
 }
 
 func (v *visit) driveHost() error {
@@ -101,7 +110,7 @@ func (v *visit) driveHost() error {
 	case "stop":
 		return v.done(errorOf(v.api.StopSandbox(v.ctx, id)), "Stopped "+string(id), "")
 	case "remove":
-		return v.done(v.api.RemoveHost(v.ctx, id, false), "Removed "+string(id), "hosts")
+		return v.done(v.api.RemoveHost(v.ctx, id, v.form.checked("force")), "Removed "+string(id), "hosts")
 	}
 	return v.noPage()
 }

@@ -2,9 +2,11 @@ package console
 
 import (
 	"cmp"
+	"net/http"
 	"time"
 
 	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/trigger"
 )
@@ -16,8 +18,30 @@ func (v *visit) hostScheduleID() events.HostScheduleID {
 type hostScheduleRow struct {
 	wire.HostSchedule
 	Editable bool
+	NextRun  *time.Time
 	// NamesHost is set in a list of several hosts' schedules.
 	NamesHost bool
+}
+
+// rowOf goes by the host's last word on the next run, and once that has passed, by the definition that the host is known to have.
+func (v *visit) rowOf(s wire.HostSchedule, editable bool) hostScheduleRow {
+	row := hostScheduleRow{HostSchedule: s, Editable: editable && !s.Deleted}
+	switch {
+	case s.Halted != "" || s.NextRunAt == nil:
+	case s.NextRunAt.After(v.Now):
+		row.NextRun = s.NextRunAt
+	case s.Heard:
+		if fires := hostFires(s.Cron, s.Timezone, v.Now); len(fires) > 0 {
+			row.NextRun = &fires[0].At
+		}
+	}
+	return row
+}
+
+// hostFires is empty for a zone with no name, since the times could be wrong.
+func hostFires(cron, zone string, now time.Time) []events.ComingFire {
+	spec := events.ScheduleSpec{Trigger: trigger.Trigger{Kind: trigger.Cron, Cron: cron, Timezone: zone}, Enabled: true}
+	return decide.FiresAfterSaving(nil, spec, now, wire.DefaultPreviewCount)
 }
 
 func (r hostScheduleRow) Words() string {
@@ -26,14 +50,16 @@ func (r hostScheduleRow) Words() string {
 
 // hostScheduleListing lists a host's schedules, or with no host, every host's.
 func (v *visit) hostScheduleListing(host events.HostID) (listing[hostScheduleRow], error) {
-	page, err := v.api.HostSchedules(v.ctx, host, v.paging("own"))
+	page, err := v.api.FiringHostSchedules(v.ctx, host, v.paging("own"))
 	rows := wire.Page[hostScheduleRow]{Next: page.Next}
 	var owner wire.Host
 	for _, schedule := range page.Items {
 		if owner.ID != schedule.Host {
 			owner, _ = v.api.Host(v.ctx, schedule.Host) // One that has just gone offers nothing to edit.
 		}
-		rows.Items = append(rows.Items, hostScheduleRow{schedule, owner.Editable, host == ""})
+		row := v.rowOf(schedule, owner.Editable)
+		row.NamesHost = host == ""
+		rows.Items = append(rows.Items, row)
 	}
 	return listingOf(v, "own", rows), err
 }
@@ -45,33 +71,53 @@ func (v *visit) hostSchedule() error {
 	if err := cmp.Or(noHost, noSchedule, noRuns); err != nil {
 		return err
 	}
-	fires, err := v.hostPreview(host, schedule.Cron, schedule.Enabled)
+	// Its runs are in one project, whose pages the links must lead to.
+	if schedule.Project != "" && schedule.Project != v.project {
+		http.Redirect(v.w, v.r, projectPath(schedule.Project)+v.page, http.StatusFound)
+		return nil
+	}
+	page := hostSchedulePage{hostScheduleRow: v.rowOf(schedule, host.Editable), Runs: runs.Items}
+	page.Story = v.storyOf(wire.WhyQuery{Name: string(host.ID) + "/" + string(schedule.ID), At: v.form.instant("at")})
+	fires, err := v.hostPreview(host.Timezone, schedule.Cron, schedule.Enabled, schedule.Halted)
 	if err != nil {
 		fires.Notes = []string{sentence(err.Error())}
 	}
-	return v.render("host-schedule", string(schedule.Profile)+" on "+string(host.ID), struct {
-		hostScheduleRow
-		Runs    []wire.Run
-		Preview preview
-	}{hostScheduleRow{HostSchedule: schedule, Editable: host.Editable}, runs.Items, fires})
+	fires.note(!schedule.Heard && len(fires.Fires) > 0, "These hold once the host has heard of the edit.")
+	page.Preview = fires
+	return v.render("host-schedule", string(schedule.Profile)+" on "+string(host.ID), page)
 }
 
-// hostPreview gives no times for a host whose zone has no name, since they could be wrong.
-func (v *visit) hostPreview(host wire.Host, cron string, enabled bool) (preview, error) {
+type hostSchedulePage struct {
+	hostScheduleRow
+	Runs    []wire.Run
+	Preview preview
+	Story   story
+}
+
+func (v *visit) hostPreview(zone, cron string, enabled bool, halted string) (preview, error) {
 	when, err := trigger.Trigger{Kind: trigger.Cron, Cron: cron}.Normalize("UTC", v.Now)
 	if err != nil {
 		return preview{}, events.Within("", err)
 	}
-	if _, err := trigger.Zone(host.Timezone); err == nil {
-		when.Timezone = host.Timezone
-		return v.previewOf(events.ScheduleSpec{Trigger: when, Enabled: enabled}, time.Time{}), nil
+	p := preview{Words: when.Words()}
+	switch _, unnamed := trigger.Zone(zone); {
+	case !enabled:
+		p.note(true, "It does not fire while it is paused.")
+	case halted != "":
+		p.note(true, "It does not fire for now: "+halted+".")
+	case unnamed != nil:
+		p.note(true, "The host has not named its time zone, so only it can work out the times.")
+	default:
+		when.Timezone = zone
+		p = v.previewOf(when, hostFires(when.Cron, zone, v.Now))
+		p.note(len(p.Fires) == 0, "No future time matches, so it will never fire.")
 	}
-	return preview{Words: when.Words(), Notes: []string{"The host has not named its time zone, so only it can work out the times."}}, nil
+	return p, nil
 }
 
 func (v *visit) previewHostSchedule() error {
 	host, noHost := v.api.Host(v.ctx, v.hostID())
-	fires, badCron := v.hostPreview(host, v.form.text("cron"), v.form.checked("enabled"))
+	fires, badCron := v.hostPreview(host.Timezone, v.form.text("cron"), v.form.checked("enabled"), "")
 	// A cron that is already stored keeps its meaning.
 	if cron := v.form.text("cron"); cron != v.form.text("was.cron") {
 		badCron = cmp.Or(badCron, events.Within("", trigger.CheckDialect(cron)))
@@ -111,19 +157,11 @@ func (v *visit) createHostSchedule() error {
 	return v.done(err, "Added the schedule", "hosts/"+string(v.hostID()))
 }
 
-// ifEdited is nil for a field that is as the form showed it, so that someone else's edit of it stands.
-func ifEdited[T any](f *form, name string, value T) *T {
-	if f.text(name) == f.text("was."+name) {
-		return nil
-	}
-	return &value
-}
-
 func (v *visit) patchHostSchedule() error {
 	f := v.form
 	_, err := v.api.PatchHostSchedule(v.ctx, v.hostID(), v.hostScheduleID(), wire.HostSchedulePatch{
-		Profile: ifEdited(f, "profile", textOf[events.ProfileName](f, "profile")), Cron: ifEdited(f, "cron", f.text("cron")),
-		Dir: ifEdited(f, "dir", f.text("dir")), Enabled: ifEdited(f, "enabled", f.checked("enabled")),
+		Profile: new(textOf[events.ProfileName](f, "profile")), Cron: new(f.text("cron")), Dir: new(f.text("dir")), Enabled: new(f.checked("enabled")),
+		IfVersion: events.EditVersion(f.number("version")),
 	})
 	return v.done(err, "Saved the schedule", "hosts/"+string(v.hostID()))
 }

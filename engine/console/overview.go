@@ -49,7 +49,9 @@ func (v *visit) overview() error {
 	}
 	var near nearby
 	if err := v.console.Node.Read(v.ctx, func(s *projections.State) {
-		near = nearbyIn(s, s.Projects[v.project], runs.Items)
+		if p := s.Projects[v.project]; p != nil {
+			near, v.halted = nearbyIn(s, p, runs.Items), s.Halted(p) != ""
+		}
 		for _, host := range s.Fleet {
 			if slices.Contains(host.Granted, v.project) {
 				page.Hosts++
@@ -85,7 +87,11 @@ func (v *visit) needOf(item wire.Need) need {
 		shown.Link = in + "schedules/" + string(item.Schedule)
 	case item.Host != "":
 		shown.Link = in + "hosts/" + string(item.Host)
-	case item.Kind == projections.NeedMore:
+	case item.Kind == projections.NeedMore && item.Reason == events.WaitApproval:
+		shown.Link = in + "runs?status=running"
+	case item.Kind == projections.NeedCardFailed, item.Kind == projections.NeedCardWaiting:
+		shown.Link = in + "board"
+	case item.Kind == projections.NeedMore && item.Project != "":
 		shown.Link = in + "schedules?show=troubled"
 	}
 	return shown
@@ -119,4 +125,9 @@ func nearbyIn(s *projections.State, p *projections.Project, runs []wire.Run) nea
 		}
 	}
 	return near
+}
+
+func (v *visit) releaseFiring() error {
+	_, err := v.api.ReleaseFiring(v.ctx, wire.FiringRelease{Force: v.form.checked("force")})
+	return v.done(err, "Released firing", "")
 }

@@ -2,13 +2,14 @@ package console
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/trigger"
+	"github.com/belfry/belfry/internal/words"
+	"github.com/belfry/belfry/projections"
 )
 
 // preview says when a trigger will fire.
@@ -24,7 +25,8 @@ type preview struct {
 type previewedFire struct {
 	At          time.Time
 	There, Here string
-	BlackedOut  bool
+	// Attempt is above 1 for a retry.
+	Attempt int
 }
 
 // wallClock leaves out the year and the seconds where they say nothing.
@@ -40,9 +42,9 @@ func wallClock(t, now time.Time, zone *time.Location) string {
 	return t.Format(layout)
 }
 
-// previewOf takes the first due time as decide.Upcoming does.
-func (v *visit) previewOf(spec events.ScheduleSpec, first time.Time) preview {
-	p := preview{Words: spec.Trigger.Words(), Zone: spec.Trigger.Timezone}
+// previewOf lays out the fires that the engine expects of a trigger.
+func (v *visit) previewOf(when trigger.Trigger, fires []events.ComingFire) preview {
+	p := preview{Words: when.Words(), Zone: when.Timezone}
 	if p.Zone != v.Zone.String() {
 		p.ViewerZone = v.Zone.String()
 	}
@@ -51,26 +53,46 @@ func (v *visit) previewOf(spec events.ScheduleSpec, first time.Time) preview {
 		p.Notes = []string{sentence(err.Error())}
 		return p
 	}
-	for _, due := range decide.Upcoming(&spec, v.Now, first, wire.DefaultPreviewCount) {
-		p.Fires = append(p.Fires, previewedFire{
-			At: due, There: wallClock(due, v.Now, zone), Here: wallClock(due, v.Now, v.Zone),
-			BlackedOut: spec.BlackedOut(due),
-		})
+	for _, fire := range fires {
+		p.Fires = append(p.Fires, previewedFire{fire.At, wallClock(fire.At, v.Now, zone), wallClock(fire.At, v.Now, v.Zone), fire.Attempt})
 	}
-	if calendar, err := spec.Trigger.Compile(); err == nil {
+	if calendar, err := when.Compile(); err == nil && len(fires) > 0 {
 		p.ClockChanges = calendar.ClockChanges(v.Now, v.Now.AddDate(1, 0, 0))
 	}
-	note := func(applies bool, text string) {
-		if applies {
-			p.Notes = append(p.Notes, text)
-		}
+	return p
+}
+
+func (p *preview) note(applies bool, text string) {
+	if applies {
+		p.Notes = append(p.Notes, text)
 	}
-	note(spec.Trigger.IsEvent(), "It has no times of its own: each event starts one run.")
-	note(len(p.Fires) == 0 && !spec.Trigger.IsEvent(), "No future time matches, so it will never fire.")
-	note(len(p.Fires) > 0 && p.Fires[0].At.Before(v.Now), "That time has passed, so it is due at once.")
-	note(slices.ContainsFunc(p.Fires, func(f previewedFire) bool { return f.BlackedOut }), "Times that are struck out fall in a blackout.")
-	note(spec.JitterSecs > 0, "Jitter delays each by less than "+secs(spec.JitterSecs)+".")
-	note(!spec.Enabled, "While it is paused, none of these fires.")
+}
+
+// schedulePreview takes a schedule with its Upcoming, and says why a time that its trigger matches may be missing.
+func (v *visit) schedulePreview(s wire.Schedule) preview {
+	p := v.previewOf(s.Trigger, s.Upcoming)
+	switch none := len(p.Fires) == 0; {
+	case s.Paused != nil:
+		p.note(true, "It does not fire while it is paused.")
+	case s.Halted != "":
+		p.note(true, "It does not fire for now: "+s.Halted+".")
+	case s.Trigger.IsEvent():
+		p.note(true, "It has no times of its own: each event starts one run.")
+	case !s.Enabled:
+		p.note(true, "It has fired. Give it a new time to fire it again.")
+	case none && !s.EndAt.IsZero() && s.EndAt.Before(v.Now):
+		p.note(true, "It ended at "+words.Clock(s.EndAt)+".")
+	case none && len(s.Blackouts) > 0:
+		p.note(true, "No time outside its blackouts was found, so it may never fire.")
+	case none:
+		p.note(true, "No future time matches, so it will never fire.")
+	default:
+		p.note(p.Fires[0].At.Before(v.Now), "That time has passed, so it is due at once.")
+		p.note(len(s.Blackouts) > 0, "Times that fall in a blackout are left out.")
+		p.note(s.MaxRunsPerDay > 0, "Times past its daily limit are left out.")
+		p.note(s.JitterSecs > 0 && s.ID == "", "Jitter will delay each by less than "+secs(s.JitterSecs)+".")
+		p.note(s.JitterSecs > 0 && s.ID != "", "These include its jitter.")
+	}
 	return p
 }
 
@@ -82,11 +104,34 @@ func (v *visit) previewSchedule() error {
 	if err = cmp.Or(v.form.err, err, decide.CheckTrigger(draft.Trigger)); err != nil {
 		return err
 	}
-	// A saved schedule keeps its cron's meaning, so only a new one is checked here.
-	if v.form.exact("updated_at").IsZero() {
-		if err := new(spec.Draft()).CheckDialects(nil); err != nil {
-			return err
+	var old *projections.Schedule
+	shown := wire.Schedule{Enabled: true, Trigger: spec.Trigger, Options: spec.Options}
+	if err := v.console.Node.Read(v.ctx, func(state *projections.State) {
+		p := state.Projects[v.project]
+		if p == nil {
+			return
 		}
+		shown.Halted = state.Halted(p)
+		if saved := p.Schedule(textOf[events.ScheduleName](v.form, "name")); saved != nil && !v.form.exact("updated_at").IsZero() {
+			old = saved.Copy()
+		}
+	}); err != nil {
+		return err
 	}
-	return v.fragment("preview", v.previewOf(spec, time.Time{}))
+	if old != nil {
+		shown.ID, shown.Enabled = old.ID, !old.Spent || old.Trigger != spec.Trigger
+	} else if err := new(spec.Draft()).CheckDialects(nil); err != nil { // A saved schedule keeps its cron's meaning.
+		return err
+	}
+	// These were left out above, since the rest of the form may not be valid yet.
+	spec.OnOverlap = cmp.Or(textOf[events.Overlap](v.form, "on_overlap"), spec.OnOverlap)
+	spec.MaxAttempts, spec.MaxRunsPerDay = v.form.number("max_attempts"), v.form.number("max_runs_per_day")
+	shown.MaxRunsPerDay = spec.MaxRunsPerDay
+	if !spec.Enabled {
+		shown.Paused = new(events.Pause)
+	}
+	if shown.Halted == "" {
+		shown.Upcoming = decide.FiresAfterSaving(old, spec, v.Now, wire.DefaultPreviewCount)
+	}
+	return v.fragment("preview", v.schedulePreview(shown))
 }

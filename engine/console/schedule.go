@@ -5,61 +5,16 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/engine/api"
+	"github.com/belfry/belfry/engine/api/client"
+	"github.com/belfry/belfry/engine/api/op"
+	"github.com/belfry/belfry/engine/api/save"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/trigger"
+	"github.com/belfry/belfry/internal/words"
 )
 
 func (v *visit) scheduleName() events.ScheduleName { return events.ScheduleName(v.r.PathValue("name")) }
-
-// searchRounds bounds how many of the API's partial answers go into one page.
-const searchRounds = 10
-
-func (v *visit) scheduleListing() (listing[wire.Schedule], error) {
-	query := wire.ScheduleQuery{Paging: v.paging("cursor"), Search: v.form.text("search")}
-	switch show := v.form.text("show"); show {
-	case "enabled", "off":
-		query.Enabled = new(show == "enabled")
-	case "troubled":
-		query.Troubled = true
-	}
-	var found wire.Page[wire.Schedule]
-	for range searchRounds {
-		page, err := v.api.Schedules(v.ctx, v.project, query)
-		if err != nil {
-			return listing[wire.Schedule]{}, err
-		}
-		found.Items, found.Next = append(found.Items, page.Items...), page.Next
-		query.Cursor, query.Limit = page.Next, pageSize-len(found.Items)
-		if page.Next == "" || query.Limit == 0 {
-			break
-		}
-	}
-	return listingOf(v, "cursor", found), nil
-}
-
-// scheduleLists is the data of both pages that list schedules.
-type scheduleLists struct {
-	Schedules listing[wire.Schedule]
-	Own       listing[hostScheduleRow]
-}
-
-func (v *visit) schedules() error {
-	list, err := v.scheduleListing()
-	if err != nil {
-		return err
-	}
-	return v.render("schedules", "Schedules", scheduleLists{Schedules: list})
-}
-
-func (v *visit) allSchedules() error {
-	list, noList := v.scheduleListing()
-	own, noOwn := v.hostScheduleListing("")
-	if err := cmp.Or(noList, noOwn); err != nil {
-		return err
-	}
-	return v.render("all-schedules", "Every schedule", scheduleLists{list, own})
-}
 
 // recentRuns is how many runs the page of a schedule lists.
 const recentRuns = 15
@@ -67,7 +22,10 @@ const recentRuns = 15
 type schedulePage struct {
 	wire.Schedule
 	Runs    []wire.Run
+	Trend   *trend
 	Preview preview
+	// Command is the shell line of a schedule that was made from one.
+	Command string
 	At      time.Time
 	Story   story
 	// URL is where its webhooks or pings go. A viewer does not get a monitor's.
@@ -95,20 +53,48 @@ func (v *visit) schedule() error {
 	}
 	page.URL = v.urlOf(schedule)
 	page.Story = v.storyOf(wire.WhyQuery{Name: string(schedule.Name), At: page.At})
-	if schedule.Enabled || schedule.Paused != nil {
-		page.Preview = v.previewOf(timingOf(schedule))
-	} else {
-		page.Preview = preview{Words: schedule.Trigger.Words(), Notes: []string{"It has fired. Give it a new time to fire it again."}}
+	page.Preview, page.Command = v.schedulePreview(schedule), save.LineOf(v.saver().Command(v.ctx, schedule))
+	if len(page.Runs) > 0 {
+		var err error
+		page.Trend, err = v.trendOf(schedule.Name, page.Runs)
+		if err != nil {
+			return err
+		}
 	}
 	return v.render("schedule", string(schedule.Name), page)
 }
 
-// timingOf is what decides when a saved schedule fires, and its next occurrence if that is known.
-func timingOf(s wire.Schedule) (spec events.ScheduleSpec, first time.Time) {
-	if s.Enabled && s.RetryAttempt == 0 {
-		first = wire.OrZero(s.NextDueAt)
+func (v *visit) saver() save.Schedules { return save.Schedules{API: v.api, Project: v.project} }
+
+// CanBackfill reports whether the schedule has past occurrences to run.
+func (p schedulePage) CanBackfill() bool {
+	return p.Target.Kind != events.TargetPing && (p.Trigger.Kind == trigger.Cron || p.Trigger.Kind == trigger.Interval)
+}
+
+func (v *visit) backfill(previewOnly bool) (wire.Backfilled, error) {
+	asked := wire.Backfill{From: v.form.instant("from"), To: v.form.instant("to"), MaxRuns: v.form.number("max_runs"), Preview: previewOnly}
+	if v.form.err != nil {
+		return wire.Backfilled{}, v.form.err
 	}
-	return events.ScheduleSpec{Trigger: s.Trigger, Enabled: s.Paused == nil, Policy: events.Policy{Options: s.Options}}, first
+	return client.Do(v.ctx, v.api, op.BackfillSchedule, op.Path{Project: v.project, Schedule: v.scheduleName()}, asked)
+}
+
+func (v *visit) previewBackfill() error {
+	if !v.form.checked("from") || !v.form.checked("to") {
+		return v.fragment("backfill-preview", nil)
+	}
+	found, err := v.backfill(true)
+	if err != nil {
+		return err
+	}
+	var summary struct {
+		Runs        int
+		First, Last time.Time
+	}
+	if n := len(found.Due); n > 0 {
+		summary.Runs, summary.First, summary.Last = n, found.Due[0], found.Due[n-1]
+	}
+	return v.fragment("backfill-preview", summary)
 }
 
 func (v *visit) driveSchedule() error {
@@ -123,7 +109,12 @@ func (v *visit) driveSchedule() error {
 	case "replace-key":
 		return v.done(errorOf(v.api.ReplacePingKey(v.ctx, v.project, name)), "Replaced the key of "+string(name), "")
 	case "delete":
-		return v.done(v.api.DeleteSchedule(v.ctx, v.project, name), "Deleted "+string(name), "schedules")
+		return v.done(v.saver().Delete(v.ctx, name), "Deleted "+string(name), "schedules")
+	case "preview-backfill":
+		return v.previewBackfill()
+	case "backfill":
+		started, err := v.backfill(false)
+		return v.done(err, "Started "+words.Count(len(started.Runs), "run"), "")
 	}
 	return v.noPage()
 }

@@ -10,15 +10,21 @@ import (
 	"github.com/belfry/belfry/engine/api/client"
 	"github.com/belfry/belfry/engine/api/op"
 
+	"github.com/belfry/belfry/engine/api/save"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/trigger"
 )
 
+// commandKind stands in the form beside the kinds of target. Its script is made and kept for it.
+const commandKind events.TargetKind = "command"
+
 // scheduleEditor is the form for a new or a saved schedule.
 type scheduleEditor struct {
 	wire.Schedule
-	Saved       bool
+	Saved bool
+	// Command is the shell line of a schedule that was made from one.
+	Command     string
 	DefaultZone string
 	Suggestions []*field
 	// BlankWindows are copied by the buttons that add a blackout.
@@ -113,10 +119,14 @@ func (f *form) readOptions(into *events.Options, section string) {
 }
 
 func (v *visit) newSchedule() error {
+	kind := events.TargetScript
+	if v.Editor {
+		kind = commandKind
+	}
 	return v.renderEditor("New schedule", scheduleEditor{Schedule: wire.Schedule{
 		Enabled: true, CatchUp: true, Inputs: events.EmptyObject,
 		Trigger: trigger.Trigger{Kind: trigger.Cron, Cron: "0 2 * * *"},
-		Target:  events.Target{Kind: cmp.Or(textOf[events.TargetKind](v.form, "kind"), events.TargetScript), Name: v.form.text("name")},
+		Target:  events.Target{Kind: cmp.Or(textOf[events.TargetKind](v.form, "kind"), kind), Name: v.form.text("name")},
 	}})
 }
 
@@ -129,7 +139,11 @@ func (v *visit) editSchedule() error {
 	if schedule.OnOverlap == events.OverlapSkip && !schedule.Trigger.IsEvent() {
 		schedule.OnOverlap = "" // As the default, it becomes queue if the trigger is changed to events.
 	}
-	return v.renderEditor("Edit "+string(schedule.Name), scheduleEditor{Schedule: schedule, Saved: true})
+	editor := scheduleEditor{Schedule: schedule, Saved: true, Command: save.LineOf(v.saver().Command(v.ctx, schedule))}
+	if editor.Command != "" && v.Editor {
+		editor.Target = events.Target{Kind: commandKind}
+	}
+	return v.renderEditor("Edit "+string(schedule.Name), editor)
 }
 
 func (v *visit) renderEditor(title string, e scheduleEditor) error {
@@ -153,21 +167,64 @@ func (v *visit) renderForm(needs events.Role, name, title string, data any) erro
 }
 
 func (v *visit) createSchedule() error {
-	draft := v.form.schedule()
-	if v.form.err != nil {
-		return v.form.err
+	draft, line := v.form.schedule(), v.form.command()
+	err := v.form.err
+	switch {
+	case err != nil:
+	case line == "":
+		_, err = v.api.CreateSchedule(v.ctx, v.project, draft)
+	case errorOf(v.api.Schedule(v.ctx, v.project, draft.Name)) == nil:
+		err = events.Problemf(events.Conflict, "name", "schedule %q exists already", draft.Name).Try("edit that one, or choose another name")
+	default:
+		_, err = v.saver().Over(v.ctx, nil, draft, save.ShellLine(line))
 	}
-	return v.done(errorOf(v.api.CreateSchedule(v.ctx, v.project, draft)), "Created "+string(draft.Name), "schedules/"+string(draft.Name))
+	return v.done(err, "Created "+string(draft.Name), "schedules/"+string(draft.Name))
 }
 
 func (v *visit) replaceSchedule() error {
-	name, draft := v.scheduleName(), v.form.schedule()
-	if v.form.err != nil {
-		return v.form.err
-	}
+	name, draft, line := v.scheduleName(), v.form.schedule(), v.form.command()
 	unchanged := wire.Precondition{UpdatedAt: v.form.exact("updated_at")}
-	_, err := client.Do(v.ctx, v.api, op.ReplaceSchedule, op.Path{Project: v.project, Schedule: name}, op.Both(unchanged, draft))
+	err := v.form.err
+	switch {
+	case err != nil:
+	case line == "":
+		_, err = client.Do(v.ctx, v.api, op.ReplaceSchedule, op.Path{Project: v.project, Schedule: name}, op.Both(unchanged, draft))
+	default:
+		err = v.replaceCommand(draft, line, unchanged)
+	}
 	return v.done(err, "Saved "+string(name), "schedules/"+string(name))
+}
+
+// replaceCommand saves a schedule and its command together, unless either has changed since the form showed it.
+func (v *visit) replaceCommand(draft events.ScheduleDraft, line string, unchanged wire.Precondition) error {
+	saved, err := v.api.Schedule(v.ctx, v.project, v.scheduleName())
+	if err != nil {
+		return err
+	}
+	stored := save.LineOf(v.saver().Command(v.ctx, saved))
+	if !saved.UpdatedAt.Equal(unchanged.UpdatedAt) || plainLines(stored) != plainLines(v.form.text("was.command")) {
+		return events.Problemf(events.Conflict, "", "schedule %s changed after it was read", saved.Name).Try("read it again and repeat the edit")
+	}
+	draft.Name, draft.Target = saved.Name, saved.Target
+	var command []string
+	if line != plainLines(stored) {
+		command = save.ShellLine(line)
+	}
+	return errorOf(v.saver().Over(v.ctx, &saved, draft, command))
+}
+
+// plainLines undoes what a browser does to the ends of lines.
+func plainLines(text string) string { return strings.TrimSpace(strings.ReplaceAll(text, "\r\n", "\n")) }
+
+// command is empty unless that is the kind of target.
+func (f *form) command() string {
+	if textOf[events.TargetKind](f, "target.kind") != commandKind {
+		return ""
+	}
+	if !f.checked("command") {
+		f.err = cmp.Or[error](f.err, events.Problemf(events.Invalid, "command", "is required").Try("type what a shell should run"))
+	}
+	return plainLines(f.text("command"))
 }
 
 func (f *form) target() events.Target {

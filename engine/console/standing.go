@@ -6,7 +6,6 @@ import (
 
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/projections"
 )
 
 // tone is a class of the style sheet: a colour and a shape that go together.
@@ -30,8 +29,8 @@ type standing struct {
 
 func standingFuncs() template.FuncMap {
 	return template.FuncMap{
-		"standing":         func(state events.Eligibility) standing { return lookUp(eligibilities, state) },
-		"outcomeStanding":  func(o events.Outcome) standing { return standing{statuses[o.Status()].Tone, string(o)} },
+		"verdictStanding":  verdictStanding,
+		"outcomeStanding":  outcomeStanding,
 		"runStanding":      runStanding,
 		"endingStanding":   endingStanding,
 		"stepStanding":     stepStanding,
@@ -51,16 +50,6 @@ var (
 		events.PhasePending: {idle, "Pending"}, events.PhaseQueued: {waiting, "Queued"}, events.PhaseWaiting: {waiting, "Waiting"},
 		events.PhaseDispatched: {busy, "Dispatched"}, events.PhaseRunning: {busy, "Running"}, events.PhaseUnknown: {lost, "Unknown"},
 	}
-	eligibilities = map[events.Eligibility]standing{
-		events.Ready: {good, "Ready"}, events.CanClone: {good, "Can clone"}, events.Full: {waiting, "Full"},
-		events.Offline: {bad, "Offline"}, events.NoRepo: {idle, "No repo"}, events.NoProfile: {idle, "No profile"},
-	}
-	hostStates = map[wire.HostState]standing{
-		wire.HostOnline: {good, "Online"}, wire.HostDraining: {waiting, "Draining"}, wire.HostOffline: {bad, "Offline"}, wire.HostJoined: {idle, "Not connected"},
-	}
-	sandboxStates = map[events.SandboxState]standing{
-		projections.SandboxLaunching: {busy, "Launching"}, projections.SandboxFailed: {bad, "Failed"}, projections.SandboxStopped: {off, "Stopped"},
-	}
 )
 
 func lookUp[K ~string](table map[K]standing, key K) standing {
@@ -73,6 +62,8 @@ func scheduleStanding(s wire.Schedule) standing {
 		return standing{bad, "Paused itself"}
 	case s.Paused != nil:
 		return standing{off, "Paused"}
+	case s.Obstacle != "" && !s.Ended():
+		return standing{bad, "Cannot run"}
 	case len(s.Alerts) > 0:
 		return standing{bad, cmp.Or(alertWords[s.Alerts[0].Kind], "In trouble")}
 	case s.ActiveRuns > 0:
@@ -81,16 +72,18 @@ func scheduleStanding(s wire.Schedule) standing {
 		return standing{waiting, "Retrying"}
 	case !s.Enabled:
 		return standing{idle, "Spent"}
+	case s.Ended() && !s.EndAt.IsZero():
+		return standing{idle, "Ended"}
+	case s.Ended():
+		return standing{idle, "Never due"}
+	case s.Halted != "":
+		return standing{off, "Held"}
 	}
 	return standing{good, "Enabled"}
 }
 
 var alertWords = map[events.AlertKind]string{
 	events.AlertFailure: "Failing", events.AlertUnplaced: "No host", events.AlertOverdue: "Overdue", events.AlertBlocked: "Blocked",
-}
-
-func hostStanding(h wire.Host) standing {
-	return cmp.Or(sandboxStates[wire.OrZero(h.Sandbox).State], lookUp(hostStates, h.State))
 }
 
 func endpointStanding(e wire.Endpoint) standing {

@@ -59,9 +59,7 @@ type fire struct {
 func (v *visit) chooseSpan(runs wire.Page[wire.Run], near nearby) span {
 	var next time.Time
 	for _, schedule := range near {
-		if schedule.Enabled() {
-			next = timing.Earliest(next, schedule.FireAt())
-		}
+		next = timing.Earliest(next, v.nextFire(schedule))
 	}
 	reach := 2 * next.Sub(v.Now)
 	if next.IsZero() {
@@ -130,12 +128,12 @@ func (v *visit) nearest(near nearby, window axis) []*projections.Schedule {
 	})
 }
 
-// nextFire is zero if a pause stands in the way.
+// nextFire is zero if a pause or a hold stands in the way.
 func (v *visit) nextFire(schedule *projections.Schedule) time.Time {
-	if !schedule.Enabled() || v.Project.Paused != nil {
-		return time.Time{}
+	if fires := decide.ComingFires(schedule, 1); len(fires) > 0 && !v.halted {
+		return fires[0].At
 	}
-	return schedule.FireAt()
+	return time.Time{}
 }
 
 // barHeights let a result show without its colour.
@@ -165,23 +163,19 @@ func (v *visit) drawPast(l *lane, window axis, runs wire.Page[wire.Run]) {
 func (v *visit) drawComing(l *lane, window axis, schedule *projections.Schedule) {
 	// mostAcross is how many marks can be told apart across the chart.
 	const mostAcross = 160
-	if v.nextFire(schedule).IsZero() {
+	if v.halted {
 		return
 	}
-	spec, jitter := schedule.Spec(), schedule.Policy.Jitter(schedule.ID)
-	coming := decide.Upcoming(&spec, v.Now, schedule.NextDue, firesInLane)
-	crowded := len(coming) == firesInLane && coming[firesInLane-1].Sub(coming[0])/firesInLane < window.to.Sub(window.from)/mostAcross
+	coming := decide.ComingFires(schedule, firesInLane)
+	crowded := len(coming) == firesInLane && coming[firesInLane-1].At.Sub(coming[0].At)/firesInLane < window.to.Sub(window.from)/mostAcross
 	for i, due := range coming {
-		at := due.Add(jitter)
-		if at.After(window.to) {
+		if due.At.After(window.to) {
 			return
 		}
 		if crowded && i > 0 || i == firesInLane-1 {
-			l.Elided = append(l.Elided, stretch{window.at(at), window.at(timing.Earliest(window.to, spec.EndAt))})
+			l.Elided = append(l.Elided, stretch{window.at(due.At), window.at(timing.Earliest(window.to, schedule.Policy.EndAt))})
 			return
 		}
-		if !spec.BlackedOut(due) {
-			l.Coming = append(l.Coming, fire{At: window.at(at), Title: "Due " + wallClock(at, v.Now, v.Zone)})
-		}
+		l.Coming = append(l.Coming, fire{At: window.at(due.At), Title: "Due " + wallClock(due.At, v.Now, v.Zone)})
 	}
 }

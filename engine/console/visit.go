@@ -31,6 +31,8 @@ type visit struct {
 	session *api.Session
 	api     client.Operations
 	project events.ProjectName
+	// halted says that none of the project's schedules fires. The overview sets it.
+	halted bool
 }
 
 func (c *Console) handle(serve func(*visit) error) http.HandlerFunc {

@@ -31,6 +31,7 @@ func wordFuncs() template.FuncMap {
 		"took":     took,
 		"orNil":    wire.TimeOrNull,
 		"duration": words.Duration,
+		"millis":   func(ms int64) string { return words.Duration(millis(ms)) },
 		"secs":     secs,
 		"count":    func(n int) string { return humanize.Comma(int64(n)) },
 		"counted":  words.Count,

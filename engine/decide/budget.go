@@ -17,7 +17,7 @@ func (e *Engine) budgetDayEnds(p *projections.Project) time.Time {
 	if ends := p.UsageAt(e.now).DayEnds; !ends.IsZero() {
 		return ends
 	}
-	return e.nextMidnight(cmp.Or(p.Settings.Budget.Timezone, e.config.DefaultZone))
+	return midnightAfter(e.now, cmp.Or(p.Settings.Budget.Timezone, e.config.DefaultZone))
 }
 
 // checkBudget follows each use, each change of the settings, and the end of a day.

@@ -162,16 +162,16 @@ func (e *Engine) dayEnds(s *projections.Schedule) time.Time {
 	if ends := s.Watched().DayEnds; e.now.Before(ends) {
 		return ends
 	}
-	return e.nextMidnight(s.Trigger.Timezone)
+	return midnightAfter(e.now, s.Trigger.Timezone)
 }
 
-func (e *Engine) nextMidnight(zoneName string) time.Time {
+func midnightAfter(t time.Time, zoneName string) time.Time {
 	zone := time.UTC
 	if named, err := trigger.Zone(zoneName); err == nil {
 		zone = named
 	}
 	midnights, _ := trigger.CompileIn("@daily", zone) // a constant that parses
-	return midnights.Next(e.now, time.Time{})
+	return midnights.Next(t, time.Time{})
 }
 
 // catchUpWith comes before a change to a schedule, so that the change cannot

@@ -8,6 +8,7 @@ import (
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/hostproto"
+	"github.com/belfry/belfry/internal/words"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -34,11 +35,16 @@ type SaveHostSchedule struct {
 	Cron    *string
 	Dir     *string
 	Enabled *bool
+	// IfVersion, when set, refuses to change any other version.
+	IfVersion events.EditVersion
 }
 
 func (c SaveHostSchedule) decide(e *Engine) (projections.HostSchedule, error) {
 	if c.ID != "" {
 		return onHostSchedule(e, c.HostScheduleRef, func(h *projections.Host, s *projections.HostSchedule) (projections.HostSchedule, error) {
+			if c.IfVersion != 0 && c.IfVersion != s.Spec.Version {
+				return projections.HostSchedule{}, stale(string(s.UpdatedBy) + " changed the schedule at " + words.Clock(s.UpdatedAt) + ",")
+			}
 			return c.save(e, h, s.Spec)
 		})
 	}

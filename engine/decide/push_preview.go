@@ -1,7 +1,6 @@
 package decide
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -89,18 +88,15 @@ func copyConcerned(p *projections.Project, changes []checkedChange) *projections
 	return p.CopyWith(slices.Collect(maps.Keys(concerned))...)
 }
 
-// dueAfterSaving lists the first few fires of a schedule, once spec has replaced old.
-func dueAfterSaving(old *projections.Schedule, spec *events.ScheduleSpec, now time.Time) []time.Time {
+// dueAfterSaving lists the first few due times of a schedule, once spec has replaced old.
+func dueAfterSaving(old *projections.Schedule, spec *events.ScheduleSpec, now time.Time) (due []time.Time) {
 	const listed = 3
-	kept := old != nil && old.Trigger == spec.Trigger
-	if !spec.Enabled || kept && old.Spent {
-		return nil
+	for _, fire := range FiresAfterSaving(old, *spec, now, listed) {
+		if fire.Attempt == 1 {
+			due = append(due, fire.DueAt)
+		}
 	}
-	var anchor time.Time
-	if kept && old.Paused == nil && old.Policy.StartAt.Equal(spec.StartAt) {
-		anchor = cmp.Or(old.NextDue, old.LastDue)
-	}
-	return upcomingFires(spec, firstDue(spec, now, anchor), listed)
+	return due
 }
 
 // placement is steps that each need a host, and the defaults that fill them in.

@@ -146,7 +146,7 @@ func (c Backfill) occurrences(e *Engine, s *projections.Schedule) ([]BackfillRun
 	case s.Trigger.Kind == trigger.Once || s.Trigger.IsEvent():
 		return nil, events.Problemf(events.Invalid, "", "a %s trigger has no range of occurrences", s.Trigger.Kind).Try("trigger it instead")
 	case c.From.Year() < 1970 || c.To.Before(c.From):
-		return nil, events.Problemf(events.Invalid, "from", "a backfill needs a from, and a to that is not before it").Try("give both, in RFC 3339")
+		return nil, events.Problemf(events.Invalid, "from", "a backfill needs a from, and a to that is not before it").Try("give a date and time for both")
 	case c.To.After(e.now):
 		return nil, events.Problemf(events.Invalid, "to", "%s is in the future", words.Clock(c.To)).Try("end the range at or before now; later occurrences fire by themselves")
 	case most < 1 || most > MostBackfillRuns:

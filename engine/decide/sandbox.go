@@ -3,6 +3,7 @@ package decide
 import (
 	"cmp"
 	"reflect"
+	"strings"
 	"time"
 
 	"github.com/belfry/belfry/events"
@@ -124,7 +125,7 @@ func (e *Engine) launcherRan(run *projections.Run) {
 		why := run.Message
 		if len(h.Granted) > 1 {
 			// The run's message is for its own project, and all of the sandbox's read this one.
-			why = string(run.Reason)
+			why = strings.ReplaceAll(string(run.Reason), "_", " ")
 		}
 		e.failSandbox(h, "its launcher did not succeed: "+why)
 	}

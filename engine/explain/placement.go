@@ -1,7 +1,6 @@
 package explain
 
 import (
-	"cmp"
 	"time"
 
 	"github.com/belfry/belfry/engine/api/wire"
@@ -41,26 +40,4 @@ func describeWork(d projections.Demand) string {
 // Placement says which hosts could take the surveyed work.
 func Placement(survey *projections.Survey, now time.Time) wire.Placement {
 	return wire.Placement{Work: describeWork(survey.Demand), Able: survey.Able, PassedOver: survey.Explain(now, events.MaxListedHosts)}
-}
-
-// lacking reports an input or a secret that a schedule needs and does not have.
-func lacking(p *projections.Project, s *projections.Schedule) error {
-	plan, err := p.Resolve(s.Target)
-	if err != nil {
-		return err
-	}
-	if _, err := plan.Inputs.Fill(s.Inputs); err != nil {
-		return err
-	}
-	var names []events.SecretName
-	if name := cmp.Or(s.Trigger.Secret, s.Trigger.URLSecret); name != "" {
-		names = append(names, events.SecretName(name))
-	}
-	for _, step := range plan.Steps {
-		names = append(names, projections.FillStep(step, &s.Policy.Execution).Secrets...)
-	}
-	if name := p.Secrets.Missing(names); name != "" {
-		return events.NoSecret(p.Name, name)
-	}
-	return nil
 }

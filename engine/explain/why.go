@@ -8,6 +8,7 @@ import (
 
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/internal/words"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -17,6 +18,9 @@ func (x Explainer) Why(ctx context.Context, project events.ProjectName, q wire.W
 	return inquire(ctx, x, project, lookups, func(t *inquiry) wire.Story {
 		t.story.Lines = []wire.StoryLine{}
 		t.tell(strings.TrimSpace(q.Name), q.At)
+		for i, line := range t.story.Now {
+			t.story.Now[i] = words.InProject(line, project)
+		}
 		return t.story
 	})
 }

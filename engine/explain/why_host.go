@@ -17,9 +17,9 @@ import (
 // hostSchedule is a host schedule, and what matters of its host.
 type hostSchedule struct {
 	projections.HostSchedule
-	timezone string
-	online   bool
-	absence  string
+	timezone        string
+	online          bool
+	absence, halted string
 }
 
 func (s *hostSchedule) name() string { return string(s.Host) + "/" + string(s.Spec.Profile) }
@@ -45,10 +45,10 @@ func (t *inquiry) eachHostSchedule(visit func(hostSchedule)) {
 					continue
 				}
 				last, seen = h.ID, seen+len(h.Schedules)
-				absence := h.Absence()
+				absence, halted := h.Absence(), h.Halted()
 				for _, s := range h.Schedules {
 					if h.ProjectOf(s.Spec.Profile) == t.project {
-						copied = append(copied, hostSchedule{*s, wire.OrZero(h.Offer).Timezone, h.Online, absence})
+						copied = append(copied, hostSchedule{*s, wire.OrZero(h.Offer).Timezone, h.Online, absence, halted})
 					}
 				}
 			}
@@ -194,6 +194,8 @@ func (t *inquiry) tellHostStanding(s *hostSchedule) {
 		t.atPresent("It is deleted")
 	case !s.Spec.Enabled:
 		t.atPresent("It is switched off")
+	case s.halted != "":
+		t.atPresent("It does not fire for now: %s", s.halted)
 	case !s.NextRunAt.IsZero() && s.Heard:
 		t.atPresent("The host last said that it next fires at %s", words.Clock(s.NextRunAt))
 	}
@@ -202,5 +204,13 @@ func (t *inquiry) tellHostStanding(s *hostSchedule) {
 	}
 	if !s.online {
 		t.atPresent("Host %s %s", s.Host, s.absence)
+	}
+	const missesTold = 3
+	for _, entry := range slices.Backward(t.trail(history.TrailQuery{Subject: history.OfHostSchedule(s.Host, s.Spec.ID), Types: []events.Type{"host_schedule.missed"}, Before: endOfJournal, Limit: missesTold})) {
+		if miss := entry.Event.(*events.HostScheduleMissed); miss.Count == 1 {
+			t.atPresent("It missed the tick at %s", words.Clock(miss.From))
+		} else {
+			t.atPresent("It missed %d ticks, from %s to %s", miss.Count, words.Clock(miss.From), words.Clock(miss.To))
+		}
 	}
 }

@@ -100,6 +100,10 @@ func (t *inquiry) tellSchedule(name events.ScheduleName, asked time.Time) bool {
 	if !asked.IsZero() {
 		due = meant(previous, next, asked, def.delay())
 	}
+	// What was due before a pause does not answer for a time in it.
+	if stopped := cmp.Or(def.deleted, def.paused); stopped != nil && due.Before(asked) && due.Before(stopped.At) && def.spec.Trigger.Kind != trigger.Once {
+		due = time.Time{}
+	}
 	var run *projections.Run
 	if !due.IsZero() {
 		run = t.run(events.OccurrenceID(def.id, def.Armed, due))
@@ -126,6 +130,9 @@ func (t *inquiry) tellSchedule(name events.ScheduleName, asked time.Time) bool {
 		t.quote(def.armed)
 		t.mention(t.latestRun(runs, when))
 	}
+	if !asked.IsZero() && def.paused == nil && (run != nil || due.IsZero()) && precisionOf(asked) == time.Minute {
+		t.tellPauseInMinute(name, asked, seq)
+	}
 	return true
 }
 
@@ -140,6 +147,8 @@ func (t *inquiry) tellStopped(name events.ScheduleName, def *definition, stopped
 	switch {
 	case asked.IsZero():
 		t.conclude("Schedule %s does not fire: at %s it was %s", name, words.Clock(stopped.At), how)
+	case due.IsZero() && def.spec.Trigger.Kind == trigger.Interval:
+		t.conclude("Schedule %s did not run at %s: at %s it had been %s", name, words.Clock(asked), words.Clock(stopped.At), how)
 	case due.IsZero():
 		t.conclude("Nothing was due at %s. Besides, at %s %s had been %s", words.Clock(asked), words.Clock(stopped.At), name, how)
 	default:
@@ -150,16 +159,14 @@ func (t *inquiry) tellStopped(name events.ScheduleName, def *definition, stopped
 	if stopped == def.paused && def.defined != nil && def.defined.Compare(*stopped) > 0 {
 		t.line(def.defined.At, def.defined.Commit, Sentence(def.defined.Event)).Details = []string{"That did not lift the pause."}
 	}
-	for _, entry := range t.following(history.OfSchedule(t.project, name), stopped.Commit, 50, "schedule.resumed", "schedule.updated", "schedule.created") {
-		if e, edits := entry.Event.(*events.ScheduleUpdated); !edits || e.Spec.Enabled {
-			t.quote(&entry)
-			break
-		}
-	}
+	t.quote(t.endOfPause(name, stopped))
 }
 
 // tellLatest is for a schedule that has not come due since it was last armed.
 func (t *inquiry) tellLatest(name events.ScheduleName, def *definition, latest *projections.Run) {
+	if latest == nil && t.tellPausedThrough(name, def) {
+		return
+	}
 	if latest == nil {
 		t.conclude("Schedule %s has not run: nothing has been due yet", name)
 		t.tellBounds(&def.spec, t.now)
@@ -285,17 +292,14 @@ func (t *inquiry) tellStanding(name events.ScheduleName) {
 			return
 		}
 		s, hold, paused, behind = live.Copy(), state.Hold, p.Paused, state.HighWater.Sub(t.now)
-		if followed := events.ScheduleName(s.Trigger.Schedule); followed != "" && p.Schedule(followed) == nil {
-			unplaced = append(unplaced, say("There is no schedule %s for it to follow", followed))
-		}
 		if p.Exhausted != nil {
 			unplaced = append(unplaced, say("Board workers, and work that has reported a cost today, may be skipped: %s", p.Exhausted.Message))
 		}
 		demands, missing := Demands(p, s.Target, &s.Policy.Execution)
 		if missing != nil {
 			unplaced = append(unplaced, say("Its next run would fail: %v", missing))
-		} else if err := lacking(p, s); err != nil {
-			unplaced = append(unplaced, say("As things stand it would fail: %v", err))
+		} else if err := p.Obstacle(s); err != nil {
+			unplaced = append(unplaced, say("As things stand it cannot run: %v", err))
 		}
 		for _, demand := range demands[:min(len(demands), events.MaxListedHosts)] {
 			if survey := state.Survey(demand); survey.Able == 0 {
@@ -321,6 +325,10 @@ func (t *inquiry) tellStanding(name events.ScheduleName) {
 		t.atPresent("It has been due since %s", words.Clock(s.NextDue))
 	case s.Policy.BlackedOut(s.NextDue, s.FireAt()):
 		t.atPresent("It is next due at %s, which falls in a blackout and will be skipped", words.Clock(s.NextDue))
+	case paused != nil || hold != nil:
+		t.atPresent("It is next due at %s, but will not fire as things stand", words.Clock(s.NextDue))
+	case !comesNext(s):
+		t.atPresent("It is next due at %s, when a retry or its daily limit will be in the way", words.Clock(s.NextDue))
 	case s.Policy.JitterSecs > 0:
 		t.atPresent("It is next due at %s, and with its jitter fires at %s", words.Clock(s.NextDue), words.Clock(s.FireAt()))
 	default:

@@ -78,7 +78,8 @@ func (t *inquiry) tellLiveWaits(id events.RunID) {
 				t.atPresent("The project has %s at work, and a concurrency of %d", words.Count(p.Working, "run"), p.Settings.Autonomy.Concurrency)
 			case rule != nil:
 				told[step.Parent] = true
-				t.atPresent("%s has no host: %s. To move it on, %s", theStep(step.ID), s.Survey(step.Demand()).Summary(t.now), rule.Remedy)
+				survey := s.Survey(step.Demand())
+				t.atPresent("%s has no host: %s. To move it on, %s", theStep(step.ID), survey.Summary(t.now), projections.Remedy(rule.Reason, survey.Explain(t.now, 1).Hosts))
 			}
 		}
 	})

@@ -137,7 +137,7 @@ func (t Trigger) Compile() (*Calendar, error) {
 		}
 		return &Calendar{kind: Interval, every: time.Duration(t.EverySecs) * time.Second}, nil
 	case Once:
-		const remedy = "give an RFC 3339 instant such as 2030-01-01T09:00:00Z"
+		const remedy = "give the date and time at which it is to fire"
 		if t.At.IsZero() {
 			return nil, &Error{"at", "is required", remedy}
 		}

@@ -91,6 +91,14 @@ type HostSchedule struct {
 	LastRun   events.RunID       `json:"last_run_id,omitempty"`
 	UpdatedAt time.Time          `json:"updated_at"`
 	UpdatedBy events.Actor       `json:"updated_by,omitempty"`
+	Deleted   bool               `json:"deleted,omitempty" doc:"It was deleted, and its host has not heard so"`
+	Halted    string             `json:"halted,omitempty" doc:"Why its host fires nothing, whatever next_run_at last said"`
+}
+
+// HostScheduleQuery selects host schedules.
+type HostScheduleQuery struct {
+	Paging
+	Deleted bool `query:"deleted,omitempty" doc:"Include deleted schedules that a host still has, since it has not heard"`
 }
 
 // NewHostSchedule adds a schedule to a host.
@@ -103,10 +111,11 @@ type NewHostSchedule struct {
 
 // HostSchedulePatch changes the fields that it names.
 type HostSchedulePatch struct {
-	Profile *events.ProfileName `json:"profile,omitempty"`
-	Cron    *string             `json:"cron,omitempty"`
-	Dir     *string             `json:"dir,omitempty"`
-	Enabled *bool               `json:"enabled,omitempty"`
+	Profile   *events.ProfileName `json:"profile,omitempty"`
+	Cron      *string             `json:"cron,omitempty"`
+	Dir       *string             `json:"dir,omitempty"`
+	Enabled   *bool               `json:"enabled,omitempty"`
+	IfVersion events.EditVersion  `json:"if_version,omitempty" doc:"Refuse with 409 unless its version is still this"`
 }
 
 // HostRunRequested names the run that a host was asked to start. It exists once the host has reported it.

@@ -42,7 +42,15 @@ function clearProblem(form) {
   }
 }
 
-const inWords = ({ field, rule, remedy }) => (field ? `${field}: ` : "") + rule + (remedy ? `; ${remedy}` : "");
+const labelOf = (control) => control?.closest("label")?.firstChild.textContent.trim().replace(/ \(.*/, "") || control?.ariaLabel;
+
+// inWords calls fields as the form does, where a message has the API's names for them.
+function inWords(form, { field, rule, remedy }) {
+  const text = (rule + (remedy ? `; ${remedy}` : ""))
+    .replace("read it again and repeat the edit", "reload the page and repeat the edit")
+    .replace(/(?<!["\w])[a-z]+(_[a-z]+)+(?!["\w])/g, (name) => (labelOf(controlFor(form, name)) ? `“${labelOf(controlFor(form, name))}”` : name));
+  return field ? `${labelOf(controlFor(form, field)) ?? field}: ${text}` : text;
+}
 
 function unfold(control) {
   for (let fold = control.closest("details"); fold; fold = fold.parentElement.closest("details")) fold.open = true;
@@ -51,12 +59,13 @@ function unfold(control) {
 function showProblem(form, { field, rule, remedy }) {
   const control = controlFor(form, field);
   // A rule such as "is required" is written to follow its field's name.
-  const text = inWords(control ? { rule: rule.replace(/^(is|has|must|applies) /, "this $1 "), remedy } : { field, rule, remedy });
-  const place = control?.closest(".field") ?? form.querySelector("[data-problem]");
+  const text = inWords(form, control ? { rule: rule.replace(/^(is|has|must|applies) /, "this $1 "), remedy } : { field, rule, remedy });
+  const beside = control?.closest(".field"), place = beside ?? form.querySelector("[data-problem]");
   if (!place) return toast(text, "bad");
   const message = Object.assign(element("p", "problem", text[0].toUpperCase() + text.slice(1)), { id: "problem", role: "alert" });
-  if (!control) return place.before(message);
-  place.firstElementChild.after(message);
+  if (beside) beside.firstElementChild.after(message);
+  else place.before(message);
+  if (!control) return;
   unfold(control);
   control.setAttribute("aria-invalid", "true");
   control.setAttribute("aria-errormessage", message.id);
@@ -133,7 +142,7 @@ async function preview(form) {
   const { html, problem } = await asked;
   if (panel.asked !== asked) return;
   if (html) fill(panel, html);
-  else panel.replaceChildren(element("p", "problem", inWords(problem)));
+  else panel.replaceChildren(element("p", "problem", inWords(form, problem)));
 }
 
 function filter(form) {
@@ -142,8 +151,17 @@ function filter(form) {
   refresh();
 }
 
+// A checkbox's value may name several things.
+function countTicked(form) {
+  const counter = form.querySelector("[data-ticked]");
+  if (!counter) return;
+  const names = new FormData(form).getAll(counter.dataset.ticked).flatMap((value) => value.split(" "));
+  counter.textContent = `${new Set(names).size} selected`;
+}
+
 function edited(form) {
   showRelevant(form);
+  countTicked(form);
   if (form.matches("[data-guard]")) unsaved.add(form);
   clearTimeout(form.settling);
   form.settling = setTimeout(form.matches("[data-filter]") ? filter : preview, 150, form);
@@ -191,9 +209,15 @@ export function handleForms() {
   guardPresses((text) => toast(text, "wait"));
   document.addEventListener("input", ({ target }) => {
     if (!target.form) return;
+    // The box above the rows ticks those of this page, and clears all.
+    for (const box of target.form.elements) {
+      if (box.name && box.name === target.dataset.tickAll) box.checked = target.checked && !target.form.contains(box);
+    }
     if (target.ariaInvalid) clearProblem(target.form);
     edited(target.form);
   });
+  // A row that is ticked may leave a live list.
+  document.addEventListener("redrawn", () => document.querySelectorAll("form").forEach(countTicked));
   document.addEventListener("click", ({ target }) => {
     for (const [selector, act] of Object.entries(clicks)) {
       const button = target.closest(selector);

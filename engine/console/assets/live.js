@@ -33,15 +33,19 @@ function morphAttributes(old, next) {
   }
 }
 
+// An open dialog, and a form's refusal, are not the server's to remove.
+const viewersNode = (node) => node.nodeName === "DIALOG" && node.open || node.id === "problem";
+
 function morphChildren(old, next) {
   const wanted = new Set([...next.children].map((child) => child.id));
   const byID = new Map();
   for (const child of [...old.children].filter((child) => child.id)) {
     if (wanted.has(child.id)) byID.set(child.id, child);
-    else if (!child.open || child.nodeName !== "DIALOG") child.remove();
+    else if (!viewersNode(child)) child.remove();
   }
   let at = old.firstChild;
   for (const child of [...next.childNodes]) {
+    if (at?.id === "problem") at = at.nextSibling;
     const known = byID.get(child.id);
     // Step over what has gone, since moving an element would cost it focus and scroll.
     while (known && at && !at.id) at = drop(at);
@@ -54,7 +58,7 @@ function morphChildren(old, next) {
     else old.insertBefore(match, at);
     morph(match, child);
   }
-  while (at) at = at.nodeName === "DIALOG" && at.open ? at.nextSibling : drop(at);
+  while (at) at = viewersNode(at) ? at.nextSibling : drop(at);
 }
 
 function drop(node) {
@@ -86,6 +90,7 @@ function show(html) {
     morph(document.getElementById("frame"), page.getElementById("frame"));
     if (focused.isConnected && document.activeElement !== focused) focused.focus({ preventScroll: true });
   });
+  document.dispatchEvent(new Event("redrawn"));
 }
 
 function report(tone, word) {

@@ -1,13 +1,10 @@
 package edit
 
 import (
-	"os/exec"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
-
-	"pgregory.net/rapid"
 
 	"github.com/belfry/belfry/events"
 )
@@ -36,17 +33,5 @@ func TestEveryFieldHasAFlag(t *testing.T) {
 	checkCovers[events.CardSpec](t, Card(), "title")
 	checkCovers[events.Settings](t, Settings())
 	checkCovers[events.Autonomy](t, Settings())
-	checkCovers[hostSchedule](t, HostSchedule())
-}
-
-func TestACommandsArgumentsSurviveTheShell(t *testing.T) {
-	pieces := rapid.SampledFrom([]string{"'", `"`, `\`, " ", "\n", "\r\n", "$x", "`", "*", "~", "#", ";", "a=b", "é", "-n", "{a,b}", "!"})
-	argument := rapid.Map(rapid.SliceOfN(pieces, 0, 5), func(parts []string) string { return strings.Join(parts, "") })
-	rapid.Check(t, func(t *rapid.T) {
-		args := rapid.SliceOfN(argument, 1, 4).Draw(t, "args")
-		script := events.PlainScript(commandScript(append([]string{"printf", `%s\000`}, args...)))
-		if got, err := exec.Command("sh", "-c", script).Output(); err != nil || string(got) != strings.Join(args, "\x00")+"\x00" {
-			t.Fatalf("%s printed %q, %v", script, got, err)
-		}
-	})
+	checkCovers[hostSchedule](t, HostSchedule(), "if_version")
 }

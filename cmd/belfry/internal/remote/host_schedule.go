@@ -42,7 +42,7 @@ type ViaServer struct {
 func (s ViaServer) List(ctx context.Context) ([]HostSchedule, error) {
 	all := []HostSchedule{}
 	for schedule, err := range client.All(func(paging wire.Paging) (wire.Page[wire.HostSchedule], error) {
-		return s.API.HostSchedules(ctx, s.Host, paging)
+		return s.API.FiringHostSchedules(ctx, s.Host, paging)
 	}) {
 		if err != nil {
 			return nil, err

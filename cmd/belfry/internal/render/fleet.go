@@ -110,13 +110,16 @@ func Sandbox(p *display.Printer, s wire.Sandbox) {
 }
 
 func hostScheduleState(s remote.HostSchedule) display.State {
-	return display.State(cmp.Or(when(s.Enabled, "active"), "paused") + when(!s.Heard, " (host has not heard)") + when(s.Pending, " (server has not heard)"))
+	return display.State(cmp.Or(when(s.Deleted, "deleted"), when(s.Enabled, "active"), "paused") + when(!s.Heard, " (host has not heard)") + when(s.Pending, " (server has not heard)"))
 }
 
 // HostSchedules is a table.
 func HostSchedules(p *display.Printer, schedules []remote.HostSchedule) {
 	table := p.Table("ID", "HOST", "PROFILE", "CRON", "DIRECTORY", "STATE", "NEXT", "LAST", "OUTCOME")
 	for _, s := range schedules {
+		if s.Halted != "" {
+			s.NextRunAt = nil
+		}
 		table.Row(words.ShortID(s.ID), s.Host, s.Profile, s.Cron, s.Dir, hostScheduleState(s),
 			wire.OrZero(s.NextRunAt), wire.OrZero(s.LastRunAt), display.State(wire.OrZero(s.LastOutcome)))
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/belfry/belfry/cmd/belfry/internal/display"
 	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/internal/words"
 )
 
@@ -37,7 +38,7 @@ func Status(p *display.Printer, o Overview) {
 		p.Heading("Nothing needs you.")
 		return
 	}
-	p.Heading("Needs you (%d)", len(o.Needs))
+	p.Heading("Needs you (%d)", events.CountNeeds(o.Needs))
 	for _, need := range o.Needs {
 		p.Line("- %s%s%s", when(need.Project != "" && need.Project != o.Project.Name, "In project %s: ", need.Project), need.Message, when(!need.Since.IsZero(), " (%s)", p.Relative(need.Since)))
 		p.Line("  Remedy: %s", need.Remedy)

@@ -1,9 +1,9 @@
-package edit
+// Package save changes schedules together with the scripts that hold their commands.
+package save
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -14,7 +14,7 @@ import (
 
 // Schedules changes a project's schedules, each together with the script that holds its command.
 type Schedules struct {
-	API     *client.Client
+	API     client.Operations
 	Project events.ProjectName
 }
 
@@ -27,15 +27,15 @@ type Saved struct {
 }
 
 // Create stores a new schedule, and if it has a command, a script that runs it.
-func (s Schedules) Create(ctx context.Context, d draft, command []string) (Saved, error) {
+func (s Schedules) Create(ctx context.Context, d events.ScheduleDraft, command []string) (Saved, error) {
 	if _, err := s.API.Schedule(ctx, s.Project, d.Name); err == nil {
 		return Saved{}, events.Problemf(events.Conflict, "", "schedule %q exists already", d.Name).Try("change it with `belfry schedule update %s`, or choose another name", d.Name)
 	}
-	return s.save(ctx, nil, d, command)
+	return s.Over(ctx, nil, d, command)
 }
 
 // Update changes the schedule as it is on the server. If someone else gets in first, it starts again from their version.
-func (s Schedules) Update(ctx context.Context, name events.ScheduleName, change func(*draft) error, command []string) (saved Saved, err error) {
+func (s Schedules) Update(ctx context.Context, name events.ScheduleName, change func(*events.ScheduleDraft) error, command []string) (saved Saved, err error) {
 	for range 10 {
 		var current wire.Schedule
 		current, err = s.API.Schedule(ctx, s.Project, name)
@@ -46,7 +46,7 @@ func (s Schedules) Update(ctx context.Context, name events.ScheduleName, change 
 		if err = change(&d); err != nil {
 			return saved, err
 		}
-		saved, err = s.save(ctx, &current, d, command)
+		saved, err = s.Over(ctx, &current, d, command)
 		if !wire.Is(err, events.Conflict) {
 			break
 		}
@@ -54,7 +54,8 @@ func (s Schedules) Update(ctx context.Context, name events.ScheduleName, change 
 	return saved, err
 }
 
-func (s Schedules) save(ctx context.Context, was *wire.Schedule, d draft, command []string) (saved Saved, err error) {
+// Over stores a schedule in place of the one that was read, or with nil, of none. With no command, the draft names its target.
+func (s Schedules) Over(ctx context.Context, was *wire.Schedule, d events.ScheduleDraft, command []string) (saved Saved, err error) {
 	if err := events.Within("name", d.Name.Check()); err != nil {
 		return saved, err
 	}
@@ -107,7 +108,7 @@ func versionOf(schedule wire.Schedule) events.Digest {
 func (s Schedules) commandChanges(ctx context.Context, target events.Target, own bool, command []string) ([]events.Change, error) {
 	script := events.ScriptItem{Name: events.SourceName(target.Name), Source: commandScript(command)}
 	if err := events.CheckScript(script.Source); err != nil {
-		return nil, fmt.Errorf("the command cannot be stored: %w", err)
+		return nil, events.Within("command", err)
 	}
 	item := events.Item{Script: &script}
 	change := events.Change{ItemKey: item.Key(), Save: &item}
@@ -118,7 +119,7 @@ func (s Schedules) commandChanges(ctx context.Context, target events.Target, own
 	case old.Source == script.Source:
 		return nil, nil
 	case !strings.HasPrefix(old.Source, commandPreamble) || !own && !s.unused(ctx, old):
-		return nil, fmt.Errorf("the command would replace the script %s; run that with --script %[1]s, change it with `belfry script save %[1]s FILE`, or delete it first", script.Name)
+		return nil, events.Problemf(events.Conflict, "", "the command would replace the script %s", script.Name).Try("schedule that script, change it, or delete it first")
 	default:
 		change.Was = scriptVersion(old)
 	}
@@ -174,21 +175,23 @@ func commandTarget(name events.ScheduleName) events.Target {
 
 const commandPreamble = "#!/bin/sh\n# Made by belfry schedule, which replaces or deletes it while these two lines stand.\nexec "
 
+// ShellLine is the command that has a shell read a line.
+func ShellLine(line string) []string { return []string{"sh", "-c", line} }
+
+// LineOf undoes ShellLine in what Command returns. Any other command is a shell line as it stands.
+func LineOf(command string) string {
+	word := strings.TrimPrefix(command, "sh -c ")
+	line := strings.ReplaceAll(strings.TrimSuffix(strings.TrimPrefix(word, "'"), "'"), `'\''`, "'")
+	if word != command && events.ShellWord(line) == word {
+		return line
+	}
+	return command
+}
+
 func commandScript(command []string) string {
 	words := slices.Clone(command)
 	for i := range words {
 		words[i] = events.ShellWord(words[i])
 	}
 	return commandPreamble + strings.Join(words, " ") + "\n"
-}
-
-// CommandWarning says what may surprise the author of a command, if anything.
-func CommandWarning(command []string) string {
-	switch {
-	case len(command) == 1 && strings.ContainsAny(command[0], " |;&<>$"):
-		return "no shell reads the command, so all of it is taken as a program's name; for a shell line, write: -- sh -c " + events.ShellWord(command[0])
-	case len(command) > 0 && strings.Contains(command[0], "/") && command[0][0] != '/':
-		return "the command does not start in this directory; give " + command[0] + " as an absolute path on the host, or store it with `belfry script save`"
-	}
-	return ""
 }
