@@ -68,6 +68,15 @@ type Need struct {
 	Message string    `json:"message"`
 	Remedy  string    `json:"remedy"`
 	Since   time.Time `json:"since,omitzero"`
+	Count   int       `json:"count,omitempty" doc:"For the kind more: how many needs it stands for"`
+}
+
+// CountNeeds includes those that a list only sums up.
+func CountNeeds(needs []Need) (n int) {
+	for _, need := range needs {
+		n += max(1, need.Count)
+	}
+	return n
 }
 
 // Position is the last commit that a State holds.

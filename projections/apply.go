@@ -102,10 +102,11 @@ func (a applying) apply(event events.Event) error {
 		return a.withSchedule(a.deleteSchedule)
 	case *events.SchedulePaused:
 		return a.onSchedule(func(s *Schedule) {
-			s.Paused, s.UpdatedAt = &events.Pause{By: e.By, At: a.at, Reason: e.Reason, Message: e.Message, Source: events.PausedByEvent}, a.at
+			s.Paused = &events.Pause{By: e.By, At: a.at, Reason: e.Reason, Message: e.Message, Source: events.PausedByEvent}
+			a.noteChange(s, a.at, e.By)
 		})
 	case *events.ScheduleResumed:
-		return a.onSchedule(func(s *Schedule) { s.resume(a.at); s.arm(e.Arming); s.UpdatedAt = a.at })
+		return a.onSchedule(func(s *Schedule) { s.resume(a.at); s.arm(e.Arming); a.noteChange(s, a.at, e.By) })
 	case *events.ScheduleReset:
 		return a.onSchedule(func(s *Schedule) { s.arm(e.Arming); s.LastDue = time.Time{} })
 	case *events.ScheduleMissed:

@@ -72,7 +72,7 @@ func (s *State) NeedsYou(now time.Time, sees func(events.ProjectName) bool) []ev
 	needs := s.clockNeeds(now)
 	for _, h := range s.Fleet {
 		if sees("") || slices.ContainsFunc(h.Projects, sees) {
-			needs = append(append(needs, h.needs(now)...), h.contestNeeds()...)
+			needs = append(append(needs, h.needs(now, sees)...), h.contestNeeds()...)
 		}
 	}
 	needs = append(needs, s.waitNeeds(sees)...)
@@ -102,7 +102,13 @@ func (s *State) clockNeeds(now time.Time) []events.Need {
 	return needs
 }
 
-func (h *Host) needs(now time.Time) (needs []events.Need) {
+func (h *Host) needs(now time.Time, sees func(events.ProjectName) bool) (needs []events.Need) {
+	inProject := func(remedy string, project events.ProjectName) string {
+		if !sees(project) {
+			return remedy
+		}
+		return words.InProject(remedy, project)
+	}
 	add := func(kind events.NeedKind, since time.Time, message, remedy string) {
 		needs = append(needs, events.Need{Kind: kind, About: events.About{Host: h.ID}, Since: since, Message: string(h.ID) + " " + message, Remedy: remedy})
 	}
@@ -112,7 +118,7 @@ func (h *Host) needs(now time.Time) (needs []events.Need) {
 	case box == nil && !h.Online && h.Offer != nil && h.Drained == nil:
 		add(NeedHostOffline, h.Since, h.Absence(), "start `belfry host` on it, or drain or remove it if it is meant to be away")
 	case box != nil && box.State == SandboxFailed && !box.InMaintenance:
-		add(NeedSandboxFailed, h.Since, h.Absence(), fmt.Sprintf("read `belfry logs %s`, then `belfry sandbox start %s`", box.LauncherRun, h.ID))
+		add(NeedSandboxFailed, h.Since, h.Absence(), inProject(fmt.Sprintf("read `belfry logs %s`, then `belfry sandbox start %s`", box.LauncherRun, h.ID), h.HomeProject()))
 	}
 	if h.Offer != nil {
 		for _, profile := range h.Offer.Profiles {
@@ -125,20 +131,29 @@ func (h *Host) needs(now time.Time) (needs []events.Need) {
 		add(NeedOutboxShed, h.ShedAt, fmt.Sprintf("had no room, in its outbox or on its disk, and has dropped %d bytes of output and %d results", h.Shed.LogBytes, h.Shed.Results),
 			"keep it connected more often, or give its outbox more room")
 	}
+	unlisted := 0
 	for _, schedule := range h.LiveSchedules() {
-		if schedule.Failing && schedule.Spec.Enabled && len(needs) < needsListed {
-			add(NeedHostSchedule, schedule.LastRunAt, fmt.Sprintf("has a failing schedule of %s", schedule.Spec.Profile), "read `belfry why "+string(schedule.LastRun)+"`")
+		switch {
+		case !schedule.Failing || !schedule.Spec.Enabled:
+		case len(needs) >= needsListed:
+			unlisted++
+		default:
+			add(NeedHostSchedule, schedule.LastRunAt, fmt.Sprintf("has a failing schedule of %s", schedule.Spec.Profile),
+				inProject("read `belfry why "+string(schedule.LastRun)+"`", h.ProjectOf(schedule.Spec.Profile)))
 		}
+	}
+	if unlisted > 0 {
+		add(NeedMore, time.Time{}, "has "+words.Count(unlisted, "more failing schedule"), "see `belfry host-schedule list --host "+string(h.ID)+"`")
+		needs[len(needs)-1].Count = unlisted
 	}
 	return needs
 }
 
 func (s *State) waitNeeds(sees func(events.ProjectName) bool) (needs []events.Need) {
 	for key, queue := range s.waiting.parked {
-		if sees(key.Project) && key.Reason != events.Draining && key.Reason != events.Launching {
-			step := queue.First()
+		if step := queue.First(); sees(key.Project) && !endsUnaided(step.Wait) {
 			needs = append(needs, events.Need{
-				Kind: NeedStepWaiting, About: step.run.About(), Reason: key.Reason, Since: step.WaitingSince, Remedy: RuleFor(key.Reason).Remedy,
+				Kind: NeedStepWaiting, About: step.run.About(), Reason: key.Reason, Since: step.WaitingSince, Remedy: Remedy(key.Reason, step.Wait.Hosts),
 				Message: fmt.Sprintf("%s for %s: %s", words.Counted(queue.Len(), "step waits", "steps wait"), key.Work(), step.Wait.Message),
 			})
 		}
@@ -165,11 +180,16 @@ func (p *Project) needs(now time.Time) (needs []events.Need) {
 			Message: "alerts are not getting through: " + p.Alerts.Trouble, Remedy: "check the webhook or profile in the project's settings",
 		})
 	}
+	unlisted := p.Approvals.Len()
 	for step := range p.Approvals.After(0) {
 		if len(needs) >= needsListed {
-			needs = append(needs, events.Need{Kind: NeedMore, About: about, Message: words.Counted(p.Approvals.Len(), "step waits", "steps wait") + " for approval in all", Remedy: "answer these first"})
+			needs = append(needs, events.Need{
+				Kind: NeedMore, About: about, Reason: events.WaitApproval, Count: unlisted,
+				Message: words.Counted(p.Approvals.Len(), "step waits", "steps wait") + " for approval in all", Remedy: "answer these first",
+			})
 			break
 		}
+		unlisted--
 		needs = append(needs, events.Need{Kind: NeedApproval, About: step.run.About(), Reason: events.WaitApproval, Since: step.ReasonSince, Message: step.AsksApproval(), Remedy: step.ApprovalRemedy()})
 	}
 	needs = append(needs, p.followerNeeds()...)
@@ -184,24 +204,38 @@ func (p *Project) needs(now time.Time) (needs []events.Need) {
 			})
 		}
 	}
-	listed := 0
-	for schedule := range p.Troubled("") {
-		listed++
-		if listed > needsListed {
-			more := words.Counted(p.TroubledCount()-needsListed, "more schedule has", "more schedules have")
-			return append(needs, events.Need{Kind: NeedMore, About: about, Message: more + " a standing alert", Remedy: "see `belfry runs --status failed`"})
+	return append(needs, p.alertNeeds(shown)...)
+}
+
+// alertNeeds leaves out the unplaced alerts of the schedules that are shown already.
+func (p *Project) alertNeeds(shown map[events.ScheduleName]bool) (needs []events.Need) {
+	alertsOf := func(schedule *Schedule) []events.StandingAlert {
+		return slices.DeleteFunc(schedule.CurrentAlerts(), func(a events.StandingAlert) bool { return a.Kind == events.AlertUnplaced && shown[schedule.Name] })
+	}
+	unlisted := p.unattended.Len()
+	for name := range shown {
+		if schedule, has := p.unattended.Get(name); has && len(alertsOf(schedule)) == 0 {
+			unlisted--
 		}
-		about.Schedule = schedule.Name
-		for _, alert := range schedule.CurrentAlerts() {
-			setAside := schedule.Paused != nil && schedule.Paused.By != ""
-			if !setAside && (alert.Kind != events.AlertUnplaced || !shown[schedule.Name]) {
-				needs = append(needs, events.Need{
-					Kind: events.NeedKind(alert.Kind), About: about, Since: alert.Since,
-					Message: alert.Message, Remedy: fmt.Sprintf(alertRemedies[alert.Kind], schedule.Name),
-				})
-			}
+	}
+	for schedule := range ascend(&p.unattended, "") {
+		alerts := alertsOf(schedule)
+		if len(alerts) == 0 {
+			continue
 		}
-		about.Schedule = ""
+		if len(needs) >= needsListed {
+			return append(needs, events.Need{
+				Kind: NeedMore, About: events.About{Project: p.Name}, Count: unlisted,
+				Message: words.Counted(unlisted, "more schedule has", "more schedules have") + " a standing alert", Remedy: "see `belfry runs --status failed`",
+			})
+		}
+		unlisted--
+		for _, alert := range alerts {
+			needs = append(needs, events.Need{
+				Kind: events.NeedKind(alert.Kind), About: events.About{Project: p.Name, Schedule: schedule.Name}, Since: alert.Since,
+				Message: alert.Message, Remedy: fmt.Sprintf(alertRemedies[alert.Kind], schedule.Name),
+			})
+		}
 	}
 	return needs
 }

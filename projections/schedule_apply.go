@@ -22,6 +22,12 @@ func (s *Schedule) indexTrouble(present bool) {
 	} else {
 		s.project.troubled.Delete(s.Name)
 	}
+	// Whoever paused a schedule knows of its trouble.
+	if present && (s.Paused == nil || s.Paused.By == "") {
+		s.project.unattended.Set(s.Name, s)
+	} else {
+		s.project.unattended.Delete(s.Name)
+	}
 }
 
 // changeSchedule is the only way in which a schedule changes.
@@ -56,6 +62,14 @@ func (s *State) redefine(schedule *Schedule, at time.Time, e *events.ScheduleUpd
 	schedule.define(at, e.By, &e.Spec, e.Arming)
 	s.shared.compact(schedule)
 	s.indexTrigger(schedule, true)
+}
+
+// noteChange is for a pause or a resume, which is not the last editor's doing.
+func (s *State) noteChange(schedule *Schedule, at time.Time, by events.Actor) {
+	routine := *schedule.Routine
+	routine.UpdatedBy = by
+	schedule.Routine, schedule.UpdatedAt = &routine, at
+	s.shared.compact(schedule)
 }
 
 func (s *Schedule) define(at time.Time, by events.Actor, spec *events.ScheduleSpec, arming events.Arming) {

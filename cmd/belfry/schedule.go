@@ -11,6 +11,7 @@ import (
 	"github.com/belfry/belfry/cmd/belfry/internal/render"
 	"github.com/belfry/belfry/cmd/belfry/internal/when"
 	"github.com/belfry/belfry/engine/api/client"
+	"github.com/belfry/belfry/engine/api/save"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/trigger"
@@ -33,7 +34,9 @@ func scheduleCommand() *cobra.Command {
 		scheduleTriggerCommand(), scheduleBackfillCommand(), previewCommand(), scheduleHistoryCommand(), schedulePingCommand())
 }
 
-func (s *session) schedules() edit.Schedules { return edit.Schedules{API: s.api, Project: s.project} }
+func (s *session) schedules() save.Schedules {
+	return save.Schedules{API: s.api.Operations, Project: s.project}
+}
 
 // scheduleChoices checks that a trigger and a target are each chosen at most once, and returns the command after --.
 func scheduleChoices(cmd *cobra.Command, args []string, flags *edit.Flags[events.ScheduleDraft], required bool) (command []string, err error) {
@@ -124,7 +127,7 @@ func errNothingToChange(cmd *cobra.Command) error {
 	return errors.New("say what to change; `" + cmd.CommandPath() + " --help` lists the flags")
 }
 
-func (s *session) showSaved(verb string, saved edit.Saved, command []string) error {
+func (s *session) showSaved(verb string, saved save.Saved, command []string) error {
 	err := s.Result(saved.Schedule, func() {
 		s.Line("%s schedule %s: %s.", verb, saved.Name, render.Trigger(saved.Trigger))
 		s.Line("%s", render.NextFire(s.Printer, saved.Schedule))

@@ -16,6 +16,7 @@ import (
 	"github.com/belfry/belfry/engine/node"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
+	"github.com/belfry/belfry/internal/words"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -83,6 +84,9 @@ func needsYou(c *call, paging wire.Paging) (wire.Page[wire.Need], error) {
 	}
 	if err != nil {
 		needs = append(needs, wire.Need{Kind: projections.NeedMore, Message: "nothing else can be listed: " + err.Error(), Remedy: "see to the above first"})
+	}
+	for i, need := range needs {
+		needs[i].Remedy = words.InProject(need.Remedy, need.Project)
 	}
 	return pageByPosition(needs, paging)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/engine/node"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/internal/words"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -57,6 +58,11 @@ var (
 func handle[In, Out any](o op.Operation[In, Out], handler func(*call, In) (Out, error)) {
 	handlers[o.Route] = func(c *call) (err error) {
 		*c.out.(*Out), err = handler(c, *c.in.(*In))
+		if problem, refused := errors.AsType[*events.Problem](err); refused && strings.Contains(problem.Remedy, "`") {
+			named := *problem
+			named.Remedy = words.InProject(problem.Remedy, c.Project)
+			return &named
+		}
 		return err
 	}
 }

@@ -30,7 +30,12 @@ func init() {
 		return changeSchedule(c, decide.PauseSchedule{ScheduleRef: c.scheduleRef()})
 	})
 	handle(op.ResumeSchedule, func(c *call, _ none) (wire.Schedule, error) {
-		return changeSchedule(c, decide.ResumeSchedule{ScheduleRef: c.scheduleRef()})
+		resumed, err := submit(c, decide.ResumeSchedule{ScheduleRef: c.scheduleRef()})
+		if err != nil {
+			return wire.Schedule{}, err
+		}
+		// A once that fires at once is answered as it was when resumed.
+		return afterChange(showSchedule(c, func(*projections.Project) *projections.Schedule { return resumed }))
 	})
 	handle(op.TriggerSchedule, func(c *call, options wire.RunOptions) (wire.Started, error) {
 		return started(submitRun(c, decide.TriggerSchedule{ScheduleRef: c.scheduleRef(), Inputs: options.Inputs}))
@@ -50,7 +55,7 @@ func changeSchedule(c *call, command decide.Command[*projections.Schedule]) (wir
 const (
 	// mostSearched bounds the schedules that one filtered page looks at, and so how long it holds up firing.
 	mostSearched = 20000
-	// mostPageBytes ends a page early if its schedules have large inputs or many blackouts, of about windowBytes each.
+	// mostPageBytes ends a page early if its schedules have large inputs, or many blackouts or steps, of about windowBytes each.
 	mostPageBytes, windowBytes = 4 << 20, 100
 )
 
@@ -60,7 +65,8 @@ func listSchedules(c *call, query wire.ScheduleQuery) (wire.Page[wire.Schedule],
 	}
 	size, search := pageSize(query.Paging), strings.ToLower(query.Search)
 	after := events.ScheduleName(max(query.Cursor, justBefore(query.Prefix)))
-	return readProject(c, func(p *projections.Project) (page wire.Page[wire.Schedule], _ error) {
+	var listed outlooks
+	page, err := readIn(c, func(state *projections.State, p *projections.Project) (page wire.Page[wire.Schedule], _ error) {
 		candidates, searched, bytes := p.Schedules, 0, 0
 		if query.Troubled {
 			candidates = p.Troubled
@@ -77,13 +83,15 @@ func listSchedules(c *call, query wire.ScheduleQuery) (wire.Page[wire.Schedule],
 				break
 			}
 			if (query.Enabled == nil || *query.Enabled == schedule.Enabled()) && query.Labels.Matches(schedule.Policy.Labels) && mentions(schedule, search) {
-				page.Items = append(page.Items, view.Schedule(p.ID, schedule))
-				bytes += len(schedule.Inputs) + windowBytes*len(schedule.Policy.Blackouts)
+				page.Items = append(page.Items, listed.show(state, p, schedule))
+				bytes += len(schedule.Inputs) + windowBytes*(len(schedule.Policy.Blackouts)+stepsOf(p, schedule.Target))
 			}
 			after, searched = schedule.Name, searched+1
 		}
 		return page, nil
 	})
+	listed.addFires(page.Items, 1)
+	return page, err
 }
 
 // justBefore sorts after every name that sorts before the prefix.
@@ -100,12 +108,7 @@ func mentions(s *projections.Schedule, lowercase string) bool {
 }
 
 func getSchedule(c *call, _ none) (wire.Schedule, error) {
-	return readProject(c, func(p *projections.Project) (wire.Schedule, error) {
-		if schedule := p.Schedule(c.Schedule); schedule != nil {
-			return view.Schedule(p.ID, schedule), nil
-		}
-		return wire.Schedule{}, decide.NotFound("schedule", c.Schedule)
-	})
+	return showSchedule(c, func(p *projections.Project) *projections.Schedule { return p.Schedule(c.Schedule) })
 }
 
 func backfill(c *call, asked wire.Backfill) (wire.Backfilled, error) {

@@ -109,7 +109,7 @@ func (c RemoveHost) decide(e *Engine) (Done, error) {
 		case c.Force:
 		case len(steps) > 0:
 			return Done{}, events.Problemf(events.Conflict, "", "host %s has run %s", h.ID, steps[0].Run().ID).
-				Try("drain it and wait, or force the removal, which fails its runs as host_lost")
+				Try("drain it and wait, or force the removal, which fails its runs")
 		case h.Sandbox != nil && h.Online:
 			return Done{}, events.Problemf(events.Conflict, "", "sandbox %s is running", h.ID).Try("stop it first")
 		}

@@ -207,7 +207,7 @@ func (c Operations) JoinHost(ctx context.Context, body wire.NewHost) (wire.Joine
 }
 
 // AllHostSchedules calls GET /v1/belai/schedules: List the schedules of every host that the token can see.
-func (c Operations) AllHostSchedules(ctx context.Context, query wire.Paging) (wire.Page[wire.HostSchedule], error) {
+func (c Operations) AllHostSchedules(ctx context.Context, query wire.HostScheduleQuery) (wire.Page[wire.HostSchedule], error) {
 	return Do(ctx, c, op.ListAllHostSchedules, op.Path{}, query)
 }
 

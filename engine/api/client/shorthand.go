@@ -156,7 +156,12 @@ func (c Operations) DeleteSandbox(ctx context.Context, id events.HostID, force b
 
 // HostSchedules lists a host's own schedules, or with no host, every host's.
 func (c Operations) HostSchedules(ctx context.Context, host events.HostID, paging wire.Paging) (wire.Page[wire.HostSchedule], error) {
-	return Do(ctx, c, ifNamed(host, op.ListHostSchedules, op.ListAllHostSchedules), op.Path{Host: host}, paging)
+	return Do(ctx, c, ifNamed(host, op.ListHostSchedules, op.ListAllHostSchedules), op.Path{Host: host}, wire.HostScheduleQuery{Paging: paging})
+}
+
+// FiringHostSchedules is HostSchedules with the deleted ones that their hosts still have.
+func (c Operations) FiringHostSchedules(ctx context.Context, host events.HostID, paging wire.Paging) (wire.Page[wire.HostSchedule], error) {
+	return Do(ctx, c, ifNamed(host, op.ListHostSchedules, op.ListAllHostSchedules), op.Path{Host: host}, wire.HostScheduleQuery{Paging: paging, Deleted: true})
 }
 
 // CreateProject needs a server admin.

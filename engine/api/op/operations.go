@@ -156,9 +156,9 @@ var (
 
 // Host schedules.
 var (
-	ListAllHostSchedules = declare[wire.Paging, wire.Page[wire.HostSchedule]]("Host schedules", "listAllHostSchedules",
+	ListAllHostSchedules = declare[wire.HostScheduleQuery, wire.Page[wire.HostSchedule]]("Host schedules", "listAllHostSchedules",
 		"GET /v1/belai/schedules", AnyToken, "List the schedules of every host that the token can see")
-	ListHostSchedules = declare[wire.Paging, wire.Page[wire.HostSchedule]]("Host schedules", "listHostSchedules",
+	ListHostSchedules = declare[wire.HostScheduleQuery, wire.Page[wire.HostSchedule]]("Host schedules", "listHostSchedules",
 		"GET /v1/belai/hosts/{hostId}/schedules", Viewer, "List a host's schedules, oldest first")
 	CreateHostSchedule = declare[wire.NewHostSchedule, wire.HostSchedule]("Host schedules", "createHostSchedule",
 		"POST /v1/belai/hosts/{hostId}/schedules", Member, "Add a schedule that the host fires itself", created)

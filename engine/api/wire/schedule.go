@@ -38,7 +38,14 @@ type Schedule struct {
 	Alerts        []events.StandingAlert `json:"alerts,omitempty"`
 	ActiveRuns    int                    `json:"active_runs,omitempty" doc:"Left out of the answer to a change, as is queued_runs"`
 	QueuedRuns    int                    `json:"queued_runs,omitempty"`
+
+	Upcoming []events.ComingFire `json:"upcoming,omitempty" doc:"The fires and retries that will happen as things stand: five, or one in a list. Left out of the answer to a save or a pause, as are the next two"`
+	Halted   string              `json:"halted,omitempty" doc:"Why nothing in its project fires"`
+	Obstacle string              `json:"obstacle,omitempty" doc:"What it lacks in order to run, such as its script or a secret"`
 }
+
+// Ended reports whether it is not paused, and has no time or event left to fire for.
+func (s Schedule) Ended() bool { return s.Paused == nil && s.NextDueAt == nil && !s.Trigger.IsEvent() }
 
 // Draft is what to send to save the schedule unchanged. A once that has fired still says enabled.
 func (s Schedule) Draft() events.ScheduleDraft {

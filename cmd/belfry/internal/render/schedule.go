@@ -51,29 +51,26 @@ func scheduleState(s wire.Schedule) display.State {
 		return "running"
 	case s.RetryAttempt > 0:
 		return "retrying"
-	case s.NextDueAt == nil && s.LastFiredAt != nil && !s.Trigger.IsEvent():
+	case s.Ended():
 		return "finished"
+	case s.Obstacle != "":
+		return "broken"
+	case s.Halted != "":
+		return "held"
 	}
 	return "active"
 }
 
 // nextFire is zero for a schedule that will not fire as things stand.
 func nextFire(s wire.Schedule) time.Time {
-	switch {
-	case s.Paused != nil:
+	if len(s.Upcoming) == 0 {
 		return time.Time{}
-	case s.RetryAttempt == 0 && !s.NextFireAt.IsZero():
-		return s.NextFireAt
 	}
-	return wire.OrZero(s.NextDueAt)
+	return s.Upcoming[0].At
 }
 
 func nextFireNote(s wire.Schedule) string {
-	if s.RetryAttempt > 0 {
-		return ", a retry"
-	}
-	next := nextFire(s)
-	return when(!next.IsZero() && s.BlackedOut(wire.OrZero(s.NextDueAt), next), ", which falls in a blackout and will be skipped")
+	return when(len(s.Upcoming) > 0 && s.Upcoming[0].Attempt > 1, ", a retry")
 }
 
 // NextFire says in a sentence when a schedule fires next.
@@ -81,6 +78,8 @@ func NextFire(p *display.Printer, s wire.Schedule) string {
 	switch next := nextFire(s); {
 	case s.Paused != nil:
 		return "It is paused."
+	case s.Halted != "":
+		return "It will not fire for now: " + s.Halted + "."
 	case !next.IsZero() && s.Target.Kind == events.TargetPing:
 		return "Next ping due: " + p.When(next) + nextFireNote(s) + "."
 	case !next.IsZero():
@@ -89,6 +88,9 @@ func NextFire(p *display.Printer, s wire.Schedule) string {
 		return "It waits for an event."
 	case s.LastFiredAt != nil && s.Trigger.Kind == trigger.Once:
 		return "It has fired."
+	}
+	if s.NextDueAt != nil {
+		return "Its times fall in blackouts as far ahead as was searched."
 	}
 	return "It has no time to come, so it will not fire."
 }
@@ -130,6 +132,8 @@ func Schedule(p *display.Printer, s wire.Schedule, command, url string) {
 	t.Field("Labels", s.Labels.String())
 	t.Field("State", scheduleState(s))
 	t.Field("Paused", paused(p, s.Paused))
+	t.Field("Held", s.Halted)
+	t.Field("Cannot run", s.Obstacle)
 	t.Field("When", Trigger(s.Trigger))
 	t.Field("Trigger's secret", s.Trigger.Secret+s.Trigger.URLSecret)
 	t.Field("URL", url)
