@@ -119,9 +119,6 @@ func (r *Run) Card(step *Step) *Card {
 		}
 	case step.Phase == events.PhaseDone:
 		card.Status, card.ClosedAt, card.Output = closedAs[step.Status], step.FinishedAt, step.Output
-		if step.WasStopped() {
-			card.Status = events.CardCancelled
-		}
 	case step.Wait != nil:
 		card.Status = events.CardWaiting
 	case card.Claim != nil:

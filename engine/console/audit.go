@@ -88,8 +88,13 @@ func throughSecond(t time.Time) time.Time {
 	return t.Truncate(time.Second).Add(time.Second - 1)
 }
 
-func errBackwards() error {
-	return events.Problemf(events.Invalid, "", "“To” is before “From”").Try("swap them")
+// through is the last instant of a typed range, which must not end before it begins.
+func (f *form) through(since, until time.Time) time.Time {
+	until = throughSecond(until)
+	if !until.IsZero() && until.Before(since) {
+		f.err = events.Problemf(events.Invalid, "", "“To” is before “From”").Try("swap them")
+	}
+	return until
 }
 
 func (v *visit) eventLog() error {
@@ -102,10 +107,7 @@ func (v *visit) eventLog() error {
 		page.Filter.Project, page.Filter.Fleet = v.project, true
 	}
 	query := wire.EventQuery{EventFilter: page.Filter, Paging: v.paging("cursor")}
-	query.Until = throughSecond(query.Until)
-	if !query.Until.IsZero() && query.Until.Before(query.Since) {
-		f.err = errBackwards()
-	}
+	query.Until = f.through(query.Since, query.Until)
 	found, err := v.api.Events(v.ctx, query)
 	page.Problem, err = filterProblem(cmp.Or(f.err, err))
 	if err != nil {

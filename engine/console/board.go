@@ -48,9 +48,16 @@ var cardStandings = map[events.CardStatus]standing{
 	events.CardFailed: {bad, "Failed"}, events.CardCancelled: {stopped, "Cancelled"}, events.CardDropped: {idle, "Dropped"},
 }
 
+// cardRemedies take the place of those that name the CLI's flags.
+var cardRemedies = map[events.Reason]string{
+	events.OverBudget:     "wait for the day to end, or have an admin raise it in the project's settings",
+	events.NoBoardProfile: "set `board: true` on a profile in a host's file, or add the card again with “Start the profile for this card”",
+	events.NoWorker:       "give the profile a schedule, or add the card again with “Start the profile for this card”",
+}
+
 func (v *visit) cardOf(c wire.Card) card {
 	shown := card{
-		Card: c, Standing: cardStandings[c.Status], Why: c.Message, Remedy: projections.CardRemedy(c.Reason),
+		Card: c, Standing: cardStandings[c.Status], Why: c.Message, Remedy: cmp.Or(cardRemedies[c.Reason], projections.CardRemedy(c.Reason)),
 		MayAct: c.Run == "" && v.session.May(v.project, events.RoleMember) == nil,
 	}
 	shown.LastRun = c.Run
@@ -58,6 +65,8 @@ func (v *visit) cardOf(c wire.Card) card {
 		shown.LastRun = cmp.Or(attempt.Run, shown.LastRun)
 	}
 	switch {
+	case c.Status == events.CardFailed && c.Reason.Stops():
+		shown.Standing = standing{stopped, stopWords[c.Reason]}
 	case c.Status == events.CardOpen && c.Run != "":
 		shown.Why = "A host has the work, and its worker has yet to claim the card."
 	case c.Status == events.CardOpen:
@@ -81,6 +90,9 @@ func (v *visit) board() error {
 		c := column{standing: cardStandings[status], status: status, More: listingOf(v, string(status), cards).Next}
 		for _, listed := range cards.Items {
 			c.Cards = append(c.Cards, v.cardOf(listed))
+		}
+		if slices.ContainsFunc(c.Cards, func(shown card) bool { return shown.Standing != c.standing }) {
+			c.Word += " or stopped"
 		}
 		used = used || len(c.Cards) > 0 || cursor != ""
 		if len(c.Cards) > 0 || status != events.CardCancelled {

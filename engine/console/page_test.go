@@ -77,7 +77,7 @@ func TestFullPages(t *testing.T) {
 		expectText(t, admin.page("eligibility?profile=backup"), "db1 is ready")
 		expectText(t, admin.page("eligibility?profile=backup&runOn=moon"), "is not a known value")
 		expectText(t, admin.page("all-schedules"), "Agent schedules", "Host has", "nightly")
-		expectText(t, admin.page("runs?schedule="+paths[5][len("runs/"):][:8]), paths[5])
+		expectText(t, admin.page("runs?search="+paths[5][len("runs/"):][:8]), paths[5])
 		if past := admin.page("replay?seq=1"); strings.Contains(past, "nightly") {
 			t.Error("the first commit's state has a schedule that came later")
 		}

@@ -13,23 +13,6 @@ import (
 
 func (v *visit) runID() events.RunID { return events.RunID(v.r.PathValue("run")) }
 
-func (v *visit) runs() error {
-	query := wire.RunQuery{Paging: v.paging("cursor"), Status: textOf[events.Status](v.form, "status"), Schedule: textOf[events.ScheduleName](v.form, "schedule")}
-	if query.Schedule == "" {
-		query.Host, query.HostSchedule = textOf[events.HostID](v.form, "host"), textOf[events.HostScheduleID](v.form, "host_schedule")
-	}
-	page, err := v.api.Runs(v.ctx, v.project, query)
-	if wire.Is(err, events.NotFound) {
-		// What was typed is no schedule's name, so it may be the start of a run's id.
-		if run, notRun := v.api.Run(v.ctx, v.project, events.RunID(query.Schedule)); notRun == nil {
-			page.Items = []wire.Run{run}
-		}
-	} else if err != nil {
-		return err
-	}
-	return v.render("runs", "Runs", listingOf(v, "cursor", page))
-}
-
 type runPage struct {
 	wire.Run
 	Done int

@@ -23,8 +23,12 @@ import (
 func TestRunsAndDefinitionsInABrowser(t *testing.T) {
 	t.Parallel()
 	browser, shared := startBrowser(t), newWorld(t)
-	shared.join("db1", map[events.ProfileName]config.Profile{"write": {Command: []string{"sh", "-c", `echo drafted; echo '{"pages":3}' >"$BELFRY_OUTPUT"`}}})
+	shared.join("db1", map[events.ProfileName]config.Profile{
+		"nap":   {Command: []string{"sleep", "600"}},
+		"write": {Command: []string{"sh", "-c", `echo drafted; echo '{"pages":3}' >"$BELFRY_OUTPUT"`}},
+	})
 	for name, flow := range map[string]func(*tab){
+		"find runs":                   findRuns,
 		"read live output":            readLiveOutput,
 		"tell stopped from failed":    tellStoppedFromFailed,
 		"see who stopped a sandbox":   seeWhoStoppedASandbox,
@@ -102,6 +106,44 @@ func readLiveOutput(b *tab) {
 
 	b.press("#steps", "List")
 	b.until("(fetch(find('#list a', 'a b.txt').href).then((answer) => answer.text()).then((text) => (window.file = text)), window.file === 'one file\\n')")
+}
+
+func findRuns(b *tab) {
+	finish := func(started wire.Started, err error) wire.Run {
+		return must(b.api.AwaitRun(b.ctx, project, must(started, err).Request))
+	}
+	must(b.api.SaveScript(b.ctx, project, "findable/by-hand", "true"))
+	draft := yearly("findable-nightly", profile("write"))
+	draft.Labels = events.Labels{"team": "finders"}
+	must(b.api.CreateSchedule(b.ctx, project, draft))
+	byHand := finish(b.api.StartRun(b.ctx, project, wire.NewRun{Target: script("findable/by-hand"), Execution: events.Execution{RunOn: "host:db1"}}))
+	nightly := finish(b.api.TriggerSchedule(b.ctx, project, draft.Name, wire.RunOptions{}))
+	lists := func(runs ...wire.Run) {
+		b.t.Helper()
+		var rows []string
+		for _, run := range runs {
+			rows = append(rows, "run-"+string(run.ID))
+		}
+		b.until("[...document.querySelectorAll('#list tbody tr')].map((row) => row.id).join() === %s", strings.Join(rows, ","))
+	}
+	local := func(t time.Time) string {
+		return t.In(must(time.LoadLocation(viewerZone))).Format("2006-01-02T15:04:05")
+	}
+	b.open("runs")
+	b.fill("search", string(byHand.ID[:8]))
+	lists(byHand)
+	b.fill("search", "Findable")
+	lists(nightly, byHand)
+	b.fill("label", "team=finders")
+	lists(nightly)
+	b.choose("since", local(nightly.CreatedAt.Add(time.Second)))
+	lists()
+	b.choose("until", local(nightly.CreatedAt))
+	b.see("#list", "“To” is before “From”")
+	b.choose("since", local(nightly.CreatedAt))
+	lists(nightly)
+	b.choose("cause", "rerun")
+	b.see("#list", "No run matches")
 }
 
 func tellStoppedFromFailed(b *tab) {
@@ -231,6 +273,15 @@ func removeACardAndReadOne(b *tab) {
 	b.see("#attempts", "Succeeded")
 	b.press("#attempts", "Run")
 	b.see(".facts", "a card")
+
+	napping := b.runWorkflow("board/nap", "steps: [{id: nap, profile: nap}]")
+	b.open(napping)
+	b.see("#standing", "Running")
+	must(b.api.CancelRun(b.ctx, project, events.RunID(filepath.Base(napping))))
+	b.open("board")
+	b.see(".card .stopped", "Cancelled")
+	b.press("#board", "board/nap")
+	b.see("#standing .stopped", "Cancelled")
 }
 
 func auditTheFleetAndEdits(b *tab) {
