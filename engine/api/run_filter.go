@@ -45,8 +45,9 @@ func (c *call) scopeRuns(scope wire.RunScope) (q history.RunQuery, err error) {
 	}
 	deleted, err := c.node.View().History.DeletedSchedules(c.ctx, c.Project, events.ScheduleName(lowercase))
 	maps.Copy(q.Schedules, deleted)
-	q.OrTarget = lastWord(search)
-	return q, err
+	targets, unread := c.targetsMentioning(lastWord(search))
+	q.OrTargets = targets
+	return q, cmp.Or(err, unread)
 }
 
 // scopeToSchedule narrows a query to the schedule that has its name, or else to those that were deleted under it, which have no labels.

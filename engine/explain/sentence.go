@@ -78,7 +78,7 @@ var sentences = map[events.Type]string{
 	"step.reviewed":     `{{step .Step}} was {{if .Approved}}approved{{else}}rejected{{end}}{{by .By}}{{with .Comment}}: {{.}}{{end}}`,
 	"step.locked":       `{{step .Step}} took lock {{locks .Locks}}`,
 	"step.refused":      `{{step .Step}} was refused by {{.Host}}, and no attempt was spent: {{or .Message (refusal .Refusal) .Refusal}}{{if .WorkOnly}}; the host still takes other kinds of work{{end}}`,
-	"step.unknown":      `{{step .Step}} may or may not be going on: {{.Host}} fell silent. It counts as lost at {{clock .LostAt}}`,
+	"step.unknown":      `{{step .Step}} may or may not be going on: {{.Host}} went offline. It counts as lost at {{clock .LostAt}}`,
 	"step.found":        `{{step .Step}} was heard of again, as {{.Host}} came back`,
 	"step.retried":      `{{step .Step}} is to have another attempt, as this one failed on {{.Host}}{{result .Result}}{{because .Reason .Message}}`,
 	"dispatch.stopping": `Host {{.Host}} was told to end step {{.Step}}`,

@@ -22,9 +22,9 @@ type RunFilter struct {
 	// Target is a target's name, or an endpoint's path.
 	Target string
 	Cause  events.Cause
-	// Schedules, unless nil, are the only ones whose runs pass, apart from the runs of the target OrTarget.
+	// Schedules, unless nil, are the only ones whose runs pass, apart from the runs of the targets in OrTargets.
 	Schedules map[events.ScheduleID]bool
-	OrTarget  string
+	OrTargets map[string]bool
 }
 
 // needsIndex is false if the keys of the runs themselves can answer.
@@ -35,7 +35,7 @@ func (f RunFilter) needsIndex() bool {
 func (f RunFilter) passes(run *projections.Run) bool {
 	return !run.CreatedAt.Before(f.Since) && (f.Until.IsZero() || !run.CreatedAt.After(f.Until)) &&
 		(f.Cause == "" || run.Cause == f.Cause) && (f.Target == "" || targetName(run.Target) == f.Target) &&
-		(f.Schedules == nil || f.Schedules[run.ScheduleID] || targetName(run.Target) == f.OrTarget) &&
+		(f.Schedules == nil || f.Schedules[run.ScheduleID] || f.OrTargets[targetName(run.Target)]) &&
 		(f.RanOn == "" || slices.Contains(hostsOf(run, nil), f.RanOn))
 }
 
@@ -53,10 +53,12 @@ func within(place, from, before []byte) bool {
 
 // tagFilter passes one row of each run that a query matches. Since tags are short hashes, it may pass other runs too.
 type tagFilter struct {
-	classes                class
-	cause                  int
-	byHost, byTarget       bool
-	host, target, orTarget uint32
+	classes          class
+	cause            int
+	byHost, byTarget bool
+	host, target     uint32
+	// orTargets is sorted.
+	orTargets []uint32
 	// owners has a bit for each value of an owner's low bits. It is nil if any owner will do.
 	owners *[ownerBits / 64]uint64
 }
@@ -66,8 +68,12 @@ const ownerBits = 1 << 22
 func (q RunQuery) tagFilter() *tagFilter {
 	f := &tagFilter{
 		classes: cmp.Or(statusClass[q.Status], anyStatus), cause: slices.Index(Causes, q.Cause),
-		byHost: q.RanOn != "", host: short(hashOf(q.RanOn)), byTarget: q.Target != "", target: short(hashOf(q.Target)), orTarget: short(hashOf(q.OrTarget)),
+		byHost: q.RanOn != "", host: short(hashOf(q.RanOn)), byTarget: q.Target != "", target: short(hashOf(q.Target)),
 	}
+	for name := range q.OrTargets {
+		f.orTargets = append(f.orTargets, short(hashOf(name)))
+	}
+	slices.Sort(f.orTargets)
 	if owners := q.owners(); owners != nil {
 		f.owners = new([ownerBits / 64]uint64)
 		for owner := range owners {
@@ -105,7 +111,12 @@ func (f *tagFilter) matches(t *tags) bool {
 		return false
 	}
 	bit := t.owner() % ownerBits
-	return f.owners == nil || f.owners[bit/64]&(1<<(bit%64)) != 0 || t.target() == f.orTarget
+	return f.owners == nil || f.owners[bit/64]&(1<<(bit%64)) != 0 || f.alsoTakes(t.target())
+}
+
+func (f *tagFilter) alsoTakes(target uint32) bool {
+	_, found := slices.BinarySearch(f.orTargets, target)
+	return found
 }
 
 // indexedRuns is finishedRuns for a query that needs the index.

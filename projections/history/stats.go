@@ -154,7 +154,7 @@ func (h *History) tally(ctx context.Context, q StatsQuery) (*Stats, map[uint64]*
 		return scanBlocks(db, q.Project, from, before, filter.matches, func(rows []row) (bool, error) {
 			for i := range rows {
 				r, owner := &rows[i], rows[i].figures().owner()
-				if !within(r[:placeBytes], from, before) || owners != nil && !owners[owner] && r.tags().target() != filter.orTarget {
+				if !within(r[:placeBytes], from, before) || owners != nil && !owners[owner] && !filter.alsoTakes(r.tags().target()) {
 					continue
 				}
 				g := groups[owner]

@@ -13,7 +13,7 @@ type RunFilter struct {
 	Target string               `query:"target,omitempty" doc:"Only runs of the script, workflow or profile with this name, or of the endpoint with this path"`
 	Labels events.LabelSelector `query:"label,omitempty" doc:"Only runs of schedules that now have this label: key=value, or a key with any value. Repeat it to ask for several"`
 	Cause  events.Cause         `query:"cause,omitempty" enum:"schedule,retry,manual,rerun,backfill,endpoint,webhook,nats,after,ping,alert,launch,card,host_schedule"`
-	Search string               `query:"search,omitempty" doc:"Only runs of schedules whose name or target contains this, and of a target or a deleted schedule with exactly this name"`
+	Search string               `query:"search,omitempty" doc:"Only runs whose schedule or target has this in its name. One that was deleted needs its whole name"`
 }
 
 // RunScope is a RunFilter with the schedule and the host.
