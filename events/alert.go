@@ -1,8 +1,7 @@
 package events
 
 import (
-	"slices"
-	"strings"
+	"cmp"
 	"time"
 )
 
@@ -16,62 +15,85 @@ const (
 	AlertHostOffline AlertKind = "host_offline"
 	AlertBlocked     AlertKind = "blocked"
 	AlertOverdue     AlertKind = "overdue"
+	AlertSlow        AlertKind = "slow"
 	AlertApproval    AlertKind = "approval"
 	AlertPaused      AlertKind = "paused"
 	AlertCardFailed  AlertKind = "card_failed"
 	AlertBudget      AlertKind = "budget"
+	// AlertTest is the kind in the notice that tests a sink. Nothing raises it.
+	AlertTest AlertKind = "test"
 )
 
 // AlertKinds lists every kind.
-var AlertKinds = []AlertKind{AlertFailure, AlertPaused, AlertCardFailed, AlertBudget, AlertApproval, AlertUnplaced, AlertOverdue, AlertBlocked, AlertHostOffline, AlertRecovery}
+var AlertKinds = []AlertKind{AlertFailure, AlertPaused, AlertCardFailed, AlertBudget, AlertApproval, AlertUnplaced, AlertOverdue, AlertSlow, AlertBlocked, AlertHostOffline, AlertRecovery}
 
-// WebhookName stands for an address, which may hold a secret and so lives in the server's environment.
-type WebhookName string
-
-// Check refuses anything but a short name, and never repeats what may be the secret address.
-func (w WebhookName) Check() error {
-	if slug.check(string(w)) != nil {
-		return Problemf(Invalid, "", "must be a short lowercase name, not an address").
-			Try("write ops, and give the servers the address in %s", WebhookName("ops").Variable())
-	}
-	return nil
+// AlertDetails say what an alert is about.
+type AlertDetails struct {
+	// Subject is the same for all alerts about one schedule, host, endpoint or the like.
+	Subject string `json:"subject"`
+	// Once marks an alert that does not stand, so that nothing repeats or clears it.
+	Once         bool           `json:"once,omitempty"`
+	Schedule     ScheduleName   `json:"schedule,omitempty"`
+	Endpoint     string         `json:"endpoint,omitempty"`
+	HostSchedule HostScheduleID `json:"host_schedule_id,omitempty"`
+	Card         CardID         `json:"card_id,omitempty"`
+	Run          RunID          `json:"run_id,omitempty"`
+	Step         StepID         `json:"step,omitempty"`
+	Host         HostID         `json:"host,omitempty"`
+	DueAt        time.Time      `json:"due_at,omitzero"`
+	DurationMs   int64          `json:"duration_ms,omitempty"`
 }
 
-// Variable is the environment variable that holds the address.
-func (w WebhookName) Variable() string {
-	return "BELFRY_WEBHOOK_" + strings.ToUpper(strings.ReplaceAll(string(w), "-", "_"))
+// Alert is one that a notice spells out.
+type Alert struct {
+	Kind AlertKind `json:"kind"`
+	AlertDetails
+	Message string `json:"message"`
+	// Since is set when an alert that still stands is repeated.
+	Since time.Time `json:"since,omitzero"`
+	Link  string    `json:"link,omitempty"`
+	// Resolved ends an incident in PagerDuty.
+	Resolved bool `json:"resolved,omitempty"`
+	// Log is added as a notice is sent, and is never in the journal.
+	Log []string `json:"log,omitempty"`
 }
 
-// AlertSink is where a project's alerts go: to a profile or to a webhook.
-type AlertSink struct {
-	Profile ProfileName `json:"profile,omitempty" doc:"A profile to run with the notice as its inputs"`
-	Webhook WebhookName `json:"webhook,omitempty" doc:"The address is in the servers' BELFRY_WEBHOOK_<NAME>"`
-	On      []AlertKind `json:"on,omitempty" enum:"failure,recovery,unplaced,host_offline,blocked,overdue,paused,approval,card_failed,budget" doc:"All kinds if left out"`
+// Alert is the standing alert as a reminder has it.
+func (s StandingAlert) Alert() Alert {
+	return Alert{Kind: s.Kind, Message: s.Message, Since: s.Since, AlertDetails: orDefault(s.Details, AlertDetails{})}
 }
 
-// Wants reports whether alerts of this kind go to the sink.
-func (s AlertSink) Wants(kind AlertKind) bool { return len(s.On) == 0 || slices.Contains(s.On, kind) }
-
-// SameReceiver reports whether both sinks name one webhook or one profile, whatever kinds they want.
-func (s AlertSink) SameReceiver(other AlertSink) bool {
-	return s.Profile == other.Profile && s.Webhook == other.Webhook
+// AlertRoute says when an alert goes into a notice for one receiver.
+type AlertRoute struct {
+	Receiver Receiver  `json:"sink"`
+	GroupAt  time.Time `json:"group_at"`
 }
 
-func (s AlertSink) check() error {
-	if (s.Profile == "") == (s.Webhook == "") {
-		return Problemf(Invalid, "", "an alert goes to either a profile or a webhook").Try("give one of them")
-	}
-	return first(ifSet("profile", s.Profile), ifSet("webhook", s.Webhook),
-		checkEach("on", s.On, MaxListItems, func(kind AlertKind) error { return checkOneOf("", kind, AlertKinds...) }))
-}
-
-// AlertRaised waits to be grouped with whatever else is raised by GroupAt,
-// which is left out when no sink wants it.
+// AlertRaised waits to be grouped with whatever else is raised for each of its receivers.
 type AlertRaised struct {
 	About
-	Kind    AlertKind `json:"kind"`
-	Message string    `json:"message"`
-	GroupAt time.Time `json:"group_at,omitzero"`
+	Kind    AlertKind     `json:"kind"`
+	Message string        `json:"message"`
+	Details *AlertDetails `json:"details,omitempty"`
+	// GroupAt is the earliest in To. Both are left out when no sink wants it, or a silence covers it.
+	GroupAt time.Time    `json:"group_at,omitzero"`
+	To      []AlertRoute `json:"to,omitempty"`
+	Silence SilenceID    `json:"silence_id,omitempty"`
+}
+
+// Alert is the event as a notice has it. Earlier releases recorded no details.
+func (e *AlertRaised) Alert() Alert {
+	if e.Details == nil {
+		return Alert{Kind: e.Kind, Message: e.Message, AlertDetails: AlertDetails{Subject: cmp.Or(string(e.Schedule), "host "+string(e.Host))}}
+	}
+	return Alert{Kind: e.Kind, Message: e.Message, AlertDetails: *e.Details}
+}
+
+// AlertCleared books a notice that will resolve the receiver's incidents whose alerts no longer stand.
+type AlertCleared struct {
+	About
+	Receiver Receiver  `json:"sink"`
+	GroupAt  time.Time `json:"group_at"`
 }
 
 // AlertGroup counts the alerts of one kind and quotes the latest few.
@@ -86,6 +108,8 @@ type NoticeBody struct {
 	Text    string       `json:"text"`
 	Project ProjectName  `json:"project"`
 	Alerts  []AlertGroup `json:"alerts"`
+	// Details are in the order in which they were raised.
+	Details []Alert `json:"details,omitempty"`
 }
 
 // Notice is one message to one sink.
@@ -95,13 +119,16 @@ type Notice struct {
 	Body NoticeBody `json:"body"`
 }
 
-// AlertsGrouped empties the project's raised alerts into notices.
+// AlertsGrouped empties a receiver's raised alerts into a notice. Earlier releases named none, and made the notices of all at once.
 type AlertsGrouped struct {
 	About
-	Notices []Notice `json:"notices"`
+	Receiver Receiver `json:"sink,omitempty"`
+	// RemindAt is when the receiver is next told of the alerts that still stand.
+	RemindAt time.Time `json:"remind_at,omitzero"`
+	Notices  []Notice  `json:"notices"`
 }
 
-// NoticeAttempted comes before the webhook's post, or after the creation of the profile's run.
+// NoticeAttempted comes before the post, or after the creation of the profile's run.
 type NoticeAttempted struct {
 	About
 	Notice  NoticeID `json:"notice_id"`

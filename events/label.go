@@ -112,3 +112,13 @@ func (s LabelSelector) Check() error {
 	}
 	return nil
 }
+
+// Has reports whether the labels include all that are wanted. An empty value stands for any.
+func (l Labels) Has(wanted Labels) bool {
+	for key, want := range wanted {
+		if value, has := l[key]; !has || want != "" && value != want {
+			return false
+		}
+	}
+	return true
+}

@@ -17,27 +17,40 @@ const (
 
 // Alerts are a project's alerts on their way out.
 type Alerts struct {
-	// Raised counts what awaits the next notice, the kind that was raised last at the end.
-	// It has examples only if it was loaded from a snapshot that has no Quoted.
-	Raised []events.AlertGroup `json:"raised,omitempty"`
-	// Quoted has the latest few of each kind, in the order in which they were raised.
-	Quoted  []QuotedAlert `json:"quoted,omitempty"`
-	GroupAt time.Time     `json:"group_at,omitzero"`
-	// Streak counts the groupings that have followed each other closely, the last at GroupedAt.
-	Streak    int              `json:"streak,omitempty"`
-	GroupedAt time.Time        `json:"grouped_at,omitzero"`
-	Notices   []*PendingNotice `json:"notices,omitempty"`
+	// Backlog holds the alerts of earlier releases, whose events name no receiver.
+	Backlog
+	// Outboxes has one for each receiver that has been sent an alert or asks for reminders.
+	Outboxes []*Outbox        `json:"outboxes,omitempty"`
+	Notices  []*PendingNotice `json:"notices,omitempty"`
+	Silences []events.Silence `json:"silences,omitempty"`
 	// Trouble is why the latest delivery failed, until one succeeds and no other is failing.
 	Trouble   string    `json:"trouble,omitempty"`
 	TroubleAt time.Time `json:"trouble_at,omitzero"`
 }
 
-// QuotedAlert is one that the next notice spells out.
-type QuotedAlert struct {
-	Kind events.AlertKind `json:"kind"`
-	// Subject identifies the schedule or host that it is about.
-	Subject string `json:"subject"`
-	Message string `json:"message"`
+// Backlog is the alerts that await a notice.
+type Backlog struct {
+	// Raised counts them, the kind that was raised last at the end.
+	// It has examples only if it was loaded from a snapshot that has no Quoted.
+	Raised []events.AlertGroup `json:"raised,omitempty"`
+	// Quoted has the latest few of each kind, in the order in which they were raised.
+	Quoted  []events.Alert `json:"quoted,omitempty"`
+	GroupAt time.Time      `json:"group_at,omitzero"`
+	// Streak counts the groupings that have followed each other closely, the last at GroupedAt.
+	Streak    int       `json:"streak,omitempty"`
+	GroupedAt time.Time `json:"grouped_at,omitzero"`
+}
+
+// Outbox is what is kept for one receiver, so that a noisy one delays no other.
+type Outbox struct {
+	Receiver events.Receiver `json:"receiver"`
+	Backlog
+	RemindAt time.Time `json:"remind_at,omitzero"`
+	// Incidents are the alerts that PagerDuty was sent, and that have yet to be resolved there.
+	Incidents []events.Alert `json:"incidents,omitempty"`
+	// AnsweredAt is when a delivery last ended, and Error why it failed, if it did.
+	AnsweredAt time.Time `json:"answered_at,omitzero"`
+	Error      string    `json:"error,omitempty"`
 }
 
 // PendingNotice is one that has not been delivered.
@@ -51,11 +64,17 @@ type PendingNotice struct {
 	Error string `json:"error,omitempty"`
 }
 
-// WakeAt is when the project's alerts are next grouped or sent, or its budget is lifted.
+// WakeAt is when the project's alerts are next grouped, repeated or sent, a silence ends, or its budget is lifted.
 func (p *Project) WakeAt() time.Time {
 	at := p.Alerts.GroupAt
 	if p.Exhausted != nil {
 		at = timing.Earliest(at, p.Exhausted.Until)
+	}
+	for _, outbox := range p.Alerts.Outboxes {
+		at = timing.Earliest(at, outbox.GroupAt, outbox.RemindAt)
+	}
+	for i := range p.Alerts.Silences {
+		at = timing.Earliest(at, p.Alerts.Silences[i].Until)
 	}
 	for _, notice := range p.Alerts.Heads() {
 		at = timing.Earliest(at, notice.NextAt)
@@ -65,12 +84,18 @@ func (p *Project) WakeAt() time.Time {
 
 // Heads has the oldest pending notice of each receiver. The others wait behind it, so that they arrive in order.
 func (a *Alerts) Heads() (heads []*PendingNotice) {
+	seen := map[events.Receiver]bool{}
 	for _, notice := range a.Notices {
-		if !slices.ContainsFunc(heads, func(head *PendingNotice) bool { return head.Sink.SameReceiver(notice.Sink) }) {
-			heads = append(heads, notice)
+		if receiver := notice.Sink.Receiver(); !seen[receiver] {
+			seen[receiver], heads = true, append(heads, notice)
 		}
 	}
 	return heads
+}
+
+// Queue has a receiver's pending notices, oldest first.
+func (a *Alerts) Queue(receiver events.Receiver) []*PendingNotice {
+	return slices.DeleteFunc(slices.Clone(a.Notices), func(n *PendingNotice) bool { return n.Sink.Receiver() != receiver })
 }
 
 // Notice returns the pending notice with this id, or nil.
@@ -83,67 +108,192 @@ func (a *Alerts) Notice(id events.NoticeID) *PendingNotice {
 	return nil
 }
 
+// Outbox returns a receiver's, or else an empty one that is not kept.
+func (a *Alerts) Outbox(receiver events.Receiver) *Outbox {
+	for _, outbox := range a.Outboxes {
+		if outbox.Receiver == receiver {
+			return outbox
+		}
+	}
+	return &Outbox{Receiver: receiver}
+}
+
+func (a *Alerts) keepOutbox(receiver events.Receiver) *Outbox {
+	outbox := a.Outbox(receiver)
+	if !slices.Contains(a.Outboxes, outbox) {
+		a.Outboxes = append(a.Outboxes, outbox)
+	}
+	return outbox
+}
+
+// SilenceOf returns a silence that covers the alert now, or nil.
+func (a *Alerts) SilenceOf(alert *events.Alert, labels events.Labels, now time.Time) *events.Silence {
+	for i := range a.Silences {
+		if silence := &a.Silences[i]; silence.Covers(alert, labels) && silence.Until.After(now) {
+			return silence
+		}
+	}
+	return nil
+}
+
 func (s *State) changeAlerts(p *Project, change func(*Alerts)) {
 	s.timers.set(p.Order, p, false)
 	change(&p.Alerts)
 	s.timers.set(p.Order, p, true)
 }
 
-func (s *State) raise(p *Project, at time.Time, e *events.AlertRaised) {
-	if schedule := p.Schedule(e.Schedule); schedule != nil && e.Kind != events.AlertApproval {
-		s.changeSchedule(schedule, func(schedule *Schedule) {
-			if e.Kind == events.AlertRecovery {
-				schedule.clearAlerts(events.AlertFailure, events.AlertUnplaced, events.AlertOverdue)
-			} else {
-				schedule.watch().Alerts = append(schedule.watch().Alerts, events.StandingAlert{Kind: e.Kind, Message: e.Message, Since: at})
+// applyToAlerts takes the events about a project's alerts, and passes on the rest.
+func (a applying) applyToAlerts(event events.Event) error {
+	switch e := event.(type) {
+	case *events.AlertRaised:
+		return a.withProject(func(p *Project) {
+			a.noteStanding(p, a.at, e)
+			if !e.GroupAt.IsZero() {
+				a.changeAlerts(p, func(alerts *Alerts) { alerts.raise(e) })
 			}
 		})
+	case *events.AlertCleared:
+		return a.onAlerts(func(alerts *Alerts) { alerts.keepOutbox(e.Receiver).GroupAt = e.GroupAt })
+	case *events.AlertsGrouped:
+		return a.onAlerts(func(alerts *Alerts) { alerts.group(a.at, e) })
+	case *events.NoticeAttempted:
+		return a.onAlerts(func(alerts *Alerts) { alerts.attempt(e) })
+	case *events.NoticeAnswered:
+		return a.onAlerts(func(alerts *Alerts) { alerts.answer(a.at, e) })
+	case *events.AlertsSilenced:
+		return a.onAlerts(func(alerts *Alerts) { alerts.Silences = append(alerts.silencesBut(e.Silence.ID), e.Silence) })
+	case *events.AlertsUnsilenced:
+		return a.onAlerts(func(alerts *Alerts) { alerts.Silences = alerts.silencesBut(e.ID) })
 	}
-	if h := s.Hosts[e.Host]; h != nil && e.Kind == events.AlertHostOffline {
-		s.changeHost(h, func(h *Host) { h.AlertAt = time.Time{} })
+	return a.applyToHost(event)
+}
+
+func (a *Alerts) silencesBut(id events.SilenceID) []events.Silence {
+	return slices.DeleteFunc(slices.Clone(a.Silences), func(s events.Silence) bool { return s.ID == id })
+}
+
+// configure forgets the receivers that are gone, and restarts the reminders whose interval has changed.
+func (s *State) configure(p *Project, at time.Time, settings events.Settings) {
+	was := map[events.Receiver]int{}
+	for _, sink := range events.Receivers(p.Settings.Alerts) {
+		was[sink.Receiver()] = sink.RemindEverySecs
 	}
-	if !e.GroupAt.IsZero() {
-		s.changeAlerts(p, func(a *Alerts) { a.add(e) })
+	p.Settings = settings
+	s.changeAlerts(p, func(a *Alerts) {
+		kept := map[events.Receiver]bool{}
+		for _, sink := range events.Receivers(settings.Alerts) {
+			receiver := sink.Receiver()
+			kept[receiver] = true
+			if sink.RemindEverySecs == 0 {
+				a.Outbox(receiver).RemindAt = time.Time{}
+			} else if sink.RemindEverySecs != was[receiver] {
+				a.keepOutbox(receiver).RemindAt = at.Add(events.Seconds(sink.RemindEverySecs))
+			}
+		}
+		a.Outboxes = slices.DeleteFunc(a.Outboxes, func(o *Outbox) bool { return !kept[o.Receiver] })
+	})
+}
+
+// rename follows a schedule to its new name.
+func (a *Alerts) rename(from, to events.ScheduleName) {
+	for i := range a.Silences {
+		if a.Silences[i].Schedule == from {
+			a.Silences[i].Schedule = to
+		}
+	}
+	for _, outbox := range a.Outboxes {
+		for _, alerts := range [][]events.Alert{outbox.Incidents, outbox.Quoted} {
+			for i := range alerts {
+				if alerts[i].Schedule == from {
+					alerts[i].Schedule = to
+				}
+			}
+		}
 	}
 }
 
-func (a *Alerts) add(e *events.AlertRaised) {
-	group := events.AlertGroup{Kind: e.Kind}
-	if i := slices.IndexFunc(a.Raised, func(g events.AlertGroup) bool { return g.Kind == e.Kind }); i >= 0 {
-		group = a.Raised[i]
-		a.Raised = slices.Delete(a.Raised, i, i+1)
+func (a *Alerts) raise(e *events.AlertRaised) {
+	if len(e.To) == 0 {
+		a.Add(e.Alert())
+		a.GroupAt = e.GroupAt
+	}
+	for _, to := range e.To {
+		outbox := a.keepOutbox(to.Receiver)
+		outbox.Add(e.Alert())
+		outbox.GroupAt = to.GroupAt
+	}
+}
+
+// Count counts an alert that is not quoted.
+func (b *Backlog) Count(kind events.AlertKind) {
+	group := events.AlertGroup{Kind: kind}
+	if i := slices.IndexFunc(b.Raised, func(g events.AlertGroup) bool { return g.Kind == kind }); i >= 0 {
+		group = b.Raised[i]
+		b.Raised = slices.Delete(b.Raised, i, i+1)
 	}
 	group.Count++
-	a.Raised, a.GroupAt = append(a.Raised, group), e.GroupAt
-	a.quote(QuotedAlert{e.Kind, cmp.Or(string(e.Schedule), "host "+string(e.Host)), e.Message})
+	b.Raised = append(b.Raised, group)
 }
 
-// quote makes room by dropping the oldest quote of the kind, with all earlier ones about the same subject.
-// So the last quote about a subject is always the latest alert about it.
-func (a *Alerts) quote(alert QuotedAlert) {
+// Add counts and quotes an alert. It makes room by dropping the oldest quote of the kind, with all earlier ones about
+// the same subject. So the last quote about a subject is always the latest alert about it.
+func (b *Backlog) Add(alert events.Alert) {
+	b.Count(alert.Kind)
 	var ofKind []int
-	for i, quoted := range a.Quoted {
-		if quoted.Kind == alert.Kind {
+	for i := range b.Quoted {
+		if b.Quoted[i].Kind == alert.Kind {
 			ofKind = append(ofKind, i)
 		}
 	}
 	if len(ofKind) == examplesKept {
 		oldest := ofKind[0]
-		subject := a.Quoted[oldest].Subject
-		earlier := slices.DeleteFunc(a.Quoted[:oldest], func(q QuotedAlert) bool { return q.Subject == subject })
-		a.Quoted = append(earlier, a.Quoted[oldest+1:]...)
+		subject := b.Quoted[oldest].Subject
+		earlier := slices.DeleteFunc(b.Quoted[:oldest], func(q events.Alert) bool { return q.Subject == subject })
+		b.Quoted = append(earlier, b.Quoted[oldest+1:]...)
 	}
-	a.Quoted = append(a.Quoted, alert)
+	b.Quoted = append(b.Quoted, alert)
 }
 
-func (a *Alerts) group(at time.Time, notices []events.Notice) {
-	if at.Sub(a.GroupedAt) > alertsQuiet {
-		a.Streak = 0
+func (b *Backlog) empty(at time.Time) {
+	if at.Sub(b.GroupedAt) > alertsQuiet {
+		b.Streak = 0
 	}
-	a.Raised, a.Quoted, a.GroupAt, a.GroupedAt, a.Streak = nil, nil, time.Time{}, at, a.Streak+1
-	for _, notice := range notices {
+	*b = Backlog{GroupedAt: at, Streak: b.Streak + 1}
+}
+
+func (a *Alerts) group(at time.Time, e *events.AlertsGrouped) {
+	for _, notice := range e.Notices {
 		a.Notices = append(a.Notices, &PendingNotice{Notice: notice, NextAt: at})
 	}
+	if e.Receiver == "" {
+		a.empty(at)
+		return
+	}
+	outbox := a.keepOutbox(e.Receiver)
+	outbox.RemindAt = e.RemindAt
+	if !outbox.GroupAt.IsZero() {
+		outbox.empty(at)
+	}
+	for _, notice := range e.Notices {
+		if notice.Sink.PagerDuty != "" {
+			outbox.Incidents = Incidents(outbox.Incidents, notice.Body.Details)
+		}
+	}
+}
+
+// Incidents returns those that are open once the alerts have been sent.
+func Incidents(open, sent []events.Alert) []events.Alert {
+	open = slices.Clone(open)
+	for _, alert := range sent {
+		if !alert.Once {
+			open = slices.DeleteFunc(open, func(old events.Alert) bool { return old.Kind == alert.Kind && old.Subject == alert.Subject })
+		}
+		if !alert.Once && !alert.Resolved {
+			alert.Message, alert.Link = "", ""
+			open = append(open, alert)
+		}
+	}
+	return open
 }
 
 func (a *Alerts) attempt(e *events.NoticeAttempted) {
@@ -154,10 +304,13 @@ func (a *Alerts) attempt(e *events.NoticeAttempted) {
 
 func (a *Alerts) answer(at time.Time, e *events.NoticeAnswered) {
 	a.Trouble, a.TroubleAt = e.Error, at
+	if notice := a.Notice(e.Notice); notice != nil {
+		outbox := a.Outbox(notice.Sink.Receiver())
+		outbox.AnsweredAt, outbox.Error = at, e.Error
+		notice.NextAt, notice.Run, notice.Error = e.RetryAt, "", e.Error
+	}
 	if e.RetryAt.IsZero() {
 		a.Notices = slices.DeleteFunc(a.Notices, func(n *PendingNotice) bool { return n.ID == e.Notice })
-	} else if notice := a.Notice(e.Notice); notice != nil {
-		notice.NextAt, notice.Run, notice.Error = e.RetryAt, "", e.Error
 	}
 	for _, notice := range a.Notices {
 		a.Trouble = cmp.Or(a.Trouble, notice.Error)

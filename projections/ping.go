@@ -5,10 +5,11 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/internal/timing"
 )
 
-// WakeAt is when a monitored job that has started is given up on.
-func (r *Run) WakeAt() time.Time { return r.EndBy }
+// WakeAt is when a run has taken too long, or a monitored job that has started is given up on.
+func (r *Run) WakeAt() time.Time { return timing.Earliest(r.EndBy, r.SlowAt) }
 
 // IsMonitor reports whether the schedule watches a job that runs elsewhere.
 func (s *Schedule) IsMonitor() bool { return s.Target.Kind == events.TargetPing }
@@ -22,7 +23,7 @@ func (s *Schedule) Delay() time.Duration {
 }
 
 func (s *State) receivePing(run *Run, e *events.PingReceived) {
-	was := run.EndBy
+	was := run.WakeAt()
 	run.Pings, run.EndBy = append(slices.Clip(run.Pings), e.Ping), e.EndBy
 	s.timers.move(run.Order, run, was)
 	if run.schedule != nil && !e.Settled.IsZero() {

@@ -40,6 +40,9 @@ type Run struct {
 	// Pings are those of a monitored job, whose run has no steps. EndBy is when it fails for want of another.
 	Pings []events.Ping `json:"pings,omitempty"`
 	EndBy time.Time     `json:"end_by,omitzero"`
+	// SlowAt is when it will have outlasted expect_duration_secs, until that has been told. DurationWatched says that it was set.
+	SlowAt          time.Time `json:"slow_at,omitzero"`
+	DurationWatched bool      `json:"duration_watched,omitempty"`
 	// Locks are held from the start of the run to its end.
 	Locks []events.LockName `json:"locks,omitempty"`
 
@@ -187,9 +190,12 @@ func (r *Run) Limited() bool {
 	return r.Cause != events.CauseAlert && r.Cause != events.CauseLaunch && r.Cause != events.CauseHostSchedule
 }
 
-// CountsAsFailure reports whether a finished run counts toward brakes and alerts.
-func (r *Run) CountsAsFailure() bool {
-	return r.Status == events.Failed && r.Cause.Automatic() && r.Reason != events.Cancelled && r.Reason != events.Replaced
+// CountsAsFailure reports whether a finished run counts toward its schedule's brakes and standing alerts.
+func (r *Run) CountsAsFailure() bool { return r.FailedByItself() && r.Cause.Automatic() }
+
+// FailedByItself reports whether a finished run failed, and was not cancelled or replaced.
+func (r *Run) FailedByItself() bool {
+	return r.Status == events.Failed && r.Reason != events.Cancelled && r.Reason != events.Replaced
 }
 
 // Step returns the step with this id, or nil.

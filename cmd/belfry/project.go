@@ -55,11 +55,8 @@ func settingsCommand() *cobra.Command {
 func settingsSetCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "set", Aliases: []string{"update"}, Short: "Change the settings that the flags name", Args: argsAsInUse,
-		Long: `Change the settings that the flags name. The --alert flags replace the whole list.
-
-The kinds of alert are failure, recovery, unplaced, host_offline, blocked, overdue, paused,
-approval, card_failed and budget.
-A webhook's address is a secret, so it is given to the servers, in BELFRY_WEBHOOK_<NAME>.`,
+		Long: `Change the settings that the flags name. The --alert flags replace the whole list of sinks;
+belfry alert add changes one, and has all of their options.`,
 		Example: `  belfry settings set --concurrency 20 --no-host-ttl 2h
   belfry settings set --alert webhook:ops --alert 'profile:page on failure,overdue'
   belfry settings set --daily-cost 50 --daily-cards 200

@@ -29,6 +29,9 @@ func init() {
 		return readProject(c, func(p *projections.Project) (events.Settings, error) { return p.Settings, nil })
 	})
 	handle(op.PatchSettings, func(c *call, in op.With[wire.SettingsQuery, events.SettingsPatch]) (events.Settings, error) {
+		if err := c.resolveSinks(wire.OrZero(in.Body.Alerts)); err != nil {
+			return events.Settings{}, err
+		}
 		return submit(c, decide.ConfigureProject{Project: c.Project, Patch: in.Body, MergeLocks: in.Query.MergeLocks})
 	})
 	handle(op.ListLocks, listLocks)

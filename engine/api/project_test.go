@@ -9,7 +9,7 @@ import (
 )
 
 func TestProjectsAndSettings(t *testing.T) {
-	c := start(t)
+	c, _, _ := startWithReceiver(t)
 	c.refused(409, "name", "POST /projects", `{"name":"default"}`)
 	c.refused(400, "name", "POST /projects", `{"name":"a.b"}`)
 	c.want(201, "POST /projects", `{"name":"alpha"}`)
@@ -22,8 +22,8 @@ func TestProjectsAndSettings(t *testing.T) {
 	const settings = "/projects/alpha/settings"
 	c.want(200, "GET "+settings).has(`{"autonomy":{"concurrency":0,"parked_concurrency":50,"no_host_ttl_hours":6,"claim_ttl_minutes":60}}`)
 	c.want(200, "PATCH "+settings, `{"autonomy":{"no_host_ttl_hours":0.001}}`)
-	c.want(200, "PATCH "+settings, `{"alerts":[{"profile":"page"}],"locks":{"db":2},"autonomy":{"concurrency":3,"parked_concurrency":null}}`).
-		has(`{"alerts":[{"profile":"page"}],"autonomy":{"concurrency":3,"parked_concurrency":50,"no_host_ttl_hours":0.001,"claim_ttl_minutes":60}}`)
+	c.want(200, "PATCH "+settings, `{"alerts":[{"webhook":"ops"}],"locks":{"db":2},"autonomy":{"concurrency":3,"parked_concurrency":null}}`).
+		has(`{"alerts":[{"webhook":"ops"}],"autonomy":{"concurrency":3,"parked_concurrency":50,"no_host_ttl_hours":0.001,"claim_ttl_minutes":60}}`)
 	c.refused(400, "autonomy.concurrency", "PATCH "+settings, `{"autonomy":{"concurrency":-1}}`)
 	c.refused(400, "autonomy.concurency", "PATCH "+settings, `{"autonomy":{"concurency":1}}`)
 	if p := c.refused(400, "alerts[0].webhook", "PATCH "+settings, `{"alerts":[{"webhook":"https://hooks.example/private"}]}`); strings.Contains(p.Detail, "private") {

@@ -11,6 +11,11 @@ import (
 func init() {
 	handle(op.Export, export)
 	handle(op.PreviewPush, func(c *call, in wire.Push) (events.PushPreview, error) {
+		if refusal, err := c.unresolvedSinks(in.Changes); err != nil {
+			return events.PushPreview{}, err
+		} else if refusal != nil {
+			return events.PushPreview{Refusals: []events.ItemRefusal{*refusal}}, nil
+		}
 		return decide.PreviewPush(c.ctx, c.Project, in.Changes, c.node.Status().DefaultZone, c.Now(), c.node.Read)
 	})
 	handle(op.Push, push)
@@ -33,6 +38,11 @@ func push(c *call, in wire.Push) (none, error) {
 		if err := c.May(c.Project, roleToChange(change.Kind)); err != nil {
 			return none{}, events.Within(events.Clip(change.String()), err)
 		}
+	}
+	if refusal, err := c.unresolvedSinks(in.Changes); err != nil {
+		return none{}, err
+	} else if refusal != nil {
+		return none{}, events.Problemf(events.Invalid, "changes", "%s: %s", refusal.Item, &refusal.Problem).Try("none of the push was applied")
 	}
 	return submitOnly(c, decide.Push{Project: c.Project, Changes: in.Changes})
 }

@@ -21,6 +21,9 @@ func init() {
 		})
 	})
 	handle(op.DeleteSecret, func(c *call, _ none) (none, error) {
+		if err := c.checkNoSinkUses(c.Secret); err != nil {
+			return none{}, err
+		}
 		return changeSecret(c, func(ctx context.Context) error {
 			return c.node.Secrets().Delete(ctx, c.token.Name, c.Project, c.Secret)
 		})

@@ -17,7 +17,7 @@ func (e *Engine) askApproval(step *projections.Step) {
 		wait.GiveUpAt = e.now.Add(events.Seconds(secs))
 	}
 	e.emit(&events.CrewWaiting{About: step.Run().About(), Step: step.ID, Wait: wait})
-	e.raise(step.Run().About(), events.AlertApproval, "%s", step.AsksApproval())
+	e.raise(step.Run().About(), step.ApprovalAlert())
 }
 
 var approvers = map[events.Role]string{events.RoleMember: "a member", events.RoleEditor: "an editor", events.RoleAdmin: "an admin"}

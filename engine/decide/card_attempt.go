@@ -50,13 +50,15 @@ func (e *Engine) recordClose(card *projections.Card, closed *events.CardClosed) 
 	if closed.Status == events.CardFailed {
 		closed.Reason = cmp.Or(closed.Reason, events.CardWasFailed)
 	}
-	e.emit(closed)
 	if card == nil {
+		e.emit(closed)
 		return
 	}
+	claim := card.Claim
+	e.emit(closed)
 	e.closedCards.add(card.ID, e.state.Position.Seq)
 	if closed.Status == events.CardFailed {
-		e.raise(events.About{Project: card.Project}, events.AlertCardFailed, "%s", card.Failure(closed.Message))
+		e.alertOnCard(card, closed, claim)
 	}
 }
 

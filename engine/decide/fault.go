@@ -100,7 +100,7 @@ func (e *Engine) SetAside(fault *TimerFault) (recorded bool) {
 		if s := p.Schedule(fault.Schedule); s != nil && s.Paused == nil {
 			e.emit(&events.SchedulePaused{About: fault.About, Reason: events.EngineFault, Message: why})
 			e.clearRetries(s, events.WasPaused, 0)
-			e.raise(fault.About, events.AlertPaused, "%s was paused: %s", s.Name, why)
+			e.raise(fault.About, alertOf(events.AlertPaused, s.Details(), "%s was paused: %s", s.Name, why))
 		}
 	default:
 		if e.setAside == nil {

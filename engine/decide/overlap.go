@@ -58,7 +58,7 @@ func overlapRefusal(s *projections.Schedule, cause events.Cause) *events.RunSkip
 // noticeBlocker tells people once that a run outlasts its schedule's period.
 func (e *Engine) noticeBlocker(s *projections.Schedule, id events.RunID) {
 	if run := e.state.Runs[id]; run != nil && run.Cause != events.CauseBackfill && !s.Alerted(events.AlertBlocked) {
-		e.raise(run.About(), events.AlertBlocked, "%s", projections.HeldUpBy(run))
+		e.raise(run.About(), alertOf(events.AlertBlocked, e.scheduleDetails(s, run), "%s", projections.HeldUpBy(run)))
 	}
 }
 

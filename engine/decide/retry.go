@@ -39,17 +39,7 @@ func (e *Engine) clearRetries(s *projections.Schedule, reason events.Reason, pas
 
 // judgeHealth follows the last attempt of a schedule's run.
 func (e *Engine) judgeHealth(s *projections.Schedule, run *projections.Run) {
-	unplaced := slices.IndexFunc(run.Steps, (*projections.Step).Unplaced)
-	switch {
-	case unplaced >= 0:
-		if step := run.Steps[unplaced]; !s.Alerted(events.AlertUnplaced) {
-			e.raise(run.About(), events.AlertUnplaced, "%s could not be placed (%s): %s", s.Name, step.Reason, step.Message)
-		}
-	case run.CountsAsFailure() && !s.Alerted(events.AlertFailure):
-		e.raise(run.About(), events.AlertFailure, "%s failed on attempt %d: %s", s.Name, run.Attempt, run.Message)
-	case run.Status == events.Succeeded && (s.Alerted(events.AlertFailure) || s.Alerted(events.AlertUnplaced) || s.Alerted(events.AlertOverdue)):
-		e.raise(run.About(), events.AlertRecovery, "%s has succeeded again", s.Name)
-	}
+	e.alertOnRun(s, run)
 	if run.Status == events.Succeeded && (run.Cause == events.CauseManual || run.Cause == events.CauseRerun) {
 		e.clearRetries(s, events.ManualSuccess, 0)
 	}
@@ -70,7 +60,7 @@ func (e *Engine) pause(s *projections.Schedule, reason events.Reason, message st
 	e.emit(&events.SchedulePaused{About: about, Reason: reason, Message: message})
 	e.clearRetries(s, events.WasPaused, 0)
 	if reason != "" {
-		e.raise(about, events.AlertPaused, "%s was paused: %s", s.Name, message)
+		e.raise(about, alertOf(events.AlertPaused, s.Details(), "%s was paused: %s", s.Name, message))
 	}
 	e.promote(s)
 }

@@ -40,7 +40,7 @@ func (s *simulation) furnish() {
 	s.tick(time.Second)
 	s.send(s.round(func(e *decide.Engine) {
 		must(decide.Do(e, "ada", decide.ConfigureProject{Project: home, Patch: parse[events.SettingsPatch](
-			`{"autonomy":{"no_host_ttl_hours":0.05,"claim_ttl_minutes":0.5},"alerts":[{"webhook":"ops"},{"profile":"job"}]}`)}))
+			`{"autonomy":{"no_host_ttl_hours":0.05,"claim_ttl_minutes":0.5},"alerts":[{"webhook":"ops","remind_every_secs":60},{"profile":"job"},{"pagerduty":"PAGER"}]}`)}))
 		must(decide.Do(e, "ada", decide.SaveSandbox{Spec: parse[events.SandboxSpec](
 			`{"id":"box","launcher":"launch","repos":["acme/api"],"maintenance":[{"cron":"*/10 * * * *","duration_secs":60}]}`)}))
 		must(decide.Do(e, "ada", decide.SaveScript{Project: home, Name: "sim/script", Source: "true"}))
@@ -115,6 +115,9 @@ func (s *simulation) someCardCommand() func(*decide.Engine) {
 		return command(decide.CloseCard{Project: home, Card: live, Status: pick(s, events.CardCancelled, events.CardCancelled, events.CardDropped, events.CardDone)})
 	case n < 6 && len(s.closed) > 0:
 		return command(decide.NewRetryCard(*s.closed[pick(s, slices.Sorted(maps.Keys(s.closed))...)], s.state.Position.Seq))
+	case n == 7:
+		scope := events.SilenceScope{Schedule: events.ScheduleName(pick(s, "", pick(s, simSchedules...)))}
+		return command(decide.Silence{Project: home, Draft: events.SilenceDraft{SilenceScope: scope, ForSecs: 1 + s.IntN(60), Reason: "simulated"}})
 	case n == 6:
 		budget := fmt.Sprintf(`{"budget":{"daily_cost":%d,"daily_cards":%d}}`, pick(s, 0, 0, 9), pick(s, 0, 0, 12))
 		return command(decide.ConfigureProject{Project: home, Patch: parse[events.SettingsPatch](budget)})
@@ -147,7 +150,7 @@ func (s *simulation) someDraft(name string) events.ScheduleDraft {
 	fields += `,"target":` + pick(s, `{"kind":"profile","name":"job"}`, `{"kind":"script","name":"sim/script"}`, `{"kind":"workflow","name":"sim/flow"}`)
 	fields += fmt.Sprintf(`,"max_attempts":%d,"retry_backoff_secs":%d`, pick(s, 1, 3), pick(s, 1, 25))
 	return draft(name, fields+s.someExecution()+s.sometimes(
-		pick(s, `"catch_up":false`, `"catch_up_window_secs":5`), `"retry_lost":true`, `"retry_backoff":"exponential"`, `"no_retry_exit_codes":[1]`,
+		pick(s, `"catch_up":false`, `"catch_up_window_secs":5`), `"retry_lost":true`, `"expect_duration_secs":3`, `"retry_backoff":"exponential"`, `"no_retry_exit_codes":[1]`,
 		`"pause_after_failures":2`, `"max_runs_per_day":5`, `"expect_success_within_secs":90`, `"jitter_secs":30`, pick(s, `"enabled":false`, `"enabled":true`),
 		`"blackouts":[{"cron":"*/5 * * * *","duration_secs":45}]`, pick(s, `"start_at":"`, `"end_at":"`)+soon()+`"`))
 }

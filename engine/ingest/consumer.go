@@ -17,6 +17,7 @@ import (
 	"github.com/belfry/belfry/engine/node"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/trigger"
+	"github.com/belfry/belfry/internal/egress"
 	"github.com/belfry/belfry/internal/timing"
 )
 
@@ -32,7 +33,7 @@ const (
 type consumer struct {
 	source
 	node    *node.Node
-	allowed Allowed
+	allowed egress.Allowed
 	log     *slog.Logger
 	stop    context.CancelFunc
 	// obsolete says that the schedule no longer reads this stream, so the durable consumer is to be deleted.
@@ -78,8 +79,8 @@ func (c *consumer) explain(err error) (why, remedy string) {
 	switch {
 	case noSecret:
 		return secret + " is not set, or cannot be read", "give it the NATS server's URL with `belfry secret set " + c.trigger.URLSecret + "`"
-	case errors.Is(err, errForbiddenAddress):
-		return "the URL in " + secret + " leads to a loopback or link-local address of the server", "use another address, or ask the operator to list it in " + AllowVariable
+	case errors.Is(err, egress.ErrForbidden):
+		return "the URL in " + secret + " leads to a loopback or link-local address of the server", "use another address, or ask the operator to list it in " + egress.AllowVariable
 	case errors.Is(err, nats.ErrAuthorization):
 		return "the NATS server refuses the credentials", "put user:password@ or token@ in the URL in " + secret
 	case untrusted:
@@ -97,7 +98,7 @@ func (c *consumer) explain(err error) (why, remedy string) {
 // options put every address behind the guard, also those that a cluster announces.
 func (c *consumer) options() []nats.Option {
 	return []nats.Option{
-		nats.Name("belfry " + string(c.Project) + "/" + string(c.Name)), nats.SetCustomDialer(c.allowed.dialer()),
+		nats.Name("belfry " + string(c.Project) + "/" + string(c.Name)), nats.SetCustomDialer(c.allowed.Dialer()),
 		nats.MaxReconnects(2), nats.ReconnectWait(250 * time.Millisecond), nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}),
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/belfry/belfry/engine/node"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/trigger"
+	"github.com/belfry/belfry/internal/egress"
 	"github.com/belfry/belfry/internal/timing"
 	"github.com/belfry/belfry/projections"
 )
@@ -36,7 +37,7 @@ type source struct {
 }
 
 // ReadSources keeps a consumer for each NATS trigger while the node leads, until ctx ends.
-func ReadSources(ctx context.Context, n *node.Node, allowed Allowed, log *slog.Logger) {
+func ReadSources(ctx context.Context, n *node.Node, allowed egress.Allowed, log *slog.Logger) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	consumers := map[events.ScheduleID]*consumer{}

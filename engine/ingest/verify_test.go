@@ -18,6 +18,7 @@ import (
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/trigger"
+	"github.com/belfry/belfry/internal/egress"
 )
 
 func TestVerify(t *testing.T) {
@@ -128,7 +129,7 @@ func TestAProjectCannotReachTheServersOwnRanges(t *testing.T) {
 		{"Loopback", "127.0.0.1 ::1 ::ffff:127.0.0.1", "169.254.1.1 fe80::1 0.0.0.0"},
 		{"169.254.7.0/24, 127.0.0.2", "169.254.7.7 127.0.0.2", "169.254.1.1 127.0.0.1"},
 	} {
-		allowed, err := ParseAllowed(c.allow)
+		allowed, err := egress.ParseAllowed(c.allow)
 		var options nats.Options
 		for _, option := range (&consumer{allowed: allowed}).options() {
 			err = errors.Join(err, option(&options))
@@ -136,7 +137,7 @@ func TestAProjectCannotReachTheServersOwnRanges(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for list, want := range map[string]error{c.passes: nil, c.refused: errForbiddenAddress} {
+		for list, want := range map[string]error{c.passes: nil, c.refused: egress.ErrForbidden} {
 			for ip := range strings.FieldsSeq(list) {
 				if got := options.CustomDialer.(*net.Dialer).Control("tcp", net.JoinHostPort(ip, "4222"), nil); !errors.Is(got, want) {
 					t.Errorf("with %q allowed, %s gave %v", c.allow, ip, got)
@@ -144,7 +145,7 @@ func TestAProjectCannotReachTheServersOwnRanges(t *testing.T) {
 			}
 		}
 	}
-	if _, err := ParseAllowed("localhost"); err == nil {
+	if _, err := egress.ParseAllowed("localhost"); err == nil {
 		t.Error("a name was taken for a range")
 	}
 }

@@ -1,22 +1,20 @@
-// Package notify makes a leader's calls to the outside: alerts to webhooks, and pings to a monitor.
+// Package notify makes a server's calls to the outside: alerts to their sinks, and pings to a monitor.
 // The engine decides what is sent and in which order; nothing here runs on the leader's loop.
+//
+// An address may be a secret, and a receiver or a library may repeat it. So no error here quotes either.
 package notify
 
 import (
-	"bytes"
 	"context"
-	"errors"
+	"crypto/x509"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
-	"net/url"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/internal/egress"
 	"github.com/belfry/belfry/internal/timing"
 )
 
@@ -25,37 +23,83 @@ const (
 	MonitorVariable = "BELFRY_HEARTBEAT_URL"
 	pingEvery       = time.Minute
 	callTimeout     = 20 * time.Second
+	// sendTimeout bounds all the work for one notice, which the engine tries again after a minute.
+	sendTimeout = 50 * time.Second
 )
 
-// Sender calls the addresses in a server's environment. An address may be a secret, so no error repeats it.
+// Sender calls the addresses in a server's environment and in its projects' secrets.
 type Sender struct {
 	Server  events.NodeName
 	Version string
 	Getenv  func(string) string
-	Log     *slog.Logger
+	Secret  func(context.Context, events.ProjectName, events.SecretName) (events.SecretValue, error)
+	// Tail reads at most so many bytes from the end of a step's output.
+	Tail func(context.Context, events.ProjectName, events.RunID, events.StepID, int) ([]byte, error)
+	// Allowed widens what a project's addresses may reach.
+	Allowed egress.Allowed
+	// Roots are the system's authorities if nil.
+	Roots *x509.CertPool
+	Log   *slog.Logger
+}
+
+// Answer is what a receiver said.
+type Answer struct {
+	// Status is such as "200 OK".
+	Status string
+	// RetryAfter is the wait that a refusal asked for.
+	RetryAfter time.Duration
 }
 
 // Post delivers a notice, and has record commit the answer. If ctx ends first, the next leader sends it again.
 func (s Sender) Post(ctx context.Context, post decide.Post, record func(context.Context, decide.AnswerNotice) error) {
-	answer := decide.AnswerNotice{Project: post.Project, Notice: post.ID}
-	body, err := events.Marshal(post.Body)
-	if err == nil {
-		answer.RetryAfter, err = s.call(ctx, post.Sink.Webhook.Variable(), http.MethodPost, body)
-	}
+	answer, err := s.Send(ctx, post.Project, post.Sink, post.Body)
 	if ctx.Err() != nil {
 		return
 	}
+	result := decide.AnswerNotice{Project: post.Project, Notice: post.ID, RetryAfter: answer.RetryAfter}
 	if err != nil {
-		answer.Error = err.Error()
+		result.Error = err.Error()
 	}
-	if err := record(ctx, answer); err != nil && ctx.Err() == nil {
+	if err := record(ctx, result); err != nil && ctx.Err() == nil {
 		s.Log.Warn("cannot record how an alert went, so it will be sent again", "error", err)
 	}
+}
+
+// Send delivers a notice to any sink but a profile.
+func (s Sender) Send(ctx context.Context, project events.ProjectName, sink events.AlertSink, body events.NoticeBody) (Answer, error) {
+	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
+	defer cancel()
+	address, err := s.address(ctx, project, sink)
+	if err != nil {
+		return Answer{}, err
+	}
+	body.Details = s.withLogs(ctx, project, body.Details, sink.LogLines)
+	service, name := sink.Service()
+	source := string(service) + ":" + name
+	var answer Answer
+	switch service {
+	case events.ServiceEmail:
+		answer, err = s.mail(ctx, address, sink, body)
+	case events.ServiceWebhook:
+		source = sink.Webhook.Variable()
+		answer, err = s.call(ctx, operatorClient, webhookRequest(address, body))
+	default:
+		answer, err = s.callAll(ctx, formats[service](address, body))
+	}
+	if err != nil {
+		return answer, fmt.Errorf("%s %w", source, err)
+	}
+	return answer, nil
 }
 
 // PingMonitor calls the outside monitor each minute while canFire holds, until ctx ends.
 func (s Sender) PingMonitor(ctx context.Context, canFire func(context.Context) bool) {
 	if s.Getenv(MonitorVariable) == "" {
+		return
+	}
+	address, err := s.variable(MonitorVariable)
+	if err != nil {
+		s.Log.Warn("cannot send the heartbeat", "error", err)
 		return
 	}
 	for wait := time.Duration(0); timing.Sleep(ctx, wait); {
@@ -64,63 +108,9 @@ func (s Sender) PingMonitor(ctx context.Context, canFire func(context.Context) b
 			continue
 		}
 		wait = pingEvery
-		if retryAfter, err := s.call(ctx, MonitorVariable, http.MethodGet, nil); err != nil && ctx.Err() == nil {
-			s.Log.Warn("cannot send the heartbeat", "error", err)
-			wait = max(pingEvery/6, min(retryAfter, decide.MaxRetryAfter))
+		if answer, err := s.call(ctx, operatorClient, request{method: http.MethodGet, url: address}); err != nil && ctx.Err() == nil {
+			s.Log.Warn("cannot send the heartbeat", "error", fmt.Errorf("%s %w", MonitorVariable, err))
+			wait = max(pingEvery/6, min(answer.RetryAfter, decide.MaxRetryAfter))
 		}
 	}
-}
-
-// A redirected POST would arrive as a GET with no body, and count as delivered.
-var client = &http.Client{Timeout: callTimeout, CheckRedirect: func(r *http.Request, via []*http.Request) error {
-	if r.Method != via[0].Method || len(via) > 5 {
-		return http.ErrUseLastResponse
-	}
-	return nil
-}}
-
-// call reaches the address in a variable. With a refusal, it returns the wait that the receiver asked for.
-func (s Sender) call(ctx context.Context, variable, method string, body []byte) (time.Duration, error) {
-	address := strings.TrimSpace(s.Getenv(variable))
-	if address == "" {
-		return 0, fmt.Errorf("%s is not set on server %s", variable, s.Server)
-	}
-	request, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(body))
-	if err != nil || request.URL.Hostname() == "" || request.URL.Scheme != "http" && request.URL.Scheme != "https" {
-		return 0, fmt.Errorf("%s on server %s is not an http or https address", variable, s.Server)
-	}
-	request.Header.Set("User-Agent", "belfry/"+s.Version)
-	if body != nil {
-		request.Header.Set("Content-Type", "application/json")
-	}
-	response, err := client.Do(request)
-	if failure, ok := errors.AsType[*url.Error](err); ok {
-		err = failure.Err
-	}
-	if err != nil {
-		return 0, fmt.Errorf("%s cannot be reached: %s", variable, strings.ReplaceAll(err.Error(), request.URL.Hostname(), "its host"))
-	}
-	defer response.Body.Close()
-	_, _ = io.Copy(io.Discard, io.LimitReader(response.Body, 64<<10)) // Only so that the connection can be used again.
-	if response.StatusCode/100 != 2 {
-		return retryAfter(response.Header), fmt.Errorf("%s answered %d %s", variable, response.StatusCode, http.StatusText(response.StatusCode))
-	}
-	return 0, nil
-}
-
-// retryAfter reads seconds or a date. A date is taken against the receiver's clock, which may differ from this one.
-func retryAfter(header http.Header) time.Duration {
-	value := header.Get("Retry-After")
-	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil || errors.Is(err, strconv.ErrRange) {
-		return time.Duration(seconds) * time.Second
-	}
-	until, err := http.ParseTime(value)
-	if err != nil {
-		return 0
-	}
-	now, err := http.ParseTime(header.Get("Date"))
-	if err != nil {
-		now = time.Now()
-	}
-	return max(until.Sub(now), 0)
 }

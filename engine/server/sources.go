@@ -4,17 +4,21 @@ import (
 	"context"
 
 	"github.com/belfry/belfry/engine/ingest"
+	"github.com/belfry/belfry/internal/egress"
 )
 
 // readSources starts the consumers of NATS triggers.
 func (s *Server) readSources(context.Context) error {
-	list := s.config.env(ingest.AllowVariable)
-	if s.config.AllowLoopback {
-		list += "," + ingest.Loopback
+	s.background(func(ctx context.Context) { ingest.ReadSources(ctx, s.Node, s.config.allowed, s.config.Log) })
+	return nil
+}
+
+// settleAllowed reads what projects' addresses may reach.
+func (c *Config) settleAllowed() (err error) {
+	list := c.env(egress.AllowVariable)
+	if c.AllowLoopback {
+		list += "," + egress.Loopback
 	}
-	allowed, err := ingest.ParseAllowed(list)
-	if err == nil {
-		s.background(func(ctx context.Context) { ingest.ReadSources(ctx, s.Node, allowed, s.config.Log) })
-	}
+	c.allowed, err = egress.ParseAllowed(list)
 	return err
 }

@@ -141,6 +141,7 @@ type Path struct {
 	Card         events.CardID
 	Token        events.TokenID
 	Secret       events.SecretName
+	Silence      events.SilenceID
 	Host         events.HostID
 	HostSchedule events.HostScheduleID
 }
@@ -151,7 +152,7 @@ func PathOf(r *http.Request) Path {
 	p := Path{
 		Project: events.ProjectName(value("project")), Run: events.RunID(value("run")), Step: events.StepID(value("step")), Card: events.CardID(value("card")),
 		Token: events.TokenID(value("token")), Host: events.HostID(value("hostId")), HostSchedule: events.HostScheduleID(value("sid")),
-		Secret: events.SecretName(value("secret")),
+		Secret: events.SecretName(value("secret")), Silence: events.SilenceID(value("silence")),
 	}
 	if folder := value("folder"); folder != "" {
 		p.Source = events.SourceName(folder + "/" + value("name"))
@@ -167,6 +168,7 @@ func (p Path) Fill(pattern string) string {
 	values := map[string]string{
 		"{project}": string(p.Project), "{folder}": folder, "{name}": cmp.Or(file, string(p.Schedule)), "{run}": string(p.Run), "{step}": string(p.Step),
 		"{card}": string(p.Card), "{token}": string(p.Token), "{hostId}": string(p.Host), "{sid}": string(p.HostSchedule), "{secret}": string(p.Secret),
+		"{silence}": string(p.Silence),
 	}
 	segments := strings.Split(pattern, "/")
 	for i, segment := range segments {

@@ -22,10 +22,7 @@ func Schedule() []Field[draft] {
 		Within(Inputs(), func(d *draft) *events.JSON { return &d.Inputs }),
 		[]Field[draft]{
 			One("description text", "description", "what it is for", Text, func(d *draft) *string { return &d.Description }),
-			{"label key=value", "labels", "a label, to filter lists and route alerts; repeatable", func(d *draft, given []string) (err error) {
-				d.Labels, err = events.ParseLabels(strings.Join(given, ","))
-				return err
-			}, func(d *draft) { d.Labels = nil }},
+			labels("a label, to filter lists and route alerts", func(d *draft) *events.Labels { return &d.Labels }),
 			One("disabled", "enabled", "save it paused", Pointer(Not), func(d *draft) **bool { return &d.Enabled }),
 		},
 		Within(Execution(), func(d *draft) *execution { return &d.Execution }),

@@ -34,7 +34,7 @@ func Settings() []Field[SettingsChange] {
 			func(b *events.BudgetPatch) **int { return &b.DailyCards }),
 		budget("budget-timezone zone", "budget.timezone", "where the budget's day ends (default the server's zone)", Text[string],
 			func(b *events.BudgetPatch) **string { return &b.Timezone }),
-		{"alert sink", "alerts", `where alerts go: profile:NAME or webhook:NAME, then perhaps " on KIND,KIND"; repeatable`, setAlerts,
+		{"alert sink", "alerts", `where alerts go: SERVICE:NAME, then perhaps " on KIND,KIND"; repeatable`, setAlerts,
 			func(c *SettingsChange) { c.Patch.Alerts = &[]events.AlertSink{} }},
 		{"lock name=n", "locks", "how many may hold a lock at once (default 1); repeatable", setLocks,
 			func(c *SettingsChange) { c.Patch.Locks = &map[events.LockName]int{} }},
@@ -65,29 +65,6 @@ func in(unit time.Duration) func(string) (float64, error) {
 		d, err := words.ParseDuration(text)
 		return float64(d) / float64(unit), err
 	}
-}
-
-func setAlerts(c *SettingsChange, given []string) error {
-	var sinks []events.AlertSink
-	for _, text := range given {
-		var sink events.AlertSink
-		where, kinds, narrowed := strings.Cut(text, " on ")
-		if narrowed {
-			sink.On, _ = Commas(Word[events.AlertKind])(kinds)
-		}
-		switch kind, name, _ := strings.Cut(strings.TrimSpace(where), ":"); kind {
-		case "profile":
-			sink.Profile = events.ProfileName(name)
-		case "webhook":
-			sink.Webhook = events.WebhookName(name)
-		default:
-			// The value is not repeated, as it may be a secret address.
-			return fmt.Errorf("write profile:NAME, or webhook:ops and give the servers its address in %s", events.WebhookName("ops").Variable())
-		}
-		sinks = append(sinks, sink)
-	}
-	c.Patch.Alerts = &sinks
-	return nil
 }
 
 func setLocks(c *SettingsChange, given []string) error {

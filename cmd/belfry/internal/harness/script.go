@@ -76,7 +76,7 @@ func runBelfry(ts *testscript.TestScript, mustFail bool, args []string) {
 }
 
 // serverSettings are passed on because a script cannot list its own variables.
-var serverSettings = []string{"TZ", "BELFRY_ADMIN_TOKEN", "BELFRY_CLUSTER_SECRET", "BELFRY_DEFAULT_SCHEDULE_TZ", "BELFRY_CA", "BELFRY_NATS_CREDS"}
+var serverSettings = []string{"TZ", "BELFRY_ADMIN_TOKEN", "BELFRY_CLUSTER_SECRET", "BELFRY_DEFAULT_SCHEDULE_TZ", "BELFRY_CA", "BELFRY_NATS_CREDS", "BELFRY_WEBHOOK_OPS"}
 
 func command(leastArgs int, run func(*stage, []string)) func(*testscript.TestScript, bool, []string) {
 	return func(ts *testscript.TestScript, negated bool, args []string) {

@@ -1,4 +1,5 @@
-package ingest
+// Package egress keeps the addresses that projects give from reaching what only the server can.
+package egress
 
 import (
 	"errors"
@@ -17,7 +18,8 @@ const AllowVariable = "BELFRY_ALLOW_NETWORKS"
 // Loopback is the name that AllowVariable takes for those ranges.
 const Loopback = "loopback"
 
-var errForbiddenAddress = errors.New("it is a loopback, link-local or unspecified address")
+// ErrForbidden refuses an address.
+var ErrForbidden = errors.New("it is a loopback, link-local or unspecified address")
 
 // Allowed are the exceptions to the rule that a project cannot reach what only the server can.
 type Allowed []netip.Prefix
@@ -40,20 +42,21 @@ func ParseAllowed(list string) (allowed Allowed, _ error) {
 
 var thisNetwork = netip.MustParsePrefix("0.0.0.0/8")
 
-func (a Allowed) check(address string) error {
+// Check takes an IP address with its port.
+func (a Allowed) Check(address string) error {
 	resolved, err := netip.ParseAddrPort(address)
 	if err != nil {
-		return errForbiddenAddress // An empty host stands for this machine.
+		return ErrForbidden // An empty host stands for this machine.
 	}
 	ip := resolved.Addr().Unmap().WithZone("")
 	own := ip.IsLoopback() || ip.IsLinkLocalUnicast() || ip.IsLinkLocalMulticast() || ip.IsUnspecified() || thisNetwork.Contains(ip)
 	if own && !slices.ContainsFunc(a, func(p netip.Prefix) bool { return p.Contains(ip) }) {
-		return errForbiddenAddress
+		return ErrForbidden
 	}
 	return nil
 }
 
-// dialer checks each address after its name is resolved and before it is connected to.
-func (a Allowed) dialer() *net.Dialer {
-	return &net.Dialer{Timeout: 5 * time.Second, Control: func(_, address string, _ syscall.RawConn) error { return a.check(address) }}
+// Dialer checks each address after its name is resolved and before it is connected to.
+func (a Allowed) Dialer() *net.Dialer {
+	return &net.Dialer{Timeout: 5 * time.Second, Control: func(_, address string, _ syscall.RawConn) error { return a.Check(address) }}
 }
