@@ -100,6 +100,9 @@ var Catalogue = []Kind{
 	kind[SandboxMaintenance]("sandbox.maintenance", "A sandbox's maintenance window opened or closed."),
 
 	kind[AlertRaised]("alert.raised", "Something happened that people asked to be told."),
+	kind[AlertCleared]("alert.cleared", "An alert that PagerDuty was sent no longer stands, so its incident will be resolved."),
+	kind[AlertsSilenced]("alert.silenced", "Some alerts are to be told to nobody for a while."),
+	kind[AlertsUnsilenced]("alert.unsilenced", "A silence ran out, or was ended."),
 	kind[AlertsGrouped]("alert.grouped", "Raised alerts were gathered into notices."),
 	kind[NoticeAttempted]("alert.attempted", "A notice is being delivered."),
 	kind[NoticeAnswered]("alert.answered", "A notice was delivered, or its delivery failed."),

@@ -89,9 +89,8 @@ func (s Settings) With(patch SettingsPatch) (Settings, error) {
 	}}
 	var badBudget error
 	next.Budget, badBudget = s.Budget.with(patch.Budget)
-	err := first(Within("autonomy", next.Autonomy.check()), Within("budget", badBudget), checkEach("alerts", orDefault(patch.Alerts, s.Alerts), 20, func(sink AlertSink) error {
-		err := sink.check()
-		sink.On = sortedSet(sink.On)
+	err := first(Within("autonomy", next.Autonomy.check()), Within("budget", badBudget), checkEach("alerts", orDefault(patch.Alerts, s.Alerts), MaxSinks, func(sink AlertSink) error {
+		sink, err := sink.Checked()
 		next.Alerts = append(next.Alerts, sink)
 		return err
 	}))

@@ -38,9 +38,10 @@ type Pause struct {
 
 // StandingAlert is an alert that nothing has cleared yet.
 type StandingAlert struct {
-	Kind    AlertKind `json:"kind"`
-	Message string    `json:"message"`
-	Since   time.Time `json:"since"`
+	Kind    AlertKind     `json:"kind"`
+	Message string        `json:"message"`
+	Since   time.Time     `json:"since"`
+	Details *AlertDetails `json:"details,omitempty"`
 }
 
 // Claim is who holds a card: a token's name, or a worker on a host.

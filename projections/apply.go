@@ -19,6 +19,7 @@ func (s *State) Apply(at time.Time, event events.Event) error {
 	// Alerts, cards and retries belong to a run's story too.
 	if run := s.Runs[a.about.Run]; run != nil {
 		s.touch(run)
+		s.watchDuration(run, at, event)
 	}
 	return nil
 }
@@ -127,7 +128,7 @@ func (a applying) applyToProject(event events.Event) error {
 		a.createProject(a.at, e)
 		return nil
 	case *events.ProjectConfigured:
-		return a.withProject(func(p *Project) { p.Settings = e.Settings })
+		return a.withProject(func(p *Project) { a.configure(p, a.at, e.Settings) })
 	case *events.ProjectPaused:
 		return a.withProject(func(p *Project) { a.pauseProject(p, &events.Pause{By: e.By, At: a.at}) })
 	case *events.ProjectResumed:
@@ -175,17 +176,8 @@ func (a applying) applyToProject(event events.Event) error {
 		return a.withProject(func(p *Project) { a.exhaust(p, nil) })
 	case *events.CardClosed:
 		return a.withProject(func(p *Project) { a.closeCard(p, a.at, e) })
-
-	case *events.AlertRaised:
-		return a.withProject(func(p *Project) { a.raise(p, a.at, e) })
-	case *events.AlertsGrouped:
-		return a.onAlerts(func(alerts *Alerts) { alerts.group(a.at, e.Notices) })
-	case *events.NoticeAttempted:
-		return a.onAlerts(func(alerts *Alerts) { alerts.attempt(e) })
-	case *events.NoticeAnswered:
-		return a.onAlerts(func(alerts *Alerts) { alerts.answer(a.at, e) })
 	}
-	return a.applyToHost(event)
+	return a.applyToAlerts(event)
 }
 
 func (a applying) applyToHost(event events.Event) error {

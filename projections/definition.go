@@ -32,6 +32,8 @@ type Endpoint struct {
 	UpdatedAt time.Time           `json:"updated_at"`
 	UpdatedBy events.Actor        `json:"updated_by,omitempty"`
 	Published *Publication        `json:"published,omitempty"`
+	// Alert stands from a call that failed until one succeeds.
+	Alert *events.StandingAlert `json:"alert,omitempty"`
 }
 
 // Publication is a frozen copy of an endpoint's target.
@@ -131,7 +133,7 @@ func (p *Project) planOf(workflow events.Digest, spec events.WorkflowSpec) (*Pla
 func (p *Project) saveEndpoint(at time.Time, e *events.EndpointSaved) {
 	saved := &Endpoint{Spec: e.EndpointSpec, UpdatedAt: at, UpdatedBy: e.By}
 	if old := p.Endpoint(e.Route); old != nil {
-		saved.Published = old.Published
+		saved.Published, saved.Alert = old.Published, old.Alert
 	}
 	p.setEndpoint(e.Route, saved)
 }

@@ -25,7 +25,8 @@ type HostSchedule struct {
 	LastOutcome events.Outcome `json:"last_outcome,omitempty"`
 	NextRunAt   time.Time      `json:"next_run_at,omitzero"`
 	// Failing says that the latest fire that succeeded or failed, failed.
-	Failing bool `json:"failing,omitempty"`
+	Failing      bool      `json:"failing,omitempty"`
+	FailingSince time.Time `json:"failing_since,omitzero"`
 }
 
 // LiveSchedules returns the host's schedules without tombstones, oldest first.
@@ -101,6 +102,9 @@ func (hs *HostSchedule) noteOutcome(run events.RunID, outcome events.Outcome) {
 		hs.LastOutcome = outcome
 	}
 	if status := outcome.Status(); status == events.Failed || status == events.Succeeded {
+		if !hs.Failing && status == events.Failed {
+			hs.FailingSince = hs.LastRunAt
+		}
 		hs.Failing = status == events.Failed
 	}
 }

@@ -169,6 +169,7 @@ var alertRemedies = map[events.AlertKind]string{
 	events.AlertUnplaced: "read `belfry why %s`; a run with every step placed clears this",
 	events.AlertOverdue:  "read `belfry why %s`; a successful run clears this",
 	events.AlertBlocked:  "see the run with `belfry why %s`, and cancel it if it is stuck",
+	events.AlertSlow:     "see the run with `belfry why %s`, and cancel it if it is stuck",
 	events.AlertPaused:   "fix the cause, then `belfry schedule resume %s`",
 }
 
@@ -177,7 +178,7 @@ func (p *Project) needs(now time.Time) (needs []events.Need) {
 	if p.Alerts.Trouble != "" && len(p.Settings.Alerts) > 0 {
 		needs = append(needs, events.Need{
 			Kind: NeedAlertsFailing, About: about, Since: p.Alerts.TroubleAt,
-			Message: "alerts are not getting through: " + p.Alerts.Trouble, Remedy: "check the webhook or profile in the project's settings",
+			Message: "alerts are not getting through: " + p.Alerts.Trouble, Remedy: "see the sink in `belfry alert list`, and try it with `belfry alert test`",
 		})
 	}
 	unlisted := p.Approvals.Len()
@@ -192,7 +193,7 @@ func (p *Project) needs(now time.Time) (needs []events.Need) {
 		unlisted--
 		needs = append(needs, events.Need{Kind: NeedApproval, About: step.run.About(), Reason: events.WaitApproval, Since: step.ReasonSince, Message: step.AsksApproval(), Remedy: step.ApprovalRemedy()})
 	}
-	needs = append(needs, p.followerNeeds()...)
+	needs = slices.Concat(needs, p.followerNeeds(), p.endpointNeeds())
 	shown := map[events.ScheduleName]bool{}
 	for _, u := range slices.Backward(p.Unplaced) {
 		if now.Sub(u.At) < needKept {

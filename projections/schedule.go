@@ -103,7 +103,7 @@ func (s *Schedule) CurrentAlerts() (alerts []events.StandingAlert) {
 				continue
 			}
 			if run := s.Active(); run != nil {
-				alert.Message, alert.Since = HeldUpBy(run), run.CreatedAt
+				alert.Message, alert.Since, alert.Details = HeldUpBy(run), run.CreatedAt, &events.AlertDetails{Subject: s.Details().Subject, Schedule: s.Name, Run: run.ID, DueAt: run.DueAt}
 			}
 		}
 		alerts = append(alerts, alert)

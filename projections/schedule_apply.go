@@ -152,6 +152,7 @@ func (s *Schedule) noteBlocked(blocked bool) {
 }
 
 func (s *Schedule) noteResult(run *Run) {
+	s.clearSlow(run)
 	s.Recent = s.Recent[max(0, len(s.Recent)-recentKept+1):] + letterOf(run.Ending)
 	switch {
 	case run.Status == events.Succeeded:

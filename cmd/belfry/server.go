@@ -49,6 +49,7 @@ func addServerFlags(cmd *cobra.Command, config *server.Config) {
 	flags.StringVar(&config.TLS.Key, "tls-key", "", "the key of --tls-cert")
 	flags.StringSliceVar(&config.TLS.Names, "tls-name", nil, "a name that clients use for this server; it goes into the generated certificate, and the first into join commands")
 	flags.StringVar(&config.OIDC, "oidc", "", "`file` that names an OpenID Connect provider, and gives its groups roles")
+	flags.StringVar(&config.PublicURL, "public-url", "", "where people reach the console, for links in alerts (default: from --tls-name or the machine's name)")
 	flags.Var(when.DurationFlag(&config.Retain), "retain", "trim records older than this, such as 90d (default: keep all)")
 	flags.Func("max-disk", "treat the disk as full when --data reaches this `size`, such as 20GiB", func(text string) error {
 		size, err := humanize.ParseBytes(text)

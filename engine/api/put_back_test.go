@@ -21,7 +21,7 @@ func TestEachOperationHasOneHandler(t *testing.T) {
 }
 
 func TestWhatIsReadCanBeSentBack(t *testing.T) {
-	c := start(t)
+	c, _, _ := startWithReceiver(t)
 	const p = "/projects/default"
 	c.want(200, "PUT "+p+"/scripts/a/b", `{"source":"date"}`)
 	c.want(200, "PUT "+p+"/workflows/a/b", `{"steps":[{"id":"a","script":"a/b","each_host":{}},{"id":"b","needs":["a"],"crew":"c","repo":"a/b","optional":true}]}`)
@@ -39,7 +39,7 @@ func TestWhatIsReadCanBeSentBack(t *testing.T) {
 	c.want(201, "POST /v1/hosts", `{"id":"h"}`)
 	ofHost := "/v1/belai/hosts/h/schedules/" + c.want(201, "POST /v1/belai/hosts/h/schedules", `{"profile":"p","cron":"@daily","dir":"/d"}`).text("id")
 	c.want(201, "POST /projects", `{"name":"tuned"}`)
-	c.want(200, "PATCH /projects/tuned/settings", `{"alerts":[{"profile":"page","on":["failure"]}],"locks":{"db":2}}`)
+	c.want(200, "PATCH /projects/tuned/settings", `{"alerts":[{"webhook":"ops","on":["failure"]}],"locks":{"db":2}}`)
 
 	reads := map[*op.Route][]string{
 		op.SaveScript.Route:        {p + "/scripts/a/b"},

@@ -121,6 +121,13 @@ var inProject = map[string]func(*visit) error{
 	"POST new/secret":              (*visit).setSecret,
 	"POST secrets/{secret}/delete": (*visit).deleteSecret,
 
+	"GET alerts":                  (*visit).alerts,
+	"POST new/sink":               (*visit).addSink,
+	"POST sinks/test":             (*visit).testSink,
+	"POST sinks/remove":           (*visit).removeSink,
+	"POST new/silence":            (*visit).silence,
+	"POST silences/{silence}/end": (*visit).unsilence,
+
 	"GET audit":      (*visit).eventLog,
 	"GET replay":     (*visit).replay,
 	"GET definition": (*visit).pastDefinition,

@@ -49,6 +49,7 @@ var sections = []section{
 	{"Hosts", "hosts", "hosts", "h"},
 	{"Workflows", "workflows", "workflows", "w"},
 	{"Board", "board", "board", "b"},
+	{"Alerts", "alerts", "alert", "l"},
 	{"Secrets", "secrets", "secrets", "e"},
 	{"Audit", "audit", "audit", "a"},
 }

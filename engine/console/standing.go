@@ -83,7 +83,7 @@ func scheduleStanding(s wire.Schedule) standing {
 }
 
 var alertWords = map[events.AlertKind]string{
-	events.AlertFailure: "Failing", events.AlertUnplaced: "No host", events.AlertOverdue: "Overdue", events.AlertBlocked: "Blocked",
+	events.AlertFailure: "Failing", events.AlertUnplaced: "No host", events.AlertOverdue: "Overdue", events.AlertSlow: "Slow", events.AlertBlocked: "Blocked",
 }
 
 func endpointStanding(e wire.Endpoint) standing {

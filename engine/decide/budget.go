@@ -39,7 +39,7 @@ func (e *Engine) checkBudget(p *projections.Project) {
 	message := fmt.Sprintf("the daily budget is used up (%s), so no card is claimed or started until %s", what, words.Clock(used.DayEnds))
 	e.emit(&events.BudgetExhausted{About: about, Message: message, Until: used.DayEnds})
 	if used.Alerted != budget {
-		e.raise(about, events.AlertBudget, "%s", message)
+		e.raise(about, p.Exhausted.BudgetAlert())
 	}
 }
 

@@ -16,6 +16,10 @@ import (
 // that run side by side depend on these names and on the commands' field names, so only add to them.
 var forwardable = map[string]commandType{
 	"AddCard":            typeOf(AddCard{}),
+	"AddSink":            typeOf(AddSink{}),
+	"RemoveSinks":        typeOf(RemoveSinks{}),
+	"Silence":            typeOf(Silence{}),
+	"Unsilence":          typeOf(Unsilence{}),
 	"AnswerNotice":       typeOf(AnswerNotice{}),
 	"Backfill":           typeOf(Backfill{}),
 	"CancelRun":          typeOf(CancelRun{}),

@@ -23,6 +23,8 @@ type Config struct {
 	DefaultZone string
 	// Simulated spares drafting what each dispatch would tell its host, which a forecast does not read.
 	Simulated bool
+	// PublicURL is where people reach the server. Notices link to its console.
+	PublicURL string
 }
 
 // Batch is what one round decided.
@@ -42,7 +44,7 @@ type Order struct {
 	hostproto.HostOrder
 }
 
-// Post is a notice for a webhook. Its sender answers with AnswerNotice.
+// Post is a notice that the leader sends itself. Its sender answers with AnswerNotice.
 type Post struct {
 	Project events.ProjectName
 	events.Notice
@@ -115,6 +117,9 @@ func (e *Engine) End() (Batch, error) {
 		e.sweepSilentHosts()
 		e.runTimers()
 	}
+	if e.broken == nil {
+		e.noteCleared()
+	}
 	batch := e.batch
 	batch.At, batch.Orders = e.now, e.takeOrders()
 	e.batch = Batch{}
@@ -171,7 +176,7 @@ func (e *Engine) wake(timed projections.Timed) {
 	case *projections.Schedule:
 		e.wakeSchedule(timed)
 	case *projections.Run:
-		e.expireStart(timed)
+		e.wakeRun(timed)
 	case *projections.Step:
 		e.wakeStep(timed)
 	case *projections.Card:

@@ -30,7 +30,7 @@ func (e *Engine) wakeSchedule(s *projections.Schedule) {
 	case s.FireAt().Equal(at):
 		e.fire(s)
 	default:
-		e.raise(aboutSchedule(s), events.AlertOverdue, "%s has had no successful run in %s", s.Name, events.Seconds(s.Policy.ExpectSuccessWithinSecs))
+		e.raise(aboutSchedule(s), alertOf(events.AlertOverdue, s.Details(), "%s has had no successful run in %s", s.Name, events.Seconds(s.Policy.ExpectSuccessWithinSecs)))
 	}
 }
 

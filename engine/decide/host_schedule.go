@@ -203,10 +203,12 @@ func (e *Engine) watchHostSchedule(h *projections.Host, id events.HostScheduleID
 		}
 		run, _ := work.Parts()
 		about := events.About{Project: h.ProjectOf(s.Spec.Profile), Run: run, Host: h.ID}
+		details := h.Details(id)
+		details.Run, details.DueAt = run, s.LastTick
 		if s.Failing {
-			e.raise(about, events.AlertFailure, "%s failed on host %s: %s", s.Spec.Profile, h.ID, message)
+			e.raise(about, alertOf(events.AlertFailure, details, "%s failed on host %s: %s", s.Spec.Profile, h.ID, message))
 		} else {
-			e.raise(about, events.AlertRecovery, "%s has succeeded again on host %s", s.Spec.Profile, h.ID)
+			e.raise(about, alertOf(events.AlertRecovery, details, "%s has succeeded again on host %s", s.Spec.Profile, h.ID))
 		}
 	}
 }

@@ -262,7 +262,7 @@ func (e *Engine) wakeHost(h *projections.Host) {
 	}
 	for _, project := range h.Granted {
 		if h.Serves(project) || project == h.HomeProject() {
-			e.raise(events.About{Project: project, Host: h.ID}, events.AlertHostOffline, "host %s has been offline since %s", h.ID, words.Clock(h.Since))
+			e.raise(events.About{Project: project, Host: h.ID}, h.OfflineAlert())
 		}
 	}
 }

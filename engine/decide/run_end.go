@@ -157,6 +157,8 @@ func (e *Engine) finishRun(run *projections.Run, ending events.Ending) {
 		e.promote(s)
 	case p.Schedule(run.Schedule) != nil:
 		e.promote(p.Schedule(run.Schedule))
+	case run.Schedule == "" && run.Target.Kind == events.TargetEndpoint:
+		e.alertOnCall(p, run)
 	case run.Cause == events.CauseAlert:
 		e.noticeRan(p, run)
 	case run.Cause == events.CauseLaunch:

@@ -117,10 +117,13 @@ var sentences = map[events.Type]string{
 	"sandbox.stopped":     `Sandbox {{.Host}} was stopped{{by .By}}`,
 	"sandbox.maintenance": `Sandbox {{.Host}} is {{if .Open}}in{{else}}out of{{end}} its maintenance window{{at " until " .Until}}`,
 
-	"alert.raised":    `An alert was raised ({{.Kind}}): {{.Message}}`,
-	"alert.grouped":   `Alerts were gathered into {{count (len .Notices) "notice"}}`,
-	"alert.attempted": `Attempt {{.Attempt}} to deliver a notice began`,
-	"alert.answered":  `A notice was {{if .Error}}not delivered: {{.Error}}{{at "; it is tried again at " .RetryAt}}{{else}}delivered{{end}}`,
+	"alert.raised":     `An alert was raised ({{.Kind}}): {{.Message}}`,
+	"alert.cleared":    `An alert that {{.Receiver}} was sent no longer stands`,
+	"alert.silenced":   `A silence began, covering {{.Silence.Words}}{{at " until " .Silence.Until}}: {{.Silence.Reason}}`,
+	"alert.unsilenced": `A silence ended`,
+	"alert.grouped":    `Alerts were gathered into {{count (len .Notices) "notice"}}`,
+	"alert.attempted":  `Attempt {{.Attempt}} to deliver a notice began`,
+	"alert.answered":   `A notice was {{if .Error}}not delivered: {{.Error}}{{at "; it is tried again at " .RetryAt}}{{else}}delivered{{end}}`,
 }
 
 var templates = sync.OnceValue(func() map[events.Type]*template.Template {

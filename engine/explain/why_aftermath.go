@@ -3,7 +3,6 @@ package explain
 import (
 	"cmp"
 	"fmt"
-	"slices"
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/internal/words"
@@ -21,35 +20,6 @@ func (t *inquiry) tellUnmadeRetry(run *projections.Run, booked uint64, retry *ev
 	}
 	t.quote(ending)
 	t.conclude("Attempt %d was booked and then dropped", retry.Attempt)
-}
-
-// deliveries says what became of an alert.
-func (t *inquiry) deliveries(raised events.Entry, e *events.AlertRaised) (details []string) {
-	if e.GroupAt.IsZero() {
-		return []string{"Nobody was told: the project's settings send no such alert anywhere."}
-	}
-	subject := history.OfProject(e.Project)
-	groupings := slices.DeleteFunc(t.following(subject, raised.Commit-1, 2, "alert.grouped"), func(g events.Entry) bool { return g.Compare(raised) < 0 })
-	if len(groupings) == 0 {
-		return []string{say("It goes out at %s, with any others", words.Clock(e.GroupAt))}
-	}
-	answers := t.following(subject, groupings[0].Commit-1, 300, "alert.answered")
-	slices.Reverse(answers)
-	for _, notice := range groupings[0].Event.(*events.AlertsGrouped).Notices {
-		if !notice.Sink.Wants(e.Kind) {
-			continue
-		}
-		sink := cmp.Or(after("profile ", notice.Sink.Profile), after("webhook ", notice.Sink.Webhook))
-		switch entry, answer := first(answers, func(a *events.NoticeAnswered) bool { return a.Notice == notice.ID }); {
-		case entry == nil:
-			details = append(details, say("It is on its way to %s", sink))
-		case answer.Error == "":
-			details = append(details, say("It reached %s at %s", sink, words.Clock(entry.At)))
-		default:
-			details = append(details, say("It has not reached %s: %s%s", sink, answer.Error, at("; the next try is at ", answer.RetryAt)))
-		}
-	}
-	return details
 }
 
 // tellAftermath says what a finished run led to, or what a live one waits for now.

@@ -22,6 +22,7 @@ import (
 	"github.com/belfry/belfry/engine/transfer"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
+	"github.com/belfry/belfry/internal/egress"
 	"github.com/belfry/belfry/projections"
 	"github.com/belfry/belfry/projections/history"
 )
@@ -51,7 +52,9 @@ type Config struct {
 	Quota doctor.Size
 	// Getenv finds the addresses of webhooks and of the outside monitor.
 	Getenv func(string) string
-	Log    *slog.Logger
+	// Allowed widens what the addresses of projects' sinks may reach.
+	Allowed egress.Allowed
+	Log     *slog.Logger
 	// Clock and Generation are the system's and this release's, unless a test says otherwise.
 	Clock      Clock
 	Generation int

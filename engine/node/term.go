@@ -66,7 +66,7 @@ func newTerm(ctx context.Context, l *loop) (*term, error) {
 	c := &l.node.config
 	t := &term{
 		loop: l, hosts: newHostLink(l.node), leaps: leapWatch{clock: c.Clock}, opening: true,
-		alerts:   notify.Sender{Server: c.Name, Version: c.Version, Getenv: c.Getenv, Log: c.Log},
+		alerts:   l.node.Sender(),
 		commands: newFairQueue[events.ProjectName, *request](maxQueuedCommands),
 		messages: newFairQueue[events.HostID, hostMessage](maxQueuedMessages),
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/belfry/belfry/engine/doctor"
 	"github.com/belfry/belfry/engine/node"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/internal/egress"
 	"github.com/belfry/belfry/internal/trust"
 )
 
@@ -48,8 +49,11 @@ type Config struct {
 	// OIDC is the file that describes the identity provider, if people sign in through one.
 	OIDC string
 
-	// AllowLoopback lets projects' NATS triggers reach this machine.
+	// AllowLoopback lets projects' NATS triggers and sinks reach this machine.
 	AllowLoopback bool
+	allowed       egress.Allowed
+	// PublicURL is where people reach the server, if that is not its own name and port.
+	PublicURL string
 	// KeepAdminToken puts an admin token in the data directory even if the environment has one.
 	KeepAdminToken bool
 	// Unannounced is for a caller with more to start. Until it calls Announce, requests are told to wait.
@@ -108,6 +112,9 @@ func (c *Config) settle() error {
 		c.Getenv = os.Getenv
 	}
 	c.Log = cmp.Or(c.Log, slog.Default())
+	if err := cmp.Or(c.settleAllowed(), c.settlePublicURL()); err != nil {
+		return err
+	}
 	c.TLS.Mode = TLSMode(strings.ToLower(string(cmp.Or(c.TLS.Mode, TLSAuto))))
 	var peers []string
 	for _, peer := range c.Peers {

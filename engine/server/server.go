@@ -178,7 +178,7 @@ func (s *Server) startNode(ctx context.Context) (err error) {
 	s.Node, err = node.Start(ctx, node.Config{
 		Name: c.Name, Version: c.Version, Dir: s.Data, Preload: s.preload, Conn: s.conn, Replicas: s.replicas(), Sole: c.mode() == standalone,
 		ExternalNATS: c.mode() == external, HostAddresses: s.hostAddresses(),
-		Engine: decide.Config{DefaultZone: c.env(DefaultZoneVariable)}, SecretKeys: s.creds.secretKeys,
+		Engine: decide.Config{DefaultZone: c.env(DefaultZoneVariable), PublicURL: s.publicURL()}, Allowed: c.allowed, SecretKeys: s.creds.secretKeys,
 		Retain: c.Retain, Quota: c.Quota, Getenv: c.Getenv, Log: c.Log, Clock: c.Clock, Generation: c.Generation,
 		Auth: auth.Config{Secret: s.creds.secret, Pin: s.Pin, OnUnknownToken: func() { s.admins.refresh(s.Node) }},
 	})

@@ -62,7 +62,7 @@ func subjectOf(event events.Event) Subject {
 		}
 		return OfProject(about.Project)
 	case *events.ProjectCreated, *events.ProjectConfigured, *events.ProjectPaused, *events.ProjectResumed,
-		*events.AlertsGrouped, *events.NoticeAttempted, *events.NoticeAnswered:
+		*events.AlertsSilenced, *events.AlertsUnsilenced, *events.AlertsGrouped, *events.NoticeAttempted, *events.NoticeAnswered:
 		return OfProject(about.Project)
 	case *events.ScriptSaved:
 		return source(events.TargetScript, e.Name)

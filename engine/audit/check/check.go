@@ -57,7 +57,8 @@ type Checker struct {
 	// rules are those that the leader said it keeps. Journals from before a rule are not held to it.
 	rules int
 	// ledSince is when the present leader was elected, and is zero once it has resigned.
-	ledSince time.Time
+	ledSince    time.Time
+	silenceEnds map[events.SilenceID]time.Time
 	// outageEnded is when a server last came back from a noticeableOutage.
 	outageEnded time.Time
 	// caughtUp is the latest commit by which the leader had had time for all that was due.
@@ -197,6 +198,7 @@ func (c *Checker) take(event events.Event) {
 		c.takeForSchedule(event)
 		c.takeForProject(event)
 		c.takeForCard(event)
+		c.takeForAlert(event)
 		c.takeForHost(event)
 		c.takeForHostSchedule(event)
 	}

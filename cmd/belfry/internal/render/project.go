@@ -53,7 +53,8 @@ func Settings(p *display.Printer, s events.Settings) {
 	t.Field("budget-timezone", s.Budget.Timezone)
 	t.Field("alert", when(len(s.Alerts) == 0, "nobody is told"))
 	for _, sink := range s.Alerts {
-		t.Field("alert", when(sink.Profile != "", "profile:%s", sink.Profile)+when(sink.Webhook != "", "webhook:%s", sink.Webhook)+when(len(sink.On) > 0, " on %s", display.List(sink.On)))
+		t.Field("alert", joined(string(sink.Receiver())+when(len(sink.On) > 0, " on %s", display.List(sink.On)), when(len(sink.Labels) > 0, "labelled %s", sink.Labels),
+			when(sink.LogLines > 0, "with %d lines of output", sink.LogLines), when(sink.RemindEverySecs > 0, "again every %s", seconds(sink.RemindEverySecs))))
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Locks)) {
 		t.Field("lock", fmt.Sprintf("%s=%d", name, s.Locks[name]))

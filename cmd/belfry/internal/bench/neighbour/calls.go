@@ -39,8 +39,7 @@ func (n *Neighbour) calls() []call {
 }
 
 func (n *Neighbour) projectCalls() []call {
-	settings := fmt.Sprintf(`{"autonomy":{"parked_concurrency":1000000},"alerts":[%s],"locks":{%s}}`,
-		list(n.scaled(20), `{"webhook":"unset-%d"}`), list(n.scaled(10*events.MaxListItems), `"lock-%d":1`))
+	settings := fmt.Sprintf(`{"autonomy":{"parked_concurrency":1000000},"locks":{%s}}`, list(n.scaled(10*events.MaxListItems), `"lock-%d":1`))
 	return []call{
 		{request: "PATCH ~/settings", body: settings},
 		{request: "POST ~/pause"},
@@ -50,6 +49,13 @@ func (n *Neighbour) projectCalls() []call {
 		{request: "PUT ~/secrets/SPARE", body: fmt.Sprintf(`{"value":%q}`, strings.Repeat("s", events.MaxSecretBytes))},
 		{request: "GET ~/secrets"},
 		{request: "DELETE ~/secrets/SPARE"},
+		{request: "DELETE ~/alerts/sinks?sink=profile:work", mayRefuse: true},
+		{request: "POST ~/alerts/test", body: "{}"},
+		{request: "POST ~/alerts/sinks", body: `{"profile":"work","remind_every_secs":60}`, mayRefuse: true},
+		{request: "GET ~/alerts/sinks"},
+		{request: "POST ~/alerts/silences", body: `{"for_secs":60,"reason":"noise"}`, keep: "{silence}"},
+		{request: "GET ~/alerts/silences"},
+		{request: "DELETE ~/alerts/silences/{silence}"},
 	}
 }
 
