@@ -6,13 +6,18 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/belfry/belfry/cmd/belfry/internal/display"
+	"github.com/belfry/belfry/cmd/belfry/internal/when"
+	"github.com/belfry/belfry/engine/archive"
 	"github.com/belfry/belfry/engine/server"
+	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/journal"
 )
 
@@ -112,31 +117,77 @@ func saveBackup(cmd *cobra.Command, file string, fill func(io.Writer) error) err
 }
 
 func restoreCommand() *cobra.Command {
-	var data string
+	var data, location string
+	var at time.Time
 	cmd := &cobra.Command{
-		Use:   "restore FILE",
-		Short: "Put a backup into an empty data directory",
-		Long: `Check a backup and put it into an empty data directory. A server that starts there loads it, as a standalone
-server or as a member of a new cluster whose other members start empty. Firing is then held until an admin releases it.`,
-		Example: "  belfry restore belfry.backup --data /var/lib/belfry",
-		Args:    argsAsInUse,
+		Use:   "restore [FILE]",
+		Short: "Put a backup or an archive into an empty data directory",
+		Long: `Check a backup, or with --archive an archive, and put it into an empty data directory. A server that starts there loads it, as a
+standalone server or as a member of a new cluster whose other members start empty. Firing is then held until an admin releases it.`,
+		Example: `  belfry restore belfry.backup --data /var/lib/belfry
+  belfry restore --archive s3://backups/belfry --data /var/lib/belfry
+  belfry restore --archive file:///mnt/belfry --data /var/lib/belfry --at "yesterday 14:00"`,
+		Args: argsAsInUse,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			switch {
+			case (len(args) == 0) == (location == ""):
+				return errors.New("give either a backup's file or --archive URL")
+			case location != "":
+				return restoreArchive(cmd, location, at, data)
+			case !at.IsZero():
+				return errors.New("--at needs --archive; a backup is restored whole")
+			}
 			manifest, err := server.StageRestore(cmd.Context(), args[0], data)
 			if err != nil {
 				return err
 			}
 			p := printerOf(cmd)
-			return p.Result(manifest, func() {
-				p.Line("Restored up to commit %d, of %s, into %s.", manifest.Head.Seq, display.Time(manifest.At), data)
-				if manifest.Secrets {
-					p.Line("It holds projects' secrets. They are unusable until a server has the old secret in %s or %s.", server.SecretVariable, server.PreviousSecretVariable)
-				}
-				p.Hint("Stop the old servers, then start one there with the old secret in %s: belfry server --data %s", server.SecretVariable, data)
-				p.Hint("Nothing fires until you have looked at `belfry firing` and run `belfry firing release`.")
-			})
+			return p.Result(manifest, func() { printRestored(p, manifest, data, "") })
 		},
 	}
 	addJSONFlag(cmd)
 	cmd.Flags().StringVar(&data, "data", defaultData("server"), "the new data directory")
+	cmd.Flags().StringVar(&location, "archive", "", "restore from the archive at this `URL`")
+	cmd.Flags().Var(when.TimeFlag(&at, when.Past), "at", "with --archive: restore to this instant, and not to the latest")
 	return cmd
+}
+
+func printRestored(p *display.Printer, manifest journal.Manifest, data, flags string) {
+	p.Line("Restored up to commit %d, of %s, into %s.", manifest.Head.Seq, display.Time(manifest.At), data)
+	if manifest.Secrets {
+		p.Line("It holds projects' secrets. They are unusable until a server has the old secret in %s or %s.", server.SecretVariable, server.PreviousSecretVariable)
+	}
+	p.Hint("Stop the old servers, then start one there with the old secret in %s: belfry server --data %s%s", server.SecretVariable, data, flags)
+	p.Hint("Nothing fires until you have looked at `belfry firing` and run `belfry firing release`.")
+}
+
+func restoreArchive(cmd *cobra.Command, location string, at time.Time, data string) error {
+	from, err := archive.Open(location, os.Getenv)
+	if err != nil {
+		return err
+	}
+	restored, err := server.StageArchive(cmd.Context(), from, at, data)
+	if err != nil {
+		return err
+	}
+	p := printerOf(cmd)
+	return p.Result(restored, func() {
+		next := " --archive " + events.ShellWord(location)
+		if !restored.Latest {
+			next = " --archive NEW_URL"
+		}
+		printRestored(p, restored.Manifest, data, next)
+		if !restored.Latest {
+			p.Line("The archive goes on past that commit, so the restored server needs a new one. This one can still be read with --archive.")
+		}
+		if restored.Damage != "" {
+			p.Line("The state is whole, but the history before commit %d was left out: %s.", restored.First, restored.Damage)
+		}
+		for _, project := range restored.ChangedSecrets {
+			p.Line("The secrets of project %s were changed later, and have their latest values.", project)
+		}
+		for _, project := range restored.LostSecrets {
+			p.Line("The archive no longer has the secrets of project %s; set them again.", project)
+		}
+	})
 }

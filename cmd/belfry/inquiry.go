@@ -10,6 +10,7 @@ import (
 
 	"github.com/belfry/belfry/cmd/belfry/internal/display"
 	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/engine/archive"
 	"github.com/belfry/belfry/engine/audit"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/internal/words"
@@ -67,13 +68,14 @@ func (q *inquiry) Result(value any, forPeople func()) error {
 // local puts the instants in a sentence in the reader's zone, as they are in tables.
 func local(sentence string) string { return words.Retime(sentence, display.Time) }
 
-// inquiryCommand runs cmd against a server, or with --file against an export or a backup.
+// inquiryCommand runs cmd against a server, with --file against an export or a backup, or with --archive against an archive.
 func inquiryCommand(cmd *cobra.Command, run func(q *inquiry, args []string) error) *cobra.Command {
 	addClientFlags(cmd)
 	path := cmd.Flags().String("file", "", "read this export or backup in place of a server")
 	completeFlag(cmd, "file", completeFiles)
-	cmd.MarkFlagsMutuallyExclusive("file", "url")
-	cmd.MarkFlagsMutuallyExclusive("file", "context")
+	cmd.Flags().String("archive", "", "read the archive at this `URL` in place of a server")
+	cmd.MarkFlagsMutuallyExclusive("file", "archive", "url")
+	cmd.MarkFlagsMutuallyExclusive("file", "archive", "context")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ask := func(s *session, file *audit.Auditor) error {
 			q := &inquiry{session: s, source: s.api, bar: s.Progress("Reading the journal")}
@@ -84,7 +86,7 @@ func inquiryCommand(cmd *cobra.Command, run func(q *inquiry, args []string) erro
 			}
 			return run(q, args)
 		}
-		if !cmd.Flags().Changed("file") {
+		if !cmd.Flags().Changed("file") && !cmd.Flags().Changed("archive") {
 			return withSession(cmd, func(s *session) error { return ask(s, nil) })
 		}
 		file, err := openJournalFile(cmd, *path)
@@ -103,6 +105,12 @@ func inquiryCommand(cmd *cobra.Command, run func(q *inquiry, args []string) erro
 
 func openJournalFile(cmd *cobra.Command, path string) (*audit.Auditor, error) {
 	switch {
+	case cmd.Flags().Changed("archive"):
+		from, err := archive.Open(cmd.Flag("archive").Value.String(), os.Getenv)
+		if err != nil {
+			return nil, err
+		}
+		return audit.OpenArchive(cmd.Context(), from)
 	case path == "":
 		return nil, errors.New("--file needs the path of an export or a backup")
 	case path != "-":

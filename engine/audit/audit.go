@@ -4,7 +4,6 @@ package audit
 
 import (
 	"context"
-	"errors"
 	"iter"
 	"time"
 
@@ -27,6 +26,7 @@ type Auditor struct {
 	progress func(wire.Progress)
 	*server
 	*file
+	*archived
 }
 
 // server is what an Auditor has when the journal is live.
@@ -91,7 +91,7 @@ func (a *Auditor) decoded(ctx context.Context, from events.Head) iter.Seq2[histo
 			history.Commits(ctx, a.journal, from)(yield)
 			return
 		}
-		for raw, err := range a.live.Commits(ctx, from) {
+		for raw, err := range journal.NewChain(from).Commits(a.journal.Messages(ctx, from.Seq)) {
 			var commit history.Commit
 			if err == nil {
 				commit, err = history.DecodeOne(raw)
@@ -105,14 +105,7 @@ func (a *Auditor) decoded(ctx context.Context, from events.Head) iter.Seq2[histo
 
 // base is the commit after which the journal's record starts.
 func (a *Auditor) base(ctx context.Context) (journal.SnapshotHeader, error) {
-	base, err := a.journal.Base(ctx)
-	if errors.Is(err, journal.ErrNoSnapshot) {
-		return journal.SnapshotHeader{}, nil
-	}
-	if err != nil {
-		return journal.SnapshotHeader{}, err
-	}
-	return base.SnapshotHeader, base.Close()
+	return journal.BaseHeader(ctx, a.journal)
 }
 
 // Rebuild makes a server's history anew from the journal.

@@ -29,20 +29,24 @@ func (a *Auditor) stretchOf(ctx context.Context, f *filter) (s stretch, err erro
 	}
 	head, err := a.head(ctx)
 	s = stretch{base.Head.Seq, cmp.Or(head.Seq, math.MaxUint64)}
-	if a.server == nil || err != nil {
+	if a.server == nil && a.archived == nil || err != nil {
 		return s, err
 	}
 	if !f.Since.IsZero() {
-		// After a clock was set back the two can differ, and the earlier leaves less out.
-		var after uint64
-		after, err = a.live.Search(ctx, func(h journal.Header) bool { return !h.At.Before(f.Since) })
-		before, badSeq := a.view.History.SeqAt(ctx, f.Since.Add(-1))
-		s.after, err = max(s.after, min(after, before)), cmp.Or(err, badSeq)
+		var before uint64
+		before, err = a.seqAt(ctx, f.Since.Add(-1))
+		if a.server != nil && err == nil {
+			// After a clock was set back the two can differ, and the earlier leaves less out.
+			var after uint64
+			after, err = a.live.Search(ctx, func(h journal.Header) bool { return !h.At.Before(f.Since) })
+			before = min(before, after)
+		}
+		s.after = max(s.after, before)
 	}
 	if !f.Until.IsZero() && err == nil {
-		s.last, err = a.view.History.SeqAt(ctx, f.Until)
+		s.last, err = a.seqAt(ctx, f.Until)
 	}
-	if f.Project != "" && f.Schedule != "" && err == nil {
+	if f.Project != "" && f.Schedule != "" && a.archived == nil && err == nil {
 		var created []events.Entry
 		created, err = a.view.History.Trail(ctx, history.TrailQuery{Subject: history.OfSchedule(f.Project, f.Schedule), Limit: 1, Oldest: true})
 		if len(created) > 0 && events.TypeOf(created[0].Event) == "schedule.created" && s.after < created[0].Commit && base.Head.Seq == 0 {
@@ -50,9 +54,7 @@ func (a *Auditor) stretchOf(ctx context.Context, f *filter) (s stretch, err erro
 		}
 	}
 	if f.Run != "" && err == nil {
-		if run, _ := a.view.FindRun(ctx, f.Run); run != nil && len(run.Commits) > 0 { // Without it, the search is only longer.
-			s.after = max(s.after, run.Commits[0]-1)
-		}
+		s.after = max(s.after+1, a.firstCommitOf(ctx, f.Run)) - 1
 	}
 	return s, err
 }
@@ -63,10 +65,7 @@ func (a *Auditor) commitsIn(ctx context.Context, s stretch) iter.Seq2[journal.Co
 		if s.after >= s.last {
 			return
 		}
-		messages := a.journal.Messages(ctx, s.after)
-		if a.server != nil {
-			messages = a.live.Between(ctx, s.after, s.last)
-		}
+		messages := a.between(ctx, s.after, s.last)
 		// The stretch may begin inside a commit of several messages, and then it is read from that commit's start.
 		var inside uint64
 		journal.NewChainAfter(s.after).Commits(func(next func([]byte, error) bool) {
@@ -82,7 +81,7 @@ func (a *Auditor) commitsIn(ctx context.Context, s stretch) iter.Seq2[journal.Co
 			}
 		})(yield)
 		if inside > 0 {
-			journal.NewChainAfter(s.after - inside).Commits(a.live.Between(ctx, s.after-inside, s.last))(yield)
+			journal.NewChainAfter(s.after - inside).Commits(a.between(ctx, s.after-inside, s.last))(yield)
 		}
 	}
 }
@@ -190,7 +189,7 @@ func (a *Auditor) Events(ctx context.Context, access Access, q wire.EventQuery) 
 	var known []uint64
 	// The journal is read forwards, so it is taken from the end in windows, each sized by the one before.
 	for lines, width, asked := 0, uint64(1), false; left.after < left.last && !found.full(); {
-		if !asked && lines >= linesBeforeAsking && a.server != nil {
+		if !asked && lines >= linesBeforeAsking && a.server != nil && a.archived == nil {
 			known, err = a.commitsFor(ctx, f)
 			if err != nil {
 				return page, err

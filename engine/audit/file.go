@@ -15,7 +15,7 @@ import (
 	"github.com/belfry/belfry/projections/history"
 )
 
-// file is what an Auditor has when the journal is a file.
+// file is what an Auditor has when the journal is a file, or an archive alone.
 type file struct {
 	end    events.Head
 	closer io.Closer
@@ -54,8 +54,11 @@ func (a *Auditor) Close() (err error) {
 	if a.made.History != nil {
 		err = a.made.History.Close()
 	}
-	a.journal.(*forward).rewind()
-	return errors.Join(err, a.closer.Close(), os.RemoveAll(a.scratch))
+	if f, isFile := a.journal.(*forward); isFile {
+		f.rewind()
+		err = errors.Join(err, a.closer.Close())
+	}
+	return errors.Join(err, os.RemoveAll(a.scratch))
 }
 
 // views returns the state and the history at the journal's end. A file is indexed for that, once.
@@ -66,12 +69,16 @@ func (a *Auditor) views(ctx context.Context) (view history.View, err error) {
 	if a.made.History != nil {
 		return a.made, nil
 	}
-	state, base, err := history.Start(ctx, a.journal)
+	source, err := a.indexed(ctx)
+	if err != nil {
+		return view, err
+	}
+	state, base, err := history.Start(ctx, source)
 	if err == nil && a.scratch == "" {
 		a.scratch, err = os.MkdirTemp("", "belfry-audit-")
 	}
 	if err == nil {
-		view.History, err = history.Open(ctx, history.Config{Dir: a.scratch, Journal: a.journal})
+		view.History, err = history.Open(ctx, history.Config{Dir: a.scratch, Journal: source})
 	}
 	if err != nil {
 		return view, err

@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -17,7 +18,11 @@ func (x Explainer) ScheduleHistory(ctx context.Context, project events.ProjectNa
 		return page, err
 	}
 	limit := min(ListLimit(paging.Limit), maxEdits)
-	return inquire(ctx, x, project, lookups, func(t *inquiry) wire.Page[wire.Edit] { return t.edits(name, before, limit) })
+	return inquire(ctx, x, project, lookups, func(t *inquiry) wire.Page[wire.Edit] {
+		page := t.edits(name, before, limit)
+		t.err = cmp.Or(t.unread, t.err)
+		return page
+	})
 }
 
 // maxEdits bounds a page, since each edit is read with a whole script or workflow.

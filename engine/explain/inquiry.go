@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/engine/archive"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/internal/timing"
 	"github.com/belfry/belfry/projections"
@@ -21,6 +22,9 @@ type inquiry struct {
 	project events.ProjectName
 	now     time.Time
 	err     error
+	// past is nil without an archive, and unread is why it could not be read.
+	past   *archive.Past
+	unread error
 
 	story wire.Story
 	// eventsRead counts the events of runs that went into the story, and itemEventsRead those that were passed over.
@@ -40,6 +44,9 @@ func inquire[T any](ctx context.Context, x Explainer, project events.ProjectName
 	t.view, t.err = x.open(ctx)
 	// A commit's time can be ahead of this server's clock.
 	t.look(func(s *projections.State, _ *projections.Project) { t.now = timing.Later(x.now().UTC(), s.Position.At) })
+	if t.err == nil {
+		t.past, t.err = archive.PastOf(ctx, t.view.History)
+	}
 	if t.err != nil {
 		return none, t.err
 	}
@@ -72,6 +79,10 @@ func (t *inquiry) trail(q history.TrailQuery) []events.Entry {
 	}
 	entries, err := t.view.History.Trail(t.ctx, q)
 	t.fail(err)
+	t.older(func(p *archive.Past) (err error) {
+		entries, err = p.Trail(t.ctx, q, entries)
+		return err
+	})
 	return entries
 }
 
@@ -111,6 +122,15 @@ func first[E events.Event](entries []events.Entry, fits func(E) bool) (entry *ev
 func (t *inquiry) lastBy(when time.Time) (uint64, time.Time) {
 	seq, at, err := t.view.History.LastBy(t.ctx, when)
 	t.fail(err)
+	if t.past != nil && seq < t.past.Horizon {
+		t.older(func(p *archive.Past) error {
+			older, olderAt, err := p.LastBy(t.ctx, when)
+			if older > seq {
+				seq, at = older, olderAt
+			}
+			return err
+		})
+	}
 	return seq, at
 }
 
@@ -123,6 +143,12 @@ func (t *inquiry) seqAt(when time.Time) uint64 {
 func (t *inquiry) run(id events.RunID) *projections.Run {
 	run, err := t.view.FindRun(t.ctx, id)
 	t.fail(err)
+	if run == nil {
+		t.older(func(p *archive.Past) (err error) {
+			run, err = p.Run(t.ctx, id)
+			return err
+		})
+	}
 	if run == nil || run.Project != t.project {
 		return nil
 	}
@@ -134,5 +160,13 @@ func (t *inquiry) latestRun(q history.RunQuery, by time.Time) *projections.Run {
 	q.Project, q.Before, q.Limit = t.project, projections.RunCursor{CreatedAt: by.Add(1)}, 1
 	runs, _, err := t.view.Runs(t.ctx, q)
 	t.fail(err)
-	return wire.OrZero(only(runs))
+	if len(runs) > 0 {
+		return runs[0]
+	}
+	var older events.RunID
+	t.older(func(p *archive.Past) (err error) {
+		older, err = p.LatestRun(t.ctx, q, by)
+		return err
+	})
+	return t.run(older)
 }

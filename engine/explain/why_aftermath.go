@@ -28,9 +28,7 @@ func (t *inquiry) tellAftermath(run *projections.Run, retried bool) {
 		t.tellLiveWaits(run.ID)
 		return
 	}
-	reruns, err := t.view.Reruns(t.ctx, run)
-	t.fail(err)
-	for _, id := range reruns[:min(len(reruns), events.MaxListedHosts)] {
+	for _, id := range t.reruns(run) {
 		t.mention(t.run(id))
 	}
 	t.tellFollowers(run)

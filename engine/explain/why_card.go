@@ -22,6 +22,11 @@ func (t *inquiry) card(name string) *projections.Card {
 			return card
 		}
 	}
+	for _, id := range ids {
+		if card := t.olderCard(id); card != nil {
+			return card
+		}
+	}
 	return nil
 }
 

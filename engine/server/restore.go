@@ -14,6 +14,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/belfry/belfry/engine/archive"
 	"github.com/belfry/belfry/engine/storage"
 	"github.com/belfry/belfry/events/journal"
 	"github.com/belfry/belfry/internal/broker"
@@ -31,26 +32,52 @@ func StageRestore(ctx context.Context, file, path string) (journal.Manifest, err
 	if err := backup.Verify(ctx); err != nil {
 		return backup.Manifest, fmt.Errorf("%s is damaged, and nothing was restored: %w", file, err)
 	}
-	dir, unlock, err := lockDataDir(path)
-	if err != nil {
-		return backup.Manifest, err
-	}
-	defer unlock() //nolint:errcheck // The lock goes with the process anyway.
-	if dir.has(identityFile) || dir.has(storeDir) {
-		return backup.Manifest, fmt.Errorf("%s holds a server's data, which a restore would lose; move it aside, or give another --data", dir)
-	}
 	source, err := os.Open(file)
 	if err != nil {
 		return backup.Manifest, err
 	}
 	defer source.Close()
-	if err := fsutil.Replace(dir.path(stagedBackupFile), func(w io.Writer) error {
-		_, err := io.Copy(w, source)
-		return err
-	}); err != nil {
-		return backup.Manifest, err
+	return backup.Manifest, stage(path, func(staged string) error {
+		return fsutil.Replace(staged, func(w io.Writer) error {
+			_, err := io.Copy(w, source)
+			return err
+		})
+	})
+}
+
+// Restored describes what was taken from an archive.
+type Restored struct {
+	journal.Manifest
+	*archive.Point
+}
+
+// StageArchive is StageRestore for an archive as it stood at a time, or with none, as it stands.
+func StageArchive(ctx context.Context, from *archive.Archive, at time.Time, path string) (r Restored, err error) {
+	r.Point, err = from.PointAt(ctx, at)
+	if err != nil {
+		return r, err
 	}
-	return backup.Manifest, errors.Join(dir.giveToOwner(stagedBackupFile), dir.giveToOwner(lockFile))
+	err = stage(path, func(staged string) (err error) {
+		r.Manifest, err = r.Save(ctx, staged)
+		return err
+	})
+	return r, err
+}
+
+// stage has write put a backup into a data directory that has no server's data.
+func stage(path string, write func(staged string) error) error {
+	dir, unlock, err := lockDataDir(path)
+	if err != nil {
+		return err
+	}
+	defer unlock() //nolint:errcheck // The lock goes with the process anyway.
+	if dir.has(identityFile) || dir.has(storeDir) {
+		return fmt.Errorf("%s holds a server's data, which a restore would lose; move it aside, or give another --data", dir)
+	}
+	if err := write(dir.path(stagedBackupFile)); err != nil {
+		return err
+	}
+	return errors.Join(dir.giveToOwner(stagedBackupFile), dir.giveToOwner(lockFile))
 }
 
 func (s *Server) restoreInto(ctx context.Context, conn *nats.Conn) error {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"time"
 
@@ -76,7 +75,7 @@ func (s *Storage) checkJournal(ctx context.Context) (uint64, error) {
 		return pace(len(block.Raw))
 	}
 	for {
-		base, err := baseHead(ctx, s.parts.Journal)
+		base, err := journal.BaseHead(ctx, s.parts.Journal)
 		if err != nil {
 			return 0, err
 		}
@@ -88,22 +87,10 @@ func (s *Storage) checkJournal(ctx context.Context) (uint64, error) {
 			last, err = Dir(s.config.Dir).check(max(base.Seq, 1), visit)
 		}
 		// A trim during the pass looks like a gap.
-		if now, baseErr := baseHead(ctx, s.parts.Journal); err == nil || baseErr != nil || now == base {
+		if now, baseErr := journal.BaseHead(ctx, s.parts.Journal); err == nil || baseErr != nil || now == base {
 			return last, cmp.Or(err, baseErr)
 		}
 	}
-}
-
-// baseHead is the commit after which a trimmed journal starts.
-func baseHead(ctx context.Context, j journal.Source) (events.Head, error) {
-	base, err := j.Base(ctx)
-	if errors.Is(err, journal.ErrNoSnapshot) {
-		return events.Head{}, nil
-	}
-	if err != nil {
-		return events.Head{}, fmt.Errorf("open the base snapshot: %w", err)
-	}
-	return base.Head, base.Close()
 }
 
 func checkChain(ctx context.Context, j *journal.Journal, from events.Head, pace func(size int) error) (uint64, error) {

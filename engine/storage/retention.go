@@ -4,12 +4,13 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"time"
 
+	"github.com/belfry/belfry/engine/archive"
 	"github.com/belfry/belfry/events/journal"
 	"github.com/belfry/belfry/internal/timing"
-	"github.com/belfry/belfry/projections"
 	"github.com/belfry/belfry/projections/history"
 )
 
@@ -23,33 +24,88 @@ type Standing struct {
 	Held bool
 }
 
-// keepTrimmed drops what is older than the retention, a quarter of it at a time.
+// archivedRetain is how long a server with an archive keeps finished runs, unless it is told otherwise. Output lasts as long.
+const archivedRetain = 30 * 24 * time.Hour
+
+func (s *Storage) retain() time.Duration {
+	if s.config.Retain == 0 && s.config.Archive != nil {
+		return archivedRetain
+	}
+	return s.config.Retain
+}
+
+// window is how many bytes of the journal are kept, or zero if only its age counts.
+func (s *Storage) window() uint64 {
+	if s.config.Retain != 0 || s.config.Archive == nil {
+		return 0
+	}
+	return min(archive.WindowBytes, uint64(s.Disk().Total/16))
+}
+
+// overflow is the last commit that is outside the window, once the journal is half as large again.
+func (s *Storage) overflow(ctx context.Context) (uint64, error) {
+	window := s.window()
+	if window == 0 {
+		return 0, nil
+	}
+	info, err := s.parts.Journal.Info(ctx)
+	if err != nil || info.Bytes < window+window/2 {
+		return 0, err
+	}
+	return info.Last - uint64(float64(info.Last-info.First)*float64(window)/float64(info.Bytes)), nil
+}
+
+// keepTrimmed drops what is older than the retention, a quarter of it at a time, and what overflows the window.
 func (s *Storage) keepTrimmed(ctx context.Context) {
-	period := min(max(s.config.Retain/4, time.Second), time.Hour)
+	period := min(max(s.retain()/4, time.Second), time.Hour)
+	var due time.Time
 	for wait := time.Second; timing.Sleep(ctx, wait); {
-		if err := s.trim(ctx); err != nil && ctx.Err() == nil {
+		wait = min(period, 5*time.Second)
+		began := time.Now()
+		if last, _ := s.overflow(ctx); last == 0 && began.Before(due) { // If the journal cannot be measured, the next trim says so.
+			continue
+		}
+		err := s.Trim(ctx)
+		if err != nil && ctx.Err() == nil {
 			s.config.Log.Warn("cannot trim old records", "error", err)
 		}
-		wait = period
-		if s.Disk().Low() {
+		due = time.Now().Add(period)
+		if s.Disk().Low() || err != nil {
+			due = time.Now().Add(min(period, time.Minute))
+		}
+		// Each trim loads the whole state, so a large one is trimmed less often.
+		wait = max(wait, min(period, 4*time.Since(began)))
+		if err != nil {
 			wait = min(period, time.Minute)
 		}
 	}
 }
 
-func (s *Storage) trim(ctx context.Context) error {
-	cutoff := s.config.Now().Add(-s.config.Retain)
+// Trim applies the retention now.
+func (s *Storage) Trim(ctx context.Context) error {
+	<-s.running
+	s.trimming.Lock()
+	defer s.trimming.Unlock()
+	cutoff := s.config.Now().Add(-s.retain())
 	standing, err := s.parts.Retention(ctx)
-	if err != nil || standing.Held {
+	if err != nil || standing.Held || s.retain() == 0 {
 		return err
 	}
-	if err := s.parts.History.DropBefore(ctx, cutoff); err != nil || !standing.LastLeader {
-		return err
+	if standing.LastLeader {
+		for _, kind := range bulkKinds {
+			err = errors.Join(err, kind.open(s.parts).DropBefore(ctx, cutoff))
+		}
+		err = errors.Join(err, s.trimJournal(ctx, cutoff, standing.Applied))
 	}
-	for _, kind := range bulkKinds {
-		err = errors.Join(err, kind.open(s.parts).DropBefore(ctx, cutoff))
+	if s.config.Archive != nil {
+		// Only what has been trimmed from the journal is known to be in the archive.
+		base, unread := journal.BaseHeader(ctx, s.parts.Journal)
+		if unread != nil || base.Head.Seq == 0 {
+			return errors.Join(err, unread)
+		}
+		cutoff = timing.Earliest(cutoff, base.At)
 	}
-	return errors.Join(err, s.trimJournal(ctx, cutoff, standing.Applied))
+	return errors.Join(err, s.parts.History.DropBefore(ctx, cutoff))
 }
 
 // trimJournal replays the journal up to the cutoff, and makes that state its new base.
@@ -58,13 +114,23 @@ func (s *Storage) trimJournal(ctx context.Context, cutoff time.Time, applied uin
 	if err != nil {
 		return err
 	}
+	overflow, err := s.overflow(ctx)
+	if err != nil {
+		return err
+	}
 	// History cannot get the trimmed runs later.
-	last = min(last, applied)
+	last = min(max(last, overflow), applied)
 	if !s.Disk().Full() {
 		last = min(last, s.parts.History.Head().Seq)
 	}
-	if info, err := s.parts.Journal.Info(ctx); err != nil || last <= info.First {
+	info, err := s.parts.Journal.Info(ctx)
+	if err != nil || last <= info.First {
 		return err
+	}
+	if archiver := s.Archiver(); archiver != nil {
+		if err := archiver.Secure(ctx, info.First-1, last); err != nil {
+			return fmt.Errorf("the archive does not have them yet: %w", err)
+		}
 	}
 	if err := s.parts.History.Sync(ctx); err != nil {
 		return err
@@ -88,7 +154,7 @@ func (s *Storage) trimJournal(ctx context.Context, cutoff time.Time, applied uin
 	}
 	// It is built in memory, since the disk may be all but full.
 	var built bytes.Buffer
-	if err := journal.WriteSnapshot(&built, head, state.Position.At, func(w io.Writer) error { return writeState(w, state) }); err != nil {
+	if err := journal.WriteSnapshot(&built, head, state.Position.At, func(w io.Writer) error { return history.WriteState(w, state) }); err != nil {
 		return err
 	}
 	snapshot, err := journal.OpenSnapshot(io.NopCloser(&built))
@@ -103,18 +169,4 @@ func (s *Storage) trimJournal(ctx context.Context, cutoff time.Time, applied uin
 		s.config.Log.Info("trimmed the journal", "through_commit", head.Seq)
 	}
 	return err
-}
-
-func writeState(w io.Writer, state *projections.State) error {
-	snapshot := state.StartSnapshot()
-	defer snapshot.Close()
-	for {
-		part, more, err := snapshot.Next()
-		if err == nil {
-			_, err = w.Write(part)
-		}
-		if err != nil || !more {
-			return err
-		}
-	}
 }

@@ -89,7 +89,7 @@ func (s Stopped) follow(ctx context.Context, base func(context.Context) (*journa
 	if err != nil {
 		return sound, err
 	}
-	head, err := baseHead(ctx, sound)
+	head, err := journal.BaseHead(ctx, sound)
 	if err != nil {
 		return sound, &journal.DamageError{Seq: 1, Problem: err.Error()}
 	}

@@ -44,6 +44,20 @@ type Manifest struct {
 
 // WriteBackup copies the journal, the output and the secrets beside it as they stand, checking the hash chain on the way.
 func WriteBackup(ctx context.Context, w io.Writer, j Source, output *Output) error {
+	bundles := map[Bundle][]byte{}
+	messages := func(after uint64) Messages {
+		return Bundles{output.stream}.around(ctx, j.Messages(ctx, after), bundles)
+	}
+	return writeBackup(ctx, w, j, messages, bundles, func(w io.Writer) error { return output.copyTo(ctx, w) })
+}
+
+// WriteBackupOf is WriteBackup for a journal and secrets that are not in JetStream. It has no output.
+func WriteBackupOf(ctx context.Context, w io.Writer, j Source, bundles map[Bundle][]byte) error {
+	return writeBackup(ctx, w, j, func(after uint64) Messages { return j.Messages(ctx, after) }, bundles, func(io.Writer) error { return nil })
+}
+
+// writeBackup takes the bundles once it has read the messages.
+func writeBackup(ctx context.Context, w io.Writer, j Source, messagesAfter func(uint64) Messages, bundles map[Bundle][]byte, copyOutput func(io.Writer) error) error {
 	zipFile := zip.NewWriter(w)
 	zipFile.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) { return flate.NewWriter(w, flate.BestSpeed) })
 	manifest := Manifest{Format: BackupFormat, ID: rand.Text(), First: 1}
@@ -64,21 +78,20 @@ func WriteBackup(ctx context.Context, w io.Writer, j Source, output *Output) err
 	if err != nil && !errors.Is(err, ErrNoSnapshot) {
 		return err
 	}
-	bundles := map[Bundle][]byte{}
-	messages := Bundles{output.stream}.around(ctx, j.Messages(ctx, manifest.First-1), bundles)
+	messages := messagesAfter(manifest.First - 1)
 	if err := entry(journalEntry, func(w io.Writer) error { return copyMessages(w, messages, &manifest) }); err != nil {
 		return err
 	}
 	for bundle, data := range bundles {
 		manifest.Secrets = true
-		if err := entry(bundleEntries+bundle.stream(), func(w io.Writer) error {
+		if err := entry(bundleEntries+bundle.Name(), func(w io.Writer) error {
 			_, err := w.Write(data)
 			return err
 		}); err != nil {
 			return err
 		}
 	}
-	if err := entry(outputEntry, func(w io.Writer) error { return output.copyTo(ctx, w) }); err != nil {
+	if err := entry(outputEntry, copyOutput); err != nil {
 		return err
 	}
 	if err := entry(manifestEntry, func(w io.Writer) error { return json.NewEncoder(w).Encode(manifest) }); err != nil {

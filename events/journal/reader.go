@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"iter"
 
@@ -99,6 +100,24 @@ type Source interface {
 	Base(ctx context.Context) (*Snapshot, error)
 	// Messages yields what is stored after a sequence, up to the end.
 	Messages(ctx context.Context, after uint64) Messages
+}
+
+// BaseHead is the commit after which a trimmed journal starts. It is zero for a whole one.
+func BaseHead(ctx context.Context, j Source) (events.Head, error) {
+	header, err := BaseHeader(ctx, j)
+	return header.Head, err
+}
+
+// BaseHeader is BaseHead with that commit's time.
+func BaseHeader(ctx context.Context, j Source) (SnapshotHeader, error) {
+	base, err := j.Base(ctx)
+	if errors.Is(err, ErrNoSnapshot) {
+		return SnapshotHeader{}, nil
+	}
+	if err != nil {
+		return SnapshotHeader{}, fmt.Errorf("open the base snapshot: %w", err)
+	}
+	return base.SnapshotHeader, base.Close()
 }
 
 // maxLineBytes is NATS's own ceiling on a message.

@@ -32,11 +32,13 @@ type Bundle struct {
 	ID       events.BundleID
 }
 
-func (b Bundle) stream() string {
+// Name is that of the bundle's stream.
+func (b Bundle) Name() string {
 	return fmt.Sprintf("%s%d_%s_%s", BundlePrefix, b.Revision, b.ID, b.Project)
 }
 
-func parseBundle(stream string) (Bundle, bool) {
+// ParseBundle reads a bundle's Name.
+func ParseBundle(stream string) (Bundle, bool) {
 	rest, found := strings.CutPrefix(stream, BundlePrefix)
 	number, rest, _ := strings.Cut(rest, "_")
 	id, project, _ := strings.Cut(rest, "_")
@@ -53,7 +55,7 @@ func (j *Journal) Bundles() Bundles { return Bundles{j.stream} }
 
 // Put returns once the bundle is durable. It may be repeated.
 func (all Bundles) Put(ctx context.Context, b Bundle, data []byte) error {
-	s, subject := all.beside.sibling(b.stream()), bundleSubject+string(b.ID)
+	s, subject := all.beside.sibling(b.Name()), bundleSubject+string(b.ID)
 	if err := s.ensure(ctx, jetstream.StreamConfig{Description: "A Belfry project's secrets, encrypted", Subjects: []string{subject}}); err != nil {
 		return err
 	}
@@ -78,7 +80,7 @@ func asNoBundle(err error) error {
 
 // Get reads a bundle.
 func (all Bundles) Get(ctx context.Context, b Bundle) (data []byte, err error) {
-	err = all.beside.sibling(b.stream()).manage(ctx, func(ctx context.Context, handle jetstream.Stream) error {
+	err = all.beside.sibling(b.Name()).manage(ctx, func(ctx context.Context, handle jetstream.Stream) error {
 		if handle.CachedInfo().State.Msgs == 0 {
 			return ErrNoBundle
 		}
@@ -114,7 +116,7 @@ func (all Bundles) List(ctx context.Context) (found []Bundle, err error) {
 		found = nil
 		names := all.beside.js.StreamNames(ctx, jetstream.WithStreamListSubject(bundleSubject+"*"))
 		for name := range names.Name() {
-			if b, ok := parseBundle(name); ok {
+			if b, ok := ParseBundle(name); ok {
 				found = append(found, b)
 			}
 		}
@@ -125,7 +127,7 @@ func (all Bundles) List(ctx context.Context) (found []Bundle, err error) {
 
 // Erase removes a bundle's files. A replica that is down removes its own when it returns.
 func (all Bundles) Erase(ctx context.Context, b Bundle) error {
-	err := retry(ctx, func(ctx context.Context) error { return all.beside.js.DeleteStream(ctx, b.stream()) })
+	err := retry(ctx, func(ctx context.Context) error { return all.beside.js.DeleteStream(ctx, b.Name()) })
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return nil
 	}
@@ -175,7 +177,7 @@ func (all Bundles) around(ctx context.Context, messages Messages, read map[Bundl
 // eachBundle reads the backup's bundles, which checks their checksums.
 func (b *Backup) eachBundle(use func(Bundle, []byte) error) error {
 	for _, file := range b.zipFile.File {
-		bundle, ok := parseBundle(strings.TrimPrefix(file.Name, bundleEntries))
+		bundle, ok := ParseBundle(strings.TrimPrefix(file.Name, bundleEntries))
 		if !ok {
 			continue
 		}

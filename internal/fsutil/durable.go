@@ -21,6 +21,14 @@ func WriteFile(path string, content []byte) error {
 	})
 }
 
+// CreateFile is WriteFile for a name that must be free. If it is not, the error is an fs.ErrExist.
+func CreateFile(path string, content []byte) error {
+	return install(path, func(w io.Writer) error {
+		_, err := w.Write(content)
+		return err
+	}, func(written string) error { return os.Link(written, path) })
+}
+
 // Replace gives path what fill writes, for its owner alone. A crash leaves the old file or the whole new one.
 func Replace(path string, fill func(io.Writer) error) error {
 	return ReplaceChecked(path, fill, func(string) error { return nil })
@@ -35,6 +43,16 @@ func ReplaceChecked(path string, fill func(io.Writer) error, accept func(written
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
 	}
+	return install(path, fill, func(written string) error {
+		if err := accept(written); err != nil {
+			return err
+		}
+		return os.Rename(written, path)
+	})
+}
+
+// install writes a file beside path, and has place give it that name once it is on disk.
+func install(path string, fill func(io.Writer) error, place func(written string) error) error {
 	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*"+partial)
 	if err != nil {
 		return fmt.Errorf("write %s: %w", path, errors.Unwrap(err))
@@ -44,8 +62,7 @@ func ReplaceChecked(path string, fill func(io.Writer) error, accept func(written
 	buffered := bufio.NewWriter(&syncingWriter{file: file})
 	for _, step := range []func() error{
 		func() error { return fill(buffered) }, buffered.Flush, file.Sync,
-		func() error { return accept(file.Name()) },
-		func() error { return os.Rename(file.Name(), path) },
+		func() error { return place(file.Name()) },
 	} {
 		if err := step(); err != nil {
 			return err
