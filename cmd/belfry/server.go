@@ -50,7 +50,8 @@ func addServerFlags(cmd *cobra.Command, config *server.Config) {
 	flags.StringSliceVar(&config.TLS.Names, "tls-name", nil, "a name that clients use for this server; it goes into the generated certificate, and the first into join commands")
 	flags.StringVar(&config.OIDC, "oidc", "", "`file` that names an OpenID Connect provider, and gives its groups roles")
 	flags.StringVar(&config.PublicURL, "public-url", "", "where people reach the console, for links in alerts (default: from --tls-name or the machine's name)")
-	flags.Var(when.DurationFlag(&config.Retain), "retain", "trim records older than this, such as 90d (default: keep all)")
+	flags.StringVar(&config.Archive, "archive", "", "copy the journal continuously to this `URL`: file:///DIR or s3://BUCKET/PREFIX")
+	flags.Var(when.DurationFlag(&config.Retain), "retain", "trim records older than this from the disk, such as 90d (default: keep all, or with --archive a recent window)")
 	flags.Func("max-disk", "treat the disk as full when --data reaches this `size`, such as 20GiB", func(text string) error {
 		size, err := humanize.ParseBytes(text)
 		if err != nil || size < 1<<20 || size > math.MaxInt64 {

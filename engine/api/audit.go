@@ -21,20 +21,36 @@ func init() {
 		return c.explainer().Forecast(c.ctx, c.Project, query)
 	})
 	handle(op.Replay, func(c *call, query wire.ReplayQuery) (wire.Replay, error) {
-		return c.auditor().Replay(c.ctx, c.Project, query)
+		a, err := c.auditor().ReachingBack(c.ctx, wire.Moment{Seq: query.Seq, At: query.At})
+		if err != nil {
+			return wire.Replay{}, err
+		}
+		return a.Replay(c.ctx, c.Project, query)
 	})
 	handle(op.Diff, func(c *call, query wire.DiffQuery) (wire.Diff, error) {
-		return c.auditor().Diff(c.ctx, c.Project, query)
+		a, err := c.auditor().ReachingBack(c.ctx, wire.Moment{Seq: query.Seq, At: query.At}, wire.Moment{Seq: query.ToSeq, At: query.ToAt})
+		if err != nil {
+			return wire.Diff{}, err
+		}
+		return a.Diff(c.ctx, c.Project, query)
 	})
 	handle(op.PastDefinition, func(c *call, query wire.DefinitionQuery) (wire.PastDefinition, error) {
 		return c.auditor().Definition(c.ctx, c.Project, query)
 	})
 	handle(op.Verify, func(c *call, query wire.VerifyQuery) (wire.Verification, error) {
-		return c.auditor().Verify(c.ctx, query)
+		a, err := c.auditor().FromStart(c.ctx)
+		if err != nil {
+			return wire.Verification{}, err
+		}
+		return a.Verify(c.ctx, query)
 	})
 	handle(op.Rebuild, func(c *call, _ none) (wire.Rebuilt, error) { return c.auditor().Rebuild(c.ctx) })
 	handle(op.ListEvents, func(c *call, query wire.EventQuery) (wire.Page[events.Entry], error) {
-		return c.auditor().Events(c.ctx, c.auditAccess(), query)
+		a, err := c.auditor().ReachingBack(c.ctx, wire.Moment{At: query.Since}, wire.Moment{At: query.Until})
+		if err != nil {
+			return wire.Page[events.Entry]{}, err
+		}
+		return a.Events(c.ctx, c.auditAccess(), query)
 	})
 	handleStream(op.FollowEvents, journalReaders, func(c *call, query wire.FollowQuery, out *stream) error {
 		return out.from(c.auditor().Follow(c.ctx, c.auditAccess(), query))
@@ -43,7 +59,15 @@ func init() {
 		if query.Format == wire.CSV {
 			out.contentType = "text/csv; charset=utf-8"
 		}
-		return out.from(c.auditor().Export(c.ctx, c.auditAccess(), query))
+		since := wire.Moment{At: query.Since}
+		if since.At.IsZero() {
+			since.Seq = 1
+		}
+		a, err := c.auditor().ReachingBack(c.ctx, since)
+		if err != nil {
+			return err
+		}
+		return out.from(a.Export(c.ctx, c.auditAccess(), query))
 	})
 }
 

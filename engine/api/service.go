@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/engine/api/op"
+	"github.com/belfry/belfry/engine/archive"
 
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/engine/ingest"
@@ -173,6 +174,9 @@ func (c *request) authenticate() (err error) {
 func (s *Service) Explain(err error) *events.Problem {
 	if problem, refused := errors.AsType[*events.Problem](err); refused {
 		return problem
+	}
+	if unread, is := errors.AsType[*archive.ReadError](err); is {
+		return events.Problemf(wire.Unavailable, "", "%v", unread).Try("the answer is in the archive; `belfry doctor` says how that stands")
 	}
 	switch {
 	case errors.Is(err, node.ErrDiskFull):

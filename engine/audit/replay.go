@@ -36,8 +36,8 @@ func (a *Auditor) seqOf(ctx context.Context, at time.Time, seq uint64) (uint64, 
 		return 0, events.Problemf(events.Invalid, "seq", "there is no commit %d", seq).Try("give one up to %d", end)
 	case at.IsZero():
 		seq = cmp.Or(seq, end)
-	case a.server != nil:
-		seq, err = a.view.History.SeqAt(ctx, at)
+	case a.server != nil || a.archived != nil:
+		seq, err = a.seqAt(ctx, at)
 	default:
 		seq, err = a.scanFor(ctx, base, at)
 	}
@@ -68,12 +68,16 @@ func (a *Auditor) scanFor(ctx context.Context, base journal.SnapshotHeader, at t
 
 // startFor returns the latest state that is to hand from at or before a commit.
 func (a *Auditor) startFor(ctx context.Context, seq uint64) (*projections.State, events.Head, error) {
+	if a.archived != nil && seq <= a.horizon {
+		return a.archive.StateBefore(ctx, seq)
+	}
 	if a.server != nil {
 		for _, path := range a.snapshots.Paths() {
 			if state, head := a.fromSnapshot(ctx, path, seq); state != nil {
 				return state, head, nil
 			}
 		}
+		return history.Start(ctx, a.live)
 	}
 	return history.Start(ctx, a.journal)
 }
@@ -93,6 +97,9 @@ func (a *Auditor) fromSnapshot(ctx context.Context, path string, seq uint64) (st
 // replay folds the journal into a state of its own, and shows that to look at each of the commits, which must not descend.
 // That state lacks the text of scripts and cards, which can be most of its size and which no answer shows.
 func (a *Auditor) replay(ctx context.Context, look func(*projections.State), stops ...uint64) error {
+	if a.archived != nil && len(stops) > 1 { // It has a snapshot near each.
+		return cmp.Or(a.replay(ctx, look, stops[0]), a.replay(ctx, look, stops[1:]...))
+	}
 	if err := replays.Acquire(ctx, 1); err != nil {
 		return err
 	}

@@ -21,6 +21,7 @@ func (x Explainer) Why(ctx context.Context, project events.ProjectName, q wire.W
 		for i, line := range t.story.Now {
 			t.story.Now[i] = words.InProject(line, project)
 		}
+		t.admitUnread()
 		return t.story
 	})
 }
@@ -33,7 +34,7 @@ func (t *inquiry) tell(name string, asked time.Time) {
 	told := t.tellSchedule(events.ScheduleName(strings.ToLower(name)), asked) || t.tellHostSchedule(name, asked) || t.tellCard(name)
 	if !told && t.err == nil {
 		// The start of a run's id comes last, since it could be a name.
-		run, err := t.view.Run(t.ctx, t.project, events.RunID(name))
+		run, err := t.runStarting(strings.ToLower(name))
 		if wire.Is(err, events.NotFound) {
 			err = events.Problemf(events.NotFound, "", "project %s has no schedule, host schedule, run or card called %.100q", t.project, name).
 				Try("give a schedule's name, a run's id, a card's id or key, or HOST/PROFILE for a host schedule")

@@ -77,6 +77,7 @@ func (n diagnosis) ownNeeds() (needs []events.Need) {
 			needs = append(needs, events.Need{Kind: NeedJournalDamaged, Message: fmt.Sprintf("on server %s, %s", n.config.Name, check.Detail), Remedy: check.Remedy})
 		}
 	}
+	needs = append(needs, n.storage.Needs(n.config.Name)...)
 	if n.replica.leader.Load().mine {
 		needs = append(needs, n.loop.faults.needs()...)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/belfry/belfry/engine/archive"
 	"github.com/belfry/belfry/engine/auth"
 	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/engine/doctor"
@@ -48,6 +49,8 @@ type Config struct {
 	HostAddresses []string
 	// Retain is how long commits are kept. Zero is for ever.
 	Retain time.Duration
+	// Archive may be nil.
+	Archive *archive.Archive
 	// Quota bounds Dir. Zero leaves that to its disk.
 	Quota doctor.Size
 	// Getenv finds the addresses of webhooks and of the outside monitor.
@@ -62,7 +65,7 @@ type Config struct {
 
 // The views in a data directory. All can be deleted while the node is stopped.
 const (
-	HistoryDir  = "history"
+	HistoryDir  = storage.HistoryDir
 	SnapshotDir = "snapshots"
 )
 
@@ -142,7 +145,7 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 
 func (n *Node) open() (err error) {
 	c := &n.config
-	n.storage, err = storage.Open(storage.Config{Dir: c.Dir, Quota: c.Quota, Retain: c.Retain, ExternalNATS: c.ExternalNATS, Log: n.log, Now: n.Now})
+	n.storage, err = storage.Open(storage.Config{Dir: c.Dir, Quota: c.Quota, Retain: c.Retain, Archive: c.Archive, ExternalNATS: c.ExternalNATS, Log: n.log, Now: n.Now})
 	if err != nil {
 		return err
 	}
@@ -159,7 +162,7 @@ func (n *Node) open() (err error) {
 	if err != nil {
 		return err
 	}
-	n.history, err = history.Open(n.life, history.Config{Dir: filepath.Join(c.Dir, HistoryDir), Journal: n.journal, Output: n.output, Log: n.log})
+	n.history, err = history.Open(n.life, history.Config{Dir: filepath.Join(c.Dir, HistoryDir), Journal: archive.Joined{Journal: n.journal, Archive: c.Archive}, Output: n.output, Log: n.log})
 	if err != nil {
 		return err
 	}

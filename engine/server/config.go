@@ -45,6 +45,8 @@ type Config struct {
 	TLS      TLS
 	Retain   time.Duration
 	Quota    doctor.Size
+	// Archive is the URL of one, or empty.
+	Archive string
 
 	// OIDC is the file that describes the identity provider, if people sign in through one.
 	OIDC string

@@ -14,6 +14,7 @@ import (
 	"github.com/goccy/go-json"
 	"github.com/nats-io/nats.go"
 
+	"github.com/belfry/belfry/engine/archive"
 	"github.com/belfry/belfry/engine/auth"
 	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/engine/node"
@@ -58,6 +59,7 @@ type Server struct {
 	oidc     *signin.Config   // nil without an identity provider
 	embedded *broker.Embedded // nil on an external NATS
 	conn     *nats.Conn
+	archive  *archive.Archive // nil without one
 	web      web
 	preload  *node.Preload // until the node has it
 	// started is closed once Node is set.
@@ -77,7 +79,7 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 		}
 		return err
 	})
-	for _, step := range []func(context.Context) error{s.openDataDir, s.readOIDC, s.listen, s.preloadSnapshot, s.connect, s.prepareJournal, s.startNode, s.readSources, s.reencryptSecrets, s.serve} {
+	for _, step := range []func(context.Context) error{s.openDataDir, s.readOIDC, s.openArchive, s.listen, s.preloadSnapshot, s.connect, s.prepareJournal, s.startNode, s.readSources, s.reencryptSecrets, s.serve} {
 		if err := step(ctx); err != nil {
 			return nil, errors.Join(err, s.Stop())
 		}
@@ -179,7 +181,7 @@ func (s *Server) startNode(ctx context.Context) (err error) {
 		Name: c.Name, Version: c.Version, Dir: s.Data, Preload: s.preload, Conn: s.conn, Replicas: s.replicas(), Sole: c.mode() == standalone,
 		ExternalNATS: c.mode() == external, HostAddresses: s.hostAddresses(),
 		Engine: decide.Config{DefaultZone: c.env(DefaultZoneVariable), PublicURL: s.publicURL()}, Allowed: c.allowed, SecretKeys: s.creds.secretKeys,
-		Retain: c.Retain, Quota: c.Quota, Getenv: c.Getenv, Log: c.Log, Clock: c.Clock, Generation: c.Generation,
+		Retain: c.Retain, Archive: s.archive, Quota: c.Quota, Getenv: c.Getenv, Log: c.Log, Clock: c.Clock, Generation: c.Generation,
 		Auth: auth.Config{Secret: s.creds.secret, Pin: s.Pin, OnUnknownToken: func() { s.admins.refresh(s.Node) }},
 	})
 	if err != nil {

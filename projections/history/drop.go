@@ -15,12 +15,14 @@ import (
 // the last earlier entry of each type, which says how things stood at that time.
 func (h *History) DropBefore(ctx context.Context, cutoff time.Time) error {
 	var keys runKeys
+	var dropped uint64
 	dropRun := func(w *writes, _ key, value []byte) {
 		run, err := decode[projections.Run](value)
 		w.note(err)
 		if err != nil || !run.FinishedAt.Before(cutoff) {
 			return
 		}
+		dropped += uint64(len(value))
 		keys.of(run)
 		w.delete(keys.record)
 		w.delete(keys.id)
@@ -42,6 +44,7 @@ func (h *History) DropBefore(ctx context.Context, cutoff time.Time) error {
 		card, err := decode[projections.Card](value)
 		w.note(err)
 		if err == nil && card.ClosedAt.Before(cutoff) {
+			dropped += uint64(len(value))
 			_, id := cardKeys(card)
 			w.delete(k)
 			w.delete(id)
@@ -67,7 +70,10 @@ func (h *History) DropBefore(ctx context.Context, cutoff time.Time) error {
 			return err
 		}
 	}
-	return h.dropRows(ctx, cutoff)
+	if err := h.dropRows(ctx, cutoff); err != nil {
+		return err
+	}
+	return h.reclaim(ctx, dropped)
 }
 
 const keysPerBatch = 1000

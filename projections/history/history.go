@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -54,6 +55,9 @@ type History struct {
 	// inUse is held for reading around any use of db, and for writing to replace it.
 	inUse sync.RWMutex
 	db    *pebble.DB
+	// unreclaimed counts the bytes dropped since the last compaction, and reclaimed says that there has been one.
+	unreclaimed atomic.Uint64
+	reclaimed   atomic.Bool
 
 	mu        sync.Mutex
 	head      position

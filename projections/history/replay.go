@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"iter"
 
 	"github.com/belfry/belfry/events"
@@ -39,6 +40,21 @@ func LoadSnapshot(snapshot *journal.Snapshot) (*projections.State, error) {
 		err = fmt.Errorf("its header names commit %d, and its contents commit %d", snapshot.Head.Seq, state.Position.Seq)
 	}
 	return state, err
+}
+
+// WriteState writes a snapshot's contents, of a state that nothing else is using.
+func WriteState(w io.Writer, state *projections.State) error {
+	snapshot := state.StartSnapshot()
+	defer snapshot.Close()
+	for {
+		part, more, err := snapshot.Next()
+		if err == nil {
+			_, err = w.Write(part)
+		}
+		if err != nil || !more {
+			return err
+		}
+	}
 }
 
 // Fold applies a commit and returns what it finished.

@@ -46,8 +46,8 @@ func OfHostSchedule(host events.HostID, id events.HostScheduleID) Subject {
 // ofRun is for events that may come after their run has finished, and so be missing from its Commits.
 func ofRun(id events.RunID) Subject { return "r/" + Subject(id) }
 
-// subjectOf is empty for an event that leaves no trail.
-func subjectOf(event events.Event) Subject {
+// SubjectOf is empty for an event that leaves no trail.
+func SubjectOf(event events.Event) Subject {
 	about := event.Concerns()
 	source := func(kind events.TargetKind, name events.SourceName) Subject {
 		return OfTarget(about.Project, events.Target{Kind: kind, Name: string(name)})
@@ -113,7 +113,7 @@ const largeEntryBytes = 32 << 10
 func (w *writes) addTrails(commit Commit) {
 	var value key
 	for i, event := range commit.Events {
-		if subject := subjectOf(event); subject != "" {
+		if subject := SubjectOf(event); subject != "" {
 			value = append(value[:0].time(commit.At), commit.Lines[i]...)
 			k := trailKey(subject, events.TypeOf(event)).line(commit.Seq, i)
 			if len(value) < largeEntryBytes {
@@ -166,13 +166,19 @@ func (h *History) Trail(ctx context.Context, q TrailQuery) (entries []events.Ent
 		return closing(it, err)
 	})
 	slices.SortFunc(entries, events.Entry.Compare)
-	if extra := len(entries) - q.Limit; q.Limit > 0 && extra > 0 {
-		if q.Oldest {
-			return entries[:q.Limit], err
-		}
-		return entries[extra:], err
+	return q.Clip(entries), err
+}
+
+// Clip applies the query's limit to entries that are in order.
+func (q TrailQuery) Clip(entries []events.Entry) []events.Entry {
+	switch extra := len(entries) - q.Limit; {
+	case q.Limit == 0 || extra <= 0:
+		return entries
+	case q.Oldest:
+		return entries[:q.Limit]
+	default:
+		return entries[extra:]
 	}
-	return entries, err
 }
 
 func (q TrailQuery) readLane(db *pebble.DB, lane key, entries []events.Entry) ([]events.Entry, error) {
