@@ -1,6 +1,9 @@
 package events
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // The limits of one push, which is applied while no schedule can fire.
 const (
@@ -32,11 +35,15 @@ type StoredItem struct {
 // Change saves or deletes one definition, if it is still as its author last saw it.
 type Change struct {
 	ItemKey
-	Was     Digest `json:"was,omitempty" doc:"The version being replaced or deleted; left out for a new item"`
-	Save    *Item  `json:"save,omitempty" doc:"Left out to delete"`
-	Publish bool   `json:"publish,omitempty" doc:"Publish this endpoint again, from the drafts as the push leaves them"`
-	Resume  bool   `json:"resume,omitempty" doc:"Lift this schedule's pause, if it is saved as enabled"`
+	Was         Digest       `json:"was,omitempty" doc:"The version being replaced or deleted; left out for a new item"`
+	Save        *Item        `json:"save,omitempty" doc:"Left out to delete"`
+	Publish     bool         `json:"publish,omitempty" doc:"Publish this endpoint again, from the drafts as the push leaves them"`
+	Resume      bool         `json:"resume,omitempty" doc:"Lift this schedule's pause, if it is saved as enabled"`
+	RenamedFrom ScheduleName `json:"renamed_from,omitempty" doc:"First rename this schedule to the one being saved. was is then its version"`
 }
+
+// Stored is the item that the change replaces or deletes.
+func (c Change) Stored() ItemKey { return ItemKey{c.Kind, cmp.Or(string(c.RenamedFrom), c.Name)} }
 
 // PushPreview is what a push would do. With any refusal it would change nothing.
 type PushPreview struct {

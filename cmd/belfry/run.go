@@ -33,7 +33,7 @@ func runCommand() *cobra.Command {
 		return actionCommand(use, short, completeRuns, inProject[events.RunID, wire.Run]((*client.Client).Run).call, shown(render.Run))
 	}
 	cmd := parentCommand(show("run RUN", "Show a run, or start one by hand"),
-		runStartCommand(), runListCommand("list"), show("show RUN", "Show a run, its steps, and why any of them waits"), runStepsCommand())
+		runStartCommand(), runListCommand("list"), show("show RUN", "Show a run, its steps, and why any of them waits"), runStepsCommand(), runEraseCommand())
 	cmd.Example = `  belfry run 3f2a9c1e
   belfry run start --profile backup --run-on host:db1 -f`
 	// No command's name looks like an id, so `show` may be left out.

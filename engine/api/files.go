@@ -47,7 +47,7 @@ func listRunFiles(c *call, query wire.FilesQuery) (page wire.Page[wire.RunFile],
 		if step.Files == nil || query.Step != "" && query.Step != step.ID && query.Step != step.Parent {
 			continue
 		}
-		files, err := filesOf(c, step)
+		files, err := filesOf(c, run, step)
 		if err != nil {
 			return page, explainFiles(step.ID, err)
 		}
@@ -62,9 +62,17 @@ func listRunFiles(c *call, query wire.FilesQuery) (page wire.Page[wire.RunFile],
 	return page, nil
 }
 
-func filesOf(c *call, step *projections.Step) (listed []wire.RunFile, _ error) {
+// openFiles refuses an erased run's files even while some of their bytes are left.
+func openFiles(c *call, run *projections.Run, step *projections.Step) (*transfer.Archive, error) {
+	if run.Erased != nil && step.CarriedFrom == "" {
+		return nil, journal.ErrFilesGone
+	}
+	return c.node.Transfers().OpenArchive(c.ctx, *step.Files)
+}
+
+func filesOf(c *call, run *projections.Run, step *projections.Step) (listed []wire.RunFile, _ error) {
 	var files []*zip.File
-	archive, err := c.node.Transfers().OpenArchive(c.ctx, *step.Files)
+	archive, err := openFiles(c, run, step)
 	if err == nil {
 		files, err = archive.Files()
 	}
@@ -89,7 +97,7 @@ func downloadStepFiles(c *call, query wire.DownloadQuery, out *stream) error {
 	if step.Files == nil {
 		return events.Problemf(events.NotFound, "", "step %s has left no files", c.Step).Try("list the run's files to see which steps and items have")
 	}
-	archive, err := c.node.Transfers().OpenArchive(c.ctx, *step.Files)
+	archive, err := openFiles(c, run, step)
 	switch {
 	case err != nil:
 	case query.Path == "":

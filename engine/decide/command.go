@@ -63,7 +63,7 @@ func NotFound[Name ~string](kind string, name Name) *events.Problem {
 }
 
 func (e *Engine) project(name events.ProjectName) (*projections.Project, error) {
-	if p := e.state.Projects[name]; p != nil {
+	if p := e.state.Projects[name]; p.Exists() {
 		return p, nil
 	}
 	return nil, NotFound("project", name)

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"strings"
 
 	"github.com/belfry/belfry/events"
@@ -252,7 +251,9 @@ func checkFollows(p *projections.Project, spec *events.ScheduleSpec) error {
 func (t *pushTrial) checkChains() {
 	t.checkConsumers()
 	follows, followers := map[events.ScheduleName]events.ScheduleName{}, map[events.ScheduleName]int{}
-	maps.Copy(follows, t.project.Follows())
+	for follower, followed := range t.project.Follows() {
+		follows[cmp.Or(t.renamed[follower], follower)] = cmp.Or(t.renamed[followed], followed)
+	}
 	for _, key := range t.deletes {
 		if key.Kind == events.ItemSchedule {
 			delete(follows, events.ScheduleName(key.Name))
@@ -289,7 +290,7 @@ func (t *pushTrial) checkConsumers() {
 	}
 	for _, save := range t.saves {
 		if save.spec != nil {
-			delete(consumers, save.Name)
+			delete(consumers, save.Stored().Name)
 		}
 	}
 	for _, save := range t.saves {

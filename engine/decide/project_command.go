@@ -10,16 +10,28 @@ import (
 )
 
 // CreateProject refuses a name that is taken.
-type CreateProject struct{ Name events.ProjectName }
+type CreateProject struct {
+	Name events.ProjectName
+	// Reuse allows the name of a deleted project, whose id and past the new one takes over.
+	Reuse bool
+}
 
 func (c CreateProject) decide(e *Engine) (events.ProjectID, error) {
 	if err := c.Name.Check(); err != nil {
 		return "", events.Within("name", err)
 	}
-	if e.state.Projects[c.Name] != nil {
+	old := e.state.Projects[c.Name]
+	if old.Exists() {
 		return "", events.Problemf(events.Conflict, "name", "project %q exists already", c.Name).Try("use it, or choose another name")
 	}
+	if old != nil && !c.Reuse {
+		return "", events.Problemf(events.Conflict, "name", "a deleted project had the name %q, and the new one's members could read its runs and events", c.Name).
+			Try("choose another name, or allow that with reuse")
+	}
 	id := freshID[events.ProjectID](e)
+	if old != nil {
+		id = old.ID
+	}
 	e.emit(&events.ProjectCreated{About: events.About{Project: c.Name, By: e.by}, ID: id})
 	for _, h := range e.state.Fleet {
 		if h.AllProjects {

@@ -52,7 +52,7 @@ func (c *checkedChange) storedSchedule(p *projections.Project) *projections.Sche
 	if c.Kind != events.ItemSchedule {
 		return nil
 	}
-	return p.Schedule(events.ScheduleName(c.Name))
+	return p.Schedule(events.ScheduleName(c.Stored().Name))
 }
 
 func (c *checkedChange) checkSave(defaultZone string, now time.Time) (err error) {
@@ -81,6 +81,8 @@ type pushTrial struct {
 	saves    []checkedChange
 	deletes  []events.ItemKey
 	refusals []events.ItemRefusal
+	// renamed has the new name of each schedule that gets one.
+	renamed map[events.ScheduleName]events.ScheduleName
 	// plans caches resolve. An entry stays true because nothing is resolved before all that it can name is settled.
 	plans map[events.Target]*projections.Plan
 	// storedBytes is the size of the stored definitions that were compared or published.
@@ -92,8 +94,18 @@ const stepBytes = 100
 
 func tryPush(p *projections.Project, changes []checkedChange) *pushTrial {
 	t := &pushTrial{project: p, after: p.CopyWith(), saves: make([]checkedChange, 0, len(changes)), plans: map[events.Target]*projections.Plan{}}
+	t.renamed = map[events.ScheduleName]events.ScheduleName{}
+	taken := map[events.ItemKey]bool{}
+	if slices.ContainsFunc(changes, func(c checkedChange) bool { return c.RenamedFrom != "" }) {
+		for i := range changes {
+			taken[changes[i].ItemKey] = true
+		}
+	}
 	for _, change := range changes {
 		err := cmp.Or(change.fault, t.checkUnedited(change.Change))
+		if err == nil && change.RenamedFrom != "" {
+			err = t.checkRename(change.Change, taken)
+		}
 		if err == nil && change.Save == nil {
 			t.tryDelete(change.ItemKey)
 		} else if err == nil {
@@ -128,7 +140,7 @@ func (t *pushTrial) refuse(key events.ItemKey, err error) {
 
 func (t *pushTrial) checkUnedited(change events.Change) error {
 	var happened string
-	switch current, exists := t.project.Item(change.ItemKey); {
+	switch current, exists := t.project.Item(change.Stored()); {
 	case !exists && change.Was == "", exists && t.version(current.Item) == change.Was:
 		return nil
 	case !exists:
@@ -220,7 +232,7 @@ func (t *pushTrial) checkDeletedAreUnused() {
 	}
 	inPush := map[events.ItemKey]bool{}
 	for _, save := range t.saves {
-		inPush[save.ItemKey] = true
+		inPush[save.Stored()] = true
 	}
 	for _, key := range t.deletes {
 		inPush[key] = true

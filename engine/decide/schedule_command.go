@@ -83,7 +83,7 @@ func (c ReplaceSchedule) decide(e *Engine) (*projections.Schedule, error) {
 			return nil, err
 		case spec.Name != c.Name:
 			return nil, events.Problemf(events.Invalid, "name", "%q is not the schedule being replaced, %q", spec.Name, c.Name).
-				Try("make them match; to rename, create the new one and delete the old")
+				Try("make them match, or rename the schedule first")
 		}
 		if err := c.check("schedule "+string(s.Name), s.UpdatedAt); err != nil {
 			return nil, err

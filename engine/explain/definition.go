@@ -17,13 +17,13 @@ type definition struct {
 	id   events.ScheduleID
 	spec events.ScheduleSpec
 	events.Arming
-	// Each is nil if there is no such entry. Of a trimmed journal, defined and armed can be.
+	// Each is nil if there is no such entry. Of a trimmed journal, defined and armed can be. deleted may be a rename to another name.
 	defined, armed, paused, deleted *events.Entry
 	// trueFrom is set when the definition is taken from the present state, and was last changed then.
 	trueFrom time.Time
 }
 
-var editTypes = []events.Type{"schedule.created", "schedule.updated", "schedule.deleted", "schedule.paused", "schedule.resumed", "schedule.reset"}
+var editTypes = []events.Type{"schedule.created", "schedule.updated", "schedule.deleted", "schedule.paused", "schedule.resumed", "schedule.reset", "schedule.renamed"}
 
 // endOfJournal is past every commit.
 const endOfJournal = math.MaxInt64
@@ -50,7 +50,7 @@ func (t *inquiry) definitionAt(name events.ScheduleName, seq uint64) *definition
 			def = &definition{id: e.ID}
 		}
 		if def != nil {
-			def.apply(&entries[i])
+			def.apply(name, &entries[i])
 		}
 	}
 	return def
@@ -90,7 +90,7 @@ func (d *definition) armedAfter(instant time.Time) bool {
 	return d != nil && d.spec.Trigger.Kind == trigger.Once && d.armed != nil && d.armed.At.After(instant)
 }
 
-func (d *definition) apply(entry *events.Entry) {
+func (d *definition) apply(name events.ScheduleName, entry *events.Entry) {
 	define := func(spec events.ScheduleSpec, arming events.Arming) {
 		d.spec, d.Arming, d.defined, d.armed, d.paused = spec, arming, entry, entry, cmp.Or(d.paused, entry)
 		if spec.Enabled {
@@ -110,5 +110,11 @@ func (d *definition) apply(entry *events.Entry) {
 		d.Arming, d.armed = e.Arming, entry
 	case *events.ScheduleDeleted:
 		d.deleted = entry
+	case *events.ScheduleRenamed:
+		if e.From == name {
+			d.deleted = entry
+		} else if e.Schedule == name {
+			d.deleted = nil
+		}
 	}
 }

@@ -109,6 +109,11 @@ func (w *work) count(commit node.Committed) {
 			w.of(e.Project).watch(e.Schedule, e.Spec.ExpectSuccessWithinSecs > 0)
 		case *events.ScheduleUpdated:
 			w.of(e.Project).watch(e.Schedule, e.Spec.ExpectSuccessWithinSecs > 0)
+		case *events.ScheduleRenamed:
+			p := w.of(e.Project)
+			watched := p.watched[e.From]
+			p.watch(e.From, false)
+			p.watch(e.Schedule, watched)
 		case *events.ScheduleDeleted:
 			w.of(e.Project).watch(e.Schedule, false)
 		}

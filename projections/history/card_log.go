@@ -63,13 +63,15 @@ func (v View) writeAttempt(ctx context.Context, log *runLog, project events.Proj
 	if dispatch == "" {
 		return nil
 	}
-	if attempt.LogTo == nil && log.sources == nil {
+	if log.sources == nil {
+		run, err := v.FindRun(ctx, attempt.Run)
 		// A host schedule's worker serves several projects, and with no end to this part, the next could be another's.
-		if run, err := v.FindRun(ctx, attempt.Run); err != nil || run == nil || run.Project != project {
+		if err != nil || attempt.LogTo == nil && (run == nil || run.Project != project) {
 			return err
 		}
-	}
-	if log.sources == nil {
+		if run != nil && run.Erased != nil {
+			return log.note(erasedNote(run.Erased))
+		}
 		log.sources = map[events.DispatchID]*source{dispatch: {
 			Try: events.Try{Host: attempt.Host, Dispatch: dispatch}, heading: fmt.Sprintf("attempt %d on %s", attempt.Number, attempt.Host), offset: attempt.LogFrom,
 		}}

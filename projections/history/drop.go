@@ -30,13 +30,10 @@ func (h *History) DropBefore(ctx context.Context, cutoff time.Time) error {
 			w.delete(keys.owner)
 		}
 		w.keepID(run)
-		prefixes := []key{runOutputKey(run.ID), rerunsKey(run.ID), in(tableTrail).text(string(ofRun(run.ID)))}
-		for _, ping := range run.Pings {
-			if ping.Output != "" {
-				prefixes = append(prefixes, outputKey(ping.Output, ""))
-			}
+		if run.Erased != nil {
+			w.delete(erasedKey(run.ID))
 		}
-		for _, prefix := range prefixes {
+		for _, prefix := range append(outputPrefixes(run), rerunsKey(run.ID), in(tableTrail).text(string(ofRun(run.ID)))) {
 			w.note(scan(w.db, prefix, func(k key, _ []byte) (bool, error) { w.delete(k); return true, nil }))
 		}
 	}

@@ -22,6 +22,8 @@ type RunFilter struct {
 	// Target is a target's name, or an endpoint's path.
 	Target string
 	Cause  events.Cause
+	// Only is one run, which Since and Until should close in on.
+	Only events.RunID
 	// Schedules, unless nil, are the only ones whose runs pass, apart from the runs of the targets in OrTargets.
 	Schedules map[events.ScheduleID]bool
 	OrTargets map[string]bool
@@ -29,12 +31,12 @@ type RunFilter struct {
 
 // needsIndex is false if the keys of the runs themselves can answer.
 func (f RunFilter) needsIndex() bool {
-	return f.RanOn != "" || f.Target != "" || f.Cause != "" || f.Schedules != nil
+	return f.Only != "" || f.RanOn != "" || f.Target != "" || f.Cause != "" || f.Schedules != nil
 }
 
 func (f RunFilter) passes(run *projections.Run) bool {
 	return !run.CreatedAt.Before(f.Since) && (f.Until.IsZero() || !run.CreatedAt.After(f.Until)) &&
-		(f.Cause == "" || run.Cause == f.Cause) && (f.Target == "" || targetName(run.Target) == f.Target) &&
+		(f.Only == "" || run.ID == f.Only) && (f.Cause == "" || run.Cause == f.Cause) && (f.Target == "" || targetName(run.Target) == f.Target) &&
 		(f.Schedules == nil || f.Schedules[run.ScheduleID] || f.OrTargets[targetName(run.Target)]) &&
 		(f.RanOn == "" || slices.Contains(hostsOf(run, nil), f.RanOn))
 }
@@ -138,8 +140,8 @@ func (h *History) indexedRuns(ctx context.Context, q RunQuery) (runs []*projecti
 					continue
 				}
 				runs = append(runs, run)
-				if !room.take(sizeOf(run)) {
-					return false, nil
+				if err := takeLatestNames(db, run); err != nil || !room.take(sizeOf(run)) {
+					return false, err
 				}
 			}
 			return true, ctx.Err()

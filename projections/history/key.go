@@ -26,9 +26,11 @@ const (
 	tableCard      = 'c' // project, class, place → card
 	tableCardID    = 'k' // id → the rest of its tableCard key
 	tableTrail     = 't' // subject, event type, commit, line → time and event
+	tableName      = 'n' // id of a renamed schedule → its latest name
+	tableErased    = 'x' // id of an erased run → a byte, once this server has removed its bytes
 	tableDropped   = 'd' // id of a dropped run → nothing
 	tableDroppedAt = 'e' // time to forget it, id → nothing
-	tableOutputLog = 'o' // run, dispatch, host, record → nothing
+	tableOutputLog = 'o' // run, dispatch, host, record → a byte if the record was moved
 )
 
 // key is built by appending, so a key that others are made from must be clipped.

@@ -1,10 +1,13 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -14,6 +17,7 @@ import (
 	"github.com/belfry/belfry/events/hostproto"
 	"github.com/belfry/belfry/events/journal"
 	"github.com/belfry/belfry/internal/timing"
+	"github.com/belfry/belfry/internal/words"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -52,6 +56,9 @@ func (v View) WriteLog(ctx context.Context, w io.Writer, project events.ProjectN
 		if options.Step != "" && run.Step(options.Step) == nil {
 			return events.Problemf(events.NotFound, "step", "run %s has no step %.80q", run.ID, options.Step).Try("leave it out to see every step")
 		}
+		if run.Erased != nil {
+			return log.note(erasedNote(run.Erased))
+		}
 		id = run.ID
 		// Output is stored before its result is decided, so the index then has all of a finished run's.
 		last := !options.Follow || run.Status != events.Running
@@ -85,6 +92,7 @@ type source struct {
 	heading string
 	record  uint64
 	offset  int64
+	moved   []movedChunk
 	// attempt, if set, narrows the output to one attempt of a card.
 	attempt *events.CardAttempt
 }
@@ -142,22 +150,22 @@ func (l *runLog) writeNew(ctx context.Context, run *projections.Run, last bool) 
 }
 
 func (l *runLog) writeSources(ctx context.Context, last bool) error {
-	var seqs []uint64
+	var seqs, moved []uint64
 	err := l.read(ctx, func(db *pebble.DB) error {
 		for _, s := range l.sources {
 			if !last && !s.FinishedAt.IsZero() && s.LogBytes <= s.offset {
 				continue // What a lost host sends later waits for the last round.
 			}
-			found, err := recordsAfter(db, s.Dispatch, s.Host, s.record)
-			if err != nil {
+			if err := s.listRecords(db, &seqs, &moved); err != nil {
 				return err
-			}
-			if len(found) > 0 {
-				seqs, s.record = append(seqs, found...), found[len(found)-1]
 			}
 		}
 		return nil
 	})
+	if err == nil && len(moved) > 0 {
+		slices.Sort(moved)
+		err = l.noteMoved(ctx, slices.Compact(moved))
+	}
 	if err != nil {
 		return err
 	}
@@ -169,13 +177,21 @@ func (l *runLog) writeSources(ctx context.Context, last bool) error {
 			continue
 		}
 		for i := 0; i < len(record.Chunks) && err == nil; i++ {
-			err = l.writeChunk(record.Host, record.Chunks[i])
+			chunk := record.Chunks[i]
+			if err = l.writeMoved(ctx, l.sources[chunk.Dispatch], chunk.Offset); err == nil {
+				err = l.writeChunk(record.Host, chunk)
+			}
 		}
 		if err != nil {
 			return err
 		}
 	}
-	return nil
+	if len(moved) > 0 {
+		for _, dispatch := range slices.Sorted(maps.Keys(l.sources)) {
+			err = cmp.Or(err, l.writeMoved(ctx, l.sources[dispatch], math.MaxInt64))
+		}
+	}
+	return err
 }
 
 func (l *runLog) writeChunk(from events.HostID, chunk hostproto.LogChunk) error {
@@ -242,4 +258,8 @@ func (l *runLog) finish() error {
 		return l.note("[belfry: " + journal.ErrExpired.Error() + "]")
 	}
 	return nil
+}
+
+func erasedNote(e *events.Erasure) string {
+	return events.Printable(fmt.Sprintf("[belfry: the output was erased by %s at %s]", e.By, words.Clock(e.At)))
 }

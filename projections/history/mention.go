@@ -48,9 +48,12 @@ type gathered struct {
 // gather adds one project's schedule, and reports whether it found all of that.
 func (v View) gather(ctx context.Context, q RunQuery, into *gathered) (whole bool, err error) {
 	trail, err := v.History.Trail(ctx, TrailQuery{Subject: OfSchedule(q.Project, q.Name), Limit: mostGathered})
-	// A deleted schedule has its runs under another id.
-	isDeletion := func(e events.Entry) bool { _, is := e.Event.(*events.ScheduleDeleted); return is }
-	if err != nil || len(trail) == mostGathered || slices.ContainsFunc(trail, isDeletion) {
+	// A schedule that has left the name has its runs under another id.
+	leaves := func(e events.Entry) bool {
+		t := events.TypeOf(e.Event)
+		return t == "schedule.deleted" || t == "schedule.renamed"
+	}
+	if err != nil || len(trail) == mostGathered || slices.ContainsFunc(trail, leaves) {
 		return false, err
 	}
 	into.entries = append(into.entries, trail...)

@@ -79,13 +79,13 @@ func (h *History) indexOutput(ctx context.Context, last uint64) error {
 	if h.OutputSeq() >= last {
 		return nil
 	}
-	var keys []key
+	var keys []outputEntry
 	for record, err := range h.config.Output.Summaries(ctx, h.OutputSeq(), last) {
 		if err != nil {
 			return err
 		}
 		for _, dispatch := range record.Dispatches {
-			keys = append(keys, outputKey(dispatch, record.Host).number(record.Seq))
+			keys = append(keys, outputEntry{outputKey(dispatch, record.Host).number(record.Seq), record.Moved})
 		}
 		if len(keys) >= 1000 {
 			if err := h.addOutput(keys, record.Seq); err != nil {
@@ -97,11 +97,20 @@ func (h *History) indexOutput(ctx context.Context, last uint64) error {
 	return h.addOutput(keys, last)
 }
 
-func (h *History) addOutput(keys []key, seq uint64) error {
+type outputEntry struct {
+	key
+	moved bool
+}
+
+func (h *History) addOutput(keys []outputEntry, seq uint64) error {
 	return h.use(func(db *pebble.DB) error {
 		err := write(db, func(w *writes) {
 			for _, k := range keys {
-				w.set(k, nil)
+				var value []byte
+				if k.moved {
+					value = []byte{1}
+				}
+				w.set(k.key, value)
 			}
 			setRecord(w, outputSeqKey, &seq)
 		})
@@ -112,18 +121,23 @@ func (h *History) addOutput(keys []key, seq uint64) error {
 	})
 }
 
-// recordsAfter lists the records in which a host sent output of a dispatch.
-func recordsAfter(db *pebble.DB, dispatch events.DispatchID, host events.HostID, after uint64) (seqs []uint64, err error) {
-	prefix := outputKey(dispatch, host)
+// listRecords adds to two lists the records that a source's host has sent since the last call: those in order, and those that were moved.
+func (s *source) listRecords(db *pebble.DB, seqs, moved *[]uint64) error {
+	prefix := outputKey(s.Dispatch, s.Host)
 	it, err := under(db, prefix)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	for more := it.SeekGE(prefix.with().number(after + 1)); more; more = it.Next() {
+	for more := it.SeekGE(prefix.with().number(s.record + 1)); more; more = it.Next() {
 		// A dispatch id with a zero in it could make a longer key.
 		if rest := it.Key()[len(prefix):]; len(rest) == 8 {
-			seqs = append(seqs, binary.BigEndian.Uint64(rest))
+			list := seqs
+			if len(it.Value()) > 0 {
+				list = moved
+			}
+			s.record = binary.BigEndian.Uint64(rest)
+			*list = append(*list, s.record)
 		}
 	}
-	return seqs, closing(it, nil)
+	return closing(it, nil)
 }

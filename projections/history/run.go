@@ -85,7 +85,7 @@ func (w *writes) addRuns(runs []*projections.Run) {
 func (h *History) finishedRun(ctx context.Context, id events.RunID) (run *projections.Run, err error) {
 	err = h.read(ctx, func(db *pebble.DB) (err error) {
 		run, err = loadByID[projections.Run](db, in(tableRunID).id(string(id)), tableRun)
-		return err
+		return cmp.Or(err, takeLatestNames(db, run))
 	})
 	return run, err
 }
@@ -140,7 +140,7 @@ func (h *History) finishedRuns(ctx context.Context, q RunQuery) (runs []*project
 				return true, err
 			}
 			runs = append(runs, run)
-			return room.take(sizeOf(run)), err
+			return room.take(sizeOf(run)), takeLatestNames(db, run)
 		})
 	})
 	return runs, err

@@ -120,6 +120,7 @@ func (v View) Stats(ctx context.Context, q StatsQuery) (*Stats, error) {
 		for _, g := range stats.Groups {
 			if g.Schedule == "" && err == nil {
 				g.Sample, err = load[projections.Run](db, g.sample.recordKey(q.Project))
+				err = cmp.Or(err, takeLatestNames(db, g.Sample))
 			}
 		}
 		return err

@@ -161,6 +161,14 @@ func (w *writes) note(err error) {
 	}
 }
 
+// makeReadable lets the batch be read as the store with its writes so far. That makes each later write slower.
+func (w *writes) makeReadable() {
+	if plain := w.batch; !plain.Indexed() {
+		w.batch = w.db.NewIndexedBatch()
+		w.note(errors.Join(w.batch.Apply(plain, nil), plain.Close()))
+	}
+}
+
 func (w *writes) set(k key, value []byte) { w.note(w.batch.Set(k, value, nil)) }
 
 func (w *writes) delete(k key) { w.note(w.batch.Delete(k, nil)) }
@@ -177,7 +185,7 @@ func setRecord[T any](w *writes, k key, record *T) {
 // write stores all that fill writes, or none of it.
 func write(db *pebble.DB, fill func(*writes)) error {
 	w := writes{db: db, batch: db.NewBatch()}
-	defer w.batch.Close()
+	defer func() { w.batch.Close() }()
 	fill(&w)
 	if w.err != nil {
 		return w.err

@@ -29,19 +29,23 @@ func (v View) Tail(ctx context.Context, project events.ProjectName, id events.Ru
 			try.Dispatch = ping.Output
 		}
 	}
-	if try.Dispatch == "" {
+	if try.Dispatch == "" || run.Erased != nil {
 		return nil, nil
 	}
 	h := v.History
 	if err := h.indexAllOutput(ctx); err != nil {
 		return nil, err
 	}
-	var seqs []uint64
-	if err := h.read(ctx, func(db *pebble.DB) (err error) {
-		seqs, err = recordsAfter(db, try.Dispatch, try.Host, 0)
-		return err
-	}); err != nil {
+	var seqs, moved []uint64
+	if err := h.read(ctx, func(db *pebble.DB) error { return (&source{Try: try}).listRecords(db, &seqs, &moved) }); err != nil {
 		return nil, err
+	}
+	if len(moved) > 0 {
+		// Its records are out of order, so all of them are read.
+		end := &lastBytes{most: most}
+		log := runLog{History: h, w: end, sources: map[events.DispatchID]*source{try.Dispatch: {Try: try}}}
+		err := log.writeSources(ctx, true)
+		return end.kept, err
 	}
 	var start int64
 	for i := len(seqs) - 1; i >= 0 && len(tail) < most; i-- {
@@ -63,4 +67,16 @@ func (v View) Tail(ctx context.Context, project events.ProjectName, id events.Ru
 		}
 	}
 	return tail[max(0, len(tail)-most):], nil
+}
+
+// lastBytes keeps the end of what is written to it.
+type lastBytes struct {
+	kept []byte
+	most int
+}
+
+func (l *lastBytes) Write(p []byte) (int, error) {
+	l.kept = append(l.kept, p...)
+	l.kept = l.kept[max(0, len(l.kept)-l.most):]
+	return len(p), nil
 }

@@ -53,7 +53,7 @@ func SubjectOf(event events.Event) Subject {
 		return OfTarget(about.Project, events.Target{Kind: kind, Name: string(name)})
 	}
 	switch e := event.(type) {
-	case *events.ScheduleCreated, *events.ScheduleUpdated, *events.ScheduleDeleted, *events.SchedulePaused,
+	case *events.ScheduleCreated, *events.ScheduleUpdated, *events.ScheduleRenamed, *events.ScheduleDeleted, *events.SchedulePaused,
 		*events.ScheduleResumed, *events.ScheduleReset, *events.ScheduleMissed, *events.RetryBooked, *events.RetryCleared:
 		return OfSchedule(about.Project, about.Schedule)
 	case *events.AlertRaised:
@@ -61,7 +61,7 @@ func SubjectOf(event events.Event) Subject {
 			return OfSchedule(about.Project, about.Schedule)
 		}
 		return OfProject(about.Project)
-	case *events.ProjectCreated, *events.ProjectConfigured, *events.ProjectPaused, *events.ProjectResumed,
+	case *events.ProjectCreated, *events.ProjectDeleted, *events.ProjectConfigured, *events.ProjectPaused, *events.ProjectResumed,
 		*events.AlertsSilenced, *events.AlertsUnsilenced, *events.AlertsGrouped, *events.NoticeAttempted, *events.NoticeAnswered:
 		return OfProject(about.Project)
 	case *events.ScriptSaved:
@@ -89,7 +89,7 @@ func SubjectOf(event events.Event) Subject {
 		return OfHostSchedule(about.Host, e.ID)
 	case *events.LeaderElected, *events.LeaderResigned, *events.EpochOpened, *events.FiringHeld, *events.FiringReleased:
 		return OfFleet
-	case *events.DispatchEnded, *events.DispatchStopping, *events.DispatchRecalled:
+	case *events.DispatchEnded, *events.DispatchStopping, *events.DispatchRecalled, *events.RunErased:
 		return ofRun(about.Run)
 	}
 	return ""
@@ -115,12 +115,23 @@ func (w *writes) addTrails(commit Commit) {
 	for i, event := range commit.Events {
 		if subject := SubjectOf(event); subject != "" {
 			value = append(value[:0].time(commit.At), commit.Lines[i]...)
+			if e, renames := event.(*events.ScheduleRenamed); renames {
+				subject = OfSchedule(e.Project, e.From) // It is copied from there.
+			}
 			k := trailKey(subject, events.TypeOf(event)).line(commit.Seq, i)
 			if len(value) < largeEntryBytes {
 				w.set(k, value)
 			} else {
 				w.note(w.db.Set(k, value, pebble.NoSync))
 			}
+		}
+		switch e := event.(type) {
+		case *events.ScheduleRenamed:
+			w.makeReadable()
+			w.rename(e)
+		case *events.RunErased:
+			w.makeReadable()
+			w.markErased(commit.At, e)
 		}
 	}
 }

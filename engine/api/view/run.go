@@ -41,7 +41,7 @@ func withoutSteps(r *projections.Run) wire.Run {
 		Attempt: r.Attempt, CreatedAt: r.CreatedAt, StartedAt: r.StartedAt(), FinishedAt: wire.TimeOrNull(r.EndedAt()), Card: r.CardID, Cost: r.Cost, RerunOf: r.RerunOf,
 		Project: r.Project, Schedule: r.Schedule, Host: r.Host, HostSchedule: r.HostSchedule, Cause: r.Cause, By: r.By,
 		DueAt: r.DueAt, Version: r.Version, Locks: r.Locks, Blocker: r.Blocker, StepCount: r.StepCount(),
-		Event: r.Event.WithoutBody(), Pings: r.Pings, FailedOnly: r.FailedOnly,
+		Event: r.Event.WithoutBody(), Pings: r.Pings, FailedOnly: r.FailedOnly, Erased: r.Erased,
 	}
 	shown.Phase, shown.Reason, shown.Message = r.Standing()
 	if r.Status == events.Failed || r.Status == events.Skipped {

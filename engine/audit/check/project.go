@@ -50,7 +50,15 @@ func (c *Checker) onProject(use func(*project)) { on(c, "project", c.projects, c
 func (c *Checker) takeForProject(event events.Event) {
 	switch e := event.(type) {
 	case *events.ProjectCreated:
-		c.addProject(e.Project)
+		if c.projects[e.Project] == nil {
+			c.addProject(e.Project)
+		}
+	case *events.ProjectDeleted:
+		c.onProject(c.deleteProject)
+	case *events.ScheduleRenamed:
+		c.onProject(func(p *project) { c.rename(p, e) })
+	case *events.RunErased:
+		c.onProject(c.erase)
 	case *events.ProjectConfigured:
 		c.onProject(func(p *project) {
 			p.lockSizes, p.budget = e.Settings.Locks, e.Settings.Budget

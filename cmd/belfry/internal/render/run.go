@@ -83,6 +83,9 @@ func Run(p *display.Printer, r wire.Run) {
 	t.Field("Started", when(r.Began(), "%s", p.When(r.StartedAt)))
 	t.Field("Late by", when(r.LateMs != nil, "%s", words.Duration(time.Duration(wire.OrZero(r.LateMs))*time.Millisecond)))
 	t.Field("Finished", wire.OrZero(r.FinishedAt))
+	if e := r.Erased; e != nil {
+		t.Field("Erased", fmt.Sprintf("output and files, by %s at %s%s", e.By, display.Time(e.At), when(e.Reason != "", ": %s", e.Reason)))
+	}
 	t.Print()
 	if len(r.Steps) == 0 {
 		return
