@@ -13,6 +13,7 @@ var Catalogue = []Kind{
 	kind[ProjectConfigured]("project.configured", "A project's settings changed."),
 	kind[ProjectPaused]("project.paused", "A project's schedules stopped firing."),
 	kind[ProjectResumed]("project.resumed", "A project's schedules fire again."),
+	kind[ProjectDeleted]("project.deleted", "A project was deleted. Its past stays under its name."),
 	kind[TokenCreated]("token.created", "A token was issued. Only its hash is recorded, and that is empty everywhere but in the journal."),
 	kind[TokenSignedOut]("token.signed_out", "Someone signed out of the console."),
 	kind[TokenRevoked]("token.revoked", "A token stopped working."),
@@ -34,6 +35,7 @@ var Catalogue = []Kind{
 
 	kind[ScheduleCreated]("schedule.created", "A schedule was created."),
 	kind[ScheduleUpdated]("schedule.updated", "A schedule's definition was replaced."),
+	kind[ScheduleRenamed]("schedule.renamed", "A schedule took this name, and kept its id."),
 	kind[ScheduleDeleted]("schedule.deleted", "A schedule was deleted."),
 	kind[SchedulePaused]("schedule.paused", "A schedule was paused, by someone or by its failures."),
 	kind[ScheduleResumed]("schedule.resumed", "A schedule was resumed."),
@@ -48,6 +50,7 @@ var Catalogue = []Kind{
 	kind[RunStarted]("run.started", "A queued run began."),
 	kind[RunStopping]("run.stopping", "A run is ending early and its work is being stopped."),
 	kind[RunFinished]("run.finished", "A run ended."),
+	kind[RunErased]("run.erased", "An admin erased a finished run's output and files."),
 
 	kind[PingReceived]("ping.received", "A job that runs elsewhere reported to its monitor."),
 	kind[PingKeyReplaced]("ping.key_replaced", "A monitor was given a new key."),

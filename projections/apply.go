@@ -99,6 +99,8 @@ func (a applying) apply(event events.Event) error {
 		return a.onRun(func(r *Run) { a.receivePing(r, e) })
 	case *events.PingKeyReplaced:
 		return a.onSchedule(func(s *Schedule) { s.watch().PingKey = e.Number })
+	case *events.ScheduleRenamed:
+		return a.tryProject(func(p *Project) error { return a.renameSchedule(p, a.at, e) })
 	case *events.ScheduleDeleted:
 		return a.withSchedule(a.deleteSchedule)
 	case *events.SchedulePaused:
@@ -127,6 +129,10 @@ func (a applying) applyToProject(event events.Event) error {
 	case *events.ProjectCreated:
 		a.createProject(a.at, e)
 		return nil
+	case *events.ProjectDeleted:
+		return a.withProject(func(p *Project) { a.deleteProject(p, a.at) })
+	case *events.RunErased:
+		return nil // The run is in the history.
 	case *events.ProjectConfigured:
 		return a.withProject(func(p *Project) { a.configure(p, a.at, e.Settings) })
 	case *events.ProjectPaused:

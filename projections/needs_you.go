@@ -77,7 +77,7 @@ func (s *State) NeedsYou(now time.Time, sees func(events.ProjectName) bool) []ev
 	}
 	needs = append(needs, s.waitNeeds(sees)...)
 	for _, name := range slices.Sorted(maps.Keys(s.Projects)) {
-		if sees(name) {
+		if sees(name) && s.Projects[name].Exists() {
 			needs = append(append(needs, s.boardNeeds(s.Projects[name], now)...), s.Projects[name].needs(now)...)
 		}
 	}

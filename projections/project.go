@@ -12,12 +12,14 @@ import (
 
 // Project is a namespace and all that is live in it.
 type Project struct {
-	ID        events.ProjectID                `json:"id"`
-	Name      events.ProjectName              `json:"name"`
-	Order     Order                           `json:"order"`
-	CreatedAt time.Time                       `json:"created_at"`
-	Settings  events.Settings                 `json:"settings"`
-	Paused    *events.Pause                   `json:"paused,omitempty"`
+	ID        events.ProjectID   `json:"id"`
+	Name      events.ProjectName `json:"name"`
+	Order     Order              `json:"order"`
+	CreatedAt time.Time          `json:"created_at"`
+	Settings  events.Settings    `json:"settings"`
+	Paused    *events.Pause      `json:"paused,omitempty"`
+	// DeletedAt is zero while the project exists.
+	DeletedAt time.Time                       `json:"deleted_at,omitzero"`
 	Scripts   map[events.SourceName]*Script   `json:"scripts"`
 	Workflows map[events.SourceName]*Workflow `json:"workflows"`
 	// Endpoints are keyed by Route.String.
@@ -73,6 +75,10 @@ type Project struct {
 }
 
 func (s *State) createProject(at time.Time, e *events.ProjectCreated) {
+	if deleted := s.Projects[e.Project]; deleted != nil {
+		deleted.CreatedAt, deleted.DeletedAt = at, time.Time{}
+		return
+	}
 	p := &Project{
 		ID: e.ID, Name: e.Project, Order: s.nextOrder(), CreatedAt: at, Settings: events.DefaultSettings(),
 		Scripts: map[events.SourceName]*Script{}, Workflows: map[events.SourceName]*Workflow{},

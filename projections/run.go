@@ -68,6 +68,8 @@ type Run struct {
 	Defaults *events.Execution `json:"defaults,omitempty"`
 	// Steps are the plan's, followed by the children of those that run on each host or item. A queued run has none yet.
 	Steps []*Step `json:"steps,omitempty"`
+	// Erased is set only in the history.
+	Erased *events.Erasure `json:"erased,omitempty"`
 	// Commits are the journal sequences that hold the run's events.
 	Commits []uint64 `json:"commits,omitempty"`
 

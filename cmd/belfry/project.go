@@ -21,12 +21,8 @@ func init() {
 }
 
 func projectCommand() *cobra.Command {
-	return parentCommand(&cobra.Command{Use: "project", Aliases: []string{"projects"}, Short: "Create, list and pause projects"},
-		actionCommand("create NAME", "Create a project", completeWords(), inFleet[events.ProjectName, wire.Project]((*client.Client).CreateProject).call,
-			func(s *session, project wire.Project) {
-				s.Line("Created project %s.", project.Name)
-				s.Hint("Work in it with --project %s, and let others in with `belfry token create NAME --role editor --project %[1]s`.", project.Name)
-			}),
+	return parentCommand(&cobra.Command{Use: "project", Aliases: []string{"projects"}, Short: "Create, list, pause and delete projects"},
+		projectCreateCommand(), projectDeleteCommand(),
 		listCommand(listOf("List projects"), pages(pageOf(op.ListProjects)), render.Projects, try("No projects.", "project create NAME")),
 		projectAction("show", "Show a project", (*client.Client).Project, shown(render.Project)),
 		projectAction("pause", "Stop all of a project's schedules from firing; runs that have begun go on", (*client.Client).PauseProject,

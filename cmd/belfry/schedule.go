@@ -28,7 +28,7 @@ func scheduleCommand() *cobra.Command {
 		Example: `  belfry schedule create hello --every 10s -- date
   belfry schedule list`,
 	},
-		scheduleCreateCommand(), scheduleListCommand(), scheduleShowCommand(), scheduleUpdateCommand(), scheduleDeleteCommand(),
+		scheduleCreateCommand(), scheduleListCommand(), scheduleShowCommand(), scheduleUpdateCommand(), scheduleRenameCommand(), scheduleDeleteCommand(),
 		scheduleSwitchCommand("pause", "Stop a schedule from firing; runs that have begun go on", "Paused", (*client.Client).PauseSchedule),
 		scheduleSwitchCommand("resume", "Let a paused schedule fire again, from now", "Resumed", (*client.Client).ResumeSchedule),
 		scheduleTriggerCommand(), scheduleBackfillCommand(), previewCommand(), scheduleHistoryCommand(), schedulePingCommand())

@@ -182,7 +182,7 @@ func read[T any](c *call, copyOut func(*projections.State) (T, error)) (copied T
 // readProject is read for the path's project.
 func readProject[T any](c *call, copyOut func(*projections.Project) (T, error)) (T, error) {
 	return read(c, func(state *projections.State) (nothing T, _ error) {
-		if p := state.Projects[c.Project]; p != nil {
+		if p := state.Projects[c.Project]; p.Exists() {
 			return copyOut(p)
 		}
 		return nothing, decide.NotFound("project", c.Project)

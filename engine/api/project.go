@@ -16,7 +16,7 @@ func init() {
 	handle(op.ListProjects, listProjects)
 	handle(op.CreateProject, func(c *call, project wire.NewProject) (wire.Project, error) {
 		c.Project = project.Name
-		return submitAndRead(c, decide.CreateProject{Name: project.Name}, getProject)
+		return submitAndRead(c, decide.CreateProject{Name: project.Name, Reuse: project.Reuse}, getProject)
 	})
 	handle(op.GetProject, getProject)
 	handle(op.PauseProject, func(c *call, _ none) (wire.Project, error) {
@@ -46,7 +46,7 @@ func projectOf(p *projections.Project) wire.Project {
 
 func listProjects(c *call, paging wire.Paging) (wire.Page[wire.Project], error) {
 	return read(c, func(state *projections.State) (wire.Page[wire.Project], error) {
-		seen := slices.DeleteFunc(slices.Collect(maps.Values(state.Projects)), func(p *projections.Project) bool { return !c.Sees(p.Name) })
+		seen := slices.DeleteFunc(slices.Collect(maps.Values(state.Projects)), func(p *projections.Project) bool { return !c.Sees(p.Name) || !p.Exists() })
 		return mapPage(pageByKey(seen, paging, func(p *projections.Project) events.ProjectName { return p.Name }), projectOf), nil
 	})
 }

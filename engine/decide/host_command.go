@@ -41,7 +41,7 @@ func (c JoinHost) decide(e *Engine) ([]events.ProjectName, error) {
 	case h != nil && !c.Rejoin:
 		return nil, events.Problemf(events.Conflict, "id", "host %q exists already", c.ID).Try("choose another id, or replace its token with `belfry hosts join %s --rejoin`", c.ID)
 	case c.AllProjects:
-		others := slices.DeleteFunc(slices.Sorted(maps.Keys(e.state.Projects)), func(p events.ProjectName) bool { return p == events.DefaultProject })
+		others := slices.DeleteFunc(slices.Sorted(maps.Keys(e.state.Projects)), func(p events.ProjectName) bool { return p == events.DefaultProject || !e.state.Projects[p].Exists() })
 		projects = append([]events.ProjectName{events.DefaultProject}, others...)
 	case len(projects) == 0 && h != nil:
 		projects, c.AllProjects = h.Granted, h.AllProjects
@@ -86,7 +86,7 @@ func (e *Engine) revokeHost(id events.HostID) {
 func (e *Engine) checkProjects(projects []events.ProjectName) error {
 	for i, name := range projects {
 		field := fmt.Sprintf("projects[%d]", i)
-		if e.state.Projects[name] == nil {
+		if !e.state.Projects[name].Exists() {
 			return events.Problemf(events.Invalid, field, "there is no project %.80q", name).Try("create it first")
 		}
 		if slices.Contains(projects[:i], name) {

@@ -49,6 +49,11 @@ func (c Push) decide(e *Engine) (Done, error) {
 			return Done{}, events.Problemf(first.Problem.Kind, "changes", "%s: %s", first.Item, &first.Problem).Try("none of the push was applied")
 		}
 		for _, save := range t.saves {
+			if save.RenamedFrom != "" {
+				e.rename(p, save.storedSchedule(p), save.spec.Name)
+			}
+		}
+		for _, save := range t.saves {
 			e.saveItem(p, save)
 		}
 		for _, key := range slices.Backward(t.deletes) {
@@ -76,7 +81,7 @@ func (e *Engine) saveItem(p *projections.Project, save checkedChange) {
 			e.broken = cmp.Or(e.publish(p, p.Endpoint(save.Endpoint.Route)), e.broken)
 		}
 	case events.ItemSchedule:
-		spec, resumes := save.effectOn(save.storedSchedule(p))
+		spec, resumes := save.effectOn(p.Schedule(save.spec.Name))
 		s := e.saveSchedule(p, spec)
 		if resumes {
 			e.resume(s)

@@ -71,6 +71,9 @@ func copyConcerned(p *projections.Project, changes []checkedChange) *projections
 		if s := changes[i].storedSchedule(p); s != nil {
 			concerned[s] = true
 		}
+		if s := p.Schedule(events.ScheduleName(changes[i].Name)); s != nil && changes[i].RenamedFrom != "" {
+			concerned[s] = true
+		}
 		if changes[i].Save == nil {
 			deletes = append(deletes, changes[i].ItemKey)
 		}

@@ -66,6 +66,10 @@ func (s *simulation) someCommand() func(*decide.Engine) {
 		return command(decide.ReplaceSchedule{ScheduleRef: ref(name), Draft: s.someDraft(name)})
 	case 5:
 		return pick(s, command(decide.DeleteSchedule{ScheduleRef: ref(name)}), command(decide.PauseSchedule{ScheduleRef: ref(name)}))
+	case 27:
+		if s.oneIn(2) {
+			return command(decide.RenameSchedule{ScheduleRef: ref(name), To: events.ScheduleName(pick(s, append(simSchedules, "g", "h")...))})
+		}
 	case 6, 7:
 		return command(decide.ResumeSchedule{ScheduleRef: ref(name)})
 	case 8, 9:

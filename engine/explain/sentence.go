@@ -35,6 +35,7 @@ var sentences = map[events.Type]string{
 	"project.configured": `The settings of project {{.Project}} were changed{{by .By}}`,
 	"project.paused":     `Project {{.Project}} was paused{{by .By}}`,
 	"project.resumed":    `Project {{.Project}} was resumed{{by .By}}`,
+	"project.deleted":    `Project {{.Project}} was deleted{{by .By}}`,
 	"token.created":      `Token {{.Name}} was issued{{by .By}}, with the role {{.Role}}{{range $i, $s := .Only}}{{if $i}},{{else}}, only for{{end}} {{$s}}{{end}}{{if not .ExpiresAt.IsZero}}, until {{clock .ExpiresAt}}{{end}}`,
 	"session.started":    `{{.By}} signed in, as {{.Rights}}`,
 	"session.confirmed":  `The identity provider confirmed {{.By}}, as {{.Rights}}`,
@@ -56,6 +57,7 @@ var sentences = map[events.Type]string{
 
 	"schedule.created": `Created{{by .By}}: {{.Spec.Trigger}}, {{.Spec.Target}}{{if not .Spec.Enabled}}, paused{{end}}`,
 	"schedule.updated": `Edited{{by .By}}: {{.Spec.Trigger}}, {{.Spec.Target}}{{if not .Spec.Enabled}}, paused{{end}}`,
+	"schedule.renamed": `Renamed from {{.From}} to {{.Schedule}}{{by .By}}`,
 	"schedule.deleted": `Deleted{{by .By}}`,
 	"schedule.paused":  `Paused by {{or .By "Belfry"}}{{because .Reason .Message}}`,
 	"schedule.resumed": `Resumed{{by .By}}, and {{or (at "next due at " .NextDue) "never due again"}}`,
@@ -67,6 +69,7 @@ var sentences = map[events.Type]string{
 	"run.skipped":  `{{with .Event}}No work was started by {{event .}}{{else}}The occurrence due at {{clock .DueAt}} was skipped{{end}}{{because .Reason .Message}}`,
 	"run.queued":   `Its turn came, and it waits {{queued .Reason}}`,
 	"run.started":  `Nothing was in its way any more, and it began`,
+	"run.erased":   `Its output and files were erased{{by .By}}{{with .Reason}}: {{.}}{{end}}`,
 	"run.stopping": `{{if .Forced}}A second cancel{{by .By}} stops the failure and always steps too{{else}}The run is being stopped{{because .Reason .Message}}{{end}}`,
 
 	"ping.received":     `The job said that it {{pinged .}}`,

@@ -144,6 +144,9 @@ func (t *inquiry) tellStopped(name events.ScheduleName, def *definition, stopped
 	if stopped == def.deleted {
 		how = "deleted" + by(stopped.Event.Concerns().By)
 	}
+	if e, renamed := stopped.Event.(*events.ScheduleRenamed); renamed {
+		how = "renamed to " + string(e.Schedule) + by(e.By)
+	}
 	switch {
 	case asked.IsZero():
 		t.conclude("Schedule %s does not fire: at %s it was %s", name, words.Clock(stopped.At), how)

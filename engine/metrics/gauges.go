@@ -102,7 +102,7 @@ func (m *Metrics) stateGauges(ctx context.Context, audience Audience) *gauges {
 	defer cancel()
 	var names []events.ProjectName
 	_ = m.node.ReadLocal(ctx, func(state *projections.State) {
-		names = slices.DeleteFunc(slices.Collect(maps.Keys(state.Projects)), func(name events.ProjectName) bool { return !audience.sees(name) })
+		names = slices.DeleteFunc(slices.Collect(maps.Keys(state.Projects)), func(name events.ProjectName) bool { return !audience.sees(name) || !state.Projects[name].Exists() })
 		g.add("belfry_firing_held", "Whether firing is held.", oneIf(state.Hold != nil))
 		g.addFleet(state, names)
 	})

@@ -18,6 +18,7 @@ import (
 	"github.com/belfry/belfry/engine/auth"
 	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/engine/doctor"
+	"github.com/belfry/belfry/engine/erase"
 	"github.com/belfry/belfry/engine/secrets"
 	"github.com/belfry/belfry/engine/storage"
 	"github.com/belfry/belfry/engine/transfer"
@@ -99,6 +100,7 @@ type Node struct {
 	journal   *journal.Journal
 	output    *journal.Output
 	history   *history.History
+	eraser    *erase.Eraser
 	storage   *storage.Storage
 	secrets   *secrets.Store
 	transfers *transfer.Service
@@ -195,6 +197,8 @@ func (n *Node) open() (err error) {
 	}
 	loaded := n.replica.head
 	n.spawn("pass commits to observers", func(ctx context.Context) error { return n.readers.runObservers(ctx, loaded) })
+	n.eraser = erase.New(n.View(), n.output, n.transfers.Stream)
+	n.spawn("finish erasures", func(ctx context.Context) error { return n.eraser.Run(ctx, n.log) })
 	n.spawn("keep secrets", n.secrets.Run)
 	n.spawn("keep snapshots", n.snapshots.run)
 	n.spawn("record progress", func(ctx context.Context) error { return reached.keep(ctx, n) })
@@ -207,6 +211,9 @@ func (n *Node) open() (err error) {
 	n.spawn("send heartbeats", n.peers.sendHeartbeats)
 	return errors.Join(n.peers.listen(n.life), n.forwarder.serve(), diagnosis{n}.serve())
 }
+
+// Eraser removes the bytes of erased runs.
+func (n *Node) Eraser() *erase.Eraser { return n.eraser }
 
 func (n *Node) standing(ctx context.Context) (s storage.Standing, err error) {
 	err = n.ReadLocal(ctx, func(state *projections.State) {

@@ -24,7 +24,7 @@ const (
 )
 
 // ErrFilesGone means that a chunk is not in the stream.
-var ErrFilesGone = errors.New("they are no longer kept: they were shed for room, passed their retention, or were stored before a restore")
+var ErrFilesGone = errors.New("they are no longer kept: they were erased, shed for room, passed their retention, or were stored before a restore")
 
 // Chunk is part of the archive that a dispatch left.
 type Chunk struct {

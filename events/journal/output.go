@@ -41,6 +41,8 @@ type Record struct {
 	Host    events.HostID
 	Project events.ProjectName // empty if it is not known
 	Chunks  []hostproto.LogChunk
+	// Moved says that its chunks were in a record that was erased, and so may come after those that follow them.
+	Moved bool
 }
 
 // A stored Record is this as a line of JSON, then the bytes of each chunk.
@@ -49,6 +51,7 @@ type recordHeader struct {
 	Host    events.HostID      `json:"host"`
 	Project events.ProjectName `json:"project,omitempty"`
 	Chunks  []chunkHeader      `json:"chunks"`
+	Moved   bool               `json:"moved,omitempty"`
 }
 
 type chunkHeader struct {
@@ -60,7 +63,7 @@ type chunkHeader struct {
 }
 
 func (r Record) encode() ([]byte, error) {
-	header := recordHeader{Format: OutputFormat, Host: r.Host, Project: r.Project}
+	header := recordHeader{Format: OutputFormat, Host: r.Host, Project: r.Project, Moved: r.Moved}
 	parts := make([][]byte, 2, 2+len(r.Chunks))
 	for _, chunk := range r.Chunks {
 		header.Chunks = append(header.Chunks, chunkHeader{chunk.Dispatch, chunk.Offset, len(chunk.Data), chunk.Member, chunk.AtMs})
@@ -81,7 +84,7 @@ func decodeRecord(m stored) (Record, error) {
 	if err != nil {
 		return Record{}, fmt.Errorf("output record %d is unreadable: %w", m.seq, err)
 	}
-	r := Record{Seq: m.seq, Host: header.Host, Project: header.Project}
+	r := Record{Seq: m.seq, Host: header.Host, Project: header.Project, Moved: header.Moved}
 	for _, chunk := range header.Chunks {
 		if chunk.Size < 0 || chunk.Size > len(data) {
 			return Record{}, fmt.Errorf("output record %d is cut short", m.seq)

@@ -18,6 +18,7 @@ type Summary struct {
 	Seq        uint64              `json:"-"`
 	Host       events.HostID       `json:"host"`
 	Dispatches []events.DispatchID `json:"dispatch_ids"`
+	Moved      bool                `json:"moved,omitempty"`
 }
 
 const (
@@ -27,7 +28,7 @@ const (
 )
 
 func (r Record) summary() Summary {
-	s := Summary{Seq: r.Seq, Host: r.Host}
+	s := Summary{Seq: r.Seq, Host: r.Host, Moved: r.Moved}
 	for _, chunk := range r.Chunks {
 		s.Dispatches = append(s.Dispatches, chunk.Dispatch)
 	}

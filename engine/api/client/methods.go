@@ -16,6 +16,11 @@ func (c Operations) AddCard(ctx context.Context, project events.ProjectName, bod
 	return Do(ctx, c, op.AddCard, op.Path{Project: project}, body)
 }
 
+// AddSink calls POST /projects/{project}/alerts/sinks: Add a sink, or replace the one that sends the same alerts to the same place.
+func (c Operations) AddSink(ctx context.Context, project events.ProjectName, body events.AlertSink) (events.Settings, error) {
+	return Do(ctx, c, op.AddSink, op.Path{Project: project}, body)
+}
+
 // ApproveStep calls POST /projects/{project}/runs/{run}/steps/{step}/approve: Approve a step, with the role that it asks for.
 func (c Operations) ApproveStep(ctx context.Context, project events.ProjectName, run events.RunID, step events.StepID, body wire.Review) (wire.Run, error) {
 	return Do(ctx, c, op.ApproveStep, op.Path{Project: project, Run: run, Step: step}, body)
@@ -61,6 +66,11 @@ func (c Operations) DeleteHostSchedule(ctx context.Context, host events.HostID, 
 	return errorOf(Do(ctx, c, op.DeleteHostSchedule, op.Path{Host: host, HostSchedule: hostSchedule}, none{}))
 }
 
+// DeleteProject calls DELETE /projects/{project}: Delete a project that is empty, or with force, all that it holds; its past stays readable.
+func (c Operations) DeleteProject(ctx context.Context, project events.ProjectName, query wire.Removal) error {
+	return errorOf(Do(ctx, c, op.DeleteProject, op.Path{Project: project}, query))
+}
+
 // DeleteSchedule calls DELETE /projects/{project}/schedules/{name}: Delete a schedule; runs that have begun finish.
 func (c Operations) DeleteSchedule(ctx context.Context, project events.ProjectName, schedule events.ScheduleName) error {
 	return errorOf(Do(ctx, c, op.DeleteSchedule, op.Path{Project: project, Schedule: schedule}, none{}))
@@ -89,6 +99,11 @@ func (c Operations) DrainHost(ctx context.Context, host events.HostID) (wire.Hos
 // EndSession calls DELETE /v1/sessions/{token}: End a session by its id.
 func (c Operations) EndSession(ctx context.Context, token events.TokenID) error {
 	return errorOf(Do(ctx, c, op.EndSession, op.Path{Token: token}, none{}))
+}
+
+// EraseRun calls POST /projects/{project}/runs/{run}/erase: Erase a finished run's output and files, on record.
+func (c Operations) EraseRun(ctx context.Context, project events.ProjectName, run events.RunID, body wire.Erase, progress func(wire.Progress)) (wire.Run, error) {
+	return slowly(ctx, c, op.EraseRun, op.Path{Project: project, Run: run}, body, progress)
 }
 
 // Export calls GET /projects/{project}/export: Read all of a project's definitions at one moment.
@@ -296,6 +311,16 @@ func (c Operations) Sessions(ctx context.Context, query wire.Paging) (wire.Page[
 	return Do(ctx, c, op.ListSessions, op.Path{}, query)
 }
 
+// Silences calls GET /projects/{project}/alerts/silences: List the silences in force.
+func (c Operations) Silences(ctx context.Context, project events.ProjectName, query wire.Paging) (wire.Page[events.Silence], error) {
+	return Do(ctx, c, op.ListSilences, op.Path{Project: project}, query)
+}
+
+// Sinks calls GET /projects/{project}/alerts/sinks: List a project's sinks, and how their deliveries stand.
+func (c Operations) Sinks(ctx context.Context, project events.ProjectName, query wire.Paging) (wire.Page[wire.Sink], error) {
+	return Do(ctx, c, op.ListSinks, op.Path{Project: project}, query)
+}
+
 // Workflows calls GET /projects/{project}/workflows: List workflows by name.
 func (c Operations) Workflows(ctx context.Context, project events.ProjectName, query wire.Paging) (wire.Page[wire.Workflow], error) {
 	return Do(ctx, c, op.ListWorkflows, op.Path{Project: project}, query)
@@ -339,6 +364,16 @@ func (c Operations) RejectStep(ctx context.Context, project events.ProjectName, 
 // ReleaseFiring calls POST /v1/firing/release: End a hold.
 func (c Operations) ReleaseFiring(ctx context.Context, body wire.FiringRelease) (wire.Firing, error) {
 	return Do(ctx, c, op.ReleaseFiring, op.Path{}, body)
+}
+
+// RemoveSinks calls DELETE /projects/{project}/alerts/sinks: Remove the sinks of one name.
+func (c Operations) RemoveSinks(ctx context.Context, project events.ProjectName, query wire.SinkName) error {
+	return errorOf(Do(ctx, c, op.RemoveSinks, op.Path{Project: project}, query))
+}
+
+// RenameSchedule calls POST /projects/{project}/schedules/{name}/rename: Rename a schedule, which keeps its history, due time and alerts.
+func (c Operations) RenameSchedule(ctx context.Context, project events.ProjectName, schedule events.ScheduleName, body wire.Rename) (wire.Schedule, error) {
+	return Do(ctx, c, op.RenameSchedule, op.Path{Project: project, Schedule: schedule}, body)
 }
 
 // ReplacePingKey calls POST /projects/{project}/schedules/{name}/ping: Give a monitor a new key; the last one stops working.
@@ -396,9 +431,19 @@ func (c Operations) SaveWorkflowText(ctx context.Context, project events.Project
 	return Do(ctx, c, op.SaveWorkflowText, op.Path{Project: project, Source: source}, op.Both(query, body))
 }
 
+// SearchLogs calls GET /projects/{project}/logs: Search what runs printed.
+func (c Operations) SearchLogs(ctx context.Context, project events.ProjectName, query wire.LogSearch, progress func(wire.Progress)) (wire.LogMatches, error) {
+	return slowly(ctx, c, op.SearchLogs, op.Path{Project: project}, query, progress)
+}
+
 // SignOut calls POST /v1/sign-out: End the caller's own session.
 func (c Operations) SignOut(ctx context.Context) error {
 	return errorOf(Do(ctx, c, op.SignOut, op.Path{}, none{}))
+}
+
+// Silence calls POST /projects/{project}/alerts/silences: Keep some alerts from their sinks for a while.
+func (c Operations) Silence(ctx context.Context, project events.ProjectName, body events.SilenceDraft) (events.Silence, error) {
+	return Do(ctx, c, op.Silence, op.Path{Project: project}, body)
 }
 
 // StartRun calls POST /projects/{project}/runs: Run a script, workflow or profile by hand.
@@ -416,6 +461,11 @@ func (c Operations) StopSandbox(ctx context.Context, host events.HostID) (wire.S
 	return Do(ctx, c, op.StopSandbox, op.Path{Host: host}, none{})
 }
 
+// TestSinks calls POST /projects/{project}/alerts/test: Send a test through one sink or each, and report the answers.
+func (c Operations) TestSinks(ctx context.Context, project events.ProjectName, body wire.SinkName) (wire.SinkAnswers, error) {
+	return Do(ctx, c, op.TestSinks, op.Path{Project: project}, body)
+}
+
 // TriggerSchedule calls POST /projects/{project}/schedules/{name}/trigger: Run a schedule now.
 func (c Operations) TriggerSchedule(ctx context.Context, project events.ProjectName, schedule events.ScheduleName, body wire.RunOptions) (wire.Started, error) {
 	return Do(ctx, c, op.TriggerSchedule, op.Path{Project: project, Schedule: schedule}, body)
@@ -424,6 +474,11 @@ func (c Operations) TriggerSchedule(ctx context.Context, project events.ProjectN
 // UndrainHost calls POST /v1/hosts/{hostId}/undrain: Send a drained host work again.
 func (c Operations) UndrainHost(ctx context.Context, host events.HostID) (wire.Host, error) {
 	return Do(ctx, c, op.UndrainHost, op.Path{Host: host}, none{})
+}
+
+// Unsilence calls DELETE /projects/{project}/alerts/silences/{silence}: End a silence.
+func (c Operations) Unsilence(ctx context.Context, project events.ProjectName, silence events.SilenceID) error {
+	return errorOf(Do(ctx, c, op.Unsilence, op.Path{Project: project, Silence: silence}, none{}))
 }
 
 // Verify calls GET /v1/audit/verify: Check the hash chain and the engine's promises.

@@ -8,7 +8,8 @@ import (
 
 // NewProject asks for a project.
 type NewProject struct {
-	Name events.ProjectName `json:"name" doc:"1-63 lowercase letters, digits, _ or -, starting with a letter"`
+	Name  events.ProjectName `json:"name" doc:"1-63 lowercase letters, digits, _ or -, starting with a letter"`
+	Reuse bool               `json:"reuse,omitempty" doc:"Take the name of a deleted project, whose runs and events the new members can then read"`
 }
 
 // Project is a namespace and how busy it is.

@@ -45,6 +45,7 @@ type Run struct {
 	CleaningUp   bool                  `json:"cleaning_up,omitempty" doc:"It was cancelled, and its failure and always steps still run. A second cancel stops them"`
 	Event        *events.Delivery      `json:"event,omitempty" doc:"The webhook, message or run that started it, without the body"`
 	Pings        []events.Ping         `json:"pings,omitempty" doc:"What a monitored job said"`
+	Erased       *events.Erasure       `json:"erased,omitempty" doc:"Who erased its output and files"`
 	StepCount    int                   `json:"step_count" doc:"Items included"`
 	Steps        []Step                `json:"steps,omitempty" doc:"Of more than 1,000 items, those that failed or are under way come first, and the rest are left out. A list leaves out more than 20 steps or 100 KiB"`
 }

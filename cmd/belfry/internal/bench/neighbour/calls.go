@@ -70,6 +70,8 @@ func (n *Neighbour) outputCalls() []call {
 		{request: "GET ~/runs/{run}?wait_secs=60", note: "while it stores them"},
 		{request: "GET ~/runs/{run}/files"},
 		{request: "GET ~/runs/{run}/steps/main/files"},
+		{request: "POST ~/runs/{run}/erase"},
+		{request: "GET ~/logs?grep=(a|b)*c{100}$"},
 		{request: "POST ~/runs", body: `{"target":{"kind":"profile","name":"wait"}}`, keep: "{run}"},
 		{request: "POST ~/runs/{run}/cancel", closeUnread: true},
 	}
@@ -237,8 +239,10 @@ func (n *Neighbour) readCalls() (calls []call) {
 
 var deleteCalls = []call{
 	{request: "DELETE ~/schedules/backfilled", note: "with its backfill unfinished", then: time.Second},
-	{request: "DELETE ~/schedules/large"},
+	{request: "POST ~/schedules/large/rename", body: `{"name":"renamed"}`},
+	{request: "DELETE ~/schedules/renamed"},
 	{request: "DELETE ~/endpoints?method=GET&path=/large"},
 	{request: "DELETE ~/workflows/n/dense?force"},
 	{request: "DELETE ~/scripts/n/large?force"},
+	{request: "DELETE ~", note: "which takes a server admin", mayRefuse: true},
 }
