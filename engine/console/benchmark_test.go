@@ -82,7 +82,7 @@ func BenchmarkPages(b *testing.B) {
 	v := w.signedIn(w.Token)
 	for _, path := range append(paths,
 		"?span=7d", "schedules?cursor="+busy, "schedules?search="+last, "schedules?show=off", "schedules/"+busy, "schedules/"+last,
-		"runs?status=failed", "runs?schedule="+busy, "runs/"+string(run.ID), "audit?schedule="+last, "audit?run="+string(run.ID),
+		"runs?search="+last, "runs?host=db1&cause=rerun", "runs?status=failed", "runs?schedule="+busy, "runs/"+string(run.ID), "audit?schedule="+last, "audit?run="+string(run.ID),
 	) {
 		b.Run(fmt.Sprintf("%.40s", cmp.Or(path, "overview")), func(b *testing.B) {
 			for b.Loop() {

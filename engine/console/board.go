@@ -57,7 +57,8 @@ var cardRemedies = map[events.Reason]string{
 
 func (v *visit) cardOf(c wire.Card) card {
 	shown := card{
-		Card: c, Standing: cardStandings[c.Status], Why: c.Message, Remedy: cmp.Or(cardRemedies[c.Reason], projections.CardRemedy(c.Reason)),
+		Card: c, Standing: cardStandings[c.Status], Why: c.Message,
+		Remedy: cmp.Or(cardRemedies[c.Reason], projections.Remedy(c.Reason, wire.OrZero(c.Wait).Hosts)),
 		MayAct: c.Run == "" && v.session.May(v.project, events.RoleMember) == nil,
 	}
 	shown.LastRun = c.Run

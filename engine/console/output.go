@@ -50,8 +50,8 @@ func (v *visit) sendOutput(route *op.Route, path op.Path) error {
 	return err
 }
 
-// updateGap is how long output is gathered for one update.
-const updateGap = 100 * time.Millisecond
+// Output is gathered for updateGap, and longer after a large update, which takes a browser time to lay out.
+const updateGap, gapPerLine = 100 * time.Millisecond, 100 * time.Microsecond
 
 // updateWriter takes output, and sends the changes to its transcript.
 type updateWriter struct {
@@ -60,6 +60,7 @@ type updateWriter struct {
 	transcript *transcript
 	// An update is due from a write until the next is sent, and none is sent once it has stopped.
 	due, stopped bool
+	linesSent    int
 }
 
 func (w *updateWriter) SetOrigin(origin history.Origin) {
@@ -76,7 +77,7 @@ func (w *updateWriter) Write(text []byte) (int, error) {
 	}
 	if !w.due {
 		w.due = true
-		time.AfterFunc(updateGap, func() { w.send(false) })
+		time.AfterFunc(updateGap+time.Duration(w.linesSent)*gapPerLine, func() { w.send(false) })
 	}
 	return len(text), nil
 }
@@ -91,7 +92,7 @@ func (w *updateWriter) send(ended bool) {
 		return
 	}
 	update := w.transcript.update()
-	update.Ended, w.stopped, w.due = ended, ended, false
+	update.Ended, w.stopped, w.due, w.linesSent = ended, ended, false, len(update.Lines)
 	encoder := json.NewEncoder(w.ResponseWriter)
 	encoder.SetEscapeHTML(false)
 	// A client that has gone ends the request's context, and so the stream.

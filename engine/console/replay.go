@@ -2,6 +2,7 @@ package console
 
 import (
 	"cmp"
+	"errors"
 	"strings"
 	"time"
 
@@ -33,6 +34,9 @@ func (v *visit) replay() error {
 	if err == nil && (!asked.IsZero() || query.Seq > 0) {
 		var then wire.Replay
 		then, err = v.api.Replay(v.ctx, v.project, query, nil)
+		if problem, refused := errors.AsType[*events.Problem](err); refused && strings.Contains(problem.Remedy, "--file") {
+			err = problem.Try("ask about a later moment")
+		}
 		page.Then, page.Asked = &then, cmp.Or(asked, then.At)
 	}
 	page.Problem, err = filterProblem(err)

@@ -8,7 +8,6 @@ import (
 	"github.com/belfry/belfry/engine/api/op"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
-	"github.com/belfry/belfry/projections"
 )
 
 func (v *visit) runID() events.RunID { return events.RunID(v.r.PathValue("run")) }
@@ -77,8 +76,6 @@ func (v *visit) logShown(run wire.Run) (log wire.LogQuery) {
 	log.Offset = max(0, log.Offset-outputShown)
 	return log
 }
-
-func remedyFor(reason events.Reason) string { return wire.OrZero(projections.RuleFor(reason)).Remedy }
 
 func (v *visit) runGraph(run wire.Run) *graph {
 	var nodes []graphNode

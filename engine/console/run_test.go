@@ -10,6 +10,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/input"
+	"github.com/chromedp/chromedp"
+
 	"github.com/belfry/belfry/engine/api/client"
 	"github.com/belfry/belfry/engine/api/op"
 	"github.com/belfry/belfry/engine/api/wire"
@@ -90,7 +93,7 @@ func readLiveOutput(b *tab) {
 	b.until("find('#output')?.lastChild?.textContent === 'Receiving 50%%'")
 	open()
 	b.until("find('#output').lastChild.textContent === 'Receiving 100%%' && find('#output').children.length === 302")
-	b.until("getComputedStyle(find('#output span', 'Receiving')).color === 'rgb(95, 211, 141)' && !find('#output b')")
+	b.until("getComputedStyle(find('#output .term-fg32', 'Receiving')).color !== getComputedStyle(find('#output')).color && !find('#output b')")
 
 	b.press("#output-panel", "Times")
 	b.until("getComputedStyle(find('#output div'), '::before').content.includes(find('#output div').dataset.at)")
@@ -171,9 +174,16 @@ func tellStoppedFromFailed(b *tab) {
 	run := must(b.api.TriggerSchedule(b.ctx, project, "sleeper", wire.RunOptions{})).Request
 	b.open("runs/" + string(run))
 	b.see("#standing", "Running")
+	// Someone else cancels it while the pointer is on Cancel, and the press comes as Rerun takes its place.
+	b.until(`((box) => (window.aim = [box.right - 10, box.top + 10]))(find(".head button", "Cancel run").getBoundingClientRect())`)
+	aim := must(chromedp.Run(b.browser, chromedp.Evaluate[[]float64]("aim")))
+	b.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, aim[0], aim[1]))
+	pressed := input.TimeSinceEpoch(time.Now().Unix())
 	must(b.api.CancelRun(b.ctx, project, run))
 	b.see("#standing .stopped", "Cancelled")
-	b.until("!find('main .bad')")
+	b.until("!find('main .bad') && document.elementFromPoint(...aim).textContent === 'Rerun'")
+	b.do(chromedp.MouseClickXY(aim[0], aim[1], func(click *input.DispatchMouseEventParams) { click.Timestamp = pressed }))
+	b.told("nothing was done")
 	b.press(".head", "Rerun")
 	b.see(".facts", "Rerun of")
 	b.press(".facts", string(run[:8]))

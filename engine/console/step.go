@@ -8,6 +8,8 @@ import (
 	"github.com/belfry/belfry/engine/api/op"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/internal/words"
+	"github.com/belfry/belfry/projections"
 )
 
 // A run's page shows this many steps, and this many items or hosts of one. The page of its steps has the rest.
@@ -33,7 +35,7 @@ type failedAttempt struct {
 
 func (v *visit) stepRows(run wire.Run, steps []wire.Step) (rows []stepRow) {
 	for _, step := range steps {
-		row := stepRow{Step: step, Run: run.ID, Remedy: remedyFor(step.Reason)}
+		row := stepRow{Step: step, Run: run.ID, Remedy: words.InProject(projections.Remedy(step.Reason, step.Hosts), v.project)}
 		if run.StepCount == 1 && step.Message == run.Message {
 			row.Message = "" // It heads the page.
 		}

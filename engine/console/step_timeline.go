@@ -35,6 +35,9 @@ func timelineOf(run wire.Run, steps []stepRow, now time.Time) *stepTimeline {
 	var chart stepTimeline
 	whole, spans := axis{run.CreatedAt, run.CreatedAt.Add(time.Millisecond)}, 0
 	for _, step := range steps {
+		if step.Review != nil || step.AwaitsApproval() || step.Reason == events.Rejected {
+			step.WaitingSince = readyAt(run, step.Step)
+		}
 		lane := stepLane{step.ID, spansOf(step.Step, now)}
 		for _, s := range lane.Spans {
 			// A host's clock may be ahead or behind.
@@ -83,4 +86,15 @@ func spansOf(step wire.Step, now time.Time) (spans []stepSpan) {
 		}
 	}
 	return spans
+}
+
+// readyAt is when the last of a step's needs ended. A run has no other record of when an approval was asked for.
+func readyAt(run wire.Run, step wire.Step) time.Time {
+	ready := run.CreatedAt
+	for _, need := range run.Steps {
+		if slices.Contains(step.Needs, need.ID) {
+			ready = timing.Later(ready, need.FinishedAt)
+		}
+	}
+	return ready
 }

@@ -124,3 +124,12 @@ func TestStoriesLeaveOutCodes(t *testing.T) {
 		}
 	}
 }
+
+func BenchmarkTranscript(b *testing.B) {
+	text := []byte(strings.Repeat("\x1b[32mok\x1b[m   compiled some/package/of/the/project in 0.123s, with no warnings at all\n", 700))
+	b.SetBytes(int64(len(text)))
+	shown := showOutput("").print("", "")
+	for b.Loop() {
+		shown.write(text)
+	}
+}

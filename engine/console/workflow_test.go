@@ -26,6 +26,7 @@ steps:
 
 	b.see("#approval-gate", "<b>Go?</b>")
 	b.see("#steps", "Download 1 file")
+	b.until("document.querySelector('#timeline .wait')")
 	b.press("#steps", "Show all 31 steps")
 	b.press(`[id="step-part.26"]`, "Output")
 	b.see("#output", "item 26 in prod")

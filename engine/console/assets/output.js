@@ -7,6 +7,7 @@ const mostCharacters = 2_000_000;
 const mostHighlights = 2000;
 
 // The 256 colours of xterm: 16 chosen to read well on the panel, a cube of six levels a channel, and greys.
+// Text is never too dark to read.
 function palette() {
   const named = "6b7385 ff7b7b 5fd38d e5c062 7aa7ff d699f2 5fd0dc d5dae4 8d97aa ff9d9d 8ce8ad f7dc8b a3c2ff e6b8fa 8fe6ee ffffff".split(" ");
   const level = (n) => (n % 6 ? 55 + 40 * (n % 6) : 0);
@@ -15,7 +16,7 @@ function palette() {
     const rgb = n < 232 ? [36, 6, 1].map((size) => level(Math.floor((n - 16) / size))) : Array(3).fill(10 * n - 2312);
     const colour = n < 16 ? `#${named[n]}` : `rgb(${rgb})`;
     const classes = (kind, first) => `.term-${kind}x${n}` + (n < 8 ? `, .term-${kind}${first + n}` : n < 16 ? `, .term-${kind}i${first + 52 + n}` : "");
-    rules.push(`${classes("fg", 30)} { color: ${colour} }`, `${classes("bg", 40)} { background: color-mix(in srgb, ${colour} 45%, #11151c) }`);
+    rules.push(`${classes("fg", 30)} { color: oklch(from ${colour} max(l, .6) c h) }`, `${classes("bg", 40)} { background: color-mix(in srgb, ${colour} 45%, #11151c) }`);
   }
   const sheet = new CSSStyleSheet();
   sheet.replaceSync(rules.join("\n"));
