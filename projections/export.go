@@ -38,6 +38,7 @@ func (p *Project) Item(key events.ItemKey) (item events.StoredItem, exists bool)
 // scheduleDefinition is what an export needs of a schedule. Nothing that it points to ever changes.
 type scheduleDefinition struct {
 	*Routine
+	bounds         Bounds
 	name           events.ScheduleName
 	inputs         events.JSON
 	paused         *events.Pause
@@ -46,12 +47,12 @@ type scheduleDefinition struct {
 }
 
 func (s *Schedule) definition() scheduleDefinition {
-	return scheduleDefinition{s.Routine, s.Name, s.Inputs, s.Paused, s.LastDue, s.Enabled(), s.Spent}
+	return scheduleDefinition{s.Routine, s.Bounds(), s.Name, s.Inputs, s.Paused, s.LastDue, s.Enabled(), s.Spent}
 }
 
 // item says that a spent once is not enabled, so that a copy of it does not fire in another project.
 func (s scheduleDefinition) item() events.StoredItem {
-	spec := events.ScheduleSpec{Name: s.name, Trigger: s.Trigger, Target: s.Target, Inputs: s.inputs, Enabled: s.enabled, Policy: *s.Policy}
+	spec := events.ScheduleSpec{Name: s.name, Trigger: s.Trigger, Target: s.Target, Inputs: s.inputs, Enabled: s.enabled, Policy: s.bounds.joined(s.Policy)}
 	item := events.StoredItem{Item: events.Item{Schedule: new(spec.Draft())}, Spent: s.spent}
 	if s.paused.OutlivesPush() {
 		item.Paused = s.paused

@@ -19,7 +19,8 @@ type Schedule struct {
 	Name    events.ScheduleName `json:"name"`
 	Order   Order               `json:"order"`
 	*Routine
-	Inputs events.JSON `json:"inputs"`
+	Bounded *Bounds     `json:"bounds,omitempty"`
+	Inputs  events.JSON `json:"inputs"`
 	// Paused is nil while the definition says enabled.
 	Paused *events.Pause `json:"paused,omitempty"`
 
@@ -46,10 +47,11 @@ type Schedule struct {
 
 // Routine is the part of a definition that many schedules have alike, and so share. It is replaced, never changed.
 type Routine struct {
-	Trigger   trigger.Trigger `json:"trigger"`
-	Target    events.Target   `json:"target"`
-	Policy    *events.Policy  `json:"policy"`
-	UpdatedBy events.Actor    `json:"updated_by,omitempty"`
+	Trigger trigger.Trigger `json:"trigger"`
+	Target  events.Target   `json:"target"`
+	// Policy has no StartAt or EndAt; see Bounds.
+	Policy    *events.Policy `json:"policy"`
+	UpdatedBy events.Actor   `json:"updated_by,omitempty"`
 }
 
 // Watch is the rarely needed part of a schedule's state.
@@ -124,7 +126,7 @@ func (s *Schedule) clearAlerts(kinds ...events.AlertKind) {
 
 // Spec is the definition as it was saved: a spent once still says enabled.
 func (s *Schedule) Spec() events.ScheduleSpec {
-	return events.ScheduleSpec{Name: s.Name, Trigger: s.Trigger, Target: s.Target, Inputs: s.Inputs, Enabled: s.Paused == nil, Policy: *s.Policy}
+	return events.ScheduleSpec{Name: s.Name, Trigger: s.Trigger, Target: s.Target, Inputs: s.Inputs, Enabled: s.Paused == nil, Policy: s.Bounds().joined(s.Policy)}
 }
 
 // Enabled is what users see: a once disables itself by firing, unless a retry is booked.

@@ -85,7 +85,7 @@ func (s *Schedule) define(at time.Time, by events.Actor, spec *events.ScheduleSp
 	case spec.ExpectSuccessWithinSecs > 0 && s.Watched().ExpectedSince.IsZero():
 		s.watch().ExpectedSince = at
 	}
-	s.Routine = &Routine{Trigger: spec.Trigger, Target: spec.Target, Policy: &spec.Policy, UpdatedBy: by}
+	s.SetRoutine(spec, by)
 	s.Inputs, s.UpdatedAt = spec.Inputs, at
 	s.arm(arming)
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/belfry/belfry/events"
 )
 
-// SnapshotFormat is the version of the records below. Format 1 had the cards in its first record.
-const SnapshotFormat = 2
+// SnapshotFormat is the version of the records below. Format 1 had the cards in its first record, and up to 2 a schedule's bounds were in its policy.
+const SnapshotFormat = 3
 
 // record is one line of a snapshot, with one part set. The first has the
 // state, the last has End, and between them the order is free.

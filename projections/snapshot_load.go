@@ -105,6 +105,7 @@ func (l *loader) decode(p page) ([]record, error) {
 			return nil, atLine(number, err)
 		}
 		if rec.Schedule != nil {
+			rec.Schedule.splitBounds()
 			l.compacting.Lock()
 			l.shared.compact(rec.Schedule)
 			l.compacting.Unlock()

@@ -118,7 +118,7 @@ func TestDamagedSnapshotsAreRefused(t *testing.T) {
 		"": "unexpected EOF",
 		strings.TrimSuffix(whole, `{"end":true}`+"\n"):                    "unexpected EOF",
 		whole[:len(whole)/2]:                                              "snapshot line",
-		strings.Replace(whole, `"format":2`, `"format":99`, 1):            "its format is 99",
+		strings.Replace(whole, `"format":3`, `"format":99`, 1):            "its format is 99",
 		strings.Replace(whole, `"project":"default"`, `"project":"x"`, 1): `no project "x"`,
 	} {
 		if _, err := projections.Load(strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), says) {
@@ -166,4 +166,20 @@ func BenchmarkLoad(b *testing.B) {
 	b.ReportMetric((heapInUse()-before)/float64(state.Projects[events.DefaultProject].ScheduleCount()), "bytes/schedule")
 	runtime.KeepAlive(whole)
 	runtime.KeepAlive(state)
+}
+
+func TestBoundsInAnOlderSnapshotsPolicyAreKept(t *testing.T) {
+	older := bytes.Replace(snapshot(t, withSchedules(t, 2), func() {}), []byte(`"policy":{`), []byte(`"policy":{"end_at":"2027-01-04T12:00:00Z",`), 1)
+	state, err := projections.Load(bytes.NewReader(older))
+	if err != nil {
+		t.Fatal(err)
+	}
+	project := state.Projects[events.DefaultProject]
+	bounded, free := project.Schedule(about(0).Schedule), project.Schedule(about(1).Schedule)
+	if !bounded.Spec().EndAt.Equal(noon) || !free.Spec().EndAt.IsZero() {
+		t.Errorf("they end at %v and %v, want noon and never", bounded.Spec().EndAt, free.Spec().EndAt)
+	}
+	if bounded.Policy != free.Policy {
+		t.Error("they differ only in their bounds, yet do not share a policy")
+	}
 }

@@ -173,7 +173,7 @@ func (v *visit) drawComing(l *lane, window axis, schedule *projections.Schedule)
 			return
 		}
 		if crowded && i > 0 || i == firesInLane-1 {
-			l.Elided = append(l.Elided, stretch{window.at(due.At), window.at(timing.Earliest(window.to, schedule.Policy.EndAt))})
+			l.Elided = append(l.Elided, stretch{window.at(due.At), window.at(timing.Earliest(window.to, schedule.Bounds().EndAt))})
 			return
 		}
 		l.Coming = append(l.Coming, fire{At: window.at(due.At), Title: "Due " + wallClock(due.At, v.Now, v.Zone)})

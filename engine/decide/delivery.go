@@ -155,7 +155,7 @@ func (e *Engine) reasonToSkipEvent(s *projections.Schedule, run events.RunID, ve
 		return &events.RunSkipped{Reason: events.Condition, Message: "its condition is false: " + s.Trigger.If}
 	case s.Paused != nil:
 		return &events.RunSkipped{Reason: events.WasPaused, Message: fmt.Sprintf("%s has been paused since %s", s.Name, words.Clock(s.Paused.At))}
-	case within(s.Policy, e.now).IsZero():
+	case s.Bounds().Within(e.now).IsZero():
 		return &events.RunSkipped{Reason: events.SkipOutOfRange, Message: "it came before start_at or after end_at"}
 	}
 	return e.reasonToSkip(s, run, e.now, 0)

@@ -51,7 +51,7 @@ func (e *Engine) dueBy(s *projections.Schedule, until time.Time) (span, error) {
 	if s.Trigger.Kind == trigger.Once {
 		return span{count: 1, last: s.NextDue}, nil
 	}
-	key := spanKey{s.Trigger, s.NextDue, timing.Earliest(until, s.Policy.EndAt)}
+	key := spanKey{s.Trigger, s.NextDue, timing.Earliest(until, s.Bounds().EndAt)}
 	due, known := e.spans[key]
 	if !known {
 		calendar, err := s.Trigger.Compile()
@@ -62,21 +62,14 @@ func (e *Engine) dueBy(s *projections.Schedule, until time.Time) (span, error) {
 		due.next = calendar.Next(due.last, due.last)
 		e.spans[key] = due
 	}
-	due.next = within(s.Policy, due.next)
+	due.next = s.Bounds().Within(due.next)
 	return due, nil
-}
-
-func within(policy *events.Policy, due time.Time) time.Time {
-	if due.Before(policy.StartAt) || !policy.EndAt.IsZero() && due.After(policy.EndAt) {
-		return time.Time{}
-	}
-	return due
 }
 
 // firstDue arms a calendar from after. An interval keeps the grid of anchor, if that is set.
 func firstDue(spec *events.ScheduleSpec, after, anchor time.Time) time.Time {
 	if spec.Trigger.Kind == trigger.Once {
-		return within(&spec.Policy, spec.Trigger.At)
+		return projections.BoundsOf(&spec.Policy).Within(spec.Trigger.At)
 	}
 	calendar, err := spec.Trigger.Compile()
 	if err != nil {
@@ -88,7 +81,7 @@ func firstDue(spec *events.ScheduleSpec, after, anchor time.Time) time.Time {
 			return spec.StartAt
 		}
 	}
-	return within(&spec.Policy, calendar.Next(after, anchor))
+	return projections.BoundsOf(&spec.Policy).Within(calendar.Next(after, anchor))
 }
 
 // fire settles every occurrence that is due: the latest runs or is skipped, and the rest are missed.

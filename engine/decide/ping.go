@@ -72,10 +72,10 @@ func startedRun(s *projections.Schedule, ping events.Ping) *projections.Run {
 // settledByPing returns the latest occurrence that a ping accounts for, if any, and the next to await.
 func (e *Engine) settledByPing(s *projections.Schedule) (settled, next time.Time) {
 	switch {
-	case s.Paused != nil || s.NextDue.IsZero() || e.now.Add(earlyPing).Before(s.Policy.StartAt):
+	case s.Paused != nil || s.NextDue.IsZero() || e.now.Add(earlyPing).Before(s.Bounds().StartAt):
 	case s.Trigger.Kind == trigger.Interval:
 		// The job keeps its own time, so its period counts from its last ping.
-		return e.now, within(s.Policy, e.now.Add(events.Seconds(s.Trigger.EverySecs)))
+		return e.now, s.Bounds().Within(e.now.Add(events.Seconds(s.Trigger.EverySecs)))
 	case !s.NextDue.After(e.now.Add(earlyPing)):
 		due, _ := e.dueBy(s, timing.Later(e.now, s.NextDue)) // A trigger that cannot be read settles nothing.
 		return due.last, due.next

@@ -117,8 +117,8 @@ func (e *Engine) saveSchedule(p *projections.Project, spec events.ScheduleSpec) 
 		return s
 	}
 	retriggered := spec.Trigger != s.Trigger
-	restarts := retriggered || spec.Enabled && s.Paused != nil || !spec.StartAt.Equal(s.Policy.StartAt)
-	rearms := restarts || !spec.EndAt.Equal(s.Policy.EndAt)
+	restarts := retriggered || spec.Enabled && s.Paused != nil || !spec.StartAt.Equal(s.Bounds().StartAt)
+	rearms := restarts || !spec.EndAt.Equal(s.Bounds().EndAt)
 	if retriggered || (rearms || !spec.Enabled) && s.Trigger.Kind != trigger.Once {
 		e.forgo(s)
 	}

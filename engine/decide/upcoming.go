@@ -98,7 +98,7 @@ func FiresAfterSaving(old *projections.Schedule, spec events.ScheduleSpec, now t
 		s = old.Copy()
 	}
 	var anchor time.Time
-	if kept && s.Paused == nil && s.Policy.StartAt.Equal(spec.StartAt) {
+	if kept && s.Paused == nil && s.Bounds().StartAt.Equal(spec.StartAt) {
 		anchor = timing.Later(s.NextDue, s.LastDue)
 	}
 	if !kept || !s.Spent {
@@ -107,6 +107,7 @@ func FiresAfterSaving(old *projections.Schedule, spec events.ScheduleSpec, now t
 	if s.Watch != nil {
 		s.Watch.Retries = slices.DeleteFunc(s.Watch.Retries, func(r events.Retry) bool { return !kept || r.Attempt > spec.MaxAttempts })
 	}
-	s.Paused, s.Routine = nil, &projections.Routine{Trigger: spec.Trigger, Target: spec.Target, Policy: &spec.Policy}
+	s.Paused = nil
+	s.SetRoutine(&spec, "")
 	return ComingFires(s, n)
 }

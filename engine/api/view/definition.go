@@ -15,7 +15,7 @@ func Schedule(project events.ProjectID, s *projections.Schedule) wire.Schedule {
 		NextDueAt: wire.TimeOrNull(due), LastFiredAt: wire.TimeOrNull(s.LastFiredAt), LastRun: wire.OrNull(s.LastRun),
 		OnOverlap: s.Policy.OnOverlap, QueueCap: wire.OrNull(s.Policy.QueueCap), MaxAttempts: s.Policy.MaxAttempts,
 		RetryBackoffSecs: s.Policy.RetryBackoffSecs, CatchUp: s.Policy.CatchUp, RetryAttempt: retryAttempt,
-		CreatedAt: s.CreatedAt, UpdatedAt: s.UpdatedAt, Options: s.Policy.Options,
+		CreatedAt: s.CreatedAt, UpdatedAt: s.UpdatedAt, Options: s.Spec().Options,
 		UpdatedBy: s.UpdatedBy, Paused: s.Paused, LastSuccessAt: s.LastSuccessAt, Recent: s.RecentStatuses(), RecentStopped: s.RecentStopped(),
 		ActiveRuns: s.Going().Len(), QueuedRuns: s.Queued().Len(),
 	}

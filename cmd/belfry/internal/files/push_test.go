@@ -79,7 +79,7 @@ func TestPullThenPushChangesNothing(t *testing.T) {
 	if !reflect.DeepEqual(other.export().Items, s.export().Items) {
 		t.Error("the pulled files lost something")
 	}
-	options := reflect.ValueOf(s.project().Schedule("all").Policy.Options)
+	options := reflect.ValueOf(s.project().Schedule("all").Spec().Options)
 	for _, field := range reflect.VisibleFields(options.Type()) {
 		if options.FieldByIndex(field.Index).IsZero() {
 			t.Errorf("this test does not cover %s", field.Name)
