@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/engine/auth"
+	"github.com/belfry/belfry/engine/natscheck"
 	"github.com/belfry/belfry/engine/storage"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/hostproto"
@@ -29,14 +30,58 @@ func (s *Server) connect(ctx context.Context) (err error) {
 	} else {
 		err = s.embed(ctx)
 	}
-	if err == nil {
-		s.onStop(func() error {
-			_ = s.conn.FlushTimeout(time.Second) // The last orders are sent again if they are lost.
-			s.conn.Close()
-			return nil
-		})
+	if err != nil {
+		return err
 	}
-	return err
+	s.onStop(func() error {
+		_ = s.conn.FlushTimeout(time.Second) // The last orders are sent again if they are lost.
+		s.conn.Close()
+		return nil
+	})
+	if s.config.mode() == external {
+		return s.checkExternal(ctx)
+	}
+	return nil
+}
+
+// A start that waits for an external NATS says so after firstWaitNotice, and then every waitNoticeEvery.
+const firstWaitNotice, waitNoticeEvery = 5 * time.Second, 30 * time.Second
+
+// checkExternal waits for JetStream to answer, and settles the number of replicas.
+func (s *Server) checkExternal(ctx context.Context) error {
+	e := &s.config.External
+	var noticeAt time.Time
+	for {
+		replicas, err := natscheck.Require(ctx, s.conn, e.Replicas)
+		if err == nil {
+			e.Replicas = replicas
+			s.background(s.explainSlowStart)
+		}
+		if !errors.Is(err, natscheck.ErrNoAnswer) {
+			return err
+		}
+		if time.Now().After(noticeAt) {
+			noticeAt = time.Now().Add(waitNoticeEvery)
+			s.config.Log.Warn("waiting for NATS; most servers of its cluster must be up", "reason", err)
+		}
+		if !timing.Sleep(ctx, 200*time.Millisecond) {
+			return fmt.Errorf("%w: %w", err, context.Cause(ctx))
+		}
+	}
+}
+
+func (s *Server) explainSlowStart(ctx context.Context) {
+	for wait := firstWaitNotice; ; wait = waitNoticeEvery {
+		select {
+		case <-time.After(wait):
+		case <-s.started:
+			return
+		case <-ctx.Done():
+			return
+		}
+		s.config.Log.Warn("still opening Belfry's streams in NATS. New ones need a JetStream server with room for each replica (see --replicas), "+
+			"and existing ones most of their replicas; a long journal also takes time to read", "replicas", s.replicas())
+	}
 }
 
 func (s *Server) dialExternal() (err error) {
@@ -115,10 +160,8 @@ func (s *Server) replicas() int {
 	switch c := &s.config; {
 	case c.mode() == clustered:
 		return min(len(c.Peers), maxReplicas)
-	case c.mode() == external && c.External.Replicas > 0:
+	case c.mode() == external:
 		return c.External.Replicas
-	case c.mode() == external && s.conn.ConnectedClusterName() != "":
-		return 3
 	}
 	return 1
 }

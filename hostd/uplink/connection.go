@@ -49,6 +49,8 @@ type Dialer struct {
 	// authority is nil if TLS is left to the addresses and the server. mayFallBack allows for a server with no TLS.
 	authority   *tls.Config
 	mayFallBack bool
+	// ownLogin says that the host has a user in a NATS that Belfry does not run.
+	ownLogin bool
 }
 
 // Dialer checks the settings without connecting.
@@ -101,7 +103,7 @@ func (c Connection) Dialer() (*Dialer, error) {
 			return nil, err
 		}
 	}
-	d.mayFallBack = !offLoopback
+	d.mayFallBack, d.ownLogin = !offLoopback, ownLogin
 	return d, nil
 }
 
@@ -131,7 +133,9 @@ func reconnectDelay(attempts int) time.Duration {
 // Dial connects as host, trying until ctx ends. The connection then reconnects for ever.
 func (d *Dialer) Dial(ctx context.Context, host events.HostID, on Handlers) (*nats.Conn, error) {
 	trouble := func(_ *nats.Conn, err error) {
-		if errors.Is(err, nats.ErrAuthorization) {
+		if d.ownLogin && (errors.Is(err, nats.ErrAuthorization) || errors.Is(err, nats.ErrPermissionViolation)) {
+			err = fmt.Errorf("%w; this host's NATS user must be able to publish %s and subscribe to %s", err, hostproto.MessageSubject(host), hostproto.OrderSubject(host))
+		} else if errors.Is(err, nats.ErrAuthorization) {
 			err = fmt.Errorf("the server refuses the token; it may be revoked, or another server's. `belfry hosts join %s --rejoin` gives a new one", host)
 		} else if errors.Is(err, nats.ErrPermissionViolation) {
 			err = fmt.Errorf("the token is not host %s's; the id in the host's file must be the one that it was joined under, or `belfry hosts join %[1]s --rejoin` gives a token for this id", host)
