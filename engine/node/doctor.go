@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/belfry/belfry/engine/doctor"
+	"github.com/belfry/belfry/engine/natscheck"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/projections"
 )
@@ -89,6 +90,11 @@ func (n diagnosis) ownNeeds() (needs []events.Need) {
 
 func (n diagnosis) checkup() checkup {
 	c := checkup{Checks: slices.Concat(doctor.Machine(n.config.Dir, n.storage.Disk()), n.storage.Checks()), Zones: doctor.ZoneFingerprint()}
+	if n.config.ExternalNATS {
+		ctx, cancel := context.WithTimeout(n.life, checkupTimeout/2)
+		defer cancel()
+		c.Checks = append(c.Checks, natscheck.Diagnose(ctx, n.config.Conn, n.config.Replicas)...)
+	}
 	if n.replica.leader.Load().mine {
 		c.Checks = append(c.Checks, n.loop.skews.check())
 	}

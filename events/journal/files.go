@@ -50,7 +50,11 @@ func (j *Journal) OpenFiles(ctx context.Context, conn *nats.Conn) (*Files, error
 	if err != nil {
 		return nil, err
 	}
-	f := &Files{Bulk{stream: stream{js: js, name: FilesStream, replicas: j.stream.replicas}, prefix: filesPrefix, limit: filesMaxBytes}}
+	limit, err := j.filesLimit(ctx)
+	if err != nil {
+		return nil, err
+	}
+	f := &Files{Bulk{stream: stream{js: js, name: FilesStream, replicas: j.stream.replicas}, prefix: filesPrefix, limit: limit}}
 	return f, f.stream.ensure(ctx, jetstream.StreamConfig{
 		Description: "The files that Belfry's steps left, for thirty days",
 		Subjects:    []string{filesPrefix + ".*.*"},

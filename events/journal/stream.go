@@ -228,12 +228,17 @@ func (s stream) ensure(ctx context.Context, config jetstream.StreamConfig) error
 	err := retry(ctx, func(ctx context.Context) error {
 		handle, err := s.js.Stream(ctx, s.name)
 		if errors.Is(err, jetstream.ErrStreamNotFound) {
-			_, err = s.js.CreateStream(ctx, config)
-		} else if err == nil && len(handle.CachedInfo().Config.Subjects) < len(config.Subjects) {
-			kept := handle.CachedInfo().Config
-			kept.Subjects, kept.RePublish = config.Subjects, config.RePublish
-			_, err = s.js.UpdateStream(ctx, kept)
+			handle, err = s.create(ctx, config)
 		}
+		if err != nil {
+			return err
+		}
+		kept := handle.CachedInfo().Config
+		if len(kept.Subjects) >= len(config.Subjects) {
+			return s.keepShare(ctx, kept)
+		}
+		kept.Subjects, kept.RePublish = config.Subjects, config.RePublish
+		_, err = s.js.UpdateStream(ctx, kept)
 		return err
 	})
 	if err != nil && !errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
