@@ -2,6 +2,7 @@ package console_test
 
 import (
 	"net/http"
+	"net/url"
 	"strings"
 	"testing"
 
@@ -9,6 +10,7 @@ import (
 
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/trigger"
 )
 
 func TestTriggersAndMonitorsInABrowser(t *testing.T) {
@@ -44,12 +46,25 @@ func TestTriggersAndMonitorsInABrowser(t *testing.T) {
 		t.Error("a viewer is shown the key")
 	}
 	must(http.Post(key.URL+"/3", "text/plain", strings.NewReader("<b>disk full</b>"))).Body.Close()
+	b.see("#runs", "Recent pings")
+	b.see("#runs .name", "exit status 3")
 	b.press("#url", "Replace key")
 	b.press("#confirm", "Replace key")
 	b.told("Replaced the key")
 	b.open("runs/" + string(must(b.api.Runs(b.ctx, project, wire.RunQuery{})).Items[0].ID))
 	b.see("#output", "<b>disk full</b>")
 	b.see(".facts", "exit status 3")
+	b.open("schedules/next")
+	b.see("#runs", "No event has come yet")
+	b.open("schedules/hook")
+	b.see("#obstacle", "no secret S")
+	must(0, b.api.SetSecret(b.ctx, project, "KEY", "sesame"))
+	b.create("push", func(d *events.ScheduleDraft) {
+		d.Trigger = trigger.Trigger{Kind: trigger.Webhook, Verify: "token", Secret: "KEY"}
+	})
+	b.open("schedules/push")
+	b.stranger().send(http.MethodPost, wire.WebhookPath(project, "push"), url.Values{"a": {"b"}}, "Authorization", "Bearer sesame")
+	b.see("#runs", "3 bytes")
 	for _, path := range []string{"", "schedules", "runs", "all-schedules", "audit", "replay"} {
 		viewer.page(path)
 	}

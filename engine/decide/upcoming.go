@@ -62,8 +62,8 @@ func comingOccurrences(s *projections.Schedule, heldUntil time.Time, n int) (fir
 		}
 		var skipUntil time.Time
 		switch _, closes := spec.Blackout(due, at); {
-		case at.Before(heldUntil):
-			skipUntil = heldUntil.Add(-jitter)
+		case !at.After(heldUntil):
+			skipUntil = heldUntil.Add(1 - jitter)
 		case spec.MaxRunsPerDay > 0 && watch.RunsToday >= spec.MaxRunsPerDay:
 			skipUntil = watch.DayEnds.Add(-jitter)
 		case spec.BlackedOut(due):
