@@ -20,26 +20,41 @@ import (
 // viewerZone has no clock changes, and an offset that no test would get by accident.
 const viewerZone = "Asia/Kathmandu"
 
-// startBrowser starts the one browser that all of a test's tabs share.
-func startBrowser(t *testing.T) context.Context {
+// stopBrowser is set once there is a browser.
+var stopBrowser = func() {}
+
+func TestMain(m *testing.M) {
+	defer func() { stopBrowser() }()
+	m.Run()
+}
+
+// sharedBrowser is nil if none is installed.
+var sharedBrowser = sync.OnceValues(func() (context.Context, error) {
 	for _, name := range []string{os.Getenv("BELFRY_TEST_BROWSER"), "chromium", "chromium-browser", "google-chrome"} {
 		path, err := exec.LookPath(name)
 		if err != nil {
 			continue
 		}
-		allocator, stop := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
+		allocator, free := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
 			chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.WindowSize(1280, 800), chromedp.Flag("disable-quic", true),
 			chromedp.IgnoreCertErrors, chromedp.Flag("disable-component-update", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0))...)
-		t.Cleanup(stop)
 		browser, stop := chromedp.NewContext(allocator)
-		t.Cleanup(stop)
-		if err := chromedp.Do(browser); err != nil {
-			t.Fatalf("start %s: %v", path, err)
-		}
-		return browser
+		stopBrowser = func() { stop(); free() }
+		return browser, chromedp.Do(browser)
 	}
-	t.Skip("skipped the browser tests: put chromium on PATH, or name a browser in BELFRY_TEST_BROWSER")
-	return nil
+	return nil, nil
+})
+
+// startBrowser returns the one browser that all tests' tabs share.
+func startBrowser(t testing.TB) context.Context {
+	browser, err := sharedBrowser()
+	if err != nil {
+		t.Fatalf("start the browser: %v", err)
+	}
+	if browser == nil {
+		t.Skip("skipped the browser tests: put chromium on PATH, or name a browser in BELFRY_TEST_BROWSER")
+	}
+	return browser
 }
 
 // tab is a viewer with cookies of their own. Anything that a page logs as an error or a warning fails the test.
@@ -152,4 +167,42 @@ func (b *tab) choose(name, value string) {
 func (b *tab) expectProblem(name, text string) {
 	b.t.Helper()
 	b.until("document.activeElement.name === %s && document.activeElement.closest('.field').contains(find('#problem', %s))", name, text)
+}
+
+// spot is a place on the screen.
+type spot struct{ X, Y float64 }
+
+// aim moves the mouse onto a button.
+func (b *tab) aim(within, text string) spot {
+	b.t.Helper()
+	b.until("(window.aimed = find(%s, %s), aimed.scrollIntoView({block: 'nearest'}), true)", within+" button", text)
+	at := must(chromedp.Run(b.browser, chromedp.Evaluate[spot]("((box) => ({X: box.x + box.width / 2, Y: box.y + box.height / 2}))(aimed.getBoundingClientRect())")))
+	must(chromedp.Call(b.browser, input.DispatchMouseEvent, input.DispatchMouseEventParams{Type: "mouseMoved", X: at.X, Y: at.Y}))
+	return at
+}
+
+// click presses the mouse's button. The second click of a double click has a count of 2.
+func (b *tab) click(at spot, count int64) {
+	must(chromedp.Call(b.browser, input.DispatchMouseEvent, input.DispatchMouseEventParams{Type: "mousePressed", X: at.X, Y: at.Y, Button: "left", ClickCount: count}))
+	must(chromedp.Call(b.browser, input.DispatchMouseEvent, input.DispatchMouseEventParams{Type: "mouseReleased", X: at.X, Y: at.Y, Button: "left", ClickCount: count}))
+}
+
+// key presses one that types nothing, such as Tab.
+func (b *tab) key(name string, code int64) {
+	must(chromedp.Call(b.browser, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: "rawKeyDown", Key: name, WindowsVirtualKeyCode: code}))
+	must(chromedp.Call(b.browser, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: "keyUp", Key: name, WindowsVirtualKeyCode: code}))
+}
+
+// tabTo presses Tab until the focus shows on a control with this name or text.
+func (b *tab) tabTo(text string) {
+	b.t.Helper()
+	b.until("true")
+	reached := fmt.Sprintf(`((e) => [e.getAttribute("name"), e.ariaLabel, e.innerText?.trim()].includes(%q) && e.matches(":focus-visible"))(document.activeElement)`, text)
+	for range 150 {
+		if must(chromedp.Run(b.browser, chromedp.Evaluate[bool](reached))) {
+			return
+		}
+		b.key("Tab", 9)
+	}
+	b.t.Fatalf("Tab does not reach %q", text)
 }
