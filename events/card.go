@@ -8,14 +8,15 @@ import (
 
 // CardSpec is a card as people write it.
 type CardSpec struct {
-	Title       string      `json:"title"`
-	Body        string      `json:"body,omitempty"`
-	Profile     ProfileName `json:"profile,omitempty" doc:"Only workers of this profile take it"`
-	Repo        RepoName    `json:"repo,omitempty" doc:"Only hosts with this repository checked out take it"`
-	Priority    int         `json:"priority,omitempty" doc:"Higher goes first, from -1000 to 1000; equal cards go oldest first"`
-	Key         string      `json:"key,omitempty" doc:"Adding a card with a key that the project has seen returns the first card"`
-	MaxAttempts int         `json:"max_attempts,omitempty" doc:"How many claims may end in a crash, a timeout or a lost lease before the card fails; 3 if left out"`
-	Start       bool        `json:"start,omitempty" doc:"Start the profile for this card, instead of waiting for a worker"`
+	Title            string      `json:"title"`
+	Body             string      `json:"body,omitempty"`
+	Profile          ProfileName `json:"profile,omitempty" doc:"Only workers of this profile take it"`
+	Repo             RepoName    `json:"repo,omitempty" doc:"Only hosts with this repository checked out take it"`
+	Priority         int         `json:"priority,omitempty" doc:"Higher goes first, from -1000 to 1000; equal cards go oldest first"`
+	Key              string      `json:"key,omitempty" doc:"Adding a card with a key that the project has seen returns the first card"`
+	MaxAttempts      int         `json:"max_attempts,omitempty" doc:"How many claims may end in a crash, a timeout or a lost lease before the card fails; 3 if left out"`
+	RetryBackoffSecs int         `json:"retry_backoff_secs,omitempty" doc:"The wait after the first failed attempt, which doubles each time, up to an hour. If left out, 10 for a card with start, and otherwise none"`
+	Start            bool        `json:"start,omitempty" doc:"Start the profile for this card, instead of waiting for a worker"`
 }
 
 // Check reports a card that cannot go on the board.
@@ -28,7 +29,8 @@ func (c CardSpec) Check() error {
 	}
 	return first(checkLength("title", len(c.Title), MaxTextBytes, "bytes"), checkLength("body", len(c.Body), MaxCardBodyBytes, "bytes"),
 		ifSet("profile", c.Profile), ifSet("repo", c.Repo), checkRange("priority", c.Priority, -MaxCardPriority, MaxCardPriority),
-		checkLength("key", len(c.Key), maxCardKeyBytes, "bytes"), checkRange("max_attempts", c.AttemptLimit(), 1, MaxCardAttempts))
+		checkLength("key", len(c.Key), maxCardKeyBytes, "bytes"), checkRange("max_attempts", c.AttemptLimit(), 1, MaxCardAttempts),
+		checkRange("retry_backoff_secs", c.RetryBackoffSecs, 0, maxCardBackoffSecs))
 }
 
 const (
@@ -36,10 +38,25 @@ const (
 	// MaxCardAttempts bounds max_attempts, and the attempts that a card keeps on record.
 	MaxCardAttempts = 50
 	maxCardKeyBytes = 200
+	// MaxFreeFetches is how many of a card's failed fetches spend no attempt. With the default backoff they take over two hours.
+	MaxFreeFetches     = 10
+	maxCardBackoffSecs = 3600
 )
 
 // AttemptLimit is MaxAttempts, or its default.
 func (c CardSpec) AttemptLimit() int { return cmp.Or(c.MaxAttempts, 3) }
+
+// RetryDelay is the wait after so many attempts have failed, the last for this reason.
+func (c CardSpec) RetryDelay(failures int, reason Reason) time.Duration {
+	secs := c.RetryBackoffSecs
+	switch {
+	case reason == HostLost || reason == LeaseLost:
+		return 0 // It has waited already, for its holder.
+	case secs == 0 && (c.Start || reason == FetchFailed):
+		secs = 10
+	}
+	return Seconds(min(secs<<min(failures-1, 12), maxCardBackoffSecs))
+}
 
 // KeyedCardID lets a card be found by its key, also once it has closed.
 func KeyedCardID(project ProjectID, key string) CardID {
@@ -116,7 +133,15 @@ type CardReturned struct {
 	Message string `json:"message"`
 	// Spent says that the attempt counts toward max_attempts.
 	Spent bool `json:"spent,omitempty"`
+	// RetryAt, if set, is when a card.ready will let the next attempt begin.
+	RetryAt time.Time `json:"retry_at,omitzero"`
 	AttemptResult
+}
+
+// CardReady ends the wait after a failed attempt.
+type CardReady struct {
+	About
+	Card CardID `json:"card_id"`
 }
 
 // CardStopping cancels a card that a host is working on. The card closes when that work has ended.

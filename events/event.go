@@ -141,4 +141,10 @@ func (a *appender) encode(v any) error {
 }
 
 // Unmarshal reads what Marshal wrote. It ignores unknown fields, so it is not for users' input.
-func Unmarshal[T any](data []byte, into *T) error { return json.Unmarshal(data, into) }
+func Unmarshal[T any](data []byte, into *T) error {
+	if len(data) <= mostPooledBytes {
+		return json.Unmarshal(data, into)
+	}
+	// json.Unmarshal would keep a copy of the data in a pool. A decoder has a buffer of its own.
+	return json.NewDecoder(bytes.NewReader(data)).Decode(into)
+}

@@ -20,6 +20,9 @@ type CrewWaiting struct {
 	Wait
 }
 
+// StepID is the step that waits.
+func (w *CrewWaiting) StepID() StepID { return w.Step }
+
 // StepExpanded gives the step a child, "<step>@<host>", on each of the hosts, or else one for each of the items.
 type StepExpanded struct {
 	About
@@ -89,6 +92,9 @@ type OfDispatch struct {
 	Step     StepID     `json:"step"`
 	Dispatch DispatchID `json:"dispatch_id,omitempty"`
 }
+
+// StepID is the step that an event concerns.
+func (d *OfDispatch) StepID() StepID { return d.Step }
 
 // StepDispatched addresses the step to the ledger that the host has at this point in the journal.
 type StepDispatched struct {

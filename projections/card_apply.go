@@ -15,6 +15,7 @@ func (s *State) indexCard(card *Card, present bool) {
 	switch {
 	case card.Status == events.CardHeld:
 		p.Claimed.set(card.Order, card, present)
+	case !card.RetryAt.IsZero():
 	case !card.Start:
 		setIn(p.openCards, group, card.rank(), card, present)
 	case card.StartedRun != "":
@@ -86,7 +87,7 @@ func (s *State) claimCard(p *Project, at time.Time, e *events.CardClaimed) error
 			if card.Claim == nil {
 				card.beginAttempt(at, e)
 			}
-			card.Claim, card.Status, card.Reason, card.Message = claim, events.CardHeld, "", ""
+			card.Claim, card.Status, card.Reason, card.Message, card.RetryAt = claim, events.CardHeld, "", "", time.Time{}
 		})
 	} else if step := s.StepOfCard(e.Card); step != nil {
 		s.changeStep(step, func(step *Step) { step.Claim = claim })
@@ -131,14 +132,23 @@ func (s *State) returnCard(p *Project, at time.Time, e *events.CardReturned) err
 		s.changeCard(card, func() {
 			ending := events.Ending{Status: events.Skipped, Reason: e.Reason, Message: e.Message}
 			if e.Spent {
+				card.Failures++
+			} else if e.Reason == events.FetchFailed {
+				card.FailedFetches++
+			}
+			if e.Spent || e.Reason == events.FetchFailed {
 				ending.Status = events.Failed
 				s.closeOnStep(s.startedStep(card), &ClosedCard{Status: events.CardFailed, At: at, Message: e.Message})
-				card.Failures, card.StartedRun = card.Failures+1, ""
+				card.StartedRun = ""
 			}
 			card.endAttempt(at, ending, e.AttemptResult)
-			card.Claim, card.Status, card.Message = nil, events.CardOpen, e.Message
+			card.Claim, card.Status, card.Message, card.RetryAt = nil, events.CardOpen, e.Message, e.RetryAt
 		})
 	})
+}
+
+func (s *State) readyCard(card *Card) {
+	s.changeCard(card, func() { card.RetryAt = time.Time{} })
 }
 
 func (s *State) startedStep(card *Card) *Step {
@@ -208,6 +218,7 @@ func (s *State) closeCard(p *Project, at time.Time, e *events.CardClosed) {
 		p.FailedCards = append(p.FailedCards[max(0, len(p.FailedCards)-needsListed+1):], FailedCard{card.ID, card.Failure(e.Message), at})
 	}
 	card.endAttempt(at, ending, e.AttemptResult)
+	card.RetryAt = time.Time{}
 	card.Status, card.ClosedAt, card.Reason, card.Message, card.Output = e.Status, at, e.Reason, e.Message, e.Output
 	s.finished.Cards = append(s.finished.Cards, card)
 }

@@ -61,15 +61,16 @@ func (a *Auditor) writeLines(ctx context.Context, w io.Writer, s stretch, f *fil
 func (a *Auditor) writeCSV(ctx context.Context, w io.Writer, s stretch, f *filter) error {
 	rows := csv.NewWriter(w)
 	_ = rows.Write([]string{"commit", "time", "type", "project", "schedule", "run_id", "host", "actor", "sentence", "event"}) // Error reports it.
-	err := a.stream(ctx, s, f, func(entry events.Entry) error {
-		line, err := events.AppendLine(nil, entry.Event)
+	var line []byte
+	err := a.stream(ctx, s, f, func(entry events.Entry) (err error) {
+		line, err = events.AppendLine(line[:0], entry.Event)
 		if err != nil {
 			return err
 		}
 		about := entry.Event.Concerns()
 		return rows.Write([]string{
 			strconv.FormatUint(entry.Commit, 10), entry.At.UTC().Format(time.RFC3339Nano), string(events.TypeOf(entry.Event)),
-			cell(about.Project), cell(about.Schedule), cell(about.Run), cell(about.Host), cell(about.By), cell(explain.Sentence(entry.Event)), cell(string(line)),
+			cell(about.Project), cell(about.Schedule), cell(about.Run), cell(about.Host), cell(about.By), cell(explain.Sentence(entry.Event)), cell(string(line[:min(len(line), mostCellBytes+1)])),
 		})
 	})
 	rows.Flush()

@@ -89,6 +89,9 @@ func (e *Engine) claimOnDispatch(step *projections.Step) {
 func (e *Engine) commandExited(run *projections.Run, held projections.HeldCard, ended hostproto.WorkEnded) {
 	result := events.AttemptResult{LogTo: new(max(0, ended.LogBytes)), ExitCode: ended.ExitCode, Worktree: ended.Worktree}
 	if ended.Status != events.Succeeded {
+		if ended.FetchFailed {
+			ended.Reason = events.FetchFailed
+		}
 		e.releaseCard(held.Project, held.Card, ended.Ending, result)
 		return
 	}

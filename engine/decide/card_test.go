@@ -186,6 +186,7 @@ func TestStartedCommandsExitClosesItsCard(t *testing.T) {
 	ash := w.host("ash", "")
 	equal(t, ash.working[0].Card.Body, "fix it")
 	ash.exits(hostproto.NoRoomExitCode)
+	w.pass(10 * time.Second)
 	equal(t, ash.working[0].Card.Attempt, 2)
 	ash.ends(gave(`{"cost":2}`))
 	w.cardIs(card, "done failed:exit_code succeeded")
@@ -198,6 +199,7 @@ func TestStartedWorkerIsGivenItsCardFirst(t *testing.T) {
 	ash := w.host("ash", boardJob)
 	other, card := w.add(`"priority":9`), w.add(starts)
 	ash.exits(1)
+	w.pass(10 * time.Second)
 	equal(t, ash.working[0].Card, nil)
 	equal(t, ash.asks(claim).Card.ID, card)
 	ash.asks(done)
@@ -275,6 +277,7 @@ func TestCostBudgetStopsAgentsUntilRaisedOrTheDayEnds(t *testing.T) {
 	failed := exited(1)
 	failed.Cost = "0.1"
 	ash.ends(failed)
+	w.pass(10 * time.Second)
 	w.waits(card, events.OverBudget)
 	w.needs(projections.NeedBudget)
 	w.is(w.start(job), "skipped done budget")
@@ -306,4 +309,42 @@ func TestCardBudgetStopsClaims(t *testing.T) {
 	refused(w, decide.ClaimCard{Project: home}, events.Conflict, "daily budget")
 	ash.exits(0)
 	w.is(run, "succeeded done")
+}
+
+func TestACardBacksOffAndItsFirstFailedFetchesAreFree(t *testing.T) {
+	w := newWorld(t)
+	ash := w.host("ash", "")
+	card := w.add(starts + `,"max_attempts":2`)
+	startsAfter := func(delay time.Duration) {
+		t.Helper()
+		w.pass(delay - time.Second)
+		equal(t, len(ash.working), 0)
+		equal(t, w.find(card).Backoff().Reason, events.WaitRetry)
+		w.pass(time.Second)
+		equal(t, len(ash.working), 1)
+	}
+	unfetched := &hostproto.WorkEnded{Ending: events.Ending{Status: events.Failed, Reason: events.StartFailed}, FetchFailed: true}
+	for i := range events.MaxFreeFetches {
+		ash.ends(unfetched)
+		startsAfter(min(10*time.Second<<i, time.Hour))
+	}
+	equal(t, w.find(card).Failures, 0)
+	ash.exits(1)
+	startsAfter(time.Hour)
+	ash.ends(unfetched)
+	equal(t, fmt.Sprint(w.find(card).Status, " ", w.find(card).Reason), "failed fetch_failed")
+}
+
+func TestABoardWorkerPassesOverACardThatBacksOff(t *testing.T) {
+	w := newWorld(t)
+	ash := w.host("ash", boardJob)
+	first, second := w.add(`"retry_backoff_secs":5`), w.add("")
+	w.drains(ash)
+	ash.asks(claim)
+	ash.exits(1)
+	w.drains(ash)
+	equal(t, ash.asks(claim).Card.ID, second)
+	ash.asks(done)
+	w.pass(5 * time.Second)
+	equal(t, ash.asks(claim).Card.ID, first)
 }

@@ -124,3 +124,29 @@ func TestCyclesAreRefusedAndAFollowerOfNothingIsShown(t *testing.T) {
 	do(w, decide.DeleteSchedule{ScheduleRef: ref("a")})
 	w.needs(projections.NeedFollowsNothing)
 }
+
+func TestAFailureWhoseRetryIsDroppedStartsItsFollowers(t *testing.T) {
+	for name, drop := range map[string]func(*world){
+		"pause": func(w *world) { do(w, decide.PauseSchedule{ScheduleRef: ref("extract")}) },
+		"edit": func(w *world) {
+			do(w, decide.ReplaceSchedule{ScheduleRef: ref("extract"), Draft: draft("extract", once("2027-01-04T12:00:00Z"))})
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			ash := w.host("ash", "")
+			w.create("extract", once("2027-01-04T12:00:00Z")+`,"max_attempts":3`)
+			w.create("load", follows("extract", ""))
+			w.create("page", follows("extract", `,"on":"failure"`))
+			ash.exits(1)
+			w.pass(time.Minute)
+			second := ash.working[0].Work.Run
+			ash.exits(1)
+			equal(t, len(ash.working), 0)
+			drop(w)
+			equal(t, len(ash.working), 1)
+			work := ash.working[0].Work
+			equal(t, fmt.Sprintln(work.Schedule, work.DueAt.Format(time.TimeOnly), work.Event.Run, work.Event.Reason), fmt.Sprintln("page 12:00:00", second, "exit_code"))
+		})
+	}
+}

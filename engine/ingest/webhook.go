@@ -86,8 +86,20 @@ func (s *Service) webhook(r *http.Request, to decide.ScheduleRef) (none decide.R
 	if err != nil {
 		return none, err
 	}
+	return s.deliver(ctx, decide.Deliver{ScheduleRef: to, Trigger: t, Events: []decide.Incoming{in}})
+}
+
+// deliver deletes a stored body if the leader refuses its event, since a sender that tries again would fill the disk with copies.
+func (s *Service) deliver(ctx context.Context, one decide.Deliver) (none decide.Receipt, _ error) {
+	in, refused := one.Events[0], false
+	defer func() {
+		if refused && in.Event.BodyFile != nil {
+			_ = s.node.Transfers().Discard(ctx, *in.Event.BodyFile) // Or else it stays until it is shed or expires.
+		}
+	}()
 	return Once(ctx, s.node, in.Key, func() (decide.Receipt, error) {
-		delivered, err := node.Submit(ctx, s.node, "", decide.Deliver{ScheduleRef: to, Trigger: t, Events: []decide.Incoming{in}})
+		delivered, err := node.Submit(ctx, s.node, "", one)
+		refused = delivered.Refusal != nil || wire.Is(err, events.Busy) || wire.Is(err, events.NotFound)
 		switch {
 		case err != nil:
 			return none, err

@@ -3,6 +3,7 @@ package ingest_test
 import (
 	"bytes"
 	"crypto/hmac"
+	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
 	"io"
@@ -16,6 +17,7 @@ import (
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/engine/server/servertest"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/hostproto"
 )
 
 const project, secret = events.DefaultProject, "a long shared value"
@@ -233,4 +235,19 @@ func TestKeysHoldAcrossFailover(t *testing.T) {
 	})
 	same(t, "runs", len(follower.runs("hook")), 1)
 	same(t, "key", must(follower.api.PingKey(t.Context(), project, "watch")).Key, key)
+}
+
+func TestTheBodyOfARefusedDeliveryIsNotKept(t *testing.T) {
+	s := start(t)
+	s.create("hook", github+`,"queue_cap":1`)
+	noise := make([]byte, 2*hostproto.FileChunkBytes)
+	rand.Read(noise)
+	body := string(noise)
+	s.deliver("hook", "going", "{}")
+	queued := must(s.Node.View().FindRun(t.Context(), s.deliver("hook", "queued", body).Request))
+	stored := func() int64 { return must(s.Node.Transfers().Stream.Size(t.Context())).Bytes }
+	before := stored()
+	s.send(429, "POST /hooks/default/hook", body, signed("refused", body)...)
+	same(t, "bytes stored", stored(), before)
+	must(must(s.Node.Transfers().OpenArchive(t.Context(), *queued.Event.BodyFile)).Files())
 }

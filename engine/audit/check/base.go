@@ -37,6 +37,7 @@ func (c *Checker) adoptProject(from *projections.Project) {
 	p.budget, p.usage = from.Settings.Budget, usage{from.Usage.DayEnds, from.Usage.Cost, from.Usage.Cards}
 	for id, was := range from.Cards {
 		adopted := newCard(was.CardSpec)
+		adopted.retryAt = was.RetryAt
 		adopted.attemptsLeft, adopted.run = adopted.attemptsLeft-was.Failures, was.StartedRun
 		if was.Claim != nil {
 			adopted.holder = was.Claim.By

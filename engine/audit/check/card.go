@@ -18,6 +18,8 @@ type card struct {
 	holder events.Actor
 	// run is the one that it started for its present attempt.
 	run events.RunID
+	// retryAt is set while it waits after a failed attempt.
+	retryAt time.Time
 }
 
 func newCard(spec events.CardSpec) *card {
@@ -71,6 +73,13 @@ func (c *Checker) takeForCard(event events.Event) {
 		c.onCard(e.Card, func(p *project, claimed *card) { c.claim(p, claimed, e) })
 	case *events.CardReturned:
 		c.onCard(e.Card, func(p *project, returned *card) { c.returnCard(p, returned, e) })
+	case *events.CardReady:
+		c.onCard(e.Card, func(_ *project, ready *card) {
+			if c.at.Before(ready.retryAt) {
+				c.breaks(OnlyWhenDue, "card %s is ready before %s, when its backoff ends", e.Card, clock(ready.retryAt))
+			}
+			ready.retryAt = time.Time{}
+		})
 	case *events.CardStopping:
 		c.onCard(e.Card, func(*project, *card) {})
 	case *events.CardClosed:
@@ -106,7 +115,10 @@ func (c *Checker) claim(p *project, claimed *card, e *events.CardClaimed) {
 	default:
 		c.requireBudget(p, e.Card)
 	}
-	claimed.holder = own(e.By)
+	if e.Worker.Dispatch != "" && !claimed.retryAt.IsZero() {
+		c.breaks(OnlyWhenDue, "card %s is taken up during its backoff", e.Card)
+	}
+	claimed.holder, claimed.retryAt = own(e.By), time.Time{}
 	p.countUse(e.DayEnds, 0, 1)
 }
 
@@ -114,7 +126,7 @@ func (c *Checker) claim(p *project, claimed *card, e *events.CardClaimed) {
 var faultless = []events.Reason{"", events.Cancelled, events.Replaced, events.RunEnded, events.DeferredCapacity}
 
 func (c *Checker) returnCard(p *project, returned *card, e *events.CardReturned) {
-	spends := !slices.Contains(faultless, e.Reason)
+	spends := !slices.Contains(faultless, e.Reason) && (e.Reason != events.FetchFailed || e.Spent)
 	switch {
 	case returned.holder == "":
 		c.breaks(Coherent, "card %s is returned, and nobody holds it", e.Card)
@@ -123,12 +135,14 @@ func (c *Checker) returnCard(p *project, returned *card, e *events.CardReturned)
 	}
 	if spends {
 		returned.attemptsLeft--
+	}
+	if spends || e.Reason == events.FetchFailed {
 		returned.run = ""
 	}
 	if used := p.usageAt(c.at); e.Reason == events.DeferredCapacity && used.claims > 0 {
 		used.claims--
 	}
-	returned.holder = ""
+	returned.holder, returned.retryAt = "", e.RetryAt
 }
 
 func (c *Checker) startCard(r *run, id events.CardID) {

@@ -71,10 +71,21 @@ func (c *Checker) expectFollowers(r *run, ending events.Ending) {
 	if len(followers) == 0 || slices.ContainsFunc(s.retries, func(retry events.Retry) bool { return retry.Request == r.request }) {
 		return
 	}
+	c.expectAfter(s, ending, r.request, c.about.Run, r.due)
+}
+
+// clearRetry expects followers if the run that failed becomes the last attempt.
+func (c *Checker) clearRetry(s *schedule, e *events.RetryCleared) {
+	if retry, booked := s.takeRetry(e.Request); booked && e.Final {
+		c.expectAfter(s, events.Ending{Status: events.Failed}, retry.Request, retry.Failed(), retry.DueAt)
+	}
+}
+
+func (c *Checker) expectAfter(s *schedule, ending events.Ending, request, last events.RunID, due time.Time) {
 	failed := ending.Status == events.Failed && ending.Reason != events.Cancelled
-	for _, f := range followers {
+	for _, f := range s.project.followers[s.name] {
 		if on := f.trigger.On; on == trigger.OnAny || on == trigger.OnFailure && failed || on == trigger.OnSuccess && ending.Status == events.Succeeded {
-			c.expected[events.FollowerRunID(f.id, r.request)] = followerRun{events.About{Project: f.project.name, Schedule: f.name}, c.about.Run, r.due}
+			c.expected[events.FollowerRunID(f.id, request)] = followerRun{events.About{Project: f.project.name, Schedule: f.name}, last, due}
 		}
 	}
 }

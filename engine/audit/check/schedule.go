@@ -89,7 +89,7 @@ func (c *Checker) takeForSchedule(event events.Event) {
 	case *events.RetryBooked:
 		c.onSchedule(func(s *schedule) { c.bookRetry(s, e) })
 	case *events.RetryCleared:
-		c.onSchedule(func(s *schedule) { s.takeRetry(e.Request) })
+		c.onSchedule(func(s *schedule) { c.clearRetry(s, e) })
 	}
 }
 

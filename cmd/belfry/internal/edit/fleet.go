@@ -50,6 +50,7 @@ func Card() []Field[events.CardSpec] {
 		One("priority n", "priority", "higher goes first, from -1000 to 1000", Int, func(c *events.CardSpec) *int { return &c.Priority }),
 		One("key text", "key", "add nothing if a card has had this key", Text, func(c *events.CardSpec) *string { return &c.Key }),
 		One("max-attempts n", "max_attempts", "crashes, timeouts and lost leases until it fails (default 3)", Int, func(c *events.CardSpec) *int { return &c.MaxAttempts }),
+		One("retry-delay duration", "retry_backoff_secs", "wait after a failed attempt, doubling each time (default 10s with --start)", Seconds, func(c *events.CardSpec) *int { return &c.RetryBackoffSecs }),
 	}
 }
 

@@ -49,7 +49,7 @@ func (l Logs) Await(ctx context.Context, id events.RunID) (wire.Run, error) {
 func (l Logs) awaitStart(ctx context.Context, id events.RunID) (wire.Run, error) {
 	for said := ""; ; {
 		run, err := l.API.Run(ctx, l.Project, id)
-		if err != nil && !isTransient(err) || err == nil && (run.Phase != events.PhaseWaiting && run.Phase != events.PhaseQueued || run.Began() || run.Reason == events.WaitApproval) {
+		if err != nil && !isTransient(err) || err == nil && (!run.WaitsToBegin() || run.Reason == events.WaitApproval) {
 			return run, err
 		}
 		if standing := render.Standing(l.Printer, run); err == nil && standing != said {
