@@ -73,6 +73,7 @@ var Catalogue = []Kind{
 	kind[CardAdded]("card.added", "Someone put a card on the board."),
 	kind[CardClaimed]("card.claimed", "A worker took a card, or renewed its lease."),
 	kind[CardReturned]("card.returned", "A card went back on the board."),
+	kind[CardReady]("card.ready", "A card's wait after a failed attempt is over."),
 	kind[CardClosed]("card.closed", "A card was done, failed, cancelled or removed."),
 	kind[CardStopping]("card.stopping", "Someone cancelled a card, and the work on it is being stopped."),
 	kind[CardRetried]("card.retried", "Someone put a closed card back on the board."),

@@ -94,6 +94,8 @@ const (
 	NoWorker       Reason = "no_worker"
 	WaitWorker     Reason = "workers_busy"
 	LeaseLost      Reason = "lease_lost"
+	// FetchFailed is for an attempt that had no worktree because git could not fetch.
+	FetchFailed Reason = "fetch_failed"
 	// CardAbandoned is for a worker that exited with status 0 while it held a card.
 	CardAbandoned Reason = "card_abandoned"
 )

@@ -82,6 +82,16 @@ type Retry struct {
 	DueAt   time.Time `json:"due_at"`
 	RetryAt time.Time `json:"retry_at"`
 	Event   *Delivery `json:"event,omitempty"`
+	// FailedAs is the reason of the attempt before.
+	FailedAs Reason `json:"failed_as,omitempty"`
+}
+
+// Failed is the run of the attempt before.
+func (r Retry) Failed() RunID {
+	if r.Attempt <= 2 {
+		return r.Request
+	}
+	return RetryID(r.Request, r.Attempt-1)
 }
 
 // RetryBooked concerns the run that failed.
@@ -95,4 +105,6 @@ type RetryCleared struct {
 	About
 	Request RunID  `json:"request_id"`
 	Reason  Reason `json:"reason"`
+	// Final says that the attempt which failed now counts as the last, and starts the schedule's followers.
+	Final bool `json:"final,omitempty"`
 }

@@ -170,6 +170,8 @@ func (a applying) applyToProject(event events.Event) error {
 		return a.tryProject(func(p *Project) error { return a.claimCard(p, a.at, e) })
 	case *events.CardReturned:
 		return a.tryProject(func(p *Project) error { return a.returnCard(p, a.at, e) })
+	case *events.CardReady:
+		return a.tryProject(func(p *Project) error { return with(p.Cards[e.Card], "card", e.Card, a.readyCard) })
 	case *events.CardStopping:
 		return a.tryProject(func(p *Project) error {
 			return with(p.Cards[e.Card], "card", e.Card, func(c *Card) { a.stopCard(c, e) })

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/internal/words"
 )
 
 // Card is a unit of work on the board.
@@ -26,6 +27,10 @@ type Card struct {
 	// Failures counts the attempts spent since the card was added or retried, and Starts the runs made for it.
 	Failures int `json:"failures,omitempty"`
 	Starts   int `json:"starts,omitempty"`
+	// RetryAt is set while the card waits after a failed attempt.
+	RetryAt time.Time `json:"retry_at,omitzero"`
+	// FailedFetches counts the attempts since the card was added or retried that ended so, and were not spent.
+	FailedFetches int `json:"failed_fetches,omitempty"`
 	// StartedRun is the run that the card started for its present attempt.
 	StartedRun  events.RunID `json:"started_run_id,omitempty"`
 	Cost        float64      `json:"cost,omitempty"`
@@ -85,10 +90,18 @@ func (r *Run) StartedCard() *Card {
 	return nil
 }
 
-// WakeAt is when the card's lease ends.
+// Backoff is nil unless the card waits after a failed attempt.
+func (c *Card) Backoff() *events.Wait {
+	if c.RetryAt.IsZero() {
+		return nil
+	}
+	return &events.Wait{Reason: events.WaitRetry, Message: "its last attempt failed, and it waits until " + words.Clock(c.RetryAt), RetryAt: c.RetryAt}
+}
+
+// WakeAt is when the card's lease or its backoff ends.
 func (c *Card) WakeAt() time.Time {
 	if c.Status != events.CardHeld {
-		return time.Time{}
+		return c.RetryAt
 	}
 	return c.Claim.LeaseUntil
 }

@@ -8,7 +8,8 @@ import (
 	"github.com/belfry/belfry/events"
 )
 
-// SnapshotFormat is the version of the records below. Format 1 had the cards in its first record, and up to 2 a schedule's bounds were in its policy.
+// SnapshotFormat is the version of the records below. Format 1 had the cards in its first record.
+// Up to 2 the scripts were there, and a schedule's bounds were in its policy.
 const SnapshotFormat = 3
 
 // record is one line of a snapshot, with one part set. The first has the
@@ -21,6 +22,8 @@ type record struct {
 	Card     *Card     `json:"card,omitempty"`
 	// Script is a version that some run keeps.
 	Script *Script `json:"script,omitempty"`
+	// DraftIn is set if Script is a project's draft instead.
+	DraftIn events.ProjectName `json:"draft_in,omitempty"`
 	// Plan is one that some queued run keeps.
 	Plan *Plan `json:"plan,omitempty"`
 	End  bool  `json:"end,omitempty"`
@@ -38,7 +41,9 @@ type Snapshot struct {
 	// pending is the next part, and given the last, whose room is used again.
 	pending, given []byte
 	// full are large parts that come before pending. Growing one would copy it, and double it.
-	full           [][]byte
+	full [][]byte
+	// drafts are each project's scripts at Position.
+	drafts         map[events.ProjectName]map[events.SourceName]*Script
 	scripts, plans map[events.Digest]bool
 	err            error
 }
@@ -48,7 +53,14 @@ func (s *State) StartSnapshot() *Snapshot {
 	snap := &Snapshot{Position: s.Position, state: s, scripts: map[events.Digest]bool{}, plans: map[events.Digest]bool{}}
 	s.capture = snap
 	s.generation++
+	snap.drafts = map[events.ProjectName]map[events.SourceName]*Script{}
+	for name, p := range s.Projects {
+		snap.drafts[name], p.Scripts = p.Scripts, map[events.SourceName]*Script{}
+	}
 	snap.write(record{Format: SnapshotFormat, State: s})
+	for name, p := range s.Projects {
+		maps.Copy(p.Scripts, snap.drafts[name])
+	}
 	snap.next, snap.stop = iter.Pull(snap.walk)
 	return snap
 }
@@ -64,6 +76,15 @@ func (snap *Snapshot) walk(yield func(struct{}) bool) {
 	pause := func() bool {
 		kept = 0
 		return yield(struct{}{})
+	}
+	for project, scripts := range snap.drafts {
+		for _, script := range scripts {
+			snap.write(record{Script: script, DraftIn: project})
+			kept += 1 + len(script.Source)>>10
+			if kept >= keptAtATime && !pause() {
+				return
+			}
+		}
 	}
 	for _, run := range snap.state.Runs {
 		snap.keepRun(run)

@@ -123,6 +123,8 @@ func (l *loader) take(rec *record) error {
 		return with(l.Projects[rec.Run.Project], "project", rec.Run.Project, func(p *Project) { rec.Run.project = p })
 	case rec.Card != nil:
 		return with(l.Projects[rec.Card.Project], "project", rec.Card.Project, func(p *Project) { l.adoptCard(p, rec.Card) })
+	case rec.Script != nil && rec.DraftIn != "":
+		return with(l.Projects[rec.DraftIn], "project", rec.DraftIn, func(p *Project) { p.setScript(rec.Script.Name, rec.Script) })
 	case rec.Script != nil:
 		l.scripts[rec.Script.Version] = rec.Script
 	case rec.Plan != nil:

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/belfry/belfry/engine/api/op"
@@ -66,7 +67,8 @@ func (c *call) explainWaits(cards ...*projections.Card) error {
 				return err
 			}
 		}
-		card.Wait, card.Reason = waits[group], waits[group].Reason
+		card.Wait = cmp.Or(card.Backoff(), waits[group])
+		card.Reason = card.Wait.Reason
 	}
 	return nil
 }

@@ -71,6 +71,8 @@ func spends(reason events.Reason) bool {
 func (e *Engine) releaseCard(project events.ProjectName, id events.CardID, why events.Ending, result events.AttemptResult) {
 	p := e.state.Projects[project]
 	card, about, spent := p.Cards[id], e.aboutCard(project, id), spends(why.Reason)
+	freeFetch := card != nil && why.Reason == events.FetchFailed && card.FailedFetches < events.MaxFreeFetches
+	spent = spent && !freeFetch
 	closed := &events.CardClosed{About: about, Card: id, Status: events.CardFailed, Reason: why.Reason, Message: why.Message, AttemptResult: result}
 	switch {
 	case card == nil && spent && why.Reason != events.HostLost:
@@ -82,7 +84,13 @@ func (e *Engine) releaseCard(project events.ProjectName, id events.CardID, why e
 		closed.Message = fmt.Sprintf("attempt %d of %d failed: %s", card.Failures+1, card.AttemptLimit(), why.Message)
 		e.recordClose(card, closed)
 	default:
-		e.emit(&events.CardReturned{About: about, Card: id, Reason: why.Reason, Message: why.Message, Spent: spent && card != nil, AttemptResult: result})
+		returned := &events.CardReturned{About: about, Card: id, Reason: why.Reason, Message: why.Message, Spent: spent && card != nil, AttemptResult: result}
+		if returned.Spent || freeFetch {
+			if delay := card.RetryDelay(card.Failures+card.FailedFetches+1, why.Reason); delay > 0 {
+				returned.RetryAt = e.now.Add(delay)
+			}
+		}
+		e.emit(returned)
 		e.checkBudget(p)
 	}
 }
@@ -104,6 +112,8 @@ func (e *Engine) workerExited(held projections.HeldCard, worker hostproto.Worker
 	switch {
 	case worker.Reason == events.Cancelled:
 		why.Message = "its worker was stopped"
+	case worker.FetchFailed:
+		why.Reason = events.FetchFailed
 	case worker.Reason != events.Timeout && leftForRoom(worker.ExitCode):
 		why = noRoom("its worker left it for lack of room")
 	case worker.Status == events.Succeeded:
@@ -127,7 +137,7 @@ func (e *Engine) endCards(h *projections.Host, d *projections.Dispatch, step *pr
 			e.commandExited(step.Run(), held, ended)
 			continue
 		}
-		worker := hostproto.WorkerEnded{Ending: ended.Ending, ExitCode: ended.ExitCode}
+		worker := hostproto.WorkerEnded{Ending: ended.Ending, ExitCode: ended.ExitCode, FetchFailed: ended.FetchFailed}
 		if at := slices.IndexFunc(ended.Workers, func(w hostproto.WorkerEnded) bool { return w.Member == held.Member }); at >= 0 {
 			worker = ended.Workers[at]
 		}
@@ -138,8 +148,12 @@ func (e *Engine) endCards(h *projections.Host, d *projections.Dispatch, step *pr
 	}
 }
 
-// wakeCard ends a lease.
+// wakeCard ends a backoff or a lease.
 func (e *Engine) wakeCard(card *projections.Card) {
+	if card.Claim == nil {
+		e.emit(&events.CardReady{About: events.About{Project: card.Project}, Card: card.ID})
+		return
+	}
 	if step := e.state.StepOf(card.Claim.Worker.Dispatch); step != nil && card.StartedRun != "" {
 		e.lose(step, "was silent until the card's lease ran out")
 		return

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/trigger"
@@ -184,20 +185,24 @@ func (e *Engine) fireEvent(s *projections.Schedule, created *events.RunCreated, 
 
 // fireFollowers follows the last attempt of a schedule's run.
 func (e *Engine) fireFollowers(p *projections.Project, run *projections.Run) {
-	followers := p.Followers(run.Schedule)
-	if len(followers) == 0 || run.Reason == events.Replaced || run.Reason == events.SkipLogOnly {
+	if len(p.Followers(run.Schedule)) == 0 || run.Reason == events.Replaced || run.Reason == events.SkipLogOnly {
 		return
 	}
 	event := &events.Delivery{Kind: trigger.After, Schedule: run.Schedule, Run: run.ID, Status: run.Status, Reason: run.Reason, Output: run.Output()}
 	if len(event.Output) > events.MaxStepOutputBytes {
 		event.Output, event.OutputOmitted = "", true
 	}
-	for _, s := range followers {
+	e.follow(p, event, run.Request, run.DueAt)
+}
+
+// follow starts the followers that wait for such an end of a request.
+func (e *Engine) follow(p *projections.Project, event *events.Delivery, request events.RunID, due time.Time) {
+	for _, s := range p.Followers(event.Schedule) {
 		on := s.Trigger.On
-		if on == trigger.OnAny || on == trigger.OnSuccess && run.Status == events.Succeeded || on == trigger.OnFailure && run.Status == events.Failed && run.Reason != events.Cancelled {
+		if on == trigger.OnAny || on == trigger.OnSuccess && event.Status == events.Succeeded || on == trigger.OnFailure && event.Status == events.Failed && event.Reason != events.Cancelled {
 			verdict, cost := judge(s.Trigger, *event, nil)
 			e.agenda.charge(p.Name, cost/costPerTask)
-			created := &events.RunCreated{About: events.About{Run: events.FollowerRunID(s.ID, run.Request)}, Cause: events.CauseAfter, Attempt: 1, DueAt: run.DueAt, Event: event}
+			created := &events.RunCreated{About: events.About{Run: events.FollowerRunID(s.ID, request)}, Cause: events.CauseAfter, Attempt: 1, DueAt: due, Event: event}
 			e.asSystem(func() { e.fireEvent(s, created, e.reasonToSkipEvent(s, created.Run, verdict), verdict) })
 		}
 	}

@@ -99,7 +99,7 @@ func (e *Engine) SetAside(fault *TimerFault) (recorded bool) {
 	case fault.Schedule != "":
 		if s := p.Schedule(fault.Schedule); s != nil && s.Paused == nil {
 			e.emit(&events.SchedulePaused{About: fault.About, Reason: events.EngineFault, Message: why})
-			e.clearRetries(s, events.WasPaused, 0)
+			e.clearRetries(s, events.WasPaused)
 			e.raise(fault.About, alertOf(events.AlertPaused, s.Details(), "%s was paused: %s", s.Name, why))
 		}
 	default:

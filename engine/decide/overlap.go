@@ -67,7 +67,7 @@ func (e *Engine) replaceRuns(s *projections.Schedule, by events.RunID) {
 	for _, run := range slices.Concat(s.Queued().Members(), s.Going().Members(), s.Inherited().Members()) {
 		e.stopRun(run, failure(events.Replaced, "replaced by run %s", by))
 	}
-	e.clearRetries(s, events.Replaced, 0)
+	e.clearRetries(s, events.Replaced)
 }
 
 // promote lets queued runs go once nothing is in their way.

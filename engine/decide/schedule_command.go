@@ -137,7 +137,7 @@ func (e *Engine) saveSchedule(p *projections.Project, spec events.ScheduleSpec) 
 	if retriggered || !spec.Enabled {
 		keptUpTo = 0
 	}
-	e.clearRetries(s, events.WasEdited, keptUpTo)
+	e.giveUpRetries(s, events.WasEdited, keptUpTo)
 	e.promote(s)
 	return s
 }
@@ -206,6 +206,6 @@ func (e *Engine) resume(s *projections.Schedule) {
 		arming.Armed++
 	}
 	// The new occurrence takes the place of a booked retry, which would otherwise count as an overlap.
-	e.clearRetries(s, events.Replaced, 0)
+	e.clearRetries(s, events.Replaced)
 	e.emit(&events.ScheduleResumed{About: about, Arming: arming})
 }

@@ -90,7 +90,8 @@ var sentences = map[events.Type]string{
 
 	"card.added":    `Card {{printf "%q" .Title}} was added{{by .By}}`,
 	"card.claimed":  `Card {{.Card}} was claimed{{by .By}}{{at ", until " .LeaseUntil}}`,
-	"card.returned": `Card {{.Card}} went back on the board{{if .Spent}}, with an attempt spent{{end}}{{because .Reason .Message}}`,
+	"card.returned": `Card {{.Card}} went back on the board{{if .Spent}}, with an attempt spent{{end}}{{at ", to wait until " .RetryAt}}{{because .Reason .Message}}`,
+	"card.ready":    `Card {{.Card}} has waited out its backoff`,
 	"card.stopping": `Card {{.Card}} was cancelled{{by .By}}, and its work is being stopped`,
 	"card.retried":  `Card {{printf "%q" .Title}} was put back on the board{{by .By}}`,
 	"card.closed":   `Card {{.Card}} was closed as {{.Status}}{{by .By}}{{because .Reason .Message}}`,

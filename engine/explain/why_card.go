@@ -119,7 +119,7 @@ func (t *inquiry) tellClaim(a events.CardAttempt) {
 func (t *inquiry) tellOpenCard(subject string, card *projections.Card) {
 	var wait events.Wait
 	t.look(func(s *projections.State, p *projections.Project) {
-		wait = wire.OrZero(s.CardWait(p, card.Group(), t.now))
+		wait = wire.OrZero(cmp.Or(card.Backoff(), s.CardWait(p, card.Group(), t.now)))
 	})
 	t.conclude("%s is open, and has been on the board for %s%s", subject, span(t.now.Sub(card.PlacedAt())), because(wait.Reason, wait.Message))
 	t.story.Now = append(t.story.Now, passedOver(wait.PassedOver)...)

@@ -23,30 +23,8 @@ func indexSteps(run *projections.Run) stepIndex {
 
 // aboutItem reports whether an event concerns one item of a for_each.
 func (steps stepIndex) aboutItem(event events.Event) bool {
-	var id events.StepID
-	switch e := event.(type) {
-	case *events.CrewWaiting:
-		id = e.Step
-	case *events.StepDispatched:
-		id = e.Step
-	case *events.StepStarted:
-		id = e.Step
-	case *events.StepRefused:
-		id = e.Step
-	case *events.StepUnknown:
-		id = e.Step
-	case *events.StepFound:
-		id = e.Step
-	case *events.StepRetried:
-		id = e.Step
-	case *events.StepFinished:
-		id = e.Step
-	case *events.DispatchStopping:
-		id = e.Step
-	case *events.DispatchEnded:
-		id = e.Step
-	}
-	return steps.isItem(steps[id])
+	e, ofStep := event.(interface{ StepID() events.StepID })
+	return ofStep && steps.isItem(steps[e.StepID()])
 }
 
 func (steps stepIndex) isItem(step *projections.Step) bool {

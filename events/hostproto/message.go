@@ -111,6 +111,8 @@ type WorkEnded struct {
 	events.Result
 	// Cost is the ReportedCost of the work's output, or a crew's sum. Work that failed has one too, though it gives no Output.
 	Cost events.JSON `json:"cost,omitempty"`
+	// FetchFailed says that it could not start because git could not fetch its repository.
+	FetchFailed bool `json:"fetch_failed,omitempty"`
 	// Workers says how each member ended, if any is a board worker.
 	Workers []WorkerEnded `json:"workers,omitempty"`
 }
@@ -119,7 +121,8 @@ type WorkEnded struct {
 type WorkerEnded struct {
 	Member int `json:"member,omitempty"`
 	events.Ending
-	ExitCode *int `json:"exit_code,omitempty"`
+	ExitCode    *int `json:"exit_code,omitempty"`
+	FetchFailed bool `json:"fetch_failed,omitempty"`
 	// Worktree is that of the card that it still held.
 	Worktree *events.Worktree `json:"worktree,omitempty"`
 }

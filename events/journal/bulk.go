@@ -133,7 +133,12 @@ func (b Bulk) Shed(ctx context.Context, project events.ProjectName, size int64) 
 	if !areLarge(seqs, shed) || info.Config.DenyDelete {
 		return shed, b.stream.purge(ctx, seqs[len(seqs)-1]+1, jetstream.WithPurgeSubject(filter))
 	}
-	return shed, b.stream.manage(ctx, func(ctx context.Context, handle jetstream.Stream) error {
+	return shed, b.Delete(ctx, seqs)
+}
+
+// Delete drops messages one by one.
+func (b Bulk) Delete(ctx context.Context, seqs []uint64) error {
+	return b.stream.manage(ctx, func(ctx context.Context, handle jetstream.Stream) error {
 		for ; len(seqs) > 0; seqs = seqs[1:] {
 			// Another server may have shed it first.
 			if err := handle.DeleteMsg(ctx, seqs[0]); err != nil && !errors.Is(err, jetstream.ErrMsgDeleteUnsuccessful) {

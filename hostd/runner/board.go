@@ -200,7 +200,7 @@ func (r *Runner) leave(m *member, ended *hostproto.WorkerEnded) {
 }
 
 func (m *member) exit() hostproto.WorkerEnded {
-	exit := hostproto.WorkerEnded{Member: m.index, Ending: m.ended.Ending, ExitCode: m.ended.ExitCode, Worktree: m.cardTree}
+	exit := hostproto.WorkerEnded{Member: m.index, Ending: m.ended.Ending, ExitCode: m.ended.ExitCode, FetchFailed: m.ended.FetchFailed, Worktree: m.cardTree}
 	exit.Message = events.Clip(m.run.masker.String(exit.Message))
 	return exit
 }

@@ -130,7 +130,7 @@ func TestAWorkerWhoseClaimGotNoTreeFails(t *testing.T) {
 		t.Errorf("the claim gave %v", err)
 	}
 	w.say("exit")
-	if ended := h.awaitEnd(id); ended.Reason != events.StartFailed || !strings.Contains(ended.Workers[0].Message, "could not be fetched") {
+	if ended := h.awaitEnd(id); ended.Reason != events.StartFailed || !ended.Workers[0].FetchFailed || !strings.Contains(ended.Workers[0].Message, "could not be fetched") {
 		t.Errorf("it ended as %+v", ended)
 	}
 }

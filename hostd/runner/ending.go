@@ -16,6 +16,7 @@ import (
 	"github.com/belfry/belfry/hostd/ledger"
 	"github.com/belfry/belfry/hostd/transfer"
 	"github.com/belfry/belfry/hostd/uplink"
+	"github.com/belfry/belfry/hostd/worktree"
 	"github.com/belfry/belfry/internal/timing"
 )
 
@@ -25,7 +26,8 @@ func failed(reason events.Reason, message string) events.Ending {
 
 // endedBy is the end of work that was broken off or could not start.
 func endedBy(cause error) *hostproto.WorkEnded {
-	return &hostproto.WorkEnded{Ending: failed(reasonFor(cause, events.StartFailed), cause.Error())}
+	reason := reasonFor(cause, events.StartFailed)
+	return &hostproto.WorkEnded{Ending: failed(reason, cause.Error()), FetchFailed: reason == events.StartFailed && errors.Is(cause, worktree.ErrFetch)}
 }
 
 func reasonFor(cause error, otherwise events.Reason) events.Reason {

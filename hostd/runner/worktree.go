@@ -3,6 +3,7 @@ package runner
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -105,7 +106,7 @@ func (r *Runner) judgeTree(ctx context.Context, m *member, failed bool) *events.
 func finishWorktree(r *Runner, m *member, ended *hostproto.WorkEnded) finisher {
 	// A loop such as `while belfry card claim` takes a claim that failed for the end of its work.
 	if m.board != nil && m.board.noWorktree != nil && (ended.Status == events.Succeeded || ended.Reason == events.ExitCode) {
-		ended.Ending = failed(events.StartFailed, m.board.noWorktree.Error())
+		ended.Ending, ended.FetchFailed = failed(events.StartFailed, m.board.noWorktree.Error()), errors.Is(m.board.noWorktree, worktree.ErrFetch)
 	}
 	if !r.trees.Holds(r.mark(m)) {
 		return nil
@@ -159,7 +160,7 @@ func (r *Runner) cardTree(ctx context.Context, m *member, card *hostproto.Claime
 		return nil, ctx.Err() // The worker asks the next daemon again.
 	}
 	problem := events.Problemf(events.Conflict, "", "card %s has no worktree: %v", card.ID, err)
-	r.daemon.Post(func() { m.board.noWorktree = problem })
+	r.daemon.Post(func() { m.board.noWorktree = fmt.Errorf("card %s has no worktree: %w", card.ID, err) })
 	return nil, problem
 }
 

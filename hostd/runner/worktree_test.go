@@ -161,7 +161,7 @@ func TestWorkDoesNotStartWithoutItsFetch(t *testing.T) {
 	h := newRepoHost(t, worktrees)
 	h.shell("mv origin.git away.git")
 	ended := h.awaitEnd(h.start(inRepo(script("echo ran"))))
-	if ended.Reason != events.StartFailed || !strings.Contains(ended.Message, "main of api could not be fetched") || !strings.Contains(ended.Message, "origin.git") || h.output != "" {
+	if ended.Reason != events.StartFailed || !ended.FetchFailed || !strings.Contains(ended.Message, "main of api could not be fetched") || !strings.Contains(ended.Message, "origin.git") || h.output != "" {
 		t.Errorf("it ended as %+v with %q", ended, h.output)
 	}
 	h.awaitTrees()

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -91,6 +92,9 @@ type Request struct {
 	Label string
 }
 
+// ErrFetch is in the error of a tree whose commit could not be had.
+var ErrFetch = errors.New("could not be fetched")
+
 // Make fetches, and gives a new tree to an owner that holds none. The caller must end ctx before it calls Release.
 func (s *Store) Make(ctx context.Context, request Request) (Tree, error) {
 	repo := request.Repo
@@ -105,7 +109,7 @@ func (s *Store) Make(ctx context.Context, request Request) (Tree, error) {
 	}
 	e.Commit, err = repositoryAt(e.GitDir).fetch(ctx, request.User, repo.Path, repo.Ref)
 	if err != nil {
-		return Tree{}, fmt.Errorf("%s of %s could not be fetched: %w", cmp.Or(repo.Ref, "the default branch"), repo.Name, err)
+		return Tree{}, fmt.Errorf("%s of %s %w: %w", cmp.Or(repo.Ref, "the default branch"), repo.Name, ErrFetch, err)
 	}
 	err = s.create(ctx, e, request.User)
 	s.mu.Lock()

@@ -53,9 +53,14 @@ type Run struct {
 // MaxItemsShown bounds the items in Run.Steps. The list of a run's steps has them all.
 const MaxItemsShown = 1000
 
-// Began reports whether the work of any of the run's listed steps has begun.
+// Began reports whether any of the run's work has begun. Until then, started_at only repeats created_at.
 func (r Run) Began() bool {
-	return slices.ContainsFunc(r.Steps, func(s Step) bool { return !s.StartedAt.IsZero() })
+	return !r.StartedAt.Equal(r.CreatedAt) || slices.ContainsFunc(r.Steps, func(s Step) bool { return !s.StartedAt.IsZero() })
+}
+
+// WaitsToBegin reports whether the run is queued or waiting, and has not begun.
+func (r Run) WaitsToBegin() bool {
+	return (r.Phase == events.PhaseQueued || r.Phase == events.PhaseWaiting) && !r.Began()
 }
 
 // Outline puts each step's items or hosts after it. Of more than mostChildren, it keeps those that are in trouble or under way.

@@ -25,9 +25,9 @@ func took(p *display.Printer, from, to time.Time) string {
 	return when(!from.IsZero(), "%s", words.Duration(max(0, cmp.Or(to, p.Now).Sub(from))))
 }
 
-// runStart is zero for a run that still waits to begin, whose started_at only repeats its created_at.
+// runStart is zero for a run that still waits to begin.
 func runStart(r wire.Run) time.Time {
-	if (r.Phase == events.PhaseQueued || r.Phase == events.PhaseWaiting) && r.StartedAt.Equal(r.CreatedAt) {
+	if r.WaitsToBegin() {
 		return time.Time{}
 	}
 	return r.StartedAt
