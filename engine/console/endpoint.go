@@ -63,8 +63,12 @@ func (v *visit) endpoint() error {
 
 func (v *visit) draftPlan(target events.Target) (*wire.Plan, error) {
 	var draft *projections.Plan
-	var missing error
-	err := v.console.Node.Read(v.ctx, func(s *projections.State) { draft, missing = s.Projects[v.project].Resolve(target) })
+	missing := v.noPage() // The project may just have been deleted.
+	err := v.console.Node.Read(v.ctx, func(s *projections.State) {
+		if p := s.Projects[v.project]; p != nil {
+			draft, missing = p.Resolve(target)
+		}
+	})
 	if err = cmp.Or(err, missing); err != nil {
 		return nil, err
 	}

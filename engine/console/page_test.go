@@ -110,7 +110,7 @@ func TestFullPages(t *testing.T) {
 	}
 
 	t.Run("neither show nor allow a viewer any action", func(t *testing.T) {
-		viewer := w.signedIn(w.token(events.RoleViewer).Secret)
+		viewer := w.signedIn(must(w.api.CreateToken(w.ctx, project, wire.NewToken{Name: "onlooker", Role: events.RoleViewer})).Secret)
 		for _, path := range paths {
 			if got := viewer.get(pages + path); isForm(path) != (got.status == http.StatusForbidden) || len(actionsOn(got.body)) != 1 {
 				t.Errorf("%s answers a viewer %d, with the forms %v", path, got.status, actionsOn(got.body))

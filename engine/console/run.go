@@ -17,6 +17,7 @@ type runPage struct {
 	Done int
 	// Repeatable runs can be run again, and Partial ones have a success to carry over and something left to do.
 	Repeatable, Partial bool
+	MayErase            bool
 	Graph               *graph
 	Shown, Approvals    []stepRow
 	Attempts            []wire.Run
@@ -37,6 +38,10 @@ func (v *visit) run() error {
 		Shown:  v.stepRows(run, wire.MostUrgent(run.Outline(mostChildrenShown), mostStepsShown)),
 	}
 	page.Story.Unfolded, page.Timeline = true, timelineOf(run, page.Shown, v.Now)
+	page.MayErase = run.Status != events.Running && run.Erased == nil && (run.Began() || run.Pings != nil) && v.session.Has(v.project, events.RoleAdmin)
+	if run.Erased != nil {
+		page.Output.Version, page.Output.Offset = "erased", 0
+	}
 	var succeeded, unfinished bool
 	for _, step := range run.Steps {
 		if step.Parent == "" && step.Phase == events.PhaseDone {
@@ -130,6 +135,8 @@ func (v *visit) driveRun() error {
 		return v.done(err, "Cancelling the run", "")
 	case "stop-cleanup":
 		return v.done(errorOf(v.api.CancelRun(v.ctx, v.project, path.Run)), "Stopping the cleanup", "")
+	case "erase":
+		return v.done(errorOf(v.api.EraseRun(v.ctx, v.project, path.Run, wire.Erase{Reason: v.form.text("reason")}, nil)), "Erased its output and files", "")
 	case "rerun", "rerun-failed":
 		return v.started(client.Do(v.ctx, v.api, op.Rerun, path, wire.RerunOptions{FailedOnly: verb == "rerun-failed"}))
 	}

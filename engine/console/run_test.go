@@ -32,6 +32,7 @@ func TestRunsAndDefinitionsInABrowser(t *testing.T) {
 	})
 	for name, flow := range map[string]func(*tab){
 		"find runs":                   findRuns,
+		"reject, and erase output":    rejectAndErase,
 		"read live output":            readLiveOutput,
 		"tell stopped from failed":    tellStoppedFromFailed,
 		"see who stopped a sandbox":   seeWhoStoppedASandbox,
@@ -109,6 +110,28 @@ func readLiveOutput(b *tab) {
 
 	b.press("#steps", "List")
 	b.until("(fetch(find('#list a', 'a b.txt').href).then((answer) => answer.text()).then((text) => (window.file = text)), window.file === 'one file\\n')")
+}
+
+func rejectAndErase(b *tab) {
+	page := b.runWorkflow("erase/leak", `steps:
+- {id: leak, run: 'echo hunter2 | tee "$BELFRY_FILES_OUT/f"', runOn: host:db1}
+- {id: gate, needs: [leak], approval: {message: "Go?"}}`)
+	b.open(page)
+	b.press("#approval-gate", "Reject")
+	b.until("!find('.head button', 'Erase')")
+	b.press("#reject-gate", "Reject")
+	b.see("#step-gate", "Rejected")
+	b.until("find('#output', 'hunter2') && find('#steps a', 'Download')")
+	editor := b.signedIn(b.token(events.RoleEditor).Secret)
+	if answer := editor.post(pages+page+"/erase", nil); answer.Problem == nil || strings.Contains(editor.page(page), "Erase output") {
+		b.t.Error("an editor may erase it")
+	}
+	b.press(".head", "Erase output")
+	b.fill("reason", "a password")
+	b.press("#erase", "Erase")
+	b.see("#erased", "a password")
+	b.see("#output", "erased by admin")
+	b.until("!find('main', 'hunter2') && !find('#steps a', 'Download') && !find('.head button', 'Erase')")
 }
 
 func findRuns(b *tab) {

@@ -36,6 +36,9 @@ type failedAttempt struct {
 func (v *visit) stepRows(run wire.Run, steps []wire.Step) (rows []stepRow) {
 	for _, step := range steps {
 		row := stepRow{Step: step, Run: run.ID, Remedy: words.InProject(projections.Remedy(step.Reason, step.Hosts), v.project)}
+		if run.Erased != nil {
+			row.Files = nil
+		}
 		if run.StepCount == 1 && step.Message == run.Message {
 			row.Message = "" // It heads the page.
 		}
