@@ -55,7 +55,7 @@ func TestAnAdminAddsAndTestsASinkAndSilencesAlertsInABrowser(t *testing.T) {
 	b.see("#silences", "all alerts of nightly")
 	b.see("#silences", "<b>moving</b>")
 
-	page := b.signedIn(b.token(events.RoleViewer).Token).page("alerts")
+	page := b.signedIn(b.token(events.RoleViewer).Secret).page("alerts")
 	if !strings.Contains(page, "slack:OPS") || strings.Contains(page, "End now") || strings.Contains(page, "sinks/test") {
 		t.Errorf("a viewer sees %s", page)
 	}
