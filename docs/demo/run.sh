@@ -14,7 +14,7 @@ finish() {
 	for data in "$work"/sandboxes/*/data "$work"/hosts/*; do
 		belfry host stop --data "$data" --work
 	done &>/dev/null
-	kill "$server" 2>/dev/null
+	kill "$server" ${pinger:+"$pinger"} 2>/dev/null
 	wait
 	rm -rf "$work"
 }
@@ -57,12 +57,14 @@ max_workers: 8
 allow_scripts: true
 profiles:
   launch: {command: [belfry, host, launch, "$work/sandbox.yaml", --root, "$work/sandboxes"]}
+  page-on-call: {command: [job, "1", "0", "paging whoever is on call"]}
 YAML
 belfry dev --data "$work/server" --http "${DEMO_HTTP:-127.0.0.1:0}" --nats 127.0.0.1:0 --host-config "$work/local.yaml" &>"$work/server.log" &
 server=$!
 trap finish EXIT
 trap 'exit 0' INT TERM
 until_ok grep -q /console/ "$work/server.log"
+url=$(grep -o -m1 'http://[0-9.:]*' "$work/server.log" | head -1)
 nats=$(grep -o -m1 'nats://[0-9.:]*' "$work/server.log")
 
 start_host db-eu1 Europe/Berlin <<YAML
@@ -102,22 +104,38 @@ YAML
 	belfry host stop --data "$work/hosts/gpu-box"
 	belfry host-schedule create --host gpu-box --profile prune-checkpoints --cron '0 4 * * 0' --dir "$work/cache"
 
+	hook=$(od -An -N16 -tx1 /dev/urandom | tr -d ' ')
+	echo "$hook" | belfry secret set REPO_HOOK
 	belfry push "$here/project" --yes
 	# A draft that has moved on from what its endpoint published.
 	sed 's/last 7 days/last 14 days/' "$here/project/scripts/reports/revenue" | belfry script save reports/revenue -
 	for schedule in nightly-backup retrain-ranker release-train sync-warehouse renew-certificates; do
 		belfry schedule trigger "$schedule"
 	done
+	for branch in docs-typo main; do
+		curl -fsS --noproxy '*' -H "Authorization: Bearer $hook" -H "Idempotency-Key: push-to-$branch" -H "Content-Type: application/json" \
+			-d "{\"ref\":\"refs/heads/$branch\"}" "$url/hooks/default/ship-hotfix"
+	done
+	belfry schedule create disk-usage --every 5m --label team=platform -- df -h /
+	belfry alert add profile:page-on-call --label tier=critical
+	belfry alert silence reindex-search --for 8h --reason "known to overrun until the new index is live"
 	belfry card add "Fix the flaky checkout test" --profile agent:builder --repo acme/api --body "It fails about one run in ten, on the coupon step."
 	belfry card add "Upgrade the payments client" --profile agent:builder --repo acme/api
 	belfry card add "Paginate the invoices route" --profile agent:builder --repo acme/api
 	belfry card add "Compare the two ranking models" --profile train
 } &>"$work/setup.log" || { tail "$work/setup.log" >&2; exit 1; }
 
+# Plays the monitored job.
+ping=$(belfry schedule ping router-backup)
+while curl -fsS --noproxy '*' "$ping/start" && sleep 3 && curl -fsS --noproxy '*' -d "saved 214 settings" "$ping"; do
+	sleep 50
+done &>/dev/null &
+pinger=$!
+
 cat <<TEXT
 The demo is running, and fills with history as you watch. Ctrl-C stops it and deletes its data.
 
   Console   $(grep -o -m1 'http[^ ]*/console/[^ ]*' "$work/server.log")
-  CLI       export BELFRY_URL=$(grep -o -m1 'http://[0-9.:]*' "$work/server.log" | head -1) BELFRY_TOKEN=\$(cat $work/server/admin.token)
+  CLI       export BELFRY_URL=$url BELFRY_TOKEN=\$(cat $work/server/admin.token)
 TEXT
 wait "$server"

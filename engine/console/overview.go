@@ -89,6 +89,8 @@ func (v *visit) needOf(item wire.Need) need {
 		shown.Link = in + "hosts/" + string(item.Host)
 	case item.Kind == projections.NeedMore && item.Reason == events.WaitApproval:
 		shown.Link = in + "runs?status=running"
+	case item.Kind == projections.NeedAlertsFailing:
+		shown.Link = in + "alerts"
 	case item.Kind == projections.NeedCardFailed, item.Kind == projections.NeedCardWaiting:
 		shown.Link = in + "board"
 	case item.Kind == projections.NeedMore && item.Project != "":

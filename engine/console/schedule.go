@@ -110,6 +110,9 @@ func (v *visit) driveSchedule() error {
 		return v.done(errorOf(v.api.ReplacePingKey(v.ctx, v.project, name)), "Replaced the key of "+string(name), "")
 	case "delete":
 		return v.done(v.saver().Delete(v.ctx, name), "Deleted "+string(name), "schedules")
+	case "rename":
+		renamed, err := v.api.RenameSchedule(v.ctx, v.project, name, wire.Rename{Name: textOf[events.ScheduleName](v.form, "name")})
+		return v.done(err, "Renamed "+string(name)+" to "+string(renamed.Name), "schedules/"+string(renamed.Name))
 	case "preview-backfill":
 		return v.previewBackfill()
 	case "backfill":

@@ -227,13 +227,23 @@ func backfillLabelAndRename(b *tab) {
 	b.see("#runs", "backfilled by admin")
 
 	b.open("schedules?search=many-")
-	b.until("!find('#bulk') && (find('[data-tick-all]').click(), true)")
+	b.until("!find('#bulk')")
+	b.keys("jxjx")
 	b.see("#bulk", "2 selected")
 	b.fill("labels", "team=many")
-	b.press("#bulk", "Add label")
+	b.keys("\r")
 	b.told("Relabelled 2 schedules")
 	b.press("#schedule-many-2", "team=many")
 	b.until("find('#matched', '2 of ') && find('[name=label]').value === 'team=many'")
+
+	b.open("schedules/many-1")
+	b.press(".head", "Rename")
+	b.fill("name", "many-2")
+	b.press("#rename .row", "Rename")
+	b.expectProblem("name", "exists")
+	b.fill("name", "many-3")
+	b.press("#rename .row", "Rename")
+	b.until("find('h1', 'many-3') && find('#runs', 'backfilled by admin')")
 }
 
 func countWhatNeedsYou(b *tab) {
@@ -257,6 +267,7 @@ func countWhatNeedsYou(b *tab) {
 	b.press("#bulk", "on every page")
 	b.see("#bulk", "80 selected")
 	b.press("#bulk", "Delete")
+	b.see("#confirm", "Deleting the 80 selected")
 	b.press("#confirm", "Delete")
 	b.see("#matched", "0 of 1")
 

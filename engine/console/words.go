@@ -41,6 +41,7 @@ func wordFuncs() template.FuncMap {
 		"indent":   indent,
 		"bytes":    func(n int64) string { return humanize.IBytes(uint64(n)) },
 		"sentence": sentence,
+		"plain":    withoutCodes,
 		"prose":    prose,
 
 		"targetPath": targetPath,

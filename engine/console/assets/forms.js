@@ -103,7 +103,7 @@ function confirmed(question, verb) {
 async function submit(form, submitter) {
   // Read now: a live update may turn Pause into Resume while a question is open.
   const address = submitter?.getAttribute("formaction") ?? form.getAttribute("action"), body = values(form);
-  const question = submitter?.dataset.confirm ?? form.dataset.confirm;
+  const question = (submitter?.dataset.confirm ?? form.dataset.confirm)?.replace("{ticked}", form.querySelector("[data-ticked]")?.textContent ?? "{ticked}");
   if (form.ariaBusy || question && !await confirmed(question, (submitter ?? form.querySelector("button")).textContent)) return;
   form.ariaBusy = "true";
   // A page must not redraw itself as missing while it is being deleted.

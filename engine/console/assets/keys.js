@@ -14,6 +14,8 @@ const shortcuts = {
   n: () => document.querySelector("main [data-new]")?.click(),
   j: () => moveInList(1),
   k: () => moveInList(-1),
+  x: () => document.activeElement.closest("tr")?.querySelector("[type=checkbox]")?.click(),
+  m: () => document.querySelector(".bulk button")?.focus(),
   g: () => (going = true),
 };
 
@@ -23,7 +25,7 @@ export function handleKeys() {
     const modified = event.ctrlKey || event.metaKey;
     if (key === "Enter" && modified) target.form?.requestSubmit();
     if (key === "Escape") document.querySelector(".menu[open]")?.removeAttribute("open");
-    if (modified || event.altKey || target.closest("input, select, textarea") || document.querySelector("dialog[open]")) return;
+    if (modified || event.altKey || target.closest("input:not([type=checkbox]), select, textarea") || document.querySelector("dialog[open]")) return;
     const place = going && [...document.querySelectorAll(".nav a")].find((link) => link.dataset.key === key);
     going = false;
     const act = place ? () => place.click() : shortcuts[key];

@@ -1,4 +1,5 @@
 description: Full dump of the orders database, kept for 30 days
+labels: {team: data, tier: critical}
 trigger: {kind: cron, cron: "30 2 * * *", timezone: Europe/Berlin}
 target: {kind: profile, name: backup}
 runOn: "label:role=database"

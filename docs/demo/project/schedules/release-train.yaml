@@ -1,3 +1,4 @@
+labels: {team: platform}
 trigger: {kind: cron, cron: "*/3 * * * *", timezone: America/New_York}
 target: {kind: workflow, name: release/api}
 blackouts:
