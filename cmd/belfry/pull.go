@@ -39,6 +39,7 @@ It leaves alone a file that was edited here, and keeps the comments of one that 
 		return fmt.Errorf("%s: `%s` shows the differences; push to keep yours, or pull with --force to take the server's",
 			words.Count(len(report.Conflicts), "conflict"), s.suggest("push %s --dry-run", args[0]))
 	})
+	addVarsFlag(cmd, &options.Vars)
 	cmd.Flags().BoolVar(&options.Force, "force", false, "overwrite files that were edited here")
 	cmd.Flags().BoolVar(&options.Prune, "prune", false, "remove the files of what was deleted on the server; with --force, of all that it lacks")
 	return cmd

@@ -34,10 +34,12 @@ func pushCommand() *cobra.Command {
 On a terminal it asks first. It deletes nothing without --prune, and lifts no pause without --resume.`,
 		Example: `  belfry push ./jobs --dry-run
   belfry push ./jobs --prune --yes
+  belfry push ./jobs --vars production.yaml
   belfry push ./jobs --dry-run --prune --exit-code   # fail a CI job on drift`,
 		Args:              argsAsInUse,
 		ValidArgsFunction: completeEach(completeFiles),
 	}, func(s *session, args []string) error { return f.push(s, args[0]) })
+	addVarsFlag(cmd, &f.Vars)
 	flags := cmd.Flags()
 	flags.BoolVar(&f.dryRun, "dry-run", false, "show the plan and stop")
 	flags.BoolVar(&f.exitCode, "exit-code", false, "with --dry-run, exit with status 2 if there are changes")

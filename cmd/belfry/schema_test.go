@@ -14,6 +14,7 @@ import (
 
 	"github.com/belfry/belfry/cmd/belfry/internal/files"
 	"github.com/belfry/belfry/hostd/config"
+	"github.com/belfry/belfry/internal/userfile"
 )
 
 func TestPublishedSchemasAreCurrent(t *testing.T) {
@@ -99,7 +100,7 @@ func readAs(t *testing.T, kind, text string) error {
 		_, err := config.Load(path)
 		return err
 	}
-	checkout, err := files.Read(dir, "UTC", time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC), nil)
+	checkout, err := files.Read(dir, "UTC", time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC), userfile.Vars{}, nil)
 	if err != nil {
 		return err
 	}

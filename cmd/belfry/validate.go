@@ -6,12 +6,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belfry/belfry/cmd/belfry/internal/files"
+	"github.com/belfry/belfry/internal/userfile"
 	"github.com/belfry/belfry/internal/words"
 )
 
 func init() { addCommand(groupWork, validateCommand) }
 
 func validateCommand() *cobra.Command {
+	var vars userfile.Vars
 	cmd := &cobra.Command{
 		Use:               "validate DIR",
 		Short:             "Check a directory of project files, with no server",
@@ -22,7 +24,7 @@ func validateCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			out := printerOf(cmd)
 			bar := out.Progress("Reading files")
-			checkout, err := files.Read(args[0], "UTC", out.Now, bar.Set)
+			checkout, err := files.Read(args[0], "UTC", out.Now, vars, bar.Set)
 			bar.Done()
 			if err != nil {
 				return err
@@ -39,6 +41,7 @@ func validateCommand() *cobra.Command {
 			}), checkout.Err())
 		},
 	}
+	addVarsFlag(cmd, &vars)
 	addJSONFlag(cmd)
 	return cmd
 }

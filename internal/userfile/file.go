@@ -48,6 +48,8 @@ func (e *Error) Error() string {
 type File struct {
 	name string
 	root *yaml.Node // nil in a file with no content
+	// Filled says that a variable was filled in.
+	Filled bool
 }
 
 // Decode reads a file's data into a struct. Fields that the file leaves out keep their values.
@@ -58,11 +60,19 @@ func Decode[T any](name string, data []byte, into *T) error {
 
 // Parse is Decode that also returns the file.
 func Parse[T any](name string, data []byte, into *T) (*File, error) {
+	return parsePrepared(name, data, into, func(_ []byte, root *yaml.Node) (*yaml.Node, *Error) { return root, nil })
+}
+
+// parsePrepared lets prepare replace the tree before it is decoded.
+func parsePrepared[T any](name string, data []byte, into *T, prepare func(text []byte, root *yaml.Node) (*yaml.Node, *Error)) (*File, error) {
 	text, err := Text(name, data)
 	if err != nil {
 		return nil, err
 	}
 	root, fault := parseTree(name, text)
+	if fault == nil && root != nil {
+		root, fault = prepare(text, root)
+	}
 	if fault == nil && root != nil {
 		fault = decode(root, reflect.ValueOf(into).Elem(), "")
 	}
@@ -70,7 +80,7 @@ func Parse[T any](name string, data []byte, into *T) (*File, error) {
 		fault.File = name
 		return nil, fault
 	}
-	return &File{name, root}, nil
+	return &File{name: name, root: root}, nil
 }
 
 // ReadFile is os.ReadFile that stops just past MaxBytes, where Text and Decode refuse the data.

@@ -56,8 +56,8 @@ type RunStats struct {
 	Failed      int          `json:"failed"`
 	Skipped     int          `json:"skipped"`
 	SuccessRate *float64     `json:"success_rate" doc:"From 0 to 1, of the runs that succeeded or failed; null if none did"`
-	Duration    *Percentiles `json:"duration_ms" doc:"Of the runs whose work began; null if none did"`
-	Lateness    *Percentiles `json:"late_ms" doc:"Of the first attempts at occurrences whose work began; null if none did"`
+	Duration    *Percentiles `json:"duration_ms,omitempty" doc:"Of the runs whose work began; left out if none did"`
+	Lateness    *Percentiles `json:"late_ms,omitempty" doc:"Of the first attempts at occurrences whose work began; left out if none did"`
 }
 
 // Percentiles are of milliseconds: exact for up to 256 runs, and within 1% for more.

@@ -38,6 +38,7 @@ type Checkout struct {
 	Warnings Faults
 
 	broken map[string]*File
+	vars   userfile.Vars
 }
 
 // File is one item's file.
@@ -45,21 +46,23 @@ type File struct {
 	Path string // relative to the checkout, with slashes
 	Item events.Item
 
-	kind    events.ItemKind
-	version events.Digest
-	data    []byte
-	fault   *userfile.Error
+	kind        events.ItemKind
+	version     events.Digest
+	data        []byte
+	fault       *userfile.Error
+	usesVars    bool
+	renamedFrom events.ScheduleName
 }
 
 // Read reads and checks each file by itself. A cron with no zone gets defaultZone.
 // Links that lead out of the directory are refused, so a push cannot be made to upload other files.
-func Read(dir, defaultZone string, now time.Time, progress Progress) (*Checkout, error) {
+func Read(dir, defaultZone string, now time.Time, vars userfile.Vars, progress Progress) (*Checkout, error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return nil, fmt.Errorf("read the project's directory: %w", err)
 	}
 	defer root.Close()
-	c := &Checkout{Dir: dir, Files: map[events.ItemKey]*File{}, broken: map[string]*File{}}
+	c := &Checkout{Dir: dir, Files: map[events.ItemKey]*File{}, broken: map[string]*File{}, vars: vars}
 	files, err := c.list(root.FS())
 	if err != nil {
 		return nil, fmt.Errorf("list %s: %w", dir, err)
@@ -148,7 +151,7 @@ func (c *Checkout) load(root *os.Root, f *File, defaultZone string, now time.Tim
 	if err != nil {
 		return &userfile.Error{File: c.shown(f.Path), Message: err.Error()}
 	}
-	f.Item, _, err = decodeItem(f.kind, f.Path, c.shown(f.Path), f.data)
+	_, err = f.decode(c.shown(f.Path), c.vars)
 	if err == nil {
 		f.Item, err = f.Item.Normalize(defaultZone, now)
 	}
@@ -187,7 +190,8 @@ func (c *Checkout) place(f *File, err error) *userfile.Error {
 	fault := &userfile.Error{File: c.shown(f.Path), Message: err.Error()}
 	if problem, ok := errors.AsType[*events.Problem](err); ok {
 		fault.Field, fault.Message = problem.Field, strings.TrimPrefix(problem.Error(), problem.Field+": ")
-		if _, parsed, _ := decodeItem(f.kind, f.Path, fault.File, f.data); parsed != nil {
+		again := File{Path: f.Path, kind: f.kind, data: f.data}
+		if parsed, _ := again.decode(fault.File, c.vars); parsed != nil {
 			fault.Line = parsed.Line(problem.Field)
 		}
 	}

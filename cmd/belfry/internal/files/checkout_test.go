@@ -10,10 +10,11 @@ import (
 
 	"github.com/belfry/belfry/cmd/belfry/internal/crontab"
 	"github.com/belfry/belfry/hostd/secret"
+	"github.com/belfry/belfry/internal/userfile"
 )
 
 func validate(t *testing.T, dir string) *Checkout {
-	c, err := Read(dir, "UTC", time.Now(), nil)
+	c, err := Read(dir, "UTC", time.Now(), userfile.Vars{}, nil)
 	must(t, err)
 	c.CheckReferences()
 	return c
@@ -102,7 +103,7 @@ func TestImportWritesWhatPushTakes(t *testing.T) {
 }
 
 func TestTheDemosProjectIsValid(t *testing.T) {
-	checkout, err := Read("../../../../docs/demo/project", "UTC", time.Now(), func(int, int) {})
+	checkout, err := Read("../../../../docs/demo/project", "UTC", time.Now(), userfile.Vars{}, func(int, int) {})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -57,45 +57,71 @@ func pathFor(key events.ItemKey) string {
 	return path.Join(folder(key.Kind), key.Name+".yaml")
 }
 
-// decodeItem reads the file at a path relative to the checkout. The *userfile.File is nil for a script.
-func decodeItem(kind events.ItemKind, relative, shown string, data []byte) (item events.Item, file *userfile.File, err error) {
-	_, name, _ := strings.Cut(relative, "/")
-	if kind == events.ItemScript {
-		source, err := userfile.UTF8(shown, data)
-		return events.Item{Script: &events.ScriptItem{Name: events.SourceName(name), Source: events.PlainScript(string(source))}}, nil, err
+// inlineScripts are the only values that take no variables.
+const inlineScripts = "steps.run"
+
+// decode reads the file's data into its Item. The *userfile.File is nil for a script.
+func (f *File) decode(shown string, vars userfile.Vars) (file *userfile.File, err error) {
+	_, name, _ := strings.Cut(f.Path, "/")
+	if f.kind == events.ItemScript {
+		source, err := userfile.UTF8(shown, f.data)
+		f.Item.Script = &events.ScriptItem{Name: events.SourceName(name), Source: events.PlainScript(string(source))}
+		return nil, err
 	}
-	if _, known := cutFormat(relative); !known {
-		return item, nil, &userfile.Error{File: shown, Message: "only .yaml, .yml and .json files belong here; rename it or move it"}
+	if _, known := cutFormat(f.Path); !known {
+		return nil, &userfile.Error{File: shown, Message: "only .yaml, .yml and .json files belong here; rename it or move it"}
 	}
 	name, _ = cutFormat(name)
-	switch kind {
+	switch f.kind {
 	case events.ItemSettings:
-		item.Settings = new(events.DefaultSettings())
-		file, err = userfile.Parse(shown, data, item.Settings)
+		f.Item.Settings = new(events.DefaultSettings())
+		file, err = userfile.ParseFilled(shown, f.data, vars, f.Item.Settings)
 	case events.ItemWorkflow:
-		item.Workflow = &events.WorkflowItem{Name: events.SourceName(name)}
-		file, err = userfile.Parse(shown, data, &item.Workflow.WorkflowSpec)
+		f.Item.Workflow = &events.WorkflowItem{Name: events.SourceName(name)}
+		file, err = userfile.ParseFilled(shown, f.data, vars, &f.Item.Workflow.WorkflowSpec, inlineScripts)
 	case events.ItemEndpoint:
-		item.Endpoint = &events.EndpointItem{}
-		file, err = userfile.Parse(shown, data, item.Endpoint)
+		f.Item.Endpoint = &events.EndpointItem{}
+		file, err = userfile.ParseFilled(shown, f.data, vars, f.Item.Endpoint)
 	case events.ItemSchedule:
 		named := events.ScheduleName(strings.ToLower(path.Base(name)))
-		item.Schedule = &events.ScheduleDraft{Name: named, Inputs: events.EmptyObject}
-		file, err = userfile.Parse(shown, data, item.Schedule)
-		if given := item.Schedule.Name; err == nil && !strings.EqualFold(string(given), string(named)) {
-			err = file.ErrorAt("name", fmt.Sprintf("%.80q differs from the file's name; rename one, or leave name out", given))
+		read := &scheduleFile{ScheduleDraft: events.ScheduleDraft{Name: named, Inputs: events.EmptyObject}}
+		file, err = userfile.ParseFilled(shown, f.data, vars, read)
+		if err == nil && !strings.EqualFold(string(read.Name), string(named)) {
+			err = file.ErrorAt("name", fmt.Sprintf("%.80q differs from the file's name; rename one, or leave name out", read.Name))
 		}
-		item.Schedule.Name = named
+		read.Name = named
+		f.Item.Schedule, f.renamedFrom = &read.ScheduleDraft, events.ScheduleName(strings.ToLower(string(read.RenamedFrom)))
+		if err == nil && f.renamedFrom != "" {
+			err = events.Within("renamed_from", f.renamedFrom.Check())
+		}
 	}
 	if err == nil && file.Empty() {
 		// As settings, a file that a failed copy left empty would reset them all.
 		err = file.ErrorAt("", "the file is empty; fill it in or remove it")
 	}
-	return item, file, err
+	f.usesVars = file != nil && file.Filled
+	return file, err
+}
+
+// escapeVars returns an item whose file reads back as the given one, although that has text like ${vars.NAME}.
+func escapeVars(item events.Item) (escaped events.Item, _ error) {
+	encoded, err := events.Marshal(item)
+	if err != nil || item.Script != nil || !userfile.HasReference(encoded) {
+		return item, err
+	}
+	err = events.Unmarshal(userfile.Escape(encoded), &escaped)
+	for i := 0; err == nil && item.Workflow != nil && i < len(item.Workflow.Steps); i++ {
+		escaped.Workflow.Steps[i].Inline = item.Workflow.Steps[i].Inline
+	}
+	return escaped, err
 }
 
 // encodeItem gives a file's content. old is what it holds now, if it exists.
 func encodeItem(item events.Item, relative string, old []byte) (data []byte, err error) {
+	item, err = escapeVars(item)
+	if err != nil {
+		return nil, err
+	}
 	kind := item.Key().Kind
 	switch kind {
 	case events.ItemScript:

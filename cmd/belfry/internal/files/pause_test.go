@@ -7,6 +7,7 @@ import (
 
 	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/internal/userfile"
 )
 
 var nightlyRef = decide.ScheduleRef{Project: events.DefaultProject, Name: "nightly"}
@@ -95,7 +96,7 @@ func TestAStoredSixFieldCronKeepsItsMeaning(t *testing.T) {
 	must(t, s.state.Apply(s.now, &events.ScheduleUpdated{About: events.About{Project: events.DefaultProject, Schedule: "nightly"}, Spec: spec, Arming: stored.Arming}))
 	s.pull(dir, PullOptions{})
 	s.recordsNothing(func() { s.push(dir, PlanOptions{}) })
-	c, err := Read(dir, "UTC", s.now, nil)
+	c, err := Read(dir, "UTC", s.now, userfile.Vars{}, nil)
 	must(t, err)
 	must(t, c.CheckDialects())
 	must(t, c.Err())

@@ -25,6 +25,7 @@ type Action string
 const (
 	Create  Action = "create"
 	Update  Action = "update"
+	Rename  Action = "rename"
 	Publish Action = "publish"
 	Resume  Action = "resume"
 	Delete  Action = "delete"
@@ -38,6 +39,7 @@ type PlanOptions struct {
 	Publish bool
 	// Resume lifts the pause of each schedule whose file says that it is enabled.
 	Resume   bool
+	Vars     userfile.Vars
 	Progress Progress
 }
 
@@ -76,8 +78,9 @@ type PausedSchedule struct {
 type Planned struct {
 	Action Action `json:"action"`
 	events.ItemKey
-	File   string             `json:"file,omitempty"`
-	Fields []events.FieldDiff `json:"fields,omitempty"`
+	File        string              `json:"file,omitempty"`
+	RenamedFrom events.ScheduleName `json:"renamed_from,omitempty"`
+	Fields      []events.FieldDiff  `json:"fields,omitempty"`
 	// Diff is a script's, in unified form.
 	Diff      string `json:"diff,omitempty"`
 	Publishes bool   `json:"publishes,omitempty"`
@@ -99,7 +102,7 @@ func NewPlan(ctx context.Context, server Server, project events.ProjectName, dir
 	if err != nil {
 		return nil, err
 	}
-	c, err := Read(dir, export.DefaultZone, now, options.Progress)
+	c, err := Read(dir, export.DefaultZone, now, options.Vars, options.Progress)
 	if err != nil {
 		return nil, err
 	}
@@ -113,6 +116,9 @@ func NewPlan(ctx context.Context, server Server, project events.ProjectName, dir
 	p := &Plan{Changes: []Planned{}, stored: len(remote) - 1, Warnings: c.Warnings, server: server, project: project, checkout: c, now: now}
 	p.base, err = readSynced(dir, export)
 	if err != nil {
+		return nil, err
+	}
+	if err := p.planRenames(remote, options.Prune); err != nil {
 		return nil, err
 	}
 	p.planSaves(remote, options)
@@ -159,7 +165,10 @@ func (p *Plan) planSaves(remote map[events.ItemKey]*stored, options PlanOptions)
 			p.planSchedule(s, &planned, options.Resume)
 			change.Resume = planned.Resumes
 		}
-		if differs || change.Publish || change.Resume {
+		if s != nil && s.renamedFrom != "" {
+			planned.Action, planned.RenamedFrom, change.RenamedFrom = Rename, s.renamedFrom, s.renamedFrom
+		}
+		if differs || change.RenamedFrom != "" || change.Publish || change.Resume {
 			p.Changes, p.request = append(p.Changes, planned), append(p.request, change)
 		} else {
 			p.Unchanged++

@@ -13,7 +13,7 @@ import (
 	"github.com/belfry/belfry/internal/words"
 )
 
-var actionMarks = map[Action]string{Create: "+", Update: "~", Publish: "^", Resume: ">", Delete: "-"}
+var actionMarks = map[Action]string{Create: "+", Update: "~", Rename: "~", Publish: "^", Resume: ">", Delete: "-"}
 
 // Text is the plan for people. Unless full is set, it only counts the new items past the first hundred;
 // what it would change or delete is always shown.
@@ -51,7 +51,7 @@ func (p *Plan) Text(full bool) string {
 		return out.String()
 	}
 	var totals []string
-	for _, action := range []Action{Create, Update, Publish, Resume, Delete} {
+	for _, action := range []Action{Create, Update, Rename, Publish, Resume, Delete} {
 		if counts[action] > 0 {
 			totals = append(totals, fmt.Sprintf("%d to %s", counts[action], action))
 		}
@@ -65,6 +65,9 @@ func (c Planned) describe(out *text, now time.Time) {
 	schedule := c.item.Schedule
 	if schedule != nil && c.Action == Create {
 		out.line("    runs %s: %s", schedule.Target, schedule.Trigger)
+	}
+	if c.Action == Rename {
+		out.line("    is renamed from %s, and keeps its history", c.RenamedFrom)
 	}
 	for _, diff := range c.Fields {
 		out.line("    %s", diff)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/internal/userfile"
 )
 
 // PullOptions allow a pull to destroy local work.
@@ -15,6 +16,7 @@ type PullOptions struct {
 	Force bool
 	// Prune removes the files of items that were deleted on the server; with Force, every file that the server lacks.
 	Prune    bool
+	Vars     userfile.Vars
 	Progress Progress
 }
 
@@ -35,7 +37,7 @@ type PullReport struct {
 // A file that already says the same is not touched, however it is laid out.
 func Pull(dir string, export events.Export, now time.Time, options PullOptions) (PullReport, error) {
 	report := PullReport{Written: []string{}, Removed: []string{}, Kept: []string{}, Orphaned: []string{}, Conflicts: []string{}}
-	c, err := readOrEmpty(dir, export.DefaultZone, now, options.Progress)
+	c, err := readOrEmpty(dir, export.DefaultZone, now, options.Vars, options.Progress)
 	if err != nil {
 		return report, err
 	}
@@ -55,10 +57,11 @@ func Pull(dir string, export events.Export, now time.Time, options PullOptions) 
 	for _, key := range slices.SortedFunc(maps.Keys(remote), events.ItemKey.Compare) {
 		s, f, was := remote[key], c.fileFor(key), base.version(key)
 		switch {
-		case f != nil && f.version == s.fileVersion:
+		case f != nil && (f.version == s.fileVersion || f.usesVars && f.fault == nil && s.agreesWith(f)):
 			report.Unchanged++
 			was = s.fileVersion
-		case f == nil || options.Force || f.version == was || s.agreesWith(f):
+		// Rewriting a file would put one server's values in place of its variables.
+		case f == nil || options.Force || !f.usesVars && (f.version == was || s.agreesWith(f)):
 			out := outputFor(s.Item, f)
 			if s.Schedule != nil {
 				out.item = s.asFile

@@ -15,7 +15,7 @@ func Schema(kind events.ItemKind) []byte {
 	title := "Belfry " + string(kind)
 	switch kind {
 	case events.ItemSchedule:
-		return userfile.Schema[events.ScheduleDraft](title, "name", "inputs")
+		return userfile.Schema[scheduleFile](title, "name", "inputs")
 	case events.ItemWorkflow:
 		return userfile.Schema[events.WorkflowSpec](title)
 	case events.ItemEndpoint:

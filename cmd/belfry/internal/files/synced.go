@@ -75,6 +75,8 @@ type stored struct {
 	fileVersion events.Digest
 	// switchedVersion is, for a paused schedule, the version of asFile with the opposite value of enabled.
 	switchedVersion events.Digest
+	// renamedFrom is its name on the server, if the plan gives it another.
+	renamedFrom events.ScheduleName
 }
 
 func indexExport(export events.Export, c *Checkout) (map[events.ItemKey]*stored, error) {
@@ -88,8 +90,9 @@ func indexExport(export events.Export, c *Checkout) (map[events.ItemKey]*stored,
 		item.Item = normal
 		s := &stored{StoredItem: item, asFile: normal, fileVersion: item.Version}
 		if item.Script != nil {
-			s.asFile, _, _ = decodeItem(events.ItemScript, pathFor(item.Key()), "", []byte(item.Script.Source))
-			s.fileVersion = s.asFile.Version()
+			f := File{Path: pathFor(item.Key()), kind: events.ItemScript, data: []byte(item.Script.Source)}
+			_, _ = f.decode("", c.vars)
+			s.asFile, s.fileVersion = f.Item, f.Item.Version()
 		}
 		if item.Paused != nil && !item.Spent {
 			s.separatePause(c.Files[item.Key()])

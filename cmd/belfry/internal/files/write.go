@@ -105,8 +105,8 @@ func replaceFile(root *os.Root, name string, data []byte, mode fs.FileMode) erro
 }
 
 // readOrEmpty is Read for a directory that need not exist yet.
-func readOrEmpty(dir, defaultZone string, now time.Time, progress Progress) (*Checkout, error) {
-	c, err := Read(dir, defaultZone, now, progress)
+func readOrEmpty(dir, defaultZone string, now time.Time, vars userfile.Vars, progress Progress) (*Checkout, error) {
+	c, err := Read(dir, defaultZone, now, vars, progress)
 	if errors.Is(err, fs.ErrNotExist) {
 		return &Checkout{Dir: dir}, nil
 	}
@@ -126,7 +126,7 @@ const holdsSomethingElse = "holds something else; pass --prefix to keep both, or
 // add writes normalized items into a checkout. Unless force is set, it writes none if one would replace a different file.
 // ready runs once nothing is in the way.
 func add(dir string, items []events.Item, force bool, ready func() error) error {
-	c, err := readOrEmpty(dir, "UTC", time.Now(), nil)
+	c, err := readOrEmpty(dir, "UTC", time.Now(), userfile.Vars{}, nil)
 	if err != nil {
 		return err
 	}
