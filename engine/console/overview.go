@@ -2,7 +2,9 @@ package console
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
+	"sync"
 
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
@@ -38,7 +40,7 @@ func (v *visit) overview() error {
 	}
 	page := overviewPage{Sampled: len(runs.Items), Latest: runs.Items[:min(latestRuns, len(runs.Items))]}
 	for _, run := range runs.Items {
-		if run.Status == events.Failed {
+		if run.Status == events.Failed && !run.Reason.Stops() {
 			page.Failed++
 		}
 	}
@@ -75,11 +77,18 @@ func (v *visit) overview() error {
 	return v.render("overview", "Overview", page)
 }
 
+// readWhy is advice for a terminal. The page that a need links to has the same story.
+var readWhy = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("^(read|see the run with) `belfry why [^`]*`") })
+
 func (v *visit) needOf(item wire.Need) need {
 	shown, in := need{Need: item, Tone: bad}, projectPath(cmp.Or(item.Project, v.project))
 	if item.Kind == projections.NeedStepWaiting || item.Kind == projections.NeedStepUnplaced || item.Kind == projections.NeedApproval {
 		shown.Tone = waiting
 	}
+	if item.Kind == projections.NeedApproval {
+		shown.Remedy = "open it to approve or reject"
+	}
+	shown.Remedy = readWhy().ReplaceAllString(shown.Remedy, "open it to see why")
 	switch {
 	case item.Run != "":
 		shown.Link = in + "runs/" + string(item.Run)

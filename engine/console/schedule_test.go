@@ -185,6 +185,8 @@ func showOnlyFiresThatWillHappen(b *tab) {
 	must(member.PauseSchedule(b.ctx, project, "next-grid"))
 	b.open("schedules/next-grid")
 	b.until("find('.facts', 'by a-member') && find('.preview', 'while it is paused') && !find('.preview table')")
+	b.choose("at", time.Now().Add(time.Second).In(must(time.LoadLocation(viewerZone))).Format("2006-01-02T15:04:05"))
+	b.until("find('[name=at]').validity.valid && find('#why', 'had been paused by a-member')")
 }
 
 func speakTheFormsLanguage(b *tab) {
