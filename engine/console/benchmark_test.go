@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -14,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/belfry/belfry/engine/api/wire"
+	"github.com/belfry/belfry/engine/console"
 	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/engine/node"
 	"github.com/belfry/belfry/events"
@@ -25,6 +27,8 @@ var (
 	scheduleCount = flag.Int("schedules", 100_000, "how many schedules BenchmarkPages makes")
 	runCount      = flag.Int("runs", 1_000_000, "how many runs BenchmarkPages makes")
 )
+
+var longIDs = regexp.MustCompile(`[0-9a-f-]{36}`)
 
 func jobName(n int) events.ScheduleName { return events.ScheduleName(fmt.Sprintf("job-%07d", n)) }
 
@@ -45,7 +49,7 @@ func (w *world) fill(schedules, runs int) {
 	w.join("worker", map[events.ProfileName]config.Profile{"ping": {HTTP: &config.HTTP{URL: receiver.URL}}})
 	create := func(n int, when trigger.Trigger) error {
 		draft := yearly(jobName(n), profile("ping"))
-		draft.Trigger, draft.OnOverlap = when, new(events.OverlapParallel)
+		draft.Trigger, draft.OnOverlap, draft.Labels = when, new(events.OverlapParallel), events.Labels{"shard": fmt.Sprint(n % 20)}
 		_, err := node.Submit(w.ctx, w.Node, "bench", decide.CreateSchedule{Project: project, Draft: draft})
 		return err
 	}
@@ -71,6 +75,26 @@ func (w *world) fill(schedules, runs int) {
 	settle()
 }
 
+// everyPage adds to the paths that furnish gave one for each page that they leave out.
+func (w *world) everyPage(paths []string) []string {
+	run := must(w.api.Runs(w.ctx, project, wire.RunQuery{Schedule: "flow"})).Items[0]
+	card := must(w.api.AddCard(w.ctx, project, events.CardSpec{Title: "one more"}))
+	seq, _ := w.Node.Changed()
+	paths = append(paths, fmt.Sprint("definition?kind=schedule&name=nightly&seq=", seq))
+	parameters := strings.NewReplacer("{run}", string(run.ID), "{step}", "say", "{card}", string(card.ID))
+	for _, pattern := range slices.Sorted(slices.Values(console.PagePatterns())) {
+		mux := http.NewServeMux()
+		mux.Handle("/"+pattern, http.NotFoundHandler())
+		if !slices.ContainsFunc(paths, func(path string) bool {
+			_, matched := mux.Handler(httptest.NewRequest(http.MethodGet, "/"+path, nil))
+			return matched != ""
+		}) {
+			paths = append(paths, parameters.Replace(pattern))
+		}
+	}
+	return paths
+}
+
 // BenchmarkPages times each page over HTTP. Filling the server takes minutes at the default size.
 func BenchmarkPages(b *testing.B) {
 	w := newWorld(b)
@@ -78,13 +102,14 @@ func BenchmarkPages(b *testing.B) {
 	w.fill(*scheduleCount, *runCount)
 	busy, last := string(jobName(0)), string(jobName(*scheduleCount-1))
 	run := must(w.api.Runs(w.ctx, project, wire.RunQuery{Schedule: jobName(0)})).Items[0]
-	paths = slices.DeleteFunc(paths, func(path string) bool { return strings.HasPrefix(path, "replay?") })
+	paths = w.everyPage(paths)
 	v := w.signedIn(w.Token)
 	for _, path := range append(paths,
-		"?span=7d", "schedules?cursor="+busy, "schedules?search="+last, "schedules?show=off", "schedules/"+busy, "schedules/"+last,
+		"?span=7d", "schedules?cursor="+busy, "schedules?search="+last, "schedules?show=off", "schedules?show=enabled", "schedules?label=shard=7",
+		"schedules/"+busy+"?span=1y", "schedules/"+busy, "schedules/"+last,
 		"runs?search="+last, "runs?host=db1&cause=rerun", "runs?status=failed", "runs?schedule="+busy, "runs/"+string(run.ID), "audit?schedule="+last, "audit?run="+string(run.ID),
 	) {
-		b.Run(fmt.Sprintf("%.40s", cmp.Or(path, "overview")), func(b *testing.B) {
+		b.Run(longIDs.ReplaceAllString(fmt.Sprintf("%.80s", cmp.Or(path, "overview")), "ID"), func(b *testing.B) {
 			for b.Loop() {
 				v.page(path)
 			}

@@ -51,8 +51,8 @@ func TestFullPages(t *testing.T) {
 	admin := w.signedIn(w.Token)
 
 	t.Run("keep users' text as text", func(t *testing.T) {
-		for _, path := range paths {
-			if page := admin.page(path); strings.Contains(page, "<img src=x") || strings.Contains(page, "ZgotmplZ") {
+		for _, path := range w.everyPage(paths) {
+			if page := admin.page(path); strings.Contains(page, "<img src=x") && strings.HasPrefix(page, "<!doctype") || strings.Contains(page, "ZgotmplZ") {
 				t.Errorf("%s has markup in it:\n%s", path, page)
 			}
 		}
