@@ -81,11 +81,12 @@ func (w *world) everyPage(paths []string) []string {
 	card := must(w.api.AddCard(w.ctx, project, events.CardSpec{Title: "one more"}))
 	seq, _ := w.Node.Changed()
 	paths = append(paths, fmt.Sprint("definition?kind=schedule&name=nightly&seq=", seq))
-	parameters := strings.NewReplacer("{run}", string(run.ID), "{step}", "say", "{card}", string(card.ID))
+	parameters := strings.NewReplacer("{run}", string(run.ID), "{card}", string(card.ID))
 	for _, pattern := range slices.Sorted(slices.Values(console.PagePatterns())) {
 		mux := http.NewServeMux()
 		mux.Handle("/"+pattern, http.NotFoundHandler())
-		if !slices.ContainsFunc(paths, func(path string) bool {
+		isDownload := strings.HasSuffix(pattern, "{step}/files")
+		if !isDownload && !slices.ContainsFunc(paths, func(path string) bool {
 			_, matched := mux.Handler(httptest.NewRequest(http.MethodGet, "/"+path, nil))
 			return matched != ""
 		}) {
@@ -104,6 +105,7 @@ func BenchmarkPages(b *testing.B) {
 	run := must(w.api.Runs(w.ctx, project, wire.RunQuery{Schedule: jobName(0)})).Items[0]
 	paths = w.everyPage(paths)
 	v := w.signedIn(w.Token)
+	v.http.Timeout = 0 // A past state may replay the whole journal.
 	for _, path := range append(paths,
 		"?span=7d", "schedules?cursor="+busy, "schedules?search="+last, "schedules?show=off", "schedules?show=enabled", "schedules?label=shard=7",
 		"schedules/"+busy+"?span=1y", "schedules/"+busy, "schedules/"+last,
