@@ -81,7 +81,11 @@ type HostJoined struct {
 }
 
 // HostRemoved forgets a host or sandbox, and its schedules.
-type HostRemoved struct{ About }
+type HostRemoved struct {
+	About
+	// Ledger is the one that the host last had, if it ever connected.
+	Ledger LedgerID `json:"ledger,omitempty"`
+}
 
 // HostOnline binds the host to a ledger. A new ledger has heard of no host schedule.
 type HostOnline struct {

@@ -64,25 +64,27 @@ type Daemon struct {
 	done     chan struct{}
 
 	// The rest belongs to the loop.
-	catalogue   *catalogue.Catalogue
-	fileFault   error
-	store       *store.Store
-	spool       *uplink.Spool
-	link        *uplink.Link
-	runner      *runner.Runner
-	clock       uplink.Clock
-	effects     []func() // wait for the next commit
-	dataLost    error    // why the ledger is no longer on disk
-	tempOutput  string   // holds the spool from then on
-	diskFault   error
-	firingSince time.Time // since when ticks may fire
-	heardAt     time.Time
-	trouble     string // why the engine is out of reach, as last logged
-	unsheddable int64  // what shedding last left in the outbox
-	holdingFrom time.Time
-	burstAt     time.Time
-	joiner      hostproto.Joiner
-	stopping    *shutdown
+	catalogue    *catalogue.Catalogue
+	fileFault    error
+	store        *store.Store
+	spool        *uplink.Spool
+	link         *uplink.Link
+	runner       *runner.Runner
+	clock        uplink.Clock
+	effects      []func() // wait for the next commit
+	dataLost     error    // why the ledger is no longer on disk
+	tempOutput   string   // holds the spool from then on
+	diskFault    error
+	firingSince  time.Time // since when ticks may fire
+	heardAt      time.Time
+	trouble      string // why the engine is out of reach, as last logged
+	removed      bool   // from the fleet, and not accepted since
+	askRemovalAt time.Time
+	unsheddable  int64 // what shedding last left in the outbox
+	holdingFrom  time.Time
+	burstAt      time.Time
+	joiner       hostproto.Joiner
+	stopping     *shutdown
 }
 
 // Open takes the data directory and reads the host's file and ledger. The caller must go on to Run.
@@ -183,7 +185,7 @@ func (d *Daemon) runConnection(ctx context.Context) error {
 		Order:     func(order *hostproto.HostOrder, slow bool) { d.inbox.Put(func() { d.handleOrder(order, slow) }) },
 		Receipt:   func(receipt *hostproto.Receipt) { d.inbox.Put(func() { d.link.Receipt(receipt, time.Now()) }) },
 		Connected: func() { d.inbox.Put(d.link.Reconnected) },
-		Trouble:   func(err error) { d.inbox.Put(func() { d.noteTrouble(err.Error()) }) },
+		Trouble:   func(err error) { d.inbox.Put(func() { d.connectionFailed(err) }) },
 	})
 	if errors.Is(err, context.Canceled) {
 		return nil

@@ -83,7 +83,7 @@ func (d *Daemon) takeAnswer(order *hostproto.HostOrder, now time.Time) {
 	if d.heardAt.IsZero() {
 		close(d.ready)
 	}
-	d.heardAt, d.trouble = now, ""
+	d.heardAt, d.trouble, d.removed = now, "", false
 	if order.Shutdown && d.stopping == nil {
 		d.log.Info("the server has stopped this sandbox")
 		d.beginShutdown(true)

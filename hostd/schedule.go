@@ -79,17 +79,6 @@ func (d *Daemon) profileOf(spec events.HostScheduleSpec) (*catalogue.Work, event
 	return work, server.Home, work.Permit(server.Home, shared)
 }
 
-// stopSchedules follows the host's removal, after which nobody could see or stop what it fires.
-func (d *Daemon) stopSchedules() {
-	d.log.Warn("this host was removed from the fleet, so its schedules are switched off and their runs cancelled")
-	d.store.SwitchOff(d.wallClock())
-	for entry := range d.store.Entries() {
-		if entry.Schedule != "" && entry.Final == nil {
-			d.afterCommit(func() { d.runner.Cancel(entry.ID) })
-		}
-	}
-}
-
 func (d *Daemon) findSchedule(id events.HostScheduleID) (*ledger.Schedule, error) {
 	if schedule := d.store.Schedule(id); schedule != nil && !schedule.Spec.Deleted {
 		return schedule, nil

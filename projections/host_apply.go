@@ -90,7 +90,13 @@ func (s *State) joinHost(at time.Time, id events.HostID, projects []events.Proje
 	return h
 }
 
-func (s *State) removeHost(h *Host) {
+func (s *State) removeHost(h *Host, ledger events.LedgerID) {
+	if ledger != "" {
+		if s.RemovedLedgers == nil {
+			s.RemovedLedgers = map[events.LedgerID]bool{}
+		}
+		s.RemovedLedgers[ledger] = true
+	}
 	s.timers.set(h.Order, h, false)
 	at, _ := s.fleetIndex(h.ID)
 	s.Fleet = slices.Delete(s.Fleet, at, at+1)
@@ -99,6 +105,7 @@ func (s *State) removeHost(h *Host) {
 }
 
 func (s *State) connect(h *Host, at time.Time, e *events.HostOnline) {
+	delete(s.RemovedLedgers, e.Ledger)
 	if e.Ledger != h.Ledger {
 		h.indexAll(false)
 		h.Ledger, h.LastReport = e.Ledger, 0

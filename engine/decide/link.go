@@ -101,6 +101,10 @@ func (e *Engine) sweepSilentHosts() {
 // the sender, and has stored the message's logs.
 func (e *Engine) Hear(sender events.HostID, message *hostproto.HostMessage) {
 	h := e.state.Hosts[sender]
+	if h == nil && e.state.RemovedLedgers[message.Ledger] {
+		e.sendRemoval(sender, message.Ledger, message.Boot)
+		return
+	}
 	if why := e.rejection(h, message); why != "" {
 		e.addOrder(sender, message.Ledger, message.Boot).Rejected = why
 		e.noteRefusedDaemon(h, message)

@@ -49,6 +49,11 @@ func (e *Engine) takeOrders() []Order {
 	return e.batch.Orders
 }
 
+func (e *Engine) sendRemoval(host events.HostID, ledger events.LedgerID, boot uint64) {
+	order := e.addOrder(host, ledger, boot)
+	order.Removed, order.Rejected = true, hostproto.RemovalNotice
+}
+
 func (e *Engine) sendStop(h *projections.Host, id events.DispatchID) {
 	order := e.orderTo(h, smallBytes)
 	order.Stops = append(order.Stops, id)

@@ -2,6 +2,7 @@ package server_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -17,6 +18,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/nats-io/nkeys"
 
+	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/engine/doctor"
 	"github.com/belfry/belfry/engine/natscheck"
 	"github.com/belfry/belfry/engine/server"
@@ -259,4 +261,34 @@ func TestWorkGoesOnWithCredentialsFilesThroughALameDuckShutdown(t *testing.T) {
 	members[0].WaitForShutdown()
 	fireWhole(t, s, "after")
 	timingtest.Eventually(t, "doctor sees the account", func() bool { return strings.Contains(natsChecks(t, s, doctor.OK), "of its 1") })
+}
+
+func TestOnlyARemovedLedgerIsToldSoAndItGetsNoRights(t *testing.T) {
+	t.Parallel()
+	s := servertest.Start(t)
+	withHost(t, s)
+	ask := nats.Token(hostproto.RemovalQuery + "db1")
+	_, err := nats.Connect(s.NATS, ask)
+	wantError(t, err, "Authorization")
+	do(t, s, decide.RemoveHost{ID: "db1"})
+	conn := must(nats.Connect(s.NATS, ask, nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {})))
+	defer conn.Close()
+	must(conn.SubscribeSync(hostproto.OrderSubject("db1")))
+	timingtest.Eventually(t, "it is refused the subject", func() bool { return errors.Is(conn.LastError(), nats.ErrPermissionViolation) })
+}
+
+func TestAHostOnAnExistingNATSHearsOfARemovalThatItMissed(t *testing.T) {
+	t.Parallel()
+	broker := startNATS(t, withJetStream)
+	s := servertest.StartWith(t, onNATS(t, broker.ClientURL()))
+	check(s.Node.AwaitReady(servertest.Context(t)))
+	join(t, s, "db1")
+	startHost(t, "db1", broker.ClientURL())
+	do(t, s, decide.RemoveHost{ID: "db1"})
+	orders := must(jetStreamOf(t, broker).Conn().SubscribeSync(hostproto.OrderSubject("db1")))
+	for told := 0; told < 2; { // The first may be the order that went with the removal.
+		if strings.Contains(string(must(orders.NextMsg(time.Minute)).Data), `"removed":true`) {
+			told++
+		}
+	}
 }

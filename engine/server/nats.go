@@ -19,6 +19,7 @@ import (
 	"github.com/belfry/belfry/internal/broker"
 	"github.com/belfry/belfry/internal/timing"
 	"github.com/belfry/belfry/internal/trust"
+	"github.com/belfry/belfry/projections"
 )
 
 // DefaultClusterAddress is for a member that is given peers and no address of its own.
@@ -198,6 +199,9 @@ func (s *Server) admit(token string) (broker.Grant, error) {
 	case <-ctx.Done():
 		return broker.Grant{}, errors.New("the server is starting")
 	}
+	if ledger, asks := strings.CutPrefix(token, hostproto.RemovalQuery); asks {
+		return s.answerRemovalQuery(ctx, events.LedgerID(ledger))
+	}
 	holder, err := s.Node.Authenticate(ctx, token)
 	if errors.Is(err, auth.ErrBadToken) {
 		err = broker.ErrRefused
@@ -206,6 +210,15 @@ func (s *Server) admit(token string) (broker.Grant, error) {
 		err = errors.New("the server is cut off")
 	}
 	return grantFor(holder), err
+}
+
+func (s *Server) answerRemovalQuery(ctx context.Context, ledger events.LedgerID) (broker.Grant, error) {
+	var removed bool
+	err := s.Node.Read(ctx, func(state *projections.State) { removed = state.RemovedLedgers[ledger] })
+	if err == nil && !removed {
+		err = broker.ErrRefused
+	}
+	return broker.Grant{Holder: "a removed host", Until: time.Now().Add(hostproto.SilenceLimit)}, err
 }
 
 // grantFor gives hosts and projects' tokens nothing that JetStream answers: NATS does not

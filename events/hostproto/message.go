@@ -212,7 +212,7 @@ type HostOrder struct {
 	Introduce bool `json:"introduce,omitempty"`
 	// Rejected says why the engine will not have this daemon now. It keeps trying.
 	Rejected string `json:"rejected,omitempty"`
-	// Removed says that an admin has just removed the host, which is to switch its schedules off. No other refusal means that.
+	// Removed says that an admin has removed the host, which is to switch its schedules off. No other refusal means that.
 	Removed bool `json:"removed,omitempty"`
 	// Membership comes when the host connects, and then about once a heartbeat.
 	Membership *Membership `json:"membership,omitempty"`

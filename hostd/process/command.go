@@ -31,6 +31,8 @@ type command struct {
 	stop    <-chan Cause
 	flush   <-chan struct{}
 	emit    func(Event)
+	// pace may hold back the next read, until exited is closed.
+	pace func(exited <-chan struct{})
 	// reading is held from a read of the pipe until its report.
 	reading sync.Mutex
 	offset  int64
@@ -70,9 +72,10 @@ func (c *command) run(children *children, dir string) {
 		c.report(fmt.Appendf(nil, "[belfry: max_memory is not enforced: %v]\n", unlimited))
 	}
 
-	copied := make(chan error)
-	go func() { copied <- c.copyOutput(child.output) }()
+	copied, exited := make(chan error), make(chan struct{})
+	go func() { copied <- c.copyOutput(child.output, exited) }()
 	exit := c.wait(child)
+	close(exited)
 	if exit.Cause == Exited && exit.Code != 0 && limit.wasHit() {
 		exit.Cause = OutOfMemory
 	}
@@ -142,7 +145,7 @@ func (c *command) readOutput(fd uintptr) (read, shown int, err error) {
 	return read, len(output), nil
 }
 
-func (c *command) copyOutput(pipe *os.File) error {
+func (c *command) copyOutput(pipe *os.File, exited <-chan struct{}) error {
 	raw, err := pipe.SyscallConn()
 	for small := 0; err == nil; {
 		var read, shown int
@@ -152,6 +155,9 @@ func (c *command) copyOutput(pipe *os.File) error {
 			return !errors.Is(failure, syscall.EAGAIN)
 		})
 		err = cmp.Or(err, failure)
+		if err == nil {
+			c.pace(exited)
+		}
 		small++
 		if read >= smallWrite || shown == 0 {
 			small = 0

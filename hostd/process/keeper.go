@@ -64,6 +64,10 @@ type job struct {
 	unstored []Event
 	stop     chan Cause
 	flush    chan struct{}
+	// read and stored count its output. progress tells of a rise in stored, and stalled says that one was awaited in vain.
+	read, stored int64
+	progress     chan struct{}
+	stalled      bool
 }
 
 func keep(dir string) error {
@@ -235,7 +239,7 @@ func (k *keeper) handle(r request) {
 		if !slices.Equal(r.Spec.Secrets, k.masker.Values()) {
 			k.masker = secret.NewMasker(r.Spec.Secrets)
 		}
-		j = &job{stop: make(chan Cause, 1), flush: make(chan struct{}, 1)}
+		j = &job{stop: make(chan Cause, 1), flush: make(chan struct{}, 1), progress: make(chan struct{}, 1)}
 		k.jobs[r.ID] = j
 		k.busy++
 		go k.run(j, r.Spec, NewCapture(k.masker, r.Spec.MaxOutput))
@@ -249,6 +253,11 @@ func (k *keeper) handle(r request) {
 		}
 	case r.Verb == verbStored:
 		j.unstored = slices.DeleteFunc(j.unstored, func(e Event) bool { return e.Output != nil && e.Offset < r.Offset })
+		j.stored, j.stalled = r.Offset, false
+		select {
+		case j.progress <- struct{}{}:
+		default:
+		}
 	case r.Verb == verbForget && j.ended():
 		delete(k.jobs, r.ID)
 	}
@@ -259,6 +268,7 @@ func (k *keeper) run(j *job, spec *Spec, capture *Capture) {
 		e.ID, e.At = spec.ID, time.Now().UTC()
 		k.mu.Lock()
 		defer k.mu.Unlock()
+		j.read += int64(len(e.Output))
 		if !e.Flushed {
 			j.unstored = append(j.unstored, e)
 		}
@@ -270,6 +280,7 @@ func (k *keeper) run(j *job, spec *Spec, capture *Capture) {
 			k.notify()
 		}
 	}}
+	c.pace = func(exited <-chan struct{}) { k.pace(j, exited) }
 	c.run(k.children, k.dir)
 	k.mu.Lock()
 	defer k.mu.Unlock()

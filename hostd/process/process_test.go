@@ -315,3 +315,14 @@ func BenchmarkStart(b *testing.B) {
 		}
 	})
 }
+
+func TestACommandFinishesThoughTheDaemonStoresNoneOfItsOutput(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	d, spec := attach(t, dir, nil), shell(dir, fmt.Sprint("head -c ", maxAheadBytes+1<<20, " /dev/zero"))
+	spec.MaxOutput = 4 << 20
+	d.Start(spec)
+	if exit := d.awaitExit(); exit.Code != 0 || len(d.output) != maxAheadBytes+1<<20 {
+		t.Errorf("it ended with %+v and %d bytes of output", exit, len(d.output))
+	}
+}

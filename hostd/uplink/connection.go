@@ -130,13 +130,26 @@ func reconnectDelay(attempts int) time.Duration {
 	return 500 * time.Millisecond
 }
 
+// ErrTokenRefused is a trouble that WasRemoved may explain.
+var ErrTokenRefused = errors.New("the server refuses the token")
+
+// WasRemoved reports whether a server says that the host which has this ledger was removed from the fleet.
+func (d *Dialer) WasRemoved(ledger events.LedgerID) bool {
+	conn, err := d.connect(append(slices.Clip(d.options), nats.Token(hostproto.RemovalQuery+string(ledger)), nats.NoReconnect()))
+	if err != nil {
+		return false
+	}
+	defer conn.Close()
+	return conn.AuthRequired() // A NATS that lets everyone in has answered nothing.
+}
+
 // Dial connects as host, trying until ctx ends. The connection then reconnects for ever.
 func (d *Dialer) Dial(ctx context.Context, host events.HostID, on Handlers) (*nats.Conn, error) {
 	trouble := func(_ *nats.Conn, err error) {
 		if d.ownLogin && (errors.Is(err, nats.ErrAuthorization) || errors.Is(err, nats.ErrPermissionViolation)) {
 			err = fmt.Errorf("%w; this host's NATS user must be able to publish %s and subscribe to %s", err, hostproto.MessageSubject(host), hostproto.OrderSubject(host))
 		} else if errors.Is(err, nats.ErrAuthorization) {
-			err = fmt.Errorf("the server refuses the token; it may be revoked, or another server's. `belfry hosts join %s --rejoin` gives a new one", host)
+			err = fmt.Errorf("%w; it may be revoked, or another server's. `belfry hosts join %s --rejoin` gives a new one", ErrTokenRefused, host)
 		} else if errors.Is(err, nats.ErrPermissionViolation) {
 			err = fmt.Errorf("the token is not host %s's; the id in the host's file must be the one that it was joined under, or `belfry hosts join %[1]s --rejoin` gives a token for this id", host)
 		}

@@ -3,6 +3,7 @@ package broker
 import (
 	"crypto/subtle"
 	"errors"
+	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 )
@@ -12,6 +13,8 @@ type Grant struct {
 	Holder    string // names the token without revealing it
 	Publish   []string
 	Subscribe []string
+	// Until, if set, is when the connection is ended.
+	Until time.Time
 }
 
 // Gate decides what a token is good for. It returns ErrRefused for a bad token,
@@ -47,8 +50,9 @@ func (a authenticator) Check(client server.ClientAuthentication) bool {
 		return false
 	}
 	client.RegisterUser(&server.User{
-		Username:    grant.Holder,
-		Permissions: &server.Permissions{Publish: only(grant.Publish), Subscribe: only(grant.Subscribe)},
+		Username:           grant.Holder,
+		ConnectionDeadline: grant.Until,
+		Permissions:        &server.Permissions{Publish: only(grant.Publish), Subscribe: only(grant.Subscribe)},
 	})
 	return true
 }

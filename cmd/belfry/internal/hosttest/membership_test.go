@@ -45,6 +45,23 @@ func TestARemovedHostStopsItsSchedulesAndListsThemWhenJoinedAgain(t *testing.T) 
 	}
 }
 
+func TestAHostThatWasRemovedWhileOfflineStopsItsSchedulesWhenItIsBack(t *testing.T) {
+	f := newFleet(t).inJune().host(noteAndHold)
+	id := f.schedule("hold", "$DIR")
+	f.awaitLogs(f.tick(id), "held")
+	f.stopHost()
+	f.check(f.api.RemoveHost(f.ctx, hostID, true))
+	f.check(f.server.Stop())
+	f.startServer()
+	f.startHost()
+	f.until("it has stopped the schedule and its run, and says why", func() bool {
+		return f.held(id).NextRunAt == nil && f.status().Workers == 0 && strings.Contains(f.status().Trouble, "was removed")
+	})
+	f.joinAgain()
+	must(f.api.PatchHostSchedule(f.ctx, hostID, f.listed(id).ID, wire.HostSchedulePatch{Enabled: new(true)}))
+	f.until("it is on again", func() bool { return f.held(id).NextRunAt != nil })
+}
+
 func TestWhatAHostFiresAfterARemovalThatItMissedIsListedAndCanBeStopped(t *testing.T) {
 	f := newFleet(t).inJune().host(noteAndHold)
 	id := f.schedule("note", "$DIR")
