@@ -194,7 +194,7 @@ func (a applying) applyToHost(event events.Event) error {
 		a.joinHost(a.at, e.Host, e.Projects).AllProjects = e.AllProjects
 		return nil
 	case *events.HostRemoved:
-		return a.withHost(a.removeHost)
+		return a.withHost(func(h *Host) { a.removeHost(h, e.Ledger) })
 	case *events.HostOnline:
 		return a.onHost(func(h *Host) { a.connect(h, a.at, e) })
 	case *events.HostOffered:

@@ -48,6 +48,8 @@ type State struct {
 	Tokens      map[events.TokenHash]*events.Token `json:"tokens"`
 	Projects    map[events.ProjectName]*Project    `json:"projects"`
 	Hosts       map[events.HostID]*Host            `json:"hosts"`
+	// RemovedLedgers are those of removed hosts, which may not have heard of it yet.
+	RemovedLedgers map[events.LedgerID]bool `json:"removed_ledgers,omitempty"`
 	// SignedOut are the console sessions that were ended early, and when each would have expired.
 	SignedOut map[events.Digest]time.Time `json:"signed_out,omitempty"`
 	// Sessions are those of people who signed in through the identity provider.

@@ -126,10 +126,9 @@ func (c RemoveHost) decide(e *Engine) (Done, error) {
 			e.releaseCards(d, failure(events.HostLost, "its worker's host was removed"))
 		}
 		if h.Ledger != "" {
-			order := e.addOrder(h.ID, h.Ledger, h.Boot)
-			order.Removed, order.Rejected = true, "this host was removed from the fleet; an admin can join it again with `belfry hosts join`"
+			e.sendRemoval(h.ID, h.Ledger, h.Boot)
 		}
-		e.emit(&events.HostRemoved{About: e.aboutHost(h.ID)})
+		e.emit(&events.HostRemoved{About: e.aboutHost(h.ID), Ledger: h.Ledger})
 		delete(e.links.contacts, h.ID)
 		return Done{}, nil
 	})
