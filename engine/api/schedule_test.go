@@ -46,9 +46,11 @@ func TestScheduleLifecycle(t *testing.T) {
 	for _, request := range []string{"GET ", "DELETE ", "PUT "} {
 		c.refused(404, "", request+one)
 	}
-	for _, action := range []string{"POST /pause", "POST /resume", "POST /trigger", "GET /runs"} {
+	for _, action := range []string{"POST /pause", "POST /resume", "POST /trigger"} {
 		c.refused(404, "", strings.Replace(action, " ", " "+one, 1))
 	}
+	c.want(200, "GET "+one+"/runs")
+	c.refused(404, "", "GET "+one+"-never/runs")
 	c.refused(404, "", "GET /projects/absent/schedules")
 	c.refused(404, "", "POST /projects/absent/schedules", draft("a"))
 }

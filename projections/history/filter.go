@@ -38,7 +38,13 @@ func (f RunFilter) passes(run *projections.Run) bool {
 	return !run.CreatedAt.Before(f.Since) && (f.Until.IsZero() || !run.CreatedAt.After(f.Until)) &&
 		(f.Only == "" || run.ID == f.Only) && (f.Cause == "" || run.Cause == f.Cause) && (f.Target == "" || targetName(run.Target) == f.Target) &&
 		(f.Schedules == nil || f.Schedules[run.ScheduleID] || f.OrTargets[targetName(run.Target)]) &&
-		(f.RanOn == "" || slices.Contains(hostsOf(run, nil), f.RanOn))
+		(f.RanOn == "" || ranOn(run, f.RanOn))
+}
+
+func ranOn(run *projections.Run, host events.HostID) bool {
+	return run.Host == host || slices.ContainsFunc(run.Steps, func(step *projections.Step) bool {
+		return step.Host == host || slices.ContainsFunc(step.Earlier, func(try events.Try) bool { return try.Host == host })
+	})
 }
 
 // bounds are the places that the filter's times leave: from one, and below the other, which is nil if there is none.

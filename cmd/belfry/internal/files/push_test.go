@@ -53,6 +53,8 @@ no_retry_exit_codes: [3, 2]
 pause_after_failures: 2
 max_runs_per_day: 9
 expect_success_within_secs: 3600
+expect_duration_secs: 600
+labels: {team: data, critical: ""}
 jitter_secs: 10
 blackouts: [{date: 2027-12-25}, {cron: "0 0 * * 6", duration_secs: 60}, {from: 2027-02-01T00:00:00+01:00, to: 2027-02-02T00:00:00Z}]
 start_at: 2027-01-05T00:00:00.5Z
