@@ -54,7 +54,7 @@ func (c CreateToken) check(e *Engine) error {
 		return err
 	case secs != nil && (*secs < 1 || *secs > events.MaxTokenSecs):
 		return events.Problemf(events.Invalid, "expires_in_secs", "%d is outside 1 second to 10 years", *secs).Try("leave it out for a token that lasts until it is revoked")
-	case c.Project != "" && e.state.Projects[c.Project] == nil:
+	case c.Project != "" && !e.state.Projects[c.Project].Exists():
 		return NotFound("project", c.Project)
 	case c.Project == "" && c.Role != events.RoleAdmin:
 		return events.Problemf(events.Invalid, "role", "a token with no project is a server admin's").Try("give it the role admin, or a project")
