@@ -107,6 +107,7 @@ func (h *simHost) work() {
 				// A board worker that leaves its card for lack of room has not begun the attempt.
 				delete(h.starts, attempt{d.Work.Run, d.Work.Step, d.Work.Attempt})
 			}
+			ended.FetchFailed = *ended.ExitCode == 2
 			h.end(d.ID, ended)
 		}
 	}

@@ -6,7 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
+	"os/signal"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/belfry/belfry/cmd/belfry/internal/display"
@@ -110,6 +113,12 @@ func Run(ctx context.Context, workload Workload, options Options, times int) (re
 	if err := options.check(times); err != nil {
 		return report, err
 	}
+	// Neither a second signal, a hangup nor a closed pipe may end the process before it has removed its servers and their data.
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	closedPipes := make(chan os.Signal, 1)
+	signal.Notify(closedPipes, syscall.SIGPIPE)
+	defer signal.Stop(closedPipes)
 	choosesLead := options.Lead == 0
 	if choosesLead {
 		options.Lead = time.Second + time.Duration(options.Schedules)*300*time.Microsecond

@@ -52,12 +52,24 @@ func (r *rig) close() {
 	}
 }
 
+// remove keeps trying, since a killed host's keeper outlives it and may still be writing.
+func (r *rig) remove(dir string) {
+	err := os.RemoveAll(dir)
+	for tries := 0; err != nil && tries < 50; tries++ {
+		time.Sleep(100 * time.Millisecond)
+		err = os.RemoveAll(dir)
+	}
+	if err != nil {
+		r.Printer.Note("Cannot remove the benchmark's data: %v", err)
+	}
+}
+
 func (r *rig) open(ctx context.Context) error {
 	dir, err := os.MkdirTemp(r.Dir, "belfry-bench-")
 	if err != nil {
 		return err
 	}
-	r.closers = append(r.closers, func() { os.RemoveAll(dir) })
+	r.closers = append(r.closers, func() { r.remove(dir) })
 	dir, err = filepath.Abs(dir)
 	if err != nil {
 		return err
