@@ -49,8 +49,8 @@ type Options struct {
 	Labels      Labels `json:"labels,omitempty" doc:"Keys and values that filter lists and route alerts"`
 	Execution
 	RetryLost               bool      `json:"retry_lost,omitempty" flag:"retry-lost" label:"Retry lost runs" section:"retries" doc:"Retry a run whose host was lost, though its work may still be going"`
-	RetryBackoff            Backoff   `json:"retry_backoff,omitempty" enum:"fixed,exponential" doc:"fixed (default), or exponential: the delay doubles with each attempt, up to a day"`
-	NoRetryExitCodes        []int     `json:"no_retry_exit_codes,omitempty" doc:"Exit codes that are not retried"`
+	RetryBackoff            Backoff   `json:"retry_backoff,omitempty" enum:"fixed,exponential" flag:"retry-backoff" label:"Later delays" section:"retries" doc:"fixed (default), or exponential: the delay doubles with each attempt, up to a day"`
+	NoRetryExitCodes        []int     `json:"no_retry_exit_codes,omitempty" flag:"no-retry-exit-codes" label:"Exit codes not to retry" section:"retries" doc:"Exit codes that are not retried"`
 	PauseAfterFailures      int       `json:"pause_after_failures,omitempty" minimum:"0" maximum:"100000" flag:"pause-after-failures" label:"Pause after failures" section:"brakes" doc:"Pause after this many occurrences in a row have failed"`
 	MaxRunsPerDay           int       `json:"max_runs_per_day,omitempty" minimum:"0" maximum:"100000" flag:"max-runs-per-day" label:"Most runs a day" section:"brakes" doc:"Skip occurrences past this many in a calendar day of the cron's zone, or of UTC"`
 	ExpectSuccessWithinSecs int       `json:"expect_success_within_secs,omitempty" minimum:"0" maximum:"316224000" flag:"expect-success-within" label:"Expect success within" section:"brakes" doc:"Alert when no run has succeeded for this long"`

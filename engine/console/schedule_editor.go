@@ -89,14 +89,15 @@ func optionFields(section string, options events.Options) (fields []optionField)
 		if section != "" && section != o.Section {
 			continue
 		}
-		f := optionField{field{Name: o.Name, Label: o.Label, Hint: sentence(o.Doc), Example: "None", Full: o.IsSwitch()}, o.IsSwitch()}
-		switch {
-		case o.IsSwitch():
-			f.Value = typed(o.Switch(&options))
-		case o.IsDuration():
-			f.Value, f.Hint = secs(*o.Number(&options)), f.Hint+" Such as `90s`, `15m` or `26h`."
-		default:
-			f.Value = typed(o.Number(&options))
+		isSwitch := o.Kind == events.OptionSwitch
+		f := optionField{field{Name: o.Name, Label: o.Label, Value: o.Text(&options, secs), Hint: sentence(o.Doc), Example: "None", Full: isSwitch}, isSwitch}
+		switch o.Kind {
+		case events.OptionDuration:
+			f.Hint += " Such as `90s`, `15m` or `26h`."
+		case events.OptionChoice:
+			for _, word := range o.Choices {
+				f.Options = append(f.Options, option{word, word})
+			}
 		}
 		fields = append(fields, f)
 	}
@@ -108,9 +109,13 @@ func (f *form) readOptions(into *events.Options, section string) {
 	for _, o := range events.ScheduleOptions() {
 		switch {
 		case section != "" && section != o.Section:
-		case o.IsSwitch():
+		case o.Kind == events.OptionChoice:
+			*o.Word(into) = f.text(o.Name)
+		case o.Kind == events.OptionList:
+			*o.Numbers(into) = f.numbers(o.Name)
+		case o.Kind == events.OptionSwitch:
 			*o.Switch(into) = f.checked(o.Name)
-		case o.IsDuration():
+		case o.Kind == events.OptionDuration:
 			*o.Number(into) = f.seconds(o.Name)
 		default:
 			*o.Number(into) = f.number(o.Name)
@@ -243,11 +248,9 @@ func (f *form) schedule() events.ScheduleDraft {
 		RetryBackoffSecs: f.ifGiven("retry_backoff_secs", f.seconds),
 		CatchUp:          new(f.checked("catch_up")),
 		Options: events.Options{
-			Description:      f.values.Get("description"),
-			Labels:           f.labels(),
-			Execution:        f.execution(),
-			RetryBackoff:     textOf[events.Backoff](f, "retry_backoff"),
-			NoRetryExitCodes: f.numbers("no_retry_exit_codes"),
+			Description: f.values.Get("description"),
+			Labels:      f.labels(),
+			Execution:   f.execution(),
 		},
 	}
 	f.readTiming(&draft)

@@ -109,7 +109,7 @@ func (s *simulation) someCommand() func(*decide.Engine) {
 func (s *simulation) someCardCommand() func(*decide.Engine) {
 	spec := events.CardSpec{
 		Title: "chore", Profile: pick[events.ProfileName](s, "agent", "agent", "job"), Repo: pick[events.RepoName](s, "", "acme/api"),
-		Priority: s.IntN(3), MaxAttempts: s.IntN(3), Start: s.oneIn(2),
+		Priority: s.IntN(3), MaxAttempts: s.IntN(3), RetryBackoffSecs: s.IntN(3), Start: s.oneIn(2),
 	}
 	live := pick(s, append(slices.Sorted(maps.Keys(s.state.Projects[home].Cards)), "none")...)
 	switch n := s.IntN(12); {

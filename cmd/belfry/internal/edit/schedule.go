@@ -71,8 +71,6 @@ func failureFields() []Field[draft] {
 	return []Field[draft]{
 		One("max-attempts n", "max_attempts", "attempts for each occurrence, 1 (default) to 10", Pointer(Int), func(d *draft) **int { return &d.MaxAttempts }),
 		One("retry-delay duration", "retry_backoff_secs", "wait before a retry (default 1m)", Pointer(Seconds), func(d *draft) **int { return &d.RetryBackoffSecs }),
-		One("retry-backoff fixed|exponential", "retry_backoff", "fixed (default), or exponential to double the delay each time", Word, func(d *draft) *events.Backoff { return &d.RetryBackoff }),
-		Many("no-retry-exit-codes codes", "no_retry_exit_codes", "exit codes that are not retried", Commas(Int), func(d *draft) *[]int { return &d.NoRetryExitCodes }),
 	}
 }
 
@@ -89,10 +87,14 @@ func timeFields() []Field[draft] {
 func optionFields() (fields []Field[draft]) {
 	for _, o := range events.ScheduleOptions() {
 		usage, number := strings.ToLower(o.Doc[:1])+o.Doc[1:], func(d *draft) *int { return o.Number(&d.Options) }
-		switch {
-		case o.IsSwitch():
+		switch o.Kind {
+		case events.OptionChoice:
+			fields = append(fields, One(o.Flag+" "+strings.Join(o.Choices, "|"), o.Name, usage, Word, func(d *draft) *string { return o.Word(&d.Options) }))
+		case events.OptionList:
+			fields = append(fields, Many(o.Flag+" numbers", o.Name, usage, Commas(Int), func(d *draft) *[]int { return o.Numbers(&d.Options) }))
+		case events.OptionSwitch:
 			fields = append(fields, One(o.Flag, o.Name, usage, Bool, func(d *draft) *bool { return o.Switch(&d.Options) }))
-		case o.IsDuration():
+		case events.OptionDuration:
 			fields = append(fields, One(o.Flag+" duration", o.Name, usage, Seconds, number))
 		default:
 			fields = append(fields, One(o.Flag+" n", o.Name, usage, Int, number))

@@ -144,9 +144,7 @@ func Schedule(p *display.Printer, s wire.Schedule, command, url string) {
 	t.Field("Inputs", when(s.Inputs != events.EmptyObject, "%s", s.Inputs))
 	t.Field("Execution", Execution(s.Execution))
 	t.Field("On overlap", joined(string(s.OnOverlap), when(s.QueueCap != nil, "at most %d", wire.OrZero(s.QueueCap))))
-	t.Field("Attempts", joined(fmt.Sprint(s.MaxAttempts), when(s.MaxAttempts > 1, "%s apart", seconds(s.RetryBackoffSecs)),
-		when(s.RetryBackoff == events.BackoffExponential, "doubling"),
-		when(len(s.NoRetryExitCodes) > 0, "not after exit code %s", display.List(s.NoRetryExitCodes))))
+	t.Field("Attempts", joined(fmt.Sprint(s.MaxAttempts), when(s.MaxAttempts > 1, "%s apart", seconds(s.RetryBackoffSecs))))
 	t.Field("Catch-up", when(!s.Trigger.IsEvent() && s.Target.Kind != events.TargetPing, "%s", cmp.Or(when(s.CatchUp, "fires once after downtime"), "off")))
 	t.Field("Starts", s.StartAt)
 	t.Field("Ends", s.EndAt)
@@ -154,14 +152,7 @@ func Schedule(p *display.Printer, s wire.Schedule, command, url string) {
 		t.Field("Blackout", window(blackout))
 	}
 	for _, o := range events.ScheduleOptions() {
-		switch {
-		case o.IsSwitch():
-			t.Field(o.Label, when(*o.Switch(&s.Options), "yes"))
-		case o.IsDuration():
-			t.Field(o.Label, seconds(*o.Number(&s.Options)))
-		default:
-			t.Field(o.Label, when(*o.Number(&s.Options) > 0, "%d", *o.Number(&s.Options)))
-		}
+		t.Field(o.Label, o.Text(&s.Options, seconds))
 	}
 	t.Field("Now", joined(when(s.ActiveRuns > 0, "%d going", s.ActiveRuns), when(s.QueuedRuns > 0, "%d queued", s.QueuedRuns)))
 	t.Field("Last fire", wire.OrZero(s.LastFiredAt))
