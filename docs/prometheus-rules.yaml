@@ -59,6 +59,10 @@ groups:
         expr: belfry_disk_free_ratio < 0.1
         for: 10m
         annotations: {summary: "{{ $labels.instance }} has under a tenth of its disk free."}
+      - alert: BelfryArchiveFailing
+        expr: belfry_archive_failing == 1 or belfry_archive_lag_seconds > 60
+        for: 5m
+        annotations: {summary: "The archive of {{ $labels.instance }} is failing or behind. Run belfry doctor."}
       - alert: BelfrySheds
         expr: max by (project, kind) (increase(belfry_shed_bytes_total[1h])) > 0
         annotations: {summary: "Some {{ $labels.kind }} of {{ $labels.project }} was dropped for lack of disk space."}

@@ -49,6 +49,7 @@ fsync on, and removes them afterwards. It exits with status 1 if a fire is misse
 		workloadCommand("recurring", "Fire each schedule every 10s, evenly spread", bench.Recurring, bench.Options{Schedules: 100_000, For: 10 * time.Minute}),
 		workloadCommand("neighbour", "Call every route at its limits, while another project fires ten times a second", bench.Neighbour,
 			bench.Options{Percent: 100, Hosts: 1, ServerFlags: []string{"--max-disk", "300MiB"}}),
+		workloadCommand("archive", "Restore from an archive of many runs, restart after a kill, and ask about old runs", bench.Archive, bench.Options{Items: 10_000_000}),
 		workloadCommand("idle", "Start a server, and leave it alone", bench.Idle, bench.Options{For: 20 * time.Second}),
 		workloadCommand("scale", "Hold many schedules: memory, fires during a snapshot, pages and restart", bench.Scale, bench.Options{Schedules: 1_000_000, For: 2 * time.Minute}))
 }

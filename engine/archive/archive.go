@@ -148,7 +148,13 @@ type ReadError struct {
 	Err error
 }
 
+// Lasting reports that trying again will not help.
+func (e *ReadError) Lasting() bool { return journal.IsDamage(e.Err) || errors.Is(e.Err, errForeign) }
+
 func (e *ReadError) Error() string {
+	if damage, is := errors.AsType[*journal.DamageError](e.Err); is {
+		return fmt.Sprintf("cannot read the archive %s at commit %d: %s", e.URL, damage.Seq, damage.Problem)
+	}
 	return fmt.Sprintf("cannot read the archive %s: %v", e.URL, e.Err)
 }
 

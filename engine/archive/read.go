@@ -121,6 +121,25 @@ func (a *Archive) LastBy(ctx context.Context, t time.Time, limit uint64) (found 
 	return found, err
 }
 
+// TimeBy returns a time, at most a block early, by which the journal had no more than a number of events. It is zero if there is none.
+func (a *Archive) TimeBy(ctx context.Context, count uint64) (at time.Time, err error) {
+	err = a.read(ctx, func(c *catalog) error {
+		for o, err := range a.newestFirst(ctx, c.chain[:c.merged]) {
+			if err != nil {
+				return err
+			}
+			for _, b := range slices.Backward(o.Blocks) {
+				if b.Head.Events <= count {
+					at = b.At
+					return nil
+				}
+			}
+		}
+		return nil
+	})
+	return at, err
+}
+
 // snapshotBefore finds the latest snapshot that has at least some bytes of the journal between it and a commit.
 // With none, it returns the earliest commit from which the archive can be read: the zero head, if that is its start.
 func (a *Archive) snapshotBefore(ctx context.Context, seq uint64, bytes int) (found events.Head, err error) {

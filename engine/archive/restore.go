@@ -33,15 +33,20 @@ type Point struct {
 // PointAt finds the last commit made by a time, or with none the archive's last, and checks that the state there can be read.
 func (a *Archive) PointAt(ctx context.Context, at time.Time) (*Point, error) {
 	p, err := a.pointAt(ctx, at)
+	return p, a.withRemedy(ctx, err)
+}
+
+// withRemedy says how much a damaged archive can still restore.
+func (a *Archive) withRemedy(ctx context.Context, err error) error {
 	damage, damaged := errors.AsType[*journal.DamageError](err)
 	if !damaged {
-		return p, err
+		return err
 	}
 	err = fmt.Errorf("the archive is damaged at commit %d, and nothing was restored: %s", damage.Seq, damage.Problem)
 	if before, unread := a.Commit(ctx, max(damage.Seq, 2)-1); unread == nil && before.Seq < damage.Seq {
 		err = fmt.Errorf("%w; to restore all before that, add --at %s", err, before.At.Format(time.RFC3339Nano))
 	}
-	return nil, err
+	return err
 }
 
 func (a *Archive) pointAt(ctx context.Context, at time.Time) (*Point, error) {
@@ -95,7 +100,7 @@ func (p *Point) Save(ctx context.Context, path string) (journal.Manifest, error)
 	}
 	if damage, damaged := errors.AsType[*journal.DamageError](err); damaged {
 		p.Damage = damage.Problem
-		return save(p.span)
+		manifest, err = save(p.span)
 	}
-	return manifest, err
+	return manifest, p.span.archive.withRemedy(ctx, err)
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/belfry/belfry/engine/archive"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/projections"
+	"github.com/belfry/belfry/projections/history"
 )
 
 // older looks in the archive, if there is one behind the history. After a failure the inquiry goes on without it,
@@ -73,4 +74,14 @@ func (t *inquiry) olderCard(id events.CardID) (card *projections.Card) {
 		return err
 	})
 	return card
+}
+
+// lateEvents are those of an archived run that came after its end.
+func (t *inquiry) lateEvents(run *projections.Run) (entries []events.Entry) {
+	subject := history.SubjectOf(&events.DispatchEnded{OfDispatch: events.OfDispatch{About: run.About()}})
+	t.older(func(p *archive.Past) (err error) {
+		entries, err = p.Trail(t.ctx, history.TrailQuery{Subject: subject, After: run.Commits[len(run.Commits)-1]}, nil)
+		return err
+	})
+	return entries
 }

@@ -24,7 +24,7 @@ type Standing struct {
 	Held bool
 }
 
-// archivedRetain is how long a server with an archive keeps finished runs, unless it is told otherwise. Output lasts as long.
+// archivedRetain is the longest that a server with an archive keeps finished runs, unless it is told otherwise. Output lasts as long.
 const archivedRetain = 30 * 24 * time.Hour
 
 func (s *Storage) retain() time.Duration {
@@ -98,14 +98,28 @@ func (s *Storage) Trim(ctx context.Context) error {
 		err = errors.Join(err, s.trimJournal(ctx, cutoff, standing.Applied))
 	}
 	if s.config.Archive != nil {
-		// Only what has been trimmed from the journal is known to be in the archive.
-		base, unread := journal.BaseHeader(ctx, s.parts.Journal)
-		if unread != nil || base.Head.Seq == 0 {
-			return errors.Join(err, unread)
-		}
-		cutoff = timing.Earliest(cutoff, base.At)
+		var unread error
+		cutoff, unread = s.historyCutoff(ctx, cutoff)
+		err = errors.Join(err, unread)
 	}
 	return errors.Join(err, s.parts.History.DropBefore(ctx, cutoff))
+}
+
+// bytesPerHistoryEvent sizes the history by the window: beside a full one, it has the runs of the last ten million events.
+const bytesPerHistoryEvent = 13
+
+// historyCutoff is for a server with an archive. It is never past the journal's base, as only what is before that has been read back.
+func (s *Storage) historyCutoff(ctx context.Context, cutoff time.Time) (time.Time, error) {
+	base, err := journal.BaseHeader(ctx, s.parts.Journal)
+	if err != nil || base.Head.Seq == 0 {
+		return time.Time{}, err
+	}
+	if kept, all := s.window()/bytesPerHistoryEvent, s.parts.History.Head().Events; kept > 0 && all > kept {
+		var surplus time.Time
+		surplus, err = s.config.Archive.TimeBy(ctx, all-kept)
+		cutoff = timing.Later(cutoff, surplus)
+	}
+	return timing.Earliest(cutoff, base.At), err
 }
 
 // trimJournal replays the journal up to the cutoff, and makes that state its new base.
