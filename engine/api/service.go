@@ -176,7 +176,11 @@ func (s *Service) Explain(err error) *events.Problem {
 		return problem
 	}
 	if unread, is := errors.AsType[*archive.ReadError](err); is {
-		return events.Problemf(wire.Unavailable, "", "%v", unread).Try("the answer is in the archive; `belfry doctor` says how that stands")
+		kind := wire.Unavailable
+		if unread.Lasting() {
+			kind = events.Conflict
+		}
+		return events.Problemf(kind, "", "%v", unread).Try("the answer is in the archive; `belfry doctor` says how that stands")
 	}
 	switch {
 	case errors.Is(err, node.ErrDiskFull):

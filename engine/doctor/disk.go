@@ -27,7 +27,7 @@ func (d Disk) Low() bool { return d.Free < min(d.Total/5, 4<<30) }
 
 // Check says how the disk stands.
 func (d Disk) Check() Check {
-	const makeRoom = "free some space there, or restart the server with --retain (such as --retain 90d) to trim old records"
+	const makeRoom = "free some space there, or restart the server with --archive to move old records away, or with --retain (such as --retain 90d) to drop them"
 	switch {
 	case d.Full():
 		return Fail(Space, "is full (%s free), so the server records and fires nothing", d.Free).Try(makeRoom)

@@ -125,6 +125,7 @@ func (t *inquiry) eventsOf(run *projections.Run, steps stepIndex) (entries []eve
 		})
 		entries, t.eventsRead, t.itemEventsRead = append(entries, found...), t.eventsRead+len(found), t.itemEventsRead+all-len(found)
 	}
+	entries = append(entries, t.lateEvents(run)...)
 	// Each read also gives the events that came after the run's end.
 	slices.SortFunc(entries, events.Entry.Compare)
 	entries = slices.CompactFunc(entries, func(a, b events.Entry) bool { return a.Compare(b) == 0 })
