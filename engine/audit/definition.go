@@ -26,15 +26,21 @@ func (a *Auditor) Definition(ctx context.Context, project events.ProjectName, q 
 		return past, err
 	}
 	key := events.ItemKey{Kind: q.Kind, Name: q.Name}
-	var unwritten error
-	err = a.replay(ctx, func(s *projections.State) {
-		text, err := textOf(s, project, key)
-		past, unwritten = wire.PastDefinition{Moment: momentOf(s), Before: past.After, After: text}, cmp.Or(unwritten, err)
-	}, max(seq, base.Head.Seq+1)-1, seq)
-	if err == nil && unwritten == nil && past.Before+past.After == "" {
+	past, known := a.fromTrail(ctx, project, key, seq, base.Head.Seq == 0)
+	if !known {
+		var unwritten error
+		keeping := *a
+		keeping.keptScript = events.SourceName(key.Name)
+		err = keeping.replay(ctx, func(s *projections.State) {
+			text, err := textOf(s, project, key)
+			past, unwritten = wire.PastDefinition{Moment: momentOf(s), Before: past.After, After: text}, cmp.Or(unwritten, err)
+		}, max(seq, base.Head.Seq+1)-1, seq)
+		err = cmp.Or(err, unwritten)
+	}
+	if err == nil && past.Before+past.After == "" {
 		err = events.Problemf(events.NotFound, "", "project %s had no %.200s at commit %d", project, key, seq).Try("check its name, or ask about another commit")
 	}
-	return past, cmp.Or(err, unwritten)
+	return past, err
 }
 
 // textOf is empty for a definition that does not exist, or that the project may not see.

@@ -17,6 +17,8 @@ type outputPanel struct {
 	wire.LogQuery
 	// Page is the path of the run or the card, and File the name to download it under.
 	Page, File string
+	// Find is what its search starts with.
+	Find string
 	// Version changes when output that had ended must be read again.
 	Version string
 }

@@ -34,7 +34,7 @@ func (v *visit) run() error {
 	page := runPage{
 		Run: run, Repeatable: run.Cause != events.CauseHostSchedule && run.Cause != events.CauseLaunch && run.Card == "" && run.Target.Kind != events.TargetPing,
 		Graph: v.runGraph(run), Attempts: v.attempts(run), Story: v.storyOf(wire.WhyQuery{Name: string(run.ID)}),
-		Output: outputPanel{LogQuery: v.logShown(run), Page: "runs/" + string(run.ID), File: string(run.ID)},
+		Output: outputPanel{LogQuery: v.logShown(run), Page: "runs/" + string(run.ID), File: string(run.ID), Find: v.Query.Get("find")},
 		Shown:  v.stepRows(run, wire.MostUrgent(run.Outline(mostChildrenShown), mostStepsShown)),
 	}
 	page.Story.Unfolded, page.Timeline = true, timelineOf(run, page.Shown, v.Now)

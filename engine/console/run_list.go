@@ -2,29 +2,44 @@ package console
 
 import (
 	"cmp"
+	"regexp"
 	"strings"
+	"time"
 
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
 )
 
-type runsPage struct {
-	Runs    listing[wire.Run]
-	Filter  wire.RunFilter
-	Cause   *field
+// runFilters are the fields that narrow runs, as they were typed.
+type runFilters struct {
+	wire.RunFilter
+	Causes  *field
 	Problem string
 }
 
-func (v *visit) runs() error {
+// runScope reads the fields. The scope's end is that of the typed second.
+func (v *visit) runScope() (runFilters, wire.RunScope) {
 	f := v.form
 	filter := wire.RunFilter{
 		Search: f.text("search"), Since: f.instant("since"), Until: f.instant("until"), Cause: textOf[events.Cause](f, "cause"), Labels: listOf[string](f, "label"),
 	}
+	scope := wire.RunScope{Schedule: textOf[events.ScheduleName](f, "schedule"), Host: textOf[events.HostID](f, "host"), RunFilter: filter}
+	scope.Until = f.through(filter.Since, filter.Until)
+	return runFilters{RunFilter: filter, Causes: causeField(filter.Cause)}, scope
+}
+
+type runsPage struct {
+	runFilters
+	Runs listing[wire.Run]
+}
+
+func (v *visit) runs() error {
+	f := v.form
+	filter, scope := v.runScope()
 	query := wire.RunQuery{
-		Paging: v.paging("cursor"), RunFilter: filter, Status: textOf[events.Status](f, "status"), Schedule: textOf[events.ScheduleName](f, "schedule"),
-		Host: textOf[events.HostID](f, "host"), HostSchedule: textOf[events.HostScheduleID](f, "host_schedule"),
+		Paging: v.paging("cursor"), RunFilter: scope.RunFilter, Schedule: scope.Schedule, Host: scope.Host,
+		Status: textOf[events.Status](f, "status"), HostSchedule: textOf[events.HostScheduleID](f, "host_schedule"),
 	}
-	query.Until = f.through(filter.Since, filter.Until)
 	found, err := v.api.Runs(v.ctx, v.project, query)
 	if err == nil && len(found.Items) == 0 && filter.Search != "" {
 		// The list also shows the start of each run's id.
@@ -32,12 +47,39 @@ func (v *visit) runs() error {
 			found.Items = []wire.Run{run}
 		}
 	}
-	page := runsPage{Runs: listingOf(v, "cursor", found), Filter: filter, Cause: causeField(filter.Cause)}
+	page := runsPage{filter, listingOf(v, "cursor", found)}
 	page.Problem, err = filterProblem(cmp.Or(f.err, err))
 	if err != nil {
 		return err
 	}
 	return v.render("runs", "Runs", page)
+}
+
+type outputSearchPage struct {
+	runFilters
+	Found *wire.LogMatches
+	Lines listing[wire.LogMatch]
+}
+
+// searchOutput reads all that the chosen runs printed, so it runs only on request and is not live.
+func (v *visit) searchOutput() error {
+	filter, scope := v.runScope()
+	page, find := outputSearchPage{runFilters: filter}, v.Query.Get("find")
+	if len(v.Query) == 0 {
+		page.Since = v.Now.Add(-day).Truncate(time.Minute)
+	}
+	err := v.form.err
+	if err == nil && find != "" {
+		var found wire.LogMatches
+		found, err = v.api.SearchLogs(v.ctx, v.project, wire.LogSearch{Grep: regexp.QuoteMeta(find), IgnoreCase: true, RunScope: scope, Limit: pageSize, Cursor: v.Query.Get("cursor")}, nil)
+		page.Found, page.Lines = &found, listingOf(v, "cursor", wire.Page[wire.LogMatch]{Items: found.Matches, Next: found.Next})
+	}
+	page.Problem, err = filterProblem(err)
+	if err != nil {
+		return err
+	}
+	v.Live = false
+	return v.render("search-output", "Search output", page)
 }
 
 func causeField(chosen events.Cause) *field {

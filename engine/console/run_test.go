@@ -108,6 +108,13 @@ func readLiveOutput(b *tab) {
 	b.see("#output-state", "1 matching line")
 	b.until("find('#output').children.length === 3 && String([...CSS.highlights.get('found')][0]) === 'needle'")
 
+	b.open("search-output")
+	b.fill("find", "Needle <b>")
+	b.press("main form", "Search")
+	b.see("#list", "a needle <b>first</b>")
+	b.press("#list", "output/live")
+	b.see("#output-state", "1 matching line")
+
 	b.press("#steps", "List")
 	b.until("(fetch(find('#list a', 'a b.txt').href).then((answer) => answer.text()).then((text) => (window.file = text)), window.file === 'one file\\n')")
 }
