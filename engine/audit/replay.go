@@ -95,7 +95,7 @@ func (a *Auditor) fromSnapshot(ctx context.Context, path string, seq uint64) (st
 }
 
 // replay folds the journal into a state of its own, and shows that to look at each of the commits, which must not descend.
-// That state lacks the text of scripts and cards, which can be most of its size and which no answer shows.
+// That state lacks the text of scripts and cards, which can be most of its size, apart from keptScript.
 func (a *Auditor) replay(ctx context.Context, look func(*projections.State), stops ...uint64) error {
 	if a.archived != nil && len(stops) > 1 { // It has a snapshot near each.
 		return cmp.Or(a.replay(ctx, look, stops[0]), a.replay(ctx, look, stops[1:]...))
@@ -110,7 +110,7 @@ func (a *Auditor) replay(ctx context.Context, look func(*projections.State), sto
 	}
 	for _, p := range state.Projects {
 		for _, script := range p.Scripts {
-			blank(script)
+			a.blank(script)
 		}
 		for _, card := range p.Cards {
 			card.Body = ""
@@ -134,7 +134,7 @@ func (a *Auditor) replay(ctx context.Context, look func(*projections.State), sto
 		if _, err := history.Fold(state, commit); err != nil || done(commit.Seq+1) {
 			return err
 		}
-		dropText(state, commit)
+		a.dropText(state, commit)
 		a.report(commit.Seq-from.Seq, last-from.Seq)
 	}
 	for range stops {
@@ -146,19 +146,19 @@ func (a *Auditor) replay(ctx context.Context, look func(*projections.State), sto
 var spaces = sync.OnceValue(func() string { return strings.Repeat(" ", events.MaxScriptBytes) })
 
 // blank keeps a script's length, on which it depends which plans a project keeps.
-func blank(script *projections.Script) {
-	if len(script.Source) <= len(spaces()) {
+func (a *Auditor) blank(script *projections.Script) {
+	if script.Name != a.keptScript && len(script.Source) <= len(spaces()) {
 		script.Source = spaces()[:len(script.Source)]
 	}
 }
 
 // dropText takes the text from the scripts and cards that a commit saved.
-func dropText(state *projections.State, commit history.Commit) {
+func (a *Auditor) dropText(state *projections.State, commit history.Commit) {
 	for _, event := range commit.Events {
 		switch e := event.(type) {
 		case *events.ScriptSaved:
 			if p := state.Projects[e.Project]; p != nil && p.Scripts[e.Name] != nil {
-				blank(p.Scripts[e.Name])
+				a.blank(p.Scripts[e.Name])
 			}
 		case *events.CardAdded:
 			if p := state.Projects[e.Project]; p != nil && p.Cards[e.Card] != nil {

@@ -63,6 +63,7 @@ var inProject = map[string]func(*visit) error{
 	"POST preview":                 (*visit).previewSchedule,
 
 	"GET runs":               (*visit).runs,
+	"GET search-output":      (*visit).searchOutput,
 	"GET runs/{run}":         (*visit).run,
 	"GET runs/{run}/output":  (*visit).output,
 	"POST runs/{run}/{verb}": (*visit).driveRun,

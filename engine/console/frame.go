@@ -65,6 +65,8 @@ func sectionOf(page string) section {
 	switch word {
 	case "schedule":
 		word = "schedules"
+	case "search-output":
+		word = "runs"
 	case "cards":
 		word = "board"
 	case "eligibility":
