@@ -144,3 +144,9 @@ type NoticeAnswered struct {
 	Error   string    `json:"error,omitempty"`
 	RetryAt time.Time `json:"retry_at,omitzero"`
 }
+
+// SinkTested says that a test has reached a receiver whose last delivery had failed.
+type SinkTested struct {
+	About
+	Receiver Receiver `json:"sink"`
+}

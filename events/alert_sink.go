@@ -99,7 +99,7 @@ func ParseSink(text string) (sink AlertSink, _ error) {
 	field := sink.field(Service(strings.ToLower(service)))
 	if field == nil || name == "" {
 		return sink, Problemf(Invalid, "", "a sink is a service and a name").
-			Try("write email, slack, teams, discord, ntfy or pagerduty with the secret that holds its address, as in slack:OPS_SLACK; or profile:NAME; or webhook:ops, with its address in the servers' %s", WebhookName("ops").Variable())
+			Try("write it like slack:OPS_SLACK, profile:page or webhook:ops, whose address the servers have in %s; `belfry alert add --help` lists the services", WebhookName("ops").Variable())
 	}
 	*field = name
 	return sink, nil

@@ -23,7 +23,7 @@ type Alerts struct {
 	Outboxes []*Outbox        `json:"outboxes,omitempty"`
 	Notices  []*PendingNotice `json:"notices,omitempty"`
 	Silences []events.Silence `json:"silences,omitempty"`
-	// Trouble is why the latest delivery failed, until one succeeds and no other is failing.
+	// Trouble is why some receiver's latest delivery failed.
 	Trouble   string    `json:"trouble,omitempty"`
 	TroubleAt time.Time `json:"trouble_at,omitzero"`
 }
@@ -129,7 +129,7 @@ func (a *Alerts) keepOutbox(receiver events.Receiver) *Outbox {
 // SilenceOf returns a silence that covers the alert now, or nil.
 func (a *Alerts) SilenceOf(alert *events.Alert, labels events.Labels, now time.Time) *events.Silence {
 	for i := range a.Silences {
-		if silence := &a.Silences[i]; silence.Covers(alert, labels) && silence.Until.After(now) {
+		if silence := &a.Silences[i]; silence.Until.After(now) && silence.Covers(alert, labels) {
 			return silence
 		}
 	}
@@ -148,9 +148,7 @@ func (a applying) applyToAlerts(event events.Event) error {
 	case *events.AlertRaised:
 		return a.withProject(func(p *Project) {
 			a.noteStanding(p, a.at, e)
-			if !e.GroupAt.IsZero() {
-				a.changeAlerts(p, func(alerts *Alerts) { alerts.raise(e) })
-			}
+			a.raise(p, e)
 		})
 	case *events.AlertCleared:
 		return a.onAlerts(func(alerts *Alerts) { alerts.keepOutbox(e.Receiver).GroupAt = e.GroupAt })
@@ -160,6 +158,8 @@ func (a applying) applyToAlerts(event events.Event) error {
 		return a.onAlerts(func(alerts *Alerts) { alerts.attempt(e) })
 	case *events.NoticeAnswered:
 		return a.onAlerts(func(alerts *Alerts) { alerts.answer(a.at, e) })
+	case *events.SinkTested:
+		return a.onAlerts(func(alerts *Alerts) { alerts.passTest(a.at, e.Receiver) })
 	case *events.AlertsSilenced:
 		return a.onAlerts(func(alerts *Alerts) { alerts.Silences = append(alerts.silencesBut(e.Silence.ID), e.Silence) })
 	case *events.AlertsUnsilenced:
@@ -190,7 +190,11 @@ func (s *State) configure(p *Project, at time.Time, settings events.Settings) {
 				a.keepOutbox(receiver).RemindAt = at.Add(events.Seconds(sink.RemindEverySecs))
 			}
 		}
+		before := len(a.Outboxes)
 		a.Outboxes = slices.DeleteFunc(a.Outboxes, func(o *Outbox) bool { return !kept[o.Receiver] })
+		if len(a.Outboxes) < before {
+			a.sumUpTrouble("")
+		}
 	})
 }
 
@@ -212,15 +216,19 @@ func (a *Alerts) rename(from, to events.ScheduleName) {
 	}
 }
 
-func (a *Alerts) raise(e *events.AlertRaised) {
-	if len(e.To) == 0 {
-		a.Add(e.Alert())
-		a.GroupAt = e.GroupAt
+// raise moves the project's timer only for the first alert of a notice, as a burst may have very many.
+func (s *State) raise(p *Project, e *events.AlertRaised) {
+	add := func(backlog *Backlog, groupAt time.Time) {
+		backlog.Add(e.Alert())
+		if !backlog.GroupAt.Equal(groupAt) {
+			s.changeAlerts(p, func(*Alerts) { backlog.GroupAt = groupAt })
+		}
+	}
+	if len(e.To) == 0 && !e.GroupAt.IsZero() {
+		add(&p.Alerts.Backlog, e.GroupAt)
 	}
 	for _, to := range e.To {
-		outbox := a.keepOutbox(to.Receiver)
-		outbox.Add(e.Alert())
-		outbox.GroupAt = to.GroupAt
+		add(&p.Alerts.keepOutbox(to.Receiver).Backlog, to.GroupAt)
 	}
 }
 
@@ -303,16 +311,39 @@ func (a *Alerts) attempt(e *events.NoticeAttempted) {
 }
 
 func (a *Alerts) answer(at time.Time, e *events.NoticeAnswered) {
-	a.Trouble, a.TroubleAt = e.Error, at
+	unrouted := e.Error
 	if notice := a.Notice(e.Notice); notice != nil {
-		outbox := a.Outbox(notice.Sink.Receiver())
-		outbox.AnsweredAt, outbox.Error = at, e.Error
 		notice.NextAt, notice.Run, notice.Error = e.RetryAt, "", e.Error
+		if len(notice.Body.Details) > 0 {
+			outbox := a.Outbox(notice.Sink.Receiver())
+			outbox.AnsweredAt, outbox.Error, unrouted = at, e.Error, ""
+		}
 	}
 	if e.RetryAt.IsZero() {
 		a.Notices = slices.DeleteFunc(a.Notices, func(n *PendingNotice) bool { return n.ID == e.Notice })
 	}
-	for _, notice := range a.Notices {
-		a.Trouble = cmp.Or(a.Trouble, notice.Error)
+	a.TroubleAt = at
+	a.sumUpTrouble(unrouted)
+}
+
+// sumUpTrouble takes the error of a notice of an earlier release, which no outbox keeps.
+func (a *Alerts) sumUpTrouble(unrouted string) {
+	a.Trouble = unrouted
+	for _, outbox := range a.Outboxes {
+		a.Trouble = cmp.Or(a.Trouble, outbox.Error)
 	}
+	for _, notice := range a.Notices {
+		if len(notice.Body.Details) == 0 {
+			a.Trouble = cmp.Or(a.Trouble, notice.Error)
+		}
+	}
+}
+
+func (a *Alerts) passTest(at time.Time, receiver events.Receiver) {
+	a.Outbox(receiver).Error = ""
+	// One with no error is on its way, or has yet to be tried.
+	if queue := a.Queue(receiver); len(queue) > 0 && queue[0].Error != "" {
+		queue[0].NextAt = at
+	}
+	a.sumUpTrouble("")
 }

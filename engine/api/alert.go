@@ -178,6 +178,11 @@ func testSinks(c *call, name wire.SinkName) (wire.SinkAnswers, error) {
 		}
 	}
 	sending.Wait()
+	for _, answer := range answers {
+		if answer.Delivered {
+			_, _ = submit(c, decide.PassSinkTest{Project: c.Project, Receiver: answer.Sink}) // The next delivery does the same.
+		}
+	}
 	return wire.SinkAnswers{Answers: answers}, nil
 }
 

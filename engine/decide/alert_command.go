@@ -57,26 +57,39 @@ func (c Unsilence) decide(e *Engine) (Done, error) {
 		if at < 0 {
 			return Done{}, NotFound("silence", c.ID)
 		}
-		e.endSilence(p, p.Alerts.Silences[at])
+		e.endSilences(p, []events.Silence{p.Alerts.Silences[at]})
 		return Done{}, nil
 	})
 }
 
-// endSilence tells the sinks of what it covered that still stands, as nothing would raise that again.
-func (e *Engine) endSilence(p *projections.Project, silence events.Silence) {
-	e.emit(&events.AlertsUnsilenced{About: e.about(p), ID: silence.ID})
+// endSilences tells the sinks of what they covered that still stands, as nothing would raise that again.
+func (e *Engine) endSilences(p *projections.Project, ended []events.Silence) {
+	for _, silence := range ended {
+		e.emit(&events.AlertsUnsilenced{About: e.about(p), ID: silence.ID})
+	}
+	released := slices.DeleteFunc(e.unsilenced(p), func(s standingAlert) bool {
+		return !slices.ContainsFunc(ended, func(silence events.Silence) bool { return silence.Covers(&s.Alert, labelsOf(s.schedule)) })
+	})
 	for _, sink := range events.Receivers(p.Settings.Alerts) {
-		outbox, found := p.Alerts.Outbox(sink.Receiver()), false
-		backlog := backlogOf(outbox)
-		e.addStanding(p, sinksOf(p, outbox.Receiver), &backlog, func(alert *events.Alert, s *projections.Schedule) bool {
-			covered := silence.Covers(alert, labelsOf(s))
-			found = found || covered
-			return covered
-		})
-		if found {
-			e.group(p, sink, backlog, outbox.RemindAt)
+		if wanted := wantedBy(sinksOf(p, sink.Receiver()), released); len(wanted) > 0 {
+			e.group(p, sink, wanted, p.Alerts.Outbox(sink.Receiver()).RemindAt)
 		}
 	}
+}
+
+// PassSinkTest says that a test has reached a receiver, which is so no longer failing.
+type PassSinkTest struct {
+	Project  events.ProjectName
+	Receiver events.Receiver
+}
+
+func (c PassSinkTest) decide(e *Engine) (Done, error) {
+	return inProject(e, c.Project, func(p *projections.Project) (Done, error) {
+		if p.Alerts.Outbox(c.Receiver).Error != "" {
+			e.emit(&events.SinkTested{About: e.about(p), Receiver: c.Receiver})
+		}
+		return Done{}, nil
+	})
 }
 
 // AddSink adds to a project's sinks, or replaces the one that sends the same alerts to the same receiver.

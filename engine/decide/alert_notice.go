@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/belfry/belfry/events"
@@ -17,23 +18,24 @@ const (
 	mostQuoted = 30
 	// mostIncidents bounds what is kept to be resolved in one PagerDuty service.
 	mostIncidents = 200
+	// mostRepeated bounds the standing alerts that a reminder looks at, and so how long it holds up firing.
+	mostRepeated = 10_000
 )
 
 func (e *Engine) wakeAlerts(p *projections.Project) {
-	for _, silence := range p.Alerts.Silences {
-		if e.reached(silence.Until) {
-			e.endSilence(p, silence)
-		}
+	if ended := slices.DeleteFunc(slices.Clone(p.Alerts.Silences), func(s events.Silence) bool { return !e.reached(s.Until) }); len(ended) > 0 {
+		e.endSilences(p, ended)
 	}
+	standing := sync.OnceValue(func() []standingAlert { return e.unsilenced(p) })
 	if e.reached(p.Alerts.GroupAt) {
 		e.groupUnrouted(p)
 	}
 	for _, sink := range events.Receivers(p.Settings.Alerts) {
 		switch outbox := p.Alerts.Outbox(sink.Receiver()); {
 		case e.reached(outbox.RemindAt):
-			e.remind(p, sink)
+			e.remind(p, sink, standing())
 		case e.reached(outbox.GroupAt):
-			e.group(p, sink, backlogOf(outbox), outbox.RemindAt)
+			e.group(p, sink, nil, outbox.RemindAt)
 		}
 	}
 	for _, notice := range p.Alerts.Heads() {
@@ -41,10 +43,6 @@ func (e *Engine) wakeAlerts(p *projections.Project) {
 			e.deliver(p, notice)
 		}
 	}
-}
-
-func backlogOf(outbox *projections.Outbox) projections.Backlog {
-	return projections.Backlog{Raised: slices.Clone(outbox.Raised), Quoted: slices.Clone(outbox.Quoted)}
 }
 
 // sinksOf lists the sinks that lead to a receiver.
@@ -77,11 +75,21 @@ func (e *Engine) groupUnrouted(p *projections.Project) {
 	e.emit(grouped)
 }
 
-// group empties a receiver's outbox, making a notice of the backlog unless there is nothing to say.
-func (e *Engine) group(p *projections.Project, sink events.AlertSink, backlog projections.Backlog, remindAt time.Time) {
-	receiver, body := sink.Receiver(), e.compose(p, backlog)
+// group empties a receiver's outbox into a notice that also repeats some alerts, unless there is nothing to say.
+func (e *Engine) group(p *projections.Project, sink events.AlertSink, repeated []*standingAlert, remindAt time.Time) {
+	receiver := sink.Receiver()
+	outbox := p.Alerts.Outbox(receiver)
+	backlog := projections.Backlog{Raised: slices.Clone(outbox.Raised), Quoted: slices.Clone(outbox.Quoted)}
+	for i, standing := range repeated {
+		if i < mostQuoted {
+			backlog.Add(standing.Alert)
+		} else {
+			backlog.Count(standing.Kind)
+		}
+	}
+	body := e.compose(p, backlog)
 	if sink.PagerDuty != "" {
-		body.Details = e.withResolves(p, p.Alerts.Outbox(receiver).Incidents, body.Details)
+		body.Details = e.withResolves(p, outbox.Incidents, body.Details)
 	}
 	grouped := &events.AlertsGrouped{About: events.About{Project: p.Name}, Receiver: receiver, RemindAt: remindAt}
 	if len(body.Details) > 0 {
@@ -132,41 +140,56 @@ func (c Config) Link(project events.ProjectName, about *events.AlertDetails) str
 	return link
 }
 
-// addStanding adds the standing alerts that the sinks want, that no silence covers, and that pass the test.
-func (e *Engine) addStanding(p *projections.Project, sinks []events.AlertSink, backlog *projections.Backlog, test func(*events.Alert, *projections.Schedule) bool) {
-	var alert events.Alert
-	var s *projections.Schedule
-	quoted := 0
-	for alert, s = range e.state.Standing(p) {
-		switch labels := labelsOf(s); {
-		case !anyWants(sinks, alert.Kind, labels) || p.Alerts.SilenceOf(&alert, labels, e.now) != nil || !test(&alert, s):
-		case quoted < mostQuoted:
-			alert.Message, quoted = clipMessage(alert.Message), quoted+1
-			backlog.Add(alert)
-		default:
-			backlog.Count(alert.Kind)
+// standingAlert has the schedule that it is about, or nil.
+type standingAlert struct {
+	events.Alert
+	schedule *projections.Schedule
+}
+
+// unsilenced lists the standing alerts that no silence covers.
+func (e *Engine) unsilenced(p *projections.Project) (all []standingAlert) {
+	looked := 0
+	for alert, s := range e.state.Standing(p) {
+		if p.Alerts.SilenceOf(&alert, labelsOf(s), e.now) == nil {
+			alert.Message = clipMessage(alert.Message)
+			all = append(all, standingAlert{alert, s})
+		}
+		looked++
+		if looked == mostRepeated {
+			break
 		}
 	}
+	return all
+}
+
+func wantedBy(sinks []events.AlertSink, all []standingAlert) (wanted []*standingAlert) {
+	for i := range all {
+		if anyWants(sinks, all[i].Kind, labelsOf(all[i].schedule)) {
+			wanted = append(wanted, &all[i])
+		}
+	}
+	return wanted
 }
 
 // remind repeats the alerts that have stood for the sink's interval. The reminders stop when none stands.
-func (e *Engine) remind(p *projections.Project, sink events.AlertSink) {
-	every, backlog := events.Seconds(sink.RemindEverySecs), backlogOf(p.Alerts.Outbox(sink.Receiver()))
+func (e *Engine) remind(p *projections.Project, sink events.AlertSink, all []standingAlert) {
+	every := events.Seconds(sink.RemindEverySecs)
 	sinks := slices.DeleteFunc(sinksOf(p, sink.Receiver()), func(s events.AlertSink) bool { return s.RemindEverySecs == 0 })
+	var repeated []*standingAlert
 	var next, firstDue time.Time
-	e.addStanding(p, sinks, &backlog, func(alert *events.Alert, s *projections.Schedule) bool {
-		if due := alert.Since.Add(every); due.After(e.now) {
+	for _, standing := range wantedBy(sinks, all) {
+		if due := standing.Since.Add(every); due.After(e.now) {
 			firstDue = timing.Earliest(firstDue, due, e.now.Add(every))
-			return false
+			continue
 		}
 		next = e.now.Add(every)
-		return !setAside(s)
-	})
-	e.group(p, sink, backlog, cmp.Or(next, firstDue))
+		// A person who has paused the schedule knows of its trouble.
+		if s := standing.schedule; s == nil || s.Paused == nil || s.Paused.By == "" {
+			repeated = append(repeated, standing)
+		}
+	}
+	e.group(p, sink, repeated, cmp.Or(next, firstDue))
 }
-
-// setAside reports whether a person has paused the schedule, which may be nil, and so knows of its trouble.
-func setAside(s *projections.Schedule) bool { return s != nil && s.Paused != nil && s.Paused.By != "" }
 
 // withResolves follows a pager's alerts with the end of each incident that no longer stands.
 func (e *Engine) withResolves(p *projections.Project, open, alerts []events.Alert) []events.Alert {

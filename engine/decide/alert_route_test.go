@@ -259,3 +259,21 @@ func TestAlertsOfAnEarlierReleaseStillGoOut(t *testing.T) {
 		t.Fatalf("posted %+v, %v", batch.Posts, err)
 	}
 }
+
+func TestASinkIsFailingUntilItIsReachedOrRemoved(t *testing.T) {
+	w := newWorld(t)
+	ash := w.quick(1)
+	w.configure(`{"alerts":[{"slack":"A"},{"slack":"B"}]}`)
+	w.create("tick", "")
+	w.pass(65 * time.Second)
+	ash.result = nil
+	for _, post := range w.posts {
+		do(w, decide.AnswerNotice{Project: home, Notice: post.ID, Error: "answered 429", RetryAfter: time.Hour})
+	}
+	w.posts = nil
+	do(w, decide.PassSinkTest{Project: home, Receiver: "slack:A"})
+	equal(t, w.told(time.Second), []string{"slack:A failure tick"})
+	w.needs(projections.NeedAlertsFailing, "failure")
+	do(w, decide.RemoveSinks{Project: home, Receiver: "slack:B"})
+	w.needs("failure")
+}

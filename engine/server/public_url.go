@@ -35,3 +35,12 @@ func (s *Server) publicURL() string {
 	}
 	return scheme + "://" + net.JoinHostPort(host, port)
 }
+
+// publicHost is a name under which the console must answer, for the links in alerts to work.
+func (s *Server) publicHost() string {
+	u, err := url.Parse(s.publicURL())
+	if err != nil {
+		return "localhost"
+	}
+	return u.Hostname()
+}
