@@ -107,6 +107,7 @@ var Catalogue = []Kind{
 	kind[AlertCleared]("alert.cleared", "An alert that PagerDuty was sent no longer stands, so its incident will be resolved."),
 	kind[AlertsSilenced]("alert.silenced", "Some alerts are to be told to nobody for a while."),
 	kind[AlertsUnsilenced]("alert.unsilenced", "A silence ran out, or was ended."),
+	kind[SinkTested]("alert.tested", "A test reached a sink that had been failing, so its pending notice is tried again at once."),
 	kind[AlertsGrouped]("alert.grouped", "Raised alerts were gathered into notices."),
 	kind[NoticeAttempted]("alert.attempted", "A notice is being delivered."),
 	kind[NoticeAnswered]("alert.answered", "A notice was delivered, or its delivery failed."),

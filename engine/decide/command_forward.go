@@ -19,6 +19,7 @@ var forwardable = map[string]commandType{
 	"AddSink":            typeOf(AddSink{}),
 	"RemoveSinks":        typeOf(RemoveSinks{}),
 	"Silence":            typeOf(Silence{}),
+	"PassSinkTest":       typeOf(PassSinkTest{}),
 	"Unsilence":          typeOf(Unsilence{}),
 	"AnswerNotice":       typeOf(AnswerNotice{}),
 	"Backfill":           typeOf(Backfill{}),

@@ -197,14 +197,19 @@ func (e *Engine) recordHostFire(h *projections.Host, number events.ReportNumber,
 func (e *Engine) watchHostSchedule(h *projections.Host, id events.HostScheduleID, work events.DispatchID, message string) func() {
 	s := h.Schedules[id]
 	wasFailing := s != nil && s.Failing
+	run, _ := work.Parts()
+	live := e.state.Runs[run]
 	return func() {
 		if s == nil || s.Failing == wasFailing {
 			return
 		}
-		run, _ := work.Parts()
 		about := events.About{Project: h.ProjectOf(s.Spec.Profile), Run: run, Host: h.ID}
 		details := h.Details(id)
-		details.Run, details.DueAt = run, s.LastTick
+		details.Run = run
+		if live != nil {
+			of := e.runDetails(live)
+			details.Step, details.DueAt, details.DurationMs = of.Step, of.DueAt, of.DurationMs
+		}
 		if s.Failing {
 			e.raise(about, alertOf(events.AlertFailure, details, "%s failed on host %s: %s", s.Spec.Profile, h.ID, message))
 		} else {

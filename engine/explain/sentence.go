@@ -125,6 +125,7 @@ var sentences = map[events.Type]string{
 	"alert.cleared":    `An alert that {{.Receiver}} was sent no longer stands`,
 	"alert.silenced":   `A silence began, covering {{.Silence.Words}}{{at " until " .Silence.Until}}: {{.Silence.Reason}}`,
 	"alert.unsilenced": `A silence ended`,
+	"alert.tested":     `A test reached {{.Receiver}}`,
 	"alert.grouped":    `Alerts were gathered into {{count (len .Notices) "notice"}}`,
 	"alert.attempted":  `Attempt {{.Attempt}} to deliver a notice began`,
 	"alert.answered":   `A notice was {{if .Error}}not delivered: {{.Error}}{{at "; it is tried again at " .RetryAt}}{{else}}delivered{{end}}`,

@@ -21,7 +21,7 @@ func (s *Server) routes() http.Handler {
 	})
 	web := console.New(console.Config{
 		Node: s.Node, API: service, Secret: s.creds.secret,
-		Hosts: strings.Fields(strings.ReplaceAll(s.config.env(console.HostsVariable), ",", " ")),
+		Hosts: append(strings.Fields(strings.ReplaceAll(s.config.env(console.HostsVariable), ",", " ")), s.publicHost()),
 	})
 	return site{service.Handler(web), web}
 }
