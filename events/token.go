@@ -18,6 +18,7 @@ type Token struct {
 	CreatedBy  Actor       `json:"created_by,omitempty"`
 	ExpiresAt  time.Time   `json:"expires_at,omitzero"`
 	LastUsedAt time.Time   `json:"last_used_at,omitzero" doc:"A use on another server of a cluster may take an hour to show"`
+	WarnedAt   time.Time   `json:"warned_at,omitzero" doc:"When an alert told of its expiry"`
 }
 
 // Expired reports whether the token has stopped working by itself.
@@ -28,6 +29,11 @@ const ExpiryWarning = 7 * 24 * time.Hour
 
 // Expiring reports whether the token has expired, or will within ExpiryWarning.
 func (t Token) Expiring(now time.Time) bool { return t.Expired(now.Add(ExpiryWarning)) }
+
+// NeedsWarning reports a project's token that has entered its last week with no alert yet. One that was issued for less gets none.
+func (t Token) NeedsWarning(now time.Time) bool {
+	return t.Project != "" && t.WarnedAt.IsZero() && t.Expiring(now) && !t.Expiring(t.CreatedAt)
+}
 
 // MaxTokenSecs is ten years.
 const MaxTokenSecs = 3653 * 24 * 3600
@@ -78,6 +84,13 @@ type TokenCreated struct {
 type TokensUsed struct {
 	About
 	LastUsed map[TokenID]time.Time `json:"last_used"`
+}
+
+// TokenExpiring is recorded once for a token, with its alert.
+type TokenExpiring struct {
+	About
+	ID   TokenID `json:"token_id"`
+	Name Actor   `json:"name"`
 }
 
 // TokenSignedOut ends one console session. The token goes on working.

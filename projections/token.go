@@ -42,6 +42,12 @@ func (a applying) applyToCredentials(event events.Event) {
 		for _, token := range a.Tokens {
 			token.LastUsedAt = timing.Later(token.LastUsedAt, e.LastUsed[token.ID])
 		}
+	case *events.TokenExpiring:
+		for _, token := range a.Tokens {
+			if token.ID == e.ID {
+				token.WarnedAt = a.at
+			}
+		}
 	case *events.TokenSignedOut:
 		if a.SignedOut == nil {
 			a.SignedOut = map[events.Digest]time.Time{}

@@ -114,7 +114,7 @@ func hostsUpdateCommand() *cobra.Command {
 		if len(projects) > 0 {
 			grant.Projects, _ = edit.Commas(edit.Text[events.ProjectName])(strings.Join(projects, ","))
 		}
-		return client.Do(s.ctx, s.api.Operations, op.GrantHost, op.Path{Host: id}, grant)
+		return s.api.GrantHost(s.ctx, id, grant)
 	}, func(s *session, host wire.Host) {
 		s.Line("Host %s serves %s.", host.ID, cmp.Or(display.List(host.Projects), "no project"))
 		if len(host.Projects) < len(grant.Projects) {

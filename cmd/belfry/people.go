@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belfry/belfry/cmd/belfry/internal/render"
-	"github.com/belfry/belfry/engine/api/client"
 	"github.com/belfry/belfry/engine/api/op"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
@@ -28,7 +27,7 @@ func peopleCommand() *cobra.Command {
 }
 
 func signPersonOut(s *session, typed string) error {
-	sessions, err := everything(func(paging wire.Paging) (wire.Page[events.Session], error) { return pageOf(op.ListSessions)(s, paging) })
+	sessions, err := everything(func(paging wire.Paging) (wire.Page[events.Session], error) { return s.api.Sessions(s.ctx, paging) })
 	if err != nil {
 		return err
 	}
@@ -40,7 +39,7 @@ func signPersonOut(s *session, typed string) error {
 		return fmt.Errorf("%.80q is not signed in; `%s` shows who is", typed, s.suggest("people"))
 	}
 	for _, each := range sessions {
-		if _, err := client.Do(s.ctx, s.api.Operations, op.EndSession, op.Path{Token: each.ID}, op.None{}); err != nil {
+		if err := s.api.EndSession(s.ctx, each.ID); err != nil {
 			return err
 		}
 	}

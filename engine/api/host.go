@@ -95,6 +95,9 @@ func (s *Session) hostOf(h *projections.Host) wire.Host {
 		Editable: s.mayInAll(h.Projects, events.RoleMember) == nil,
 	}
 	shown.Offer.Projects = nil
+	if s.IsServerAdmin() {
+		shown.Grant = &wire.HostGrant{Projects: h.Granted, AllProjects: h.AllProjects}
+	}
 	if absence := h.Absence(); absence != "" {
 		shown.Sentence = string(h.ID) + " " + absence
 	}

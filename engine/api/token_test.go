@@ -48,6 +48,7 @@ func TestATokenWarnsAndThenExpires(t *testing.T) {
 	same(t, "warnings at first", warnings(), [3]string{})
 	clock.Leap(96 * time.Hour)
 	same(t, "warnings in the last week", warnings(), [3]string{issued.ExpiresAt.Format(time.RFC3339), "token_expiring", ""})
+	c.until("/v1/events?type=alert.raised", "token ci stops working at")
 
 	following, closed := ci.begin("GET /v1/events/follow", nil), make(chan struct{})
 	defer following.Body.Close()
@@ -65,6 +66,7 @@ func TestATokenWarnsAndThenExpires(t *testing.T) {
 		t.Errorf("NATS answered %v", err)
 	}
 	same(t, "warnings afterwards", warnings(), [3]string{"", "token_expired", ""})
+	same(t, "alerts", c.want(200, "GET /v1/events?type=alert.raised").column("kind"), []string{"token_expiring"})
 	c.want(201, "POST "+tokens, `{"name":"ci","role":"member"}`)
 	same(t, "warnings once it is replaced", warnings(), [3]string{})
 }

@@ -43,7 +43,7 @@ func TestTheDocsListEveryEventWithItsSubjectAndFields(t *testing.T) {
 			project = ""
 		}
 		subject := "`" + events.FeedSubject(project, kind.Type) + "`"
-		if strings.HasPrefix(string(kind.Type), "token.") && project != "" {
+		if strings.HasPrefix(string(kind.Type), "token.") && project != "" && kind.Type != "token.expiring" {
 			subject += ", or `_` for a server's or a host's token"
 		}
 		table += fmt.Sprintf("| `%s` | %s | %s | %s |\n", kind.Type, subject, kind.Meaning, fieldsOf(kind.New()))

@@ -138,7 +138,7 @@ func (k *Keyring) UpdateTokens(state *projections.State, committed []events.Even
 			}
 		case *events.SessionStarted, *events.SessionConfirmed, *events.SessionEnded:
 			k.loadSessions(state)
-		case *events.TokenRevoked, *events.TokensUsed, *events.ScheduleRenamed, *events.HostRemoved, *events.SandboxLaunching, *events.SandboxStopped, *events.SandboxFailed:
+		case *events.TokenRevoked, *events.TokensUsed, *events.TokenExpiring, *events.ScheduleRenamed, *events.HostRemoved, *events.SandboxLaunching, *events.SandboxStopped, *events.SandboxFailed:
 			k.LoadTokens(state)
 			return
 		}

@@ -34,3 +34,16 @@ func (k *Keyring) UnrecordedUses(age time.Duration) map[events.TokenID]time.Time
 	}
 	return uses
 }
+
+// WarningDue reports whether some token's expiry is yet to be warned of.
+func (k *Keyring) WarningDue() bool {
+	k.mu.RLock()
+	defer k.mu.RUnlock()
+	now := k.config.Now()
+	for _, token := range k.tokens {
+		if token.NeedsWarning(now) {
+			return true
+		}
+	}
+	return false
+}

@@ -4,7 +4,6 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -122,30 +121,19 @@ func TestASessionOutlivesARestartButNotItsToken(t *testing.T) {
 	expectSignIn(t, v.get(pages))
 }
 
-// leapingClock is the system's clock, plus a leap.
-type leapingClock struct {
-	began time.Time
-	leap  atomic.Int64
-}
-
-func (c *leapingClock) Now() time.Time { return c.began.Add(c.Uptime()).UTC() }
-func (c *leapingClock) Uptime() time.Duration {
-	return time.Since(c.began) + time.Duration(c.leap.Load())
-}
-
 func TestLinksAndSessionsExpire(t *testing.T) {
 	t.Parallel()
-	config, clock := servertest.Config(t, nil), &leapingClock{began: time.Now()}
+	config, clock := servertest.Config(t, nil), servertest.NewClock()
 	config.Clock = clock
 	w := worldOf(t, servertest.StartWith(t, config))
 	_, code, _ := strings.Cut(w.SignInOnce(), "#")
 	v := w.signedIn(w.Token)
-	clock.leap.Store(int64(25 * time.Hour))
+	clock.Leap(25 * time.Hour)
 	if got := w.stranger().post("/console/welcome", url.Values{"code": {code}}); got.Problem == nil {
 		t.Error("yesterday's link signed in")
 	}
 	v.page("")
-	clock.leap.Store(int64(15 * 24 * time.Hour))
+	clock.Leap(14 * 24 * time.Hour)
 	expectSignIn(t, v.get(pages))
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/internal/words"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -130,18 +131,37 @@ func (c RevokeToken) decide(e *Engine) (Done, error) {
 	return Done{}, nil
 }
 
-func (e *Engine) revoke(matches func(*events.Token) bool) int {
-	var tokens []*events.Token
+func (e *Engine) tokensByID(matches func(*events.Token) bool) (tokens []*events.Token) {
 	for _, token := range e.state.Tokens {
 		if matches(token) {
 			tokens = append(tokens, token)
 		}
 	}
 	slices.SortFunc(tokens, func(a, b *events.Token) int { return cmp.Compare(a.ID, b.ID) })
+	return tokens
+}
+
+func (e *Engine) revoke(matches func(*events.Token) bool) int {
+	tokens := e.tokensByID(matches)
 	for _, t := range tokens {
 		e.emit(&events.TokenRevoked{About: events.About{Project: t.Project, Host: t.Host, By: e.by}, ID: t.ID, Name: t.Name})
 	}
 	return len(tokens)
+}
+
+// WarnOfExpiry raises an alert for each token that has entered its last week.
+type WarnOfExpiry struct{}
+
+func (WarnOfExpiry) decide(e *Engine) (Done, error) {
+	for _, t := range e.tokensByID(func(t *events.Token) bool { return t.NeedsWarning(e.now) }) {
+		about := events.About{Project: t.Project}
+		e.emit(&events.TokenExpiring{About: about, ID: t.ID, Name: t.Name})
+		e.raise(about, events.Alert{
+			Kind: events.AlertTokenExpiring, AlertDetails: events.AlertDetails{Subject: "token " + string(t.ID)},
+			Message: fmt.Sprintf("token %s stops working at %s; give its holder a new one", t.Name, words.Clock(t.ExpiresAt)),
+		})
+	}
+	return Done{}, nil
 }
 
 // SignOut ends a console session that would last until the given time. Project is that of its token.

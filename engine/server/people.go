@@ -25,7 +25,7 @@ const (
 	recordedUseAge  = time.Hour
 )
 
-// tendTokens ends what expired tokens have open, and records uses in batches.
+// tendTokens ends what expired tokens have open, records uses in batches, and has expiries warned of.
 func (s *Server) tendTokens(ctx context.Context) {
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
@@ -40,6 +40,9 @@ func (s *Server) tendTokens(ctx context.Context) {
 		if now := s.Node.Now(); now.Sub(recorded).Abs() >= recordUsesEvery {
 			recorded = now
 			s.recordUses(recordedUseAge)
+			if s.Node.WarningDue() {
+				_, _ = node.Submit(ctx, s.Node, "", decide.WarnOfExpiry{}) // It stays due until it is recorded.
+			}
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -37,9 +38,10 @@ groups:
 
 // Provider is mockoidc, made safe for concurrent use.
 type Provider struct {
-	t    testing.TB
-	mu   sync.Mutex
-	mock *mockoidc.MockOIDC
+	t       testing.TB
+	mu      sync.Mutex
+	mock    *mockoidc.MockOIDC
+	catcher atomic.Pointer[chan string]
 	// Down makes it answer 503.
 	Down atomic.Bool
 	// Refreshes counts the refresh tokens that it has been sent with a client's secret.
@@ -63,7 +65,7 @@ func Start(t testing.TB) *Provider {
 			if r.FormValue("refresh_token") != "" && r.FormValue("client_secret") != "" {
 				p.Refreshes.Add(1)
 			}
-			p.Change(func(*mockoidc.MockOIDC) { next.ServeHTTP(w, r) })
+			p.Change(func(*mockoidc.MockOIDC) { p.serve(next, w, r) })
 		})
 	}))
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -71,6 +73,25 @@ func Start(t testing.TB) *Provider {
 	p.check(p.mock.Start(listener, nil))
 	t.Cleanup(func() { p.mock.Server.Close() })
 	return p
+}
+
+func (p *Provider) serve(next http.Handler, w http.ResponseWriter, r *http.Request) {
+	caught := p.catcher.Swap(nil)
+	if caught == nil {
+		next.ServeHTTP(w, r)
+		return
+	}
+	answer := httptest.NewRecorder()
+	next.ServeHTTP(answer, r)
+	*caught <- answer.Header().Get("Location")
+	fmt.Fprintln(w, "caught")
+}
+
+// CatchNext keeps the next browser at the provider, and gives the test the address that it would have been sent back to.
+func (p *Provider) CatchNext() <-chan string {
+	caught := make(chan string, 1)
+	p.catcher.Store(&caught)
+	return caught
 }
 
 func (p *Provider) check(err error) {

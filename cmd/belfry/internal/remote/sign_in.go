@@ -118,6 +118,5 @@ func (c Context) SignOut(ctx context.Context) (wasSession bool, _ error) {
 		return true, err
 	}
 	defer api.Close()
-	_, err = client.Do(ctx, api.Operations, op.SignOut, op.Path{}, op.None{})
-	return true, err
+	return true, api.SignOut(ctx)
 }
