@@ -9,23 +9,24 @@ import (
 type AlertKind string
 
 const (
-	AlertFailure     AlertKind = "failure"
-	AlertRecovery    AlertKind = "recovery"
-	AlertUnplaced    AlertKind = "unplaced"
-	AlertHostOffline AlertKind = "host_offline"
-	AlertBlocked     AlertKind = "blocked"
-	AlertOverdue     AlertKind = "overdue"
-	AlertSlow        AlertKind = "slow"
-	AlertApproval    AlertKind = "approval"
-	AlertPaused      AlertKind = "paused"
-	AlertCardFailed  AlertKind = "card_failed"
-	AlertBudget      AlertKind = "budget"
+	AlertFailure       AlertKind = "failure"
+	AlertRecovery      AlertKind = "recovery"
+	AlertUnplaced      AlertKind = "unplaced"
+	AlertHostOffline   AlertKind = "host_offline"
+	AlertBlocked       AlertKind = "blocked"
+	AlertOverdue       AlertKind = "overdue"
+	AlertSlow          AlertKind = "slow"
+	AlertApproval      AlertKind = "approval"
+	AlertPaused        AlertKind = "paused"
+	AlertCardFailed    AlertKind = "card_failed"
+	AlertBudget        AlertKind = "budget"
+	AlertTokenExpiring AlertKind = "token_expiring"
 	// AlertTest is the kind in the notice that tests a sink. Nothing raises it.
 	AlertTest AlertKind = "test"
 )
 
 // AlertKinds lists every kind.
-var AlertKinds = []AlertKind{AlertFailure, AlertPaused, AlertCardFailed, AlertBudget, AlertApproval, AlertUnplaced, AlertOverdue, AlertSlow, AlertBlocked, AlertHostOffline, AlertRecovery}
+var AlertKinds = []AlertKind{AlertFailure, AlertPaused, AlertCardFailed, AlertBudget, AlertApproval, AlertUnplaced, AlertOverdue, AlertSlow, AlertBlocked, AlertHostOffline, AlertTokenExpiring, AlertRecovery}
 
 // AlertDetails say what an alert is about.
 type AlertDetails struct {

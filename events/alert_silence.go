@@ -20,7 +20,7 @@ type SilenceScope struct {
 	Schedule ScheduleName `json:"schedule,omitempty"`
 	Host     HostID       `json:"host,omitempty" doc:"The host's own alerts, and those about work on it"`
 	Labels   Labels       `json:"labels,omitempty" doc:"Schedules with all of these labels; an empty value stands for any"`
-	On       []AlertKind  `json:"on,omitempty" enum:"failure,recovery,unplaced,host_offline,blocked,overdue,slow,paused,approval,card_failed,budget" doc:"All kinds if left out"`
+	On       []AlertKind  `json:"on,omitempty" enum:"failure,recovery,unplaced,host_offline,blocked,overdue,slow,paused,approval,card_failed,budget,token_expiring" doc:"All kinds if left out"`
 }
 
 // Covers takes the labels of the alert's schedule.

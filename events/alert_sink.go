@@ -64,7 +64,7 @@ type AlertSink struct {
 	From string   `json:"from,omitempty" doc:"The sender of an e-mail"`
 	To   []string `json:"to,omitempty" doc:"The recipients of an e-mail"`
 
-	On              []AlertKind `json:"on,omitempty" enum:"failure,recovery,unplaced,host_offline,blocked,overdue,slow,paused,approval,card_failed,budget" doc:"All kinds if left out"`
+	On              []AlertKind `json:"on,omitempty" enum:"failure,recovery,unplaced,host_offline,blocked,overdue,slow,paused,approval,card_failed,budget,token_expiring" doc:"All kinds if left out"`
 	Labels          Labels      `json:"labels,omitempty" doc:"Only alerts about schedules with all of these labels; an empty value stands for any"`
 	LogLines        int         `json:"log_lines,omitempty" minimum:"0" maximum:"100" doc:"Add this many lines from the end of the run's output"`
 	RemindEverySecs int         `json:"remind_every_secs,omitempty" minimum:"0" maximum:"2678400" doc:"Repeat the alerts that still stand this often; at least 60"`

@@ -18,6 +18,7 @@ var Catalogue = []Kind{
 	kind[TokenSignedOut]("token.signed_out", "Someone signed out of the console."),
 	kind[TokenRevoked]("token.revoked", "A token stopped working."),
 	kind[TokensUsed]("token.used", "A server noted when tokens were last used, at most hourly for each."),
+	kind[TokenExpiring]("token.expiring", "A project's token entered its last week."),
 	kind[SessionStarted]("session.started", "A person signed in through the identity provider. The hash and refresh are empty everywhere but in the journal."),
 	kind[SessionConfirmed]("session.confirmed", "The identity provider vouched for a person again."),
 	kind[SessionEnded]("session.ended", "A person signed out, was signed out, or is no longer let in."),

@@ -264,7 +264,7 @@ func (a applying) applyToCluster(event events.Event) error {
 		if e.Reset {
 			a.HighWater = a.at
 		}
-	case *events.TokenCreated, *events.TokensUsed, *events.TokenSignedOut, *events.TokenRevoked, *events.SessionStarted, *events.SessionConfirmed, *events.SessionEnded:
+	case *events.TokenCreated, *events.TokensUsed, *events.TokenExpiring, *events.TokenSignedOut, *events.TokenRevoked, *events.SessionStarted, *events.SessionConfirmed, *events.SessionEnded:
 		a.applyToCredentials(event)
 	default:
 		return unknown("projection of", events.TypeOf(event))

@@ -135,7 +135,7 @@ func (f *filter) shows(event events.Event) (bool, error) {
 	events.Redact(event)
 	own := access.Roles.In(about.Project) != ""
 	switch event.(type) {
-	case *events.TokenCreated, *events.TokenRevoked, *events.TokenSignedOut:
+	case *events.TokenCreated, *events.TokenExpiring, *events.TokenRevoked, *events.TokenSignedOut:
 		own = access.Roles.In(about.Project) == events.RoleAdmin
 	case *events.LeaderElected, *events.LeaderResigned, *events.EpochOpened, *events.FiringHeld, *events.FiringReleased:
 		return true, nil

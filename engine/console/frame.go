@@ -52,11 +52,14 @@ var sections = []section{
 	{"Alerts", "alerts", "alert", "l"},
 	{"Secrets", "secrets", "secrets", "e"},
 	{"Audit", "audit", "audit", "a"},
+	{"Settings", "settings", "settings", "t"},
 }
 
 // Sections are those that the viewer may open.
 func (f *frame) Sections() []section {
-	return slices.DeleteFunc(slices.Clone(sections), func(s section) bool { return s.Path == "secrets" && f.Who.Role != events.RoleAdmin })
+	return slices.DeleteFunc(slices.Clone(sections), func(s section) bool {
+		return (s.Path == "secrets" || s.Path == "settings") && f.Who.Role != events.RoleAdmin
+	})
 }
 
 // sectionOf finds a page's section by the first word of its path.
@@ -69,6 +72,8 @@ func sectionOf(page string) section {
 		word = "runs"
 	case "cards":
 		word = "board"
+	case "tokens", "server-tokens", "projects", "people":
+		word = "settings"
 	case "eligibility":
 		word = "hosts"
 	case "workflow", "script", "scripts", "endpoint", "endpoints", "all-schedules":

@@ -67,6 +67,7 @@ var forwardable = map[string]commandType{
 	"GrantHost":          typeOf(GrantHost{}),
 	"NoteTokenUses":      typeOf(NoteTokenUses{}),
 	"StartSession":       typeOf(StartSession{}),
+	"WarnOfExpiry":       typeOf(WarnOfExpiry{}),
 	"SignOut":            typeOf(SignOut{}),
 	"StartSandbox":       typeOf(StartSandbox{}),
 	"StopSandbox":        typeOf(StopSandbox{}),

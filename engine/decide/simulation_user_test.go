@@ -55,6 +55,9 @@ func (s *simulation) someCommand() func(*decide.Engine) {
 	if s.oneIn(5) {
 		return s.someCardCommand()
 	}
+	if s.oneIn(25) {
+		return s.someCredentialCommand()
+	}
 	name, host := pick(s, simSchedules...), pick(s, s.hosts...).id
 	cancel := decide.CancelRun{Project: home, Run: pick(s, append(slices.Sorted(maps.Keys(s.state.Runs)), "none")...)}
 	settings := fmt.Sprintf(`{"autonomy":{"concurrency":%d,"parked_concurrency":%d,"no_host_ttl_hours":%v},"locks":{"x":%d}}`,

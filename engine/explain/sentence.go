@@ -37,6 +37,7 @@ var sentences = map[events.Type]string{
 	"project.resumed":    `Project {{.Project}} was resumed{{by .By}}`,
 	"project.deleted":    `Project {{.Project}} was deleted{{by .By}}`,
 	"token.created":      `Token {{.Name}} was issued{{by .By}}, with the role {{.Role}}{{range $i, $s := .Only}}{{if $i}},{{else}}, only for{{end}} {{$s}}{{end}}{{if not .ExpiresAt.IsZero}}, until {{clock .ExpiresAt}}{{end}}`,
+	"token.expiring":     `Token {{.Name}} entered its last week`,
 	"session.started":    `{{.By}} signed in, as {{.Rights}}`,
 	"session.confirmed":  `The identity provider confirmed {{.By}}, as {{.Rights}}`,
 	"session.ended":      `A session of {{.Name}} was ended{{by .By}}{{with .Reason}}: {{.}}{{end}}`,

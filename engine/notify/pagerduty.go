@@ -41,7 +41,7 @@ type pagerLink struct {
 // severity is one of PagerDuty's.
 func severity(kind events.AlertKind) string {
 	switch kind {
-	case events.AlertSlow, events.AlertBlocked, events.AlertBudget:
+	case events.AlertSlow, events.AlertBlocked, events.AlertBudget, events.AlertTokenExpiring:
 		return "warning"
 	case events.AlertApproval, events.AlertRecovery, events.AlertTest:
 		return "info"

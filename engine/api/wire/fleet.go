@@ -42,6 +42,7 @@ type Host struct {
 	Since    time.Time            `json:"since,omitzero" doc:"When it came online, or was last heard"`
 	JoinedAt time.Time            `json:"joined_at"`
 	Projects []events.ProjectName `json:"projects"`
+	Grant    *HostGrant           `json:"grant,omitempty" doc:"What it may serve, before its own file narrows that; for server admins"`
 	// Offer is the host's last word on what it can do. Its own Projects is always nil.
 	events.Offer
 	Used      int           `json:"workers" doc:"Busy workers, of max_workers"`

@@ -110,6 +110,8 @@ async function ask(after, signal) {
     cache: "no-store",
     signal: AbortSignal.any([signal, AbortSignal.timeout(45000)]),
   });
+  // A session that has ended must not take an open dialog with it.
+  if (response.redirected && document.querySelector("dialog[open]")) return report("wait", "Signed out");
   if (response.redirected) return location.assign(response.url);
   if (response.status >= 500) throw new Error(response.statusText);
   const html = await response.text();
