@@ -177,7 +177,7 @@ func saveEveryFieldUnchanged(b *tab) {
 	once.Trigger, once.EachHost = trigger.Trigger{Kind: trigger.Once, At: later}, &events.EachHost{}
 	interval.Trigger, interval.CatchUp = trigger.Trigger{Kind: trigger.Interval, EverySecs: 86399}, new(false)
 	for _, draft := range []events.ScheduleDraft{full, once, interval} {
-		before := must(b.api.CreateSchedule(b.ctx, project, draft))
+		before := b.schedule(must(b.api.CreateSchedule(b.ctx, project, draft)).Name)
 		b.open("schedules/" + string(draft.Name) + "/edit")
 		b.press("main", "Save changes")
 		b.told("Saved")
