@@ -90,7 +90,7 @@ func NextFire(p *display.Printer, s wire.Schedule) string {
 		return "It has fired."
 	}
 	if s.NextDueAt != nil {
-		return "Its times fall in blackouts as far ahead as was searched."
+		return "Next fire: none was found, since each time to come falls in a blackout."
 	}
 	return "It has no time to come, so it will not fire."
 }
