@@ -118,7 +118,7 @@ func (b *builder) add(r Record) error {
 func (b *builder) index(committed []events.Event, finished projections.Finished) {
 	block := len(b.Blocks)
 	for _, event := range committed {
-		if subject := history.SubjectOf(event); subject != "" {
+		for _, subject := range subjectsOf(event) {
 			b.trails = append(b.trails, entry{trailKey(subject, events.TypeOf(event)), block})
 		}
 	}

@@ -19,12 +19,15 @@ import (
 // Past looks up what a history may lack, from before a horizon. It serves one question, and is not safe for concurrent use.
 type Past struct {
 	archive *Archive
+	history *history.History
 	// Horizon is the last commit that it knows of.
 	Horizon uint64
 	// checkOwner comes before each read, if it is set.
 	checkOwner func(context.Context) error
 	// replayed is the block that was last replayed.
 	replayed replayed
+	// stretches are those of each subject that has been asked about.
+	stretches map[history.Subject][]stretch
 }
 
 // PastOf returns nil unless the history's journal starts partway through an archive. It does not reach the store.
@@ -32,7 +35,7 @@ func PastOf(ctx context.Context, h *history.History) (*Past, error) {
 	switch j := h.Journal().(type) {
 	case Span:
 		if j.Start.Seq > 0 {
-			return &Past{archive: j.archive, Horizon: j.Start.Seq}, nil
+			return &Past{archive: j.archive, history: h, Horizon: j.Start.Seq}, nil
 		}
 	case Joined:
 		if j.Archive == nil {
@@ -42,7 +45,7 @@ func PastOf(ctx context.Context, h *history.History) (*Past, error) {
 		if err != nil || info.First <= 1 {
 			return nil, err
 		}
-		return &Past{archive: j.Archive, Horizon: info.First, checkOwner: j.checkOwner}, nil
+		return &Past{archive: j.Archive, history: h, Horizon: info.First, checkOwner: j.checkOwner}, nil
 	}
 	return nil, nil
 }
@@ -276,71 +279,3 @@ func (p *Past) LastBy(ctx context.Context, t time.Time) (uint64, time.Time, erro
 	})
 	return commit.Seq, commit.At, err
 }
-
-// Trail completes what a history found for a query. That is right past the horizon, and may lack entries before it.
-func (p *Past) Trail(ctx context.Context, q history.TrailQuery, found []events.Entry) ([]events.Entry, error) {
-	recent := slices.DeleteFunc(slices.Clone(found), func(e events.Entry) bool { return e.Commit <= p.Horizon })
-	needed := q.Limit
-	if !q.Oldest {
-		needed -= len(recent)
-	}
-	if q.Limit > 0 && needed == 0 || q.Before != 0 && q.Before <= q.After+1 {
-		return found, nil
-	}
-	s := search{trails: true, keys: trailKeys(q), after: q.After, last: max(q.Before, 1) - 1, oldestFirst: q.Oldest}
-	last, older := min(cmp.Or(s.last, p.Horizon), p.Horizon), map[[2]uint64]events.Entry{}
-	err := p.each(ctx, s, func(h hit) (bool, error) {
-		entries, err := h.trail(ctx, q.Subject)
-		for _, e := range entries {
-			if e.Commit > q.After && e.Commit <= last && (len(q.Types) == 0 || slices.Contains(q.Types, events.TypeOf(e.Event))) {
-				older[[2]uint64{e.Commit, uint64(e.Index)}] = e
-			}
-		}
-		return q.Limit > 0 && len(older) >= needed, err
-	})
-	if err != nil {
-		return found, err
-	}
-	all := slices.Clone(found)
-	for _, e := range older {
-		all = append(all, e)
-	}
-	slices.SortFunc(all, events.Entry.Compare)
-	return q.Clip(slices.CompactFunc(all, func(a, b events.Entry) bool { return a.Compare(b) == 0 })), nil
-}
-
-// trail decodes the block's events about a subject.
-func (h hit) trail(ctx context.Context, subject history.Subject) (entries []events.Entry, err error) {
-	messages, err := h.messages(ctx, h.block)
-	if err != nil {
-		return nil, err
-	}
-	chain := journal.NewChain(h.before(h.block))
-	for _, raw := range messages {
-		commit, _, err := chain.Add(raw)
-		if err != nil {
-			return nil, err
-		}
-		for i, line := range commit.Lines {
-			if t, _ := events.LineType(line); !leavesTrail[t] {
-				continue
-			}
-			event, err := events.Decode(line)
-			if err != nil {
-				return nil, err
-			}
-			if history.SubjectOf(event) == subject {
-				entries = append(entries, events.Entry{Commit: commit.Seq, Index: i, At: commit.At, Event: event})
-			}
-		}
-	}
-	return entries, nil
-}
-
-var leavesTrail = func() map[events.Type]bool {
-	types := map[events.Type]bool{}
-	for _, kind := range events.Catalogue {
-		types[kind.Type] = history.SubjectOf(kind.New()) != ""
-	}
-	return types
-}()

@@ -264,6 +264,14 @@ func TestWhatWasTrimmedIsStillAnsweredFor(t *testing.T) {
 	must(s.api().CancelCard(ctx, "default", card.ID))
 	do(t, s.Server, decide.DeleteSchedule{ScheduleRef: decide.ScheduleRef{Project: "default", Name: "failing"}})
 	do(t, s.Server, once("failing", s.Node.Now().AddDate(5, 0, 0)))
+	rename := func(from, to events.ScheduleName) {
+		do(t, s.Server, decide.RenameSchedule{ScheduleRef: decide.ScheduleRef{Project: "default", Name: from}, To: to})
+	}
+	moved := fire(t, s.Server, "first")
+	fire(t, s.Server, "second")
+	rename("second", "aside")
+	rename("first", "second")
+	rename("second", "third")
 
 	type source interface {
 		Why(context.Context, events.ProjectName, wire.WhyQuery) (wire.Story, error)
@@ -274,7 +282,10 @@ func TestWhatWasTrimmedIsStillAnsweredFor(t *testing.T) {
 			story := must(from.Why(ctx, "default", q))
 			all = append(all, fmt.Sprint(story.Summary, story.Lines))
 		}
-		return append(all, string(must(events.Marshal(must(from.ScheduleHistory(ctx, "default", "failing", wire.Paging{}))))))
+		for _, name := range []events.ScheduleName{"failing", "first", "second", "third", "aside"} {
+			all = append(all, string(must(events.Marshal(must(from.ScheduleHistory(ctx, "default", name, wire.Paging{}))))))
+		}
+		return all
 	}
 	onServer := func() []string {
 		export := must(s.api().ExportEvents(ctx, wire.ExportQuery{EventFilter: wire.EventFilter{Run: run.ID}}))
@@ -308,12 +319,17 @@ func TestWhatWasTrimmedIsStillAnsweredFor(t *testing.T) {
 	if got := answers(offline(t, s.Config)); !slices.Equal(got, want[:len(got)]) {
 		t.Errorf("from the archive alone:\n%s", cmp.Diff(want[:len(got)], got))
 	}
+	rename("third", "fourth")
+	wantText(t, must(s.api().Why(ctx, "default", wire.WhyQuery{Name: "fourth", At: moved.CreatedAt})), string(moved.ID), "succeeded on db1")
+	if edits := must(s.api().ScheduleHistory(ctx, "default", "fourth", wire.Paging{})).Items; edits[len(edits)-1].Type != "schedule.created" {
+		t.Errorf("the edits of a schedule that was renamed after the trim: %+v", edits)
+	}
 	if _, err := s.api().Why(ctx, "other", wire.WhyQuery{Name: string(run.ID)}); !wire.Is(err, events.NotFound) {
 		t.Errorf("another project got %v", err)
 	}
 	export := must(s.api().ExportEvents(ctx, wire.ExportQuery{}))
 	defer export.Close()
-	if v := must(must(audit.FromStream(export)).Verify(ctx, wire.VerifyQuery{})); !v.OK || v.Base != 0 || v.Dispatches != 2 {
+	if v := must(must(audit.FromStream(export)).Verify(ctx, wire.VerifyQuery{})); !v.OK || v.Base != 0 || v.Dispatches != 4 {
 		t.Errorf("the whole export: %+v", v)
 	}
 
