@@ -35,7 +35,11 @@ func init() {
 		return a.Diff(c.ctx, c.Project, query)
 	})
 	handle(op.PastDefinition, func(c *call, query wire.DefinitionQuery) (wire.PastDefinition, error) {
-		return c.auditor().Definition(c.ctx, c.Project, query)
+		a, err := c.auditor().ReachingBack(c.ctx, wire.Moment{Seq: query.Seq})
+		if err != nil {
+			return wire.PastDefinition{}, err
+		}
+		return a.Definition(c.ctx, c.Project, query)
 	})
 	handle(op.Verify, func(c *call, query wire.VerifyQuery) (wire.Verification, error) {
 		a, err := c.auditor().FromStart(c.ctx)
