@@ -42,7 +42,13 @@ func (c *request) readBody() ([]byte, error) {
 	}
 	var body []byte
 	var err error = &http.MaxBytesError{Limit: limit}
-	if c.r.ContentLength <= limit {
+	switch size := c.r.ContentLength; {
+	case size > limit:
+	case size > 2*bytesPerShare:
+		// Only a push is so large, and its memory is reserved. io.ReadAll would take twice as much.
+		body = make([]byte, size)
+		_, err = io.ReadFull(c.r.Body, body)
+	default:
 		body, err = io.ReadAll(http.MaxBytesReader(c.w, c.r.Body, limit))
 	}
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {

@@ -28,6 +28,9 @@ func (g gated) Err() error {
 
 func TestTheLeaderFiresWhileALongBacklogWaitsForTheHistory(t *testing.T) {
 	s := newSite(t)
+	if *backlogEvents > 0 {
+		s.ctx = t.Context()
+	}
 	n := s.start(Config{Name: "ash", Sole: true})
 	b, waiting := n.readers.history, *backlogEvents
 	if waiting == 0 {
