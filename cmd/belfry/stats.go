@@ -34,7 +34,7 @@ func statsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "stats [SCHEDULE]", Short: "Show success rate, duration and lateness by schedule",
 		Long: `Sum up the finished runs of the last seven days, or those since --since. Each attempt counts as a run.
-The success rate leaves out skipped runs. Percentiles of more than 256 runs are within 1%.`,
+The success rate leaves out stopped and skipped runs. Percentiles of more than 256 runs are within 1%.`,
 		Example: `  belfry stats --sort failed -n 10
   belfry stats --since 30d --label team=data
   belfry stats nightly --since 12w --by 1w`,

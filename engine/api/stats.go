@@ -68,7 +68,7 @@ func selectStats(c *call, query wire.StatsQuery) (q history.StatsQuery, err erro
 
 func runStats(t *history.Tally) wire.RunStats {
 	stats := wire.RunStats{
-		Runs: t.Runs(), Succeeded: t.Succeeded, Failed: t.Failed, Skipped: t.Skipped,
+		Runs: t.Runs(), Succeeded: t.Succeeded, Failed: t.Failed, Stopped: t.Stopped, Skipped: t.Skipped,
 		Duration: (*wire.Percentiles)(t.Duration()), Lateness: (*wire.Percentiles)(t.Lateness()),
 	}
 	if ran := t.Succeeded + t.Failed; ran > 0 {

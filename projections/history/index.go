@@ -31,6 +31,9 @@ const (
 // extraHost marks the rows after the first of a run that used several hosts.
 const extraHost class = 128
 
+// wasStopped shares a byte with the cause.
+const wasStopped = 128
+
 // Causes lists every cause of a run. The index stores positions in it, so only append to it.
 var Causes = []events.Cause{
 	events.CauseSchedule, events.CauseRetry, events.CauseManual, events.CauseRerun, events.CauseBackfill, events.CauseEndpoint, events.CauseWebhook,
@@ -54,7 +57,8 @@ func (f *figures) lateness() uint32 { return binary.LittleEndian.Uint32(f[placeB
 func (t *tags) owner() uint32  { return binary.LittleEndian.Uint32(t[0:]) }
 func (t *tags) target() uint32 { return binary.LittleEndian.Uint32(t[4:]) }
 func (t *tags) host() uint32   { return binary.LittleEndian.Uint32(t[8:]) }
-func (t *tags) cause() byte    { return t[12] }
+func (t *tags) cause() byte    { return t[12] &^ wasStopped }
+func (t *tags) stopped() bool  { return t[12]&wasStopped != 0 }
 func (t *tags) class() class   { return class(t[13]) }
 
 // recordKey is where the row's run is.
@@ -113,7 +117,7 @@ func durationOf(run *projections.Run) (time.Duration, bool) {
 	return run.EndedAt().Sub(run.StartedAt()), len(run.Pings) > 1 || !run.WorkStartedAt().IsZero()
 }
 
-func appendRows(rows []row, run *projections.Run) []row {
+func appendRows(rows []row, run *projections.Run, c class) []row {
 	var r row
 	b := binary.LittleEndian.AppendUint64(key(r[:0]).place(run.Cursor()), ownerOf(run))
 	for _, n := range [...]uint32{millis(durationOf(run)), millis(run.Lateness()), short(r.figures().owner()), short(hashOf(targetName(run.Target)))} {
@@ -123,9 +127,12 @@ func appendRows(rows []row, run *projections.Run) []row {
 	if len(hosts) == 0 {
 		hosts = append(hosts, "")
 	}
-	c := classOf(run)
+	cause := byte(slices.Index(Causes, run.Cause)) &^ wasStopped
+	if run.WasStopped() {
+		cause |= wasStopped
+	}
 	for _, host := range hosts {
-		rows = append(rows, row(append(binary.LittleEndian.AppendUint32(b, short(hashOf(host))), byte(slices.Index(Causes, run.Cause)), byte(c))))
+		rows = append(rows, row(append(binary.LittleEndian.AppendUint32(b, short(hashOf(host))), cause, byte(c))))
 		c |= extraHost
 	}
 	return rows
@@ -150,10 +157,10 @@ func (b *block) covers(r *row) bool {
 // lastBlocks has the block that each project last added to, which spares most commits a read.
 type lastBlocks map[events.ProjectName]*block
 
-func (last lastBlocks) addRuns(w *writes, runs []*projections.Run) {
+func (last lastBlocks) addRuns(w *writes, runs []*projections.Run, classes []class) {
 	byProject := map[events.ProjectName][]row{}
-	for _, run := range runs {
-		byProject[run.Project] = appendRows(byProject[run.Project], run)
+	for i, run := range runs {
+		byProject[run.Project] = appendRows(byProject[run.Project], run, classes[i])
 	}
 	for project, rows := range byProject {
 		// In order, each block is visited once, and so is never read after this batch has changed it.

@@ -33,10 +33,11 @@ func (h *History) indexStoredRuns(db *pebble.DB) error {
 		return err
 	}
 	var runs []*projections.Run
+	var classes []class
 	size := 0
 	flush := func() error {
-		err := write(db, func(w *writes) { h.blocks.addRuns(w, runs) })
-		runs, size = runs[:0], 0
+		err := write(db, func(w *writes) { h.blocks.addRuns(w, runs, classes) })
+		runs, classes, size = runs[:0], classes[:0], 0
 		return cmp.Or(err, h.life.Err())
 	}
 	err := write(db, func(w *writes) {
@@ -44,9 +45,9 @@ func (h *History) indexStoredRuns(db *pebble.DB) error {
 		w.deleteRange(in(tableFigures), in(tableFigures).end())
 	})
 	if err == nil {
-		err = scan(db, in(tableRun), func(_ key, value []byte) (bool, error) {
+		err = scan(db, in(tableRun), func(k key, value []byte) (bool, error) {
 			run, err := decode[projections.Run](value)
-			runs, size = append(runs, run), size+len(value)
+			runs, classes, size = append(runs, run), append(classes, classIn(k)), size+len(value)
 			if err == nil && size >= 4<<20 {
 				err = flush()
 			}

@@ -54,8 +54,8 @@ func (h *History) add(commit Commit, finished projections.Finished) error {
 	next := position{commit.Head, commit.At}
 	return h.use(func(db *pebble.DB) error {
 		err := write(db, func(w *writes) {
-			w.addRuns(finished.Runs)
-			h.blocks.addRuns(w, finished.Runs)
+			classes := w.addRuns(finished.Runs)
+			h.blocks.addRuns(w, finished.Runs, classes)
 			w.removeCards(finished.Retried)
 			w.addCards(finished.Cards)
 			w.addTrails(commit)

@@ -66,10 +66,13 @@ func (k *runKeys) of(run *projections.Run) {
 	}
 }
 
-func (w *writes) addRuns(runs []*projections.Run) {
+// addRuns returns the runs' classes, which are costly to work out again.
+func (w *writes) addRuns(runs []*projections.Run) []class {
+	classes := make([]class, 0, len(runs))
 	var keys runKeys
 	for _, run := range runs {
 		keys.of(run)
+		classes = append(classes, classIn(keys.record))
 		setRecord(w, keys.record, run)
 		w.set(keys.id, keys.record[1:])
 		if run.RerunOf != "" {
@@ -79,7 +82,10 @@ func (w *writes) addRuns(runs []*projections.Run) {
 			w.set(keys.owner, keys.record[1:1+len(run.Project)])
 		}
 	}
+	return classes
 }
+
+func classIn(record key) class { return class(record[len(record)-placeBytes-1]) }
 
 // finishedRun returns the run with this id, or nil.
 func (h *History) finishedRun(ctx context.Context, id events.RunID) (run *projections.Run, err error) {

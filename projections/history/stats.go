@@ -15,15 +15,18 @@ import (
 
 // Tally sums up finished runs.
 type Tally struct {
-	Succeeded, Failed, Skipped int
-	duration, lateness         distribution
+	// Failed leaves out the runs that were Stopped.
+	Succeeded, Failed, Stopped, Skipped int
+	duration, lateness                  distribution
 }
 
 func (t *Tally) add(r *row) {
-	switch r.tags().class() & anyStatus {
-	case classSucceeded:
+	switch status := r.tags().class() & anyStatus; {
+	case status == classSucceeded:
 		t.Succeeded++
-	case classFailed:
+	case r.tags().stopped():
+		t.Stopped++
+	case status == classFailed:
 		t.Failed++
 	default:
 		t.Skipped++
@@ -33,7 +36,7 @@ func (t *Tally) add(r *row) {
 }
 
 // Runs counts them all.
-func (t *Tally) Runs() int { return t.Succeeded + t.Failed + t.Skipped }
+func (t *Tally) Runs() int { return t.Succeeded + t.Failed + t.Stopped + t.Skipped }
 
 // Duration is nil if no run's work began.
 func (t *Tally) Duration() *Percentiles { return t.duration.percentiles() }

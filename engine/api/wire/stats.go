@@ -53,7 +53,8 @@ type Stats struct {
 type RunStats struct {
 	Runs        int          `json:"runs"`
 	Succeeded   int          `json:"succeeded"`
-	Failed      int          `json:"failed"`
+	Failed      int          `json:"failed" doc:"Apart from those that were stopped"`
+	Stopped     int          `json:"stopped" doc:"Cancelled or replaced"`
 	Skipped     int          `json:"skipped"`
 	SuccessRate *float64     `json:"success_rate" doc:"From 0 to 1, of the runs that succeeded or failed; null if none did"`
 	Duration    *Percentiles `json:"duration_ms,omitempty" doc:"Of the runs whose work began; left out if none did"`

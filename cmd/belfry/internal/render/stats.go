@@ -18,7 +18,7 @@ func Stats(p *display.Printer, stats wire.Stats) {
 		return
 	}
 	tableBy := func(heading string) *display.Table {
-		return p.Table(heading, "RUNS", "FAILED", "SKIPPED", "SUCCESS", "TOOK P50", "P95", "P99", "MAX", "LATE P50", "P95", "MAX")
+		return p.Table(heading, "RUNS", "FAILED", "STOPPED", "SKIPPED", "SUCCESS", "TOOK P50", "P95", "P99", "MAX", "LATE P50", "P95", "MAX")
 	}
 	table, rows := tableBy("SCHEDULE"), stats.SchedulesTotal
 	if len(stats.Buckets) > 0 {
@@ -55,6 +55,6 @@ func statsRow(table *display.Table, name string, s wire.RunStats) {
 	}
 	// Rounding down keeps 100% for a schedule that never failed.
 	rate := when(s.SuccessRate != nil, "%g%%", math.Floor(1000*float64(s.Succeeded)/float64(max(1, s.Succeeded+s.Failed)))/10)
-	table.Row(name, s.Runs, s.Failed, s.Skipped, rate, of(s.Duration, took.P50), of(s.Duration, took.P95), of(s.Duration, took.P99), of(s.Duration, took.Max),
+	table.Row(name, s.Runs, s.Failed, s.Stopped, s.Skipped, rate, of(s.Duration, took.P50), of(s.Duration, took.P95), of(s.Duration, took.P99), of(s.Duration, took.Max),
 		of(s.Lateness, late.P50), of(s.Lateness, late.P95), of(s.Lateness, late.Max))
 }
