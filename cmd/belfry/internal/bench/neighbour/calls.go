@@ -244,5 +244,4 @@ var deleteCalls = []call{
 	{request: "DELETE ~/endpoints?method=GET&path=/large"},
 	{request: "DELETE ~/workflows/n/dense?force"},
 	{request: "DELETE ~/scripts/n/large?force"},
-	{request: "DELETE ~", note: "which takes a server admin", mayRefuse: true},
 }
