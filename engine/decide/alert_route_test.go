@@ -277,3 +277,16 @@ func TestASinkIsFailingUntilItIsReachedOrRemoved(t *testing.T) {
 	do(w, decide.RemoveSinks{Project: home, Receiver: "slack:B"})
 	w.needs("failure")
 }
+
+func TestRenameKeepsIncidentsAndSilences(t *testing.T) {
+	w := newWorld(t)
+	ash := w.quick(1)
+	w.configure(`{"alerts":[{"pagerduty":"PAGER"},{"slack":"OPS","on":["recovery"]}]}`)
+	w.create("old", "")
+	equal(t, w.told(90*time.Second), []string{"pagerduty:PAGER failure old"})
+	w.silence(`{"schedule":"old","for_secs":3600,"reason":"moving"}`)
+	do(w, decide.RenameSchedule{ScheduleRef: ref("old"), To: "new"})
+	equal(t, len(w.told(2*time.Minute)), 0)
+	ash.result = exited(0)
+	equal(t, w.told(2*time.Minute), []string{"pagerduty:PAGER failure new resolved"})
+}

@@ -41,6 +41,8 @@ func fit[Text string | []byte](body events.NoticeBody, most int, render func(eve
 		switch {
 		case len(text) <= most:
 			return text
+		case logged >= 0 && logged < len(body.Details)-1 && len(text) > 2*most:
+			body.Details[logged].Log = nil
 		case logged >= 0:
 			log := &body.Details[logged].Log
 			*log = (*log)[1+len(*log)/8:]
