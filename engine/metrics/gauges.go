@@ -66,11 +66,14 @@ func (m *Metrics) health(ctx context.Context) *gauges {
 	g.add("belfry_disk_free_ratio", "The share of the data directory's disk, or quota, that is free.", float64(status.Disk.Free)/float64(max(status.Disk.Total, 1)))
 	damaged := slices.ContainsFunc(m.node.Storage().Checks(), func(c doctor.Check) bool { return c.Topic == doctor.Journal && c.Verdict == doctor.Failed })
 	g.add("belfry_journal_damaged", "Whether this server has found damage in its stored journal.", oneIf(damaged))
-	g.add("belfry_disk_days_left", "Days until the disk is full at the last day's growth; +Inf if it is not expected to fill.", m.node.Storage().DaysLeft())
+	g.add("belfry_disk_left_seconds", "How long until the disk is full at the last day's growth; +Inf if it is not expected to fill.", m.node.Storage().DaysLeft()*24*60*60)
+	var lag time.Duration
+	var failing bool
 	if archiver := m.node.Storage().Archiver(); archiver != nil {
-		g.add("belfry_archive_lag_seconds", "How long ago the archive last had every commit; 0 unless this server leads.", archiver.Lag().Seconds())
-		g.add("belfry_archive_failing", "Whether this server cannot write, merge or read back its archive.", oneIf(archiver.Check().Verdict == doctor.Failed))
+		lag, failing = archiver.Lag(), archiver.Check().Verdict == doctor.Failed
 	}
+	g.add("belfry_archive_lag_seconds", "How long ago the archive last had every commit; 0 unless this server leads and has one.", lag.Seconds())
+	g.add("belfry_archive_failing", "Whether this server cannot write, merge or read back its archive.", oneIf(failing))
 	return g
 }
 

@@ -161,9 +161,7 @@ func TestRetentionTrimsBehindASnapshotThatEverythingCanStartFrom(t *testing.T) {
 	config.Retain = time.Hour
 	s = servertest.StartWith(t, config)
 	timingtest.Eventually(t, "the journal is trimmed", func() bool { return firstKept(t, s) > 1 })
-	if gone := must(s.Node.View().FindRun(t.Context(), old.ID)); gone != nil {
-		t.Error("the old run is still in the history")
-	}
+	timingtest.Eventually(t, "the old run has left the history", func() bool { return must(s.Node.View().FindRun(t.Context(), old.ID)) == nil })
 	restored := servertest.Config(t, nil)
 	must(server.StageRestore(t.Context(), backUp(t, s), restored.Dir))
 	check(s.Stop())

@@ -47,7 +47,7 @@ func (j *Journal) FeedBulk() Bulk {
 
 // OpenFeed finds or creates the feed on subjects. The subject of each event comes from subject.
 func (j *Journal) OpenFeed(ctx context.Context, subjects string, subject func(line []byte) string) (*Feed, error) {
-	f := &Feed{journal: j, stream: j.FeedBulk().stream, subject: subject}
+	f := &Feed{journal: j, stream: j.FeedBulk().stream.existing(), subject: subject}
 	f.message.Header = nats.Header{jetstream.ExpectedLastSeqHeader: {""}}
 	return f, f.stream.ensure(ctx, jetstream.StreamConfig{
 		Description: "Belfry's public feed: each committed event, for a week",

@@ -54,7 +54,7 @@ func (j *Journal) OpenFiles(ctx context.Context, conn *nats.Conn) (*Files, error
 	if err != nil {
 		return nil, err
 	}
-	f := &Files{Bulk{stream: stream{js: js, name: FilesStream, replicas: j.stream.replicas}, prefix: filesPrefix, limit: limit}}
+	f := &Files{Bulk{stream: stream{js: js, name: FilesStream, replicas: j.stream.replicas, exists: true}, prefix: filesPrefix, limit: limit}}
 	return f, f.stream.ensure(ctx, jetstream.StreamConfig{
 		Description: "The files that Belfry's steps left, for thirty days",
 		Subjects:    []string{filesPrefix + ".*.*"},

@@ -61,7 +61,7 @@ func (s stream) keepShare(ctx context.Context, config jetstream.StreamConfig) er
 
 // filesLimit gives files as much room as output has, if that is less than usual.
 func (j *Journal) filesLimit(ctx context.Context) (limit int64, err error) {
-	err = j.stream.sibling(OutputStream).manage(ctx, func(_ context.Context, output jetstream.Stream) error {
+	err = j.stream.sibling(OutputStream).existing().manage(ctx, func(_ context.Context, output jetstream.Stream) error {
 		limit = filesMaxBytes
 		if size := output.CachedInfo().Config.MaxBytes; size > 0 {
 			limit = min(limit, size)

@@ -50,6 +50,7 @@ func Open(ctx context.Context, conn *nats.Conn, replicas int) (*Journal, error) 
 	if err := j.stream.ensure(ctx, j.config()); err != nil {
 		return nil, err
 	}
+	j.stream = j.stream.existing()
 	return j, j.awaitRestore(ctx)
 }
 

@@ -109,7 +109,7 @@ type Output struct {
 // OpenOutput finds or creates the output stream.
 func (j *Journal) OpenOutput(ctx context.Context) (*Output, error) {
 	o := &Output{
-		Bulk:    Bulk{stream: j.stream.sibling(OutputStream), prefix: outputPrefix, unsorted: outputSubject},
+		Bulk:    Bulk{stream: j.stream.sibling(OutputStream).existing(), prefix: outputPrefix, unsorted: outputSubject},
 		reading: semaphore.NewWeighted(4), announced: map[uint64]Summary{},
 	}
 	return o, o.stream.ensure(ctx, jetstream.StreamConfig{

@@ -22,11 +22,19 @@ type stream struct {
 	replicas int
 	// batchBytes bounds what one request reads, if it is not zero.
 	batchBytes int
+	// exists says that the stream has been created, and is never deleted.
+	exists bool
 }
 
 // sibling is another stream in the same place.
 func (s stream) sibling(name string) stream {
-	s.name = name
+	s.name, s.exists = name, false
+	return s
+}
+
+// existing is the stream once it has been created.
+func (s stream) existing() stream {
+	s.exists = true
 	return s
 }
 
@@ -38,8 +46,13 @@ type stored struct {
 
 // manage makes a request about the stream, until it is answered.
 func (s stream) manage(ctx context.Context, request func(context.Context, jetstream.Stream) error) error {
+	began := time.Now()
 	return retry(ctx, func(ctx context.Context) error {
 		handle, err := s.js.Stream(ctx, s.name)
+		// A replica of a new stream may answer for it before it has made its own copy.
+		if errors.Is(err, jetstream.ErrStreamNotFound) && s.exists && s.replicas > 1 && time.Since(began) < lossWindow {
+			return errNotCurrent
+		}
 		if err != nil {
 			return err
 		}
