@@ -148,6 +148,32 @@ func TestChangesAtTheProviderTakeEffectWithinFifteenMinutes(t *testing.T) {
 	}
 }
 
+func TestProvidersThatSendLess(t *testing.T) {
+	o := startOffice(t)
+	person := signintest.Person("ada", "members")
+	o.Omit.Store(new("refresh_token"))
+	unrenewable := o.signIn(person)
+	o.Omit.Store(nil)
+	ada := o.signIn(person)
+	o.Change(func(*mockoidc.MockOIDC) { person.Groups = []string{"editors"} })
+	o.clock.Leap(15 * time.Minute)
+	if rule := unrenewable.refused(401, "", "GET /v1/whoami").Rule; !strings.Contains(rule, "no refresh token") {
+		t.Errorf("the refusal is %q", rule)
+	}
+
+	// With no ID token, a recheck reads the user info, and keeps the refresh token unless it is given another.
+	o.Omit.Store(new("id_token"))
+	ada.want(200, "GET /v1/whoami").has(`{"role":"editor"}`)
+	if _, err := o.Finish(o.server.URL, o.Answer(o.server.URL, person)); !wire.Is(err, wire.Unauthenticated) {
+		t.Errorf("a sign-in with no ID token got %v", err)
+	}
+	o.Omit.Store(new("refresh_token"))
+	for range 2 {
+		o.clock.Leap(15 * time.Minute)
+		ada.want(200, "GET /v1/whoami")
+	}
+}
+
 func TestTokensWorkWhileTheProviderIsDown(t *testing.T) {
 	o := startOffice(t)
 	ada, ci := o.signIn(signintest.Person("ada", "members")), o.as("default", events.RoleMember)

@@ -148,6 +148,11 @@ func TestANarrowTokenStartsItsOwnWorkAndReadsOnlyThat(t *testing.T) {
 	reader.refused(403, "", "POST "+schedules+"/deploy/trigger")
 	reader.refused(403, "", "POST /projects/default/call/deploy")
 
+	c.want(200, "POST "+schedules+"/deploy/rename", `{"name":"ship"}`)
+	c.want(200, "POST "+schedules+"/wipe/rename", `{"name":"deploy"}`)
+	narrow.want(200, "POST "+schedules+"/ship/trigger")
+	narrow.refused(403, "", "POST "+schedules+"/deploy/trigger")
+
 	feed := must(nats.Connect(c.server.NATS, nats.Token(narrow.token), nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {})))
 	defer feed.Close()
 	must(feed.SubscribeSync("belfry.events.default.>"))

@@ -85,11 +85,19 @@ func (p *provider) redeem(ctx context.Context, attempt Attempt, code, verifier s
 	case id.Nonce != attempt.Nonce:
 		return person{}, refused("the identity provider's answer belongs to another sign-in")
 	}
-	return p.describe(ctx, token, id, id.Subject)
+	all, err := p.claimsOf(ctx, token, id, id.Subject)
+	if err != nil {
+		return person{}, err
+	}
+	name, err := p.nameIn(all)
+	if err != nil {
+		return person{}, err
+	}
+	return p.admit(person{subject: id.Subject, name: name, refresh: token.RefreshToken}, all)
 }
 
-// recheck spends a refresh token. The answer need not have an ID token.
-func (p *provider) recheck(ctx context.Context, subject, refresh string) (person, error) {
+// recheck spends a refresh token. The answer need not have an ID token, and the person keeps the name that they signed in with.
+func (p *provider) recheck(ctx context.Context, session events.Session, refresh string) (person, error) {
 	token, err := p.oauth.TokenSource(ctx, &oauth2.Token{RefreshToken: refresh}).Token()
 	if err != nil {
 		return person{}, verdictIn(err)
@@ -101,7 +109,11 @@ func (p *provider) recheck(ctx context.Context, subject, refresh string) (person
 	if err != nil {
 		return person{}, err
 	}
-	return p.describe(ctx, token, id, subject)
+	all, err := p.claimsOf(ctx, token, id, session.Subject)
+	if err != nil {
+		return person{}, err
+	}
+	return p.admit(person{subject: session.Subject, name: session.Name, refresh: token.RefreshToken}, all)
 }
 
 // verdictIn leaves out the provider's description, which may repeat the code or token.
@@ -155,20 +167,23 @@ func (p *provider) claimsOf(ctx context.Context, token *oauth2.Token, id *oidc.I
 	return all, nil
 }
 
-func (p *provider) describe(ctx context.Context, token *oauth2.Token, id *oidc.IDToken, subject string) (person, error) {
-	all, err := p.claimsOf(ctx, token, id, subject)
-	if err != nil {
-		return person{}, err
-	}
-	name, rights := strings.Join(all.list(p.config.NameClaim), " "), p.config.rightsOf(all.list(p.config.GroupsClaim))
+func (p *provider) nameIn(all claims) (events.Actor, error) {
+	name := strings.Join(all.list(p.config.NameClaim), " ")
 	switch {
 	case strings.TrimSpace(name) == "" || len(name) > 254 || strings.ContainsFunc(name, unicode.IsControl):
-		return person{}, refused("the identity provider gave no usable %s", p.config.NameClaim).Try("ask an admin to check scopes and name_claim")
+		return "", refused("the identity provider gave no usable %s", p.config.NameClaim).Try("ask an admin to check scopes and name_claim")
 	// Some providers send the flag as a string.
 	case p.config.NameClaim == emailClaim && strings.Trim(string(all["email_verified"]), `"`) != "true":
-		return person{}, refused("the identity provider has not verified the address %s", name).Try("verify it there, or ask an admin to set name_claim")
-	case rights.None():
-		return person{}, refused("%s is in no group that has a role here", name).Try("ask an admin to add you to one")
+		return "", refused("the identity provider has not verified the address %s", name).Try("verify it there, or ask an admin to set name_claim")
 	}
-	return person{subject, events.Actor(events.PersonPrefix + name), rights, token.RefreshToken}, nil
+	return events.Actor(events.PersonPrefix + name), nil
+}
+
+// admit gives a person the rights of their groups.
+func (p *provider) admit(who person, all claims) (person, error) {
+	who.rights = p.config.rightsOf(all.list(p.config.GroupsClaim))
+	if who.rights.None() {
+		return person{}, refused("%s is in no group that has a role here", strings.TrimPrefix(string(who.name), events.PersonPrefix)).Try("ask an admin to add you to one")
+	}
+	return who, nil
 }

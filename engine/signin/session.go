@@ -61,7 +61,7 @@ func (s *Service) confirm(ctx context.Context, session projections.Session, secr
 	var err error = refused("the identity provider gave no refresh token")
 	if refresh := string(openText(refreshSeal(secret), session.Refresh)); refresh != "" {
 		err = s.ask(ctx, func(ctx context.Context, p *provider) (err error) {
-			who, err = p.recheck(ctx, session.Subject, refresh)
+			who, err = p.recheck(ctx, session.Session, refresh)
 			return err
 		})
 	}

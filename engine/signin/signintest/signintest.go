@@ -3,12 +3,14 @@ package signintest
 
 import (
 	"fmt"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -44,6 +46,8 @@ type Provider struct {
 	catcher atomic.Pointer[chan string]
 	// Down makes it answer 503.
 	Down atomic.Bool
+	// Omit names a field to leave out of its answers with tokens.
+	Omit atomic.Pointer[string]
 	// Refreshes counts the refresh tokens that it has been sent with a client's secret.
 	Refreshes atomic.Int64
 }
@@ -76,15 +80,20 @@ func Start(t testing.TB) *Provider {
 }
 
 func (p *Provider) serve(next http.Handler, w http.ResponseWriter, r *http.Request) {
-	caught := p.catcher.Swap(nil)
-	if caught == nil {
-		next.ServeHTTP(w, r)
-		return
-	}
 	answer := httptest.NewRecorder()
 	next.ServeHTTP(answer, r)
-	*caught <- answer.Header().Get("Location")
-	fmt.Fprintln(w, "caught")
+	if caught := p.catcher.Swap(nil); caught != nil {
+		*caught <- answer.Header().Get("Location")
+		fmt.Fprintln(w, "caught")
+		return
+	}
+	body := answer.Body.String()
+	if field := p.Omit.Load(); field != nil {
+		body = strings.ReplaceAll(body, `"`+*field+`":`, `"omitted":`)
+	}
+	maps.Copy(w.Header(), answer.Header())
+	w.WriteHeader(answer.Code)
+	fmt.Fprint(w, body)
 }
 
 // CatchNext keeps the next browser at the provider, and gives the test the address that it would have been sent back to.
