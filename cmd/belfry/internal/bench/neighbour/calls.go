@@ -44,7 +44,7 @@ func (n *Neighbour) projectCalls() []call {
 		{request: "PATCH ~/settings", body: settings},
 		{request: "POST ~/pause"},
 		{request: "POST ~/resume"},
-		{request: "POST ~/tokens", body: `{"name":"spare","role":"viewer"}`, keep: "{token}"},
+		{request: "POST ~/tokens", body: fmt.Sprintf(`{"name":"spare %d","role":"viewer"}`, n.rounds), keep: "{token}"},
 		{request: "DELETE ~/tokens/{token}"},
 		{request: "PUT ~/secrets/SPARE", body: fmt.Sprintf(`{"value":%q}`, strings.Repeat("s", events.MaxSecretBytes))},
 		{request: "GET ~/secrets"},
