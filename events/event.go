@@ -109,39 +109,16 @@ func Marshal[T any](v T) ([]byte, error) { return Append(nil, v) }
 
 // Append is Marshal onto the end of dst.
 func Append[T any](dst []byte, v T) ([]byte, error) {
-	text := appender(dst)
-	if err := text.encode(v); err != nil {
+	text := bytes.NewBuffer(dst)
+	if err := json.NewEncoder(text).EncodeWithOption(v, json.DisableHTMLEscape()); err != nil {
 		return dst, err
 	}
-	return text, nil
-}
-
-// appender takes what the encoder writes. The encoder keeps its buffer in a pool, however large it has grown, and a busy
-// server never lets the pool empty. So after a large value Write unwinds the encoder, before that puts the buffer back.
-type appender []byte
-
-const mostPooledBytes = 1 << 20
-
-func (a *appender) Write(line []byte) (int, error) {
-	*a = append(*a, line...)
-	*a = (*a)[:len(*a)-len("\n")]
-	if len(line) > mostPooledBytes {
-		panic(a)
-	}
-	return len(line), nil
-}
-
-func (a *appender) encode(v any) error {
-	defer func() {
-		if cause := recover(); cause != nil && cause != any(a) {
-			panic(cause)
-		}
-	}()
-	return json.NewEncoder(a).EncodeWithOption(v, json.DisableHTMLEscape())
+	return bytes.TrimSuffix(text.Bytes(), []byte("\n")), nil
 }
 
 // Unmarshal reads what Marshal wrote. It ignores unknown fields, so it is not for users' input.
 func Unmarshal[T any](data []byte, into *T) error {
+	const mostPooledBytes = 1 << 20
 	if len(data) <= mostPooledBytes {
 		return json.Unmarshal(data, into)
 	}

@@ -65,11 +65,11 @@ func editedBy(event events.Event) events.ItemKey {
 	case *events.WorkflowDeleted:
 		return events.ItemKey{Kind: events.ItemWorkflow, Name: string(e.Name)}
 	case *events.EndpointSaved:
-		return events.ItemKey{Kind: events.ItemEndpoint, Name: e.Route.String()}
+		return events.ItemKey{Kind: events.ItemEndpoint, Name: e.String()}
 	case *events.EndpointPublished:
-		return events.ItemKey{Kind: events.ItemEndpoint, Name: e.Route.String()}
+		return events.ItemKey{Kind: events.ItemEndpoint, Name: e.String()}
 	case *events.EndpointDeleted:
-		return events.ItemKey{Kind: events.ItemEndpoint, Name: e.Route.String()}
+		return events.ItemKey{Kind: events.ItemEndpoint, Name: e.String()}
 	case *events.ProjectConfigured:
 		return events.ItemKey{Kind: events.ItemSettings}
 	case *events.HostScheduleSaved:
