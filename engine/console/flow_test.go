@@ -83,6 +83,7 @@ func createFireAndCancel(b *tab) {
 	b.see("#standing", "Cancelled")
 
 	b.press(".crumbs", "nightly")
+	b.until("find('#trend', 'Stopped') && !document.querySelector('#trend .bad')")
 	b.press(".head", "Pause")
 	b.see("#paused", "Paused by admin")
 	b.press(".head", "Resume")

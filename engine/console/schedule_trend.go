@@ -94,7 +94,7 @@ func (v *visit) trendOf(name events.ScheduleName, listed []wire.Run) (*trend, er
 		}
 		column := trendColumn{Middle: window.at(bucket.Start.Add(width / 2)), Timed: bucket.Duration != nil, Results: stackOf(bucket.RunStats, busiest)}
 		column.Left = column.Middle - chart.Width/2
-		column.Title = fmt.Sprintf("From %s: %d succeeded, %d failed, %d skipped", wallClock(bucket.Start, v.Now, v.Zone), bucket.Succeeded, bucket.Failed, bucket.Skipped)
+		column.Title = fmt.Sprintf("From %s: %d succeeded, %d failed, %d stopped, %d skipped", wallClock(bucket.Start, v.Now, v.Zone), bucket.Succeeded, bucket.Failed, bucket.Stopped, bucket.Skipped)
 		column.Link = "runs?" + url.Values{
 			"schedule": {string(name)}, "since": {bucket.Start.In(v.Zone).Format(localLayout)}, "until": {bucket.Start.Add(width - 1).In(v.Zone).Format(localLayout)},
 		}.Encode()
@@ -111,7 +111,7 @@ func (v *visit) trendOf(name events.ScheduleName, listed []wire.Run) (*trend, er
 func stackOf(stats wire.RunStats, busiest int) (stack []trendResult) {
 	const lowest percent = 10
 	top := percent(100)
-	for i, count := range []int{stats.Succeeded, stats.Skipped, stats.Failed} {
+	for i, count := range []int{stats.Succeeded, stats.Skipped + stats.Stopped, stats.Failed} {
 		if count > 0 {
 			height := max(lowest, percentOf(float64(count), float64(busiest)))
 			top -= height

@@ -92,7 +92,7 @@ func (v *visit) timelineOf(s span, latest wire.Page[wire.Run], near nearby) (tim
 	}
 	// If the project's latest runs reach back past the window, no lane needs a read of its own.
 	covered := latest.Next == "" || latest.Items[len(latest.Items)-1].CreatedAt.Before(window.from)
-	chosen := v.nearest(near, window)
+	chosen := v.nearest(near, window, latest.Items)
 	t.Partial = len(chosen) > mostLanes || len(near) < v.Project.Schedules
 	chosen = chosen[:min(mostLanes, len(chosen))]
 	slices.SortFunc(chosen, func(a, b *projections.Schedule) int { return cmp.Compare(a.Name, b.Name) })
@@ -114,8 +114,13 @@ func (v *visit) timelineOf(s span, latest wire.Page[wire.Run], near nearby) (tim
 }
 
 // nearest orders the schedules with something in the window by how close to now that is.
-func (v *visit) nearest(near nearby, window axis) []*projections.Schedule {
+func (v *visit) nearest(near nearby, window axis, latest []wire.Run) []*projections.Schedule {
 	distances := map[*projections.Schedule]time.Duration{}
+	for _, run := range latest {
+		if schedule := near[run.Schedule]; schedule != nil && run.FinishedAt == nil {
+			distances[schedule] = 0
+		}
+	}
 	for _, schedule := range near {
 		for _, t := range []time.Time{schedule.LastFiredAt, schedule.LastDue, v.nextFire(schedule)} {
 			if known, has := distances[schedule]; window.holds(t) && (!has || t.Sub(v.Now).Abs() < known) {
