@@ -104,7 +104,7 @@ func (j Joined) between(ctx context.Context, from, last uint64, read func(opened
 				yield(nil, err)
 				return
 			}
-			messages, live := j.Journal.Between(ctx, after, last), after+1 >= info.First
+			messages, live := j.Between(ctx, after, last), after+1 >= info.First
 			if !live {
 				messages = j.Archive.between(ctx, after, min(last, info.First-1), read)
 			}

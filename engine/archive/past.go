@@ -162,12 +162,14 @@ func (p *Past) replay(ctx context.Context, h hit) (replayed, error) {
 	return r, nil
 }
 
+func isID(text string) bool { return uuid.Validate(text) == nil }
+
 // shortestStart keeps a search by the start of an id from replaying many blocks.
 const shortestStart = 6
 
 // Run returns the run with exactly this id, or nil.
 func (p *Past) Run(ctx context.Context, id events.RunID) (*projections.Run, error) {
-	if uuid.Validate(string(id)) != nil {
+	if !isID(string(id)) {
 		return nil, nil
 	}
 	runs, err := p.RunsStarting(ctx, "", string(id))
@@ -180,7 +182,7 @@ func (p *Past) Run(ctx context.Context, id events.RunID) (*projections.Run, erro
 // RunsStarting returns runs whose ids start with some text, in a project or in any. It stops looking once it has two.
 func (p *Past) RunsStarting(ctx context.Context, project events.ProjectName, start string) (runs []*projections.Run, err error) {
 	const template = "00000000-0000-0000-0000-000000000000"
-	if len(start) < shortestStart || len(start) > len(template) || uuid.Validate(start+template[len(start):]) != nil {
+	if len(start) < shortestStart || len(start) > len(template) || !isID(start+template[len(start):]) {
 		return nil, nil
 	}
 	take := func(r replayed) (enough bool) {
@@ -204,7 +206,7 @@ func (p *Past) RunsStarting(ctx context.Context, project events.ProjectName, sta
 
 // Card returns one of people's cards as it was last closed, or nil.
 func (p *Past) Card(ctx context.Context, project events.ProjectName, id events.CardID) (card *projections.Card, err error) {
-	if uuid.Validate(string(id)) != nil {
+	if !isID(string(id)) {
 		return nil, nil
 	}
 	err = p.each(ctx, search{keys: []keys{idKeys(string(id))}}, func(h hit) (bool, error) {

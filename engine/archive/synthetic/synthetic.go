@@ -23,9 +23,9 @@ type Journal struct {
 }
 
 const (
-	host    events.HostID = "worker"
-	server                = "server"
-	profile               = "fire"
+	host    = events.HostID("worker")
+	server  = "server"
+	profile = "fire"
 	// going is how many later runs are created before a run ends.
 	going = 5
 )
