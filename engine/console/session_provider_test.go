@@ -89,6 +89,7 @@ func TestSigningInThroughAProviderInABrowser(t *testing.T) {
 
 	provider.Down.Store(true)
 	b.do(chromedp.Navigate(b.URL + "/console/sign-in"))
+	b.until("document.activeElement.autofocus")
 	b.fill("token", b.Token)
 	b.press("main", "Sign in with a token")
 	b.see(".who", "server admin")
@@ -124,6 +125,7 @@ func TestAnExpiredSessionLosesNothingThatWasTyped(t *testing.T) {
 	b.see("#pulse", "Signed out")
 	b.press("#set-secret", "Cancel")
 	b.see("h1", "Sign in")
+	b.until("document.activeElement.autofocus")
 	b.fill("token", b.Token)
 	b.press("main", "Sign in")
 	b.until("location.search === '?cursor=a' && find('.who', 'server admin')")
