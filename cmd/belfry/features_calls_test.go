@@ -28,7 +28,7 @@ func previewingCrons(i *installation, crons int) func() {
 func restoring(i *installation, _ int) func() {
 	i.belfry("backup belfry.backup")
 	return func() {
-		restored := i.NewServer(i.freshName(), "server")
+		restored := i.NewServer(i.freshName(), "server", tlsArgs()...)
 		i.belfry("restore belfry.backup --data %s", restored.Data)
 		i.must(restored.Start(i.b.Context()))
 		restored.Kill()
@@ -36,7 +36,11 @@ func restoring(i *installation, _ int) func() {
 }
 
 func (i *installation) connect() *nats.Conn {
-	conn, err := nats.Connect(i.server.NATS, nats.Token(i.server.Token))
+	options := []nats.Option{nats.Token(i.server.Token)}
+	if *withTLS {
+		options = append(options, nats.Secure(i.trust()))
+	}
+	conn, err := nats.Connect(i.server.NATS, options...)
 	i.must(err)
 	i.b.Cleanup(conn.Close)
 	return conn
@@ -84,12 +88,7 @@ func pulling(i *installation, _ int) func() {
 }
 
 func pushing(i *installation, _ int) func() {
-	return func() {
-		project := i.freshName()
-		_, err := i.server.API.CreateProject(i.b.Context(), events.ProjectName(project))
-		i.must(err)
-		i.belfry("push jobs --project %s", project)
-	}
+	return func() { i.belfry("push jobs --project %s", i.freshProject()) }
 }
 
 func importing(i *installation, lines int) func() {

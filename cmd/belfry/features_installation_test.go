@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -22,6 +23,7 @@ import (
 	"github.com/belfry/belfry/cmd/belfry/internal/launch"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/internal/trust"
 )
 
 const (
@@ -37,12 +39,22 @@ type installation struct {
 	*harness.Site
 	server  *launch.Server
 	browser *http.Client
+	scale   int
+	// receiver is the address that profiles and sinks call. It passes calls of /tell on to told.
+	receiver string
+	told     chan struct{}
 	// b is the benchmark that is running.
 	b *testing.B
 	// run is the latest that the benchmark made.
 	run        events.RunID
 	names      int
 	commandCPU time.Duration
+	// untimedCPU is what the server spent while the timer was stopped.
+	untimedCPU time.Duration
+	// Rows share these, which are slow to make.
+	flowRuns map[string]events.RunID
+	pingKeys []string
+	sinks    int
 }
 
 // mixedCron gives the nth of a mix of shapes and zones, from every minute to monthly.
@@ -63,16 +75,26 @@ func mixedCron(n int) (cron, zone string) {
 func install(owner, first *testing.B, scale int) *installation {
 	site := harness.NewSite(owner)
 	jar, _ := cookiejar.New(nil) // It fails only for bad options.
-	i := &installation{Site: site, server: site.Server(), browser: &http.Client{Jar: jar}, b: first}
+	site.Env = append(site.Env, "BELFRY_ALLOW_NETWORKS=loopback")
+	i := &installation{Site: site, server: site.Server(tlsArgs()...), b: first, scale: scale, told: make(chan struct{}, usualRuns*scale), flowRuns: map[string]events.RunID{}}
+	i.browser = &http.Client{Jar: jar, Transport: &http.Transport{TLSClientConfig: i.trust(), ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 32}}
 	receiver := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
+		if strings.HasPrefix(r.URL.Path, "/tell") {
+			i.told <- struct{}{}
+		}
+		if strings.HasSuffix(r.URL.Path, "/refuse") {
+			http.Error(w, "the database is locked", http.StatusInternalServerError)
+		}
 		if r.URL.Path == "/answer" {
 			_, _ = io.WriteString(w, `{"rows":12345,"path":"/srv/data/part.csv"}`)
 		}
 	}))
 	owner.Cleanup(receiver.Close)
+	i.receiver = receiver.URL
 	site.Host(i.server, "worker", fmt.Sprintf(`{id: worker, max_workers: 256, max_output: 64MiB, allow_scripts: true, directories: [.],
   profiles: {ping: {http: {url: %[1]s}}, answer: {http: {url: %[1]s/answer}},
+    tell: {http: {url: %[1]s/tell}}, refuse: {http: {url: %[1]s/refuse}}, tell-and-refuse: {http: {url: %[1]s/tell/refuse}},
     job: {command: [date]}, endless: {command: [tail, -f, /dev/null]}}}`, receiver.URL))
 	i.request("POST", "/console/sign-in", "token="+i.server.Token)
 
@@ -85,7 +107,7 @@ func install(owner, first *testing.B, scale int) *installation {
 		cron, zone := mixedCron(n)
 		target := []string{"profile, name: ping", fmt.Sprint("script, name: all/s", n), fmt.Sprint("workflow, name: all/w", n)}[n%3]
 		i.write(fmt.Sprintf("%s/schedules/job-%d.yaml", folder, n), fmt.Sprintf(
-			"trigger:\n  kind: cron\n  cron: %q\n  timezone: %s\ntarget: {kind: %s}\nstart_at: %s\ninputs:\n  customer: %d\n", cron, zone, target, start, n))
+			"trigger:\n  kind: cron\n  cron: %q\n  timezone: %s\ntarget: {kind: %s}\nstart_at: %s\ninputs:\n  customer: %d\nlabels: {team: t%d, tier: low}\n", cron, zone, target, start, n, n%20))
 		i.write(fmt.Sprint(folder, "/scripts/all/s", n), fmt.Sprintf("#!/bin/sh\nset -eu\necho customer %d\n", n))
 		i.write(fmt.Sprintf("%s/workflows/all/w%d.yaml", folder, n), fmt.Sprintf(
 			"steps:\n  - {id: fetch, profile: answer}\n  - {id: load, needs: [fetch], script: all/s%d}\n", n))
@@ -113,11 +135,37 @@ func install(owner, first *testing.B, scale int) *installation {
 		_, err := api.CreateHostSchedule(ctx, "worker", wire.NewHostSchedule{Profile: "job", Cron: fmt.Sprintf("%d %d 29 2 *", n%60, n/60), Dir: site.Dir})
 		return err
 	})
-	i.belfry("schedule create busy --every 1m --disabled --profile ping --on-overlap parallel")
+	i.belfry("schedule create busy --every 1m --disabled --profile ping --on-overlap parallel --label tier=high")
 	for range usualRuns * scale / 1000 {
 		i.await(i.backfill("busy", 1000), nil)
 	}
 	return i
+}
+
+func tlsArgs() []string {
+	if *withTLS {
+		return []string{"--tls", "on"}
+	}
+	return nil
+}
+
+// trust accepts the authority that the admin's token pins.
+func (i *installation) trust() *tls.Config {
+	_, pin := trust.SplitToken(i.server.Token)
+	config, err := trust.Client(pin, "")
+	i.must(err)
+	return config
+}
+
+// untimed leaves some work out of a row's figures.
+func (i *installation) untimed(work func()) {
+	i.b.StopTimer()
+	server, commands := i.serverCPU(), i.commandCPU
+	work()
+	i.settle()
+	i.untimedCPU += i.serverCPU() - server
+	i.commandCPU = commands
+	i.b.StartTimer()
 }
 
 func (i *installation) must(err error) {
@@ -140,6 +188,13 @@ func (i *installation) inParallel(count int, work func(n int) error) {
 func (i *installation) freshName() string {
 	i.names++
 	return fmt.Sprint("fresh-", i.names)
+}
+
+func (i *installation) freshProject() string {
+	project := i.freshName()
+	_, err := i.server.API.CreateProject(i.b.Context(), events.ProjectName(project))
+	i.must(err)
+	return project
 }
 
 func (i *installation) write(name, content string) {
@@ -168,14 +223,15 @@ func (i *installation) request(method, path, body string) {
 
 func (i *installation) requestInto(answer io.Writer, method, path, body string) {
 	i.b.Helper()
-	request, err := http.NewRequestWithContext(i.b.Context(), method, i.server.URL+path, strings.NewReader(body))
+	// The benchmark's context has ended by the time of its cleanups.
+	request, err := http.NewRequest(method, i.server.URL+path, strings.NewReader(body))
 	i.must(err)
 	request.Header.Set("Authorization", "Bearer "+i.server.Token)
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	response, err := i.browser.Do(request)
 	i.must(err)
 	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK || method == "GET" && response.Request.URL.Path != request.URL.Path {
+	if response.StatusCode >= http.StatusMultipleChoices || method == "GET" && response.Request.URL.Path != request.URL.Path {
 		text, _ := io.ReadAll(response.Body)
 		i.b.Fatalf("%s ended at %s with %s: %.2000s", path, response.Request.URL, response.Status, text)
 	}
@@ -224,5 +280,5 @@ func (i *installation) serverCPU() time.Duration {
 		return 0
 	}
 	stat, _ := process.Stat()
-	return time.Duration(stat.CPUTime() * float64(time.Second))
+	return time.Duration(stat.CPUTime()*float64(time.Second)) - i.untimedCPU
 }

@@ -1,10 +1,18 @@
 package main
 
 import (
+	"flag"
 	"fmt"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
+)
+
+var (
+	withTLS = flag.Bool("tls", false, "run BenchmarkFeatures with TLS on, for HTTP and for NATS, which hosts use")
+	sizes   = flag.String("sizes", "1,10", "the multiples of the usual size, up to 10, at which BenchmarkFeatures runs")
 )
 
 // feature is something that a user calls. What it works on has the usual size, and then ten times that.
@@ -129,9 +137,17 @@ var features = []feature{
 // BenchmarkFeatures times the built binary, with fsync on. Beside the wall time it reports the CPU time of the server and of commands.
 func BenchmarkFeatures(b *testing.B) {
 	installations := map[int]*installation{}
-	for _, f := range features {
+	var scales []int
+	for size := range strings.SplitSeq(*sizes, ",") {
+		scale, err := strconv.Atoi(size)
+		if err != nil || scale < 1 || scale > 10 {
+			b.Fatalf("-sizes: %q is not a number from 1 to 10, where several rows reach a limit", size)
+		}
+		scales = append(scales, scale)
+	}
+	for _, f := range slices.Concat(features, workFeatures) {
 		b.Run(f.name, func(row *testing.B) {
-			for _, scale := range []int{1, 10} {
+			for _, scale := range scales {
 				row.Run(fmt.Sprint(f.usual*scale, " ", f.unit), func(cell *testing.B) {
 					if installations[scale] == nil {
 						installations[scale] = install(b, cell, scale)
