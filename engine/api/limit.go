@@ -59,8 +59,7 @@ func (s *Session) reserve(ctx context.Context, project events.ProjectName, l *li
 		return nil
 	}
 	shares = min(shares, l.perProject)
-	own := s.service.semaphore(quota{limit: l, project: cmp.Or(s.token.Project, project)}, l.perProject)
-	all := s.service.semaphore(quota{limit: l, wholeServer: true}, serverFactor*l.perProject)
+	own, all := s.semaphores(project, l)
 	ctx, cancel := context.WithTimeout(ctx, l.queueFor)
 	defer cancel()
 	tooMany := func(who string, most int64) error {
@@ -73,11 +72,37 @@ func (s *Session) reserve(ctx context.Context, project events.ProjectName, l *li
 		own.Release(shares)
 		return tooMany("server", serverFactor*l.perProject)
 	}
+	s.hold(l, own, all, shares)
+	return nil
+}
+
+// tryReserve is reserve for one share, which it takes only if it need not wait.
+func (s *Session) tryReserve(project events.ProjectName, l *limit) bool {
+	if s.held[l] != nil {
+		return true
+	}
+	own, all := s.semaphores(project, l)
+	if !own.TryAcquire(1) {
+		return false
+	}
+	if !all.TryAcquire(1) {
+		own.Release(1)
+		return false
+	}
+	s.hold(l, own, all, 1)
+	return true
+}
+
+func (s *Session) semaphores(project events.ProjectName, l *limit) (own, all *semaphore.Weighted) {
+	return s.service.semaphore(quota{limit: l, project: cmp.Or(s.token.Project, project)}, l.perProject),
+		s.service.semaphore(quota{limit: l, wholeServer: true}, serverFactor*l.perProject)
+}
+
+func (s *Session) hold(l *limit, own, all *semaphore.Weighted, shares int64) {
 	if s.held == nil {
 		s.held = map[*limit]func(){}
 	}
 	s.held[l] = func() { all.Release(shares); own.Release(shares) }
-	return nil
 }
 
 func (c *call) reserveMemory(shares int64) error {

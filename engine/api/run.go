@@ -103,8 +103,11 @@ const mostSmallSteps = 20
 // findRun reads the path's run, by its id or a start of it that no other has.
 func (c *call) findRun() (*projections.Run, error) {
 	run, err := c.node.View().Run(c.ctx, c.Project, c.Run)
-	if err != nil || len(run.Steps) <= mostSmallSteps || c.held[largeRequests] != nil {
+	if err != nil || len(run.Steps) <= mostSmallSteps {
 		return run, err
+	}
+	if reserved := c.tryReserve(c.Project, largeRequests); reserved {
+		return run, nil
 	}
 	// It is read again so that a request in the queue holds no copy.
 	if err := c.reserveMemory(1); err != nil {

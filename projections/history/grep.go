@@ -13,6 +13,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/events/journal"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -63,6 +64,7 @@ func (v View) Grep(ctx context.Context, q GrepQuery) (*Grepped, error) {
 	total, err := v.History.countRuns(ctx, q.RunQuery)
 	found, page := new(Grepped), q.RunQuery
 	page.Limit = runsPerRead
+	recent := &recentRecords{records: map[uint64]journal.Record{}}
 	for more := true; more && err == nil; {
 		var runs []*projections.Run
 		runs, more, err = v.Runs(ctx, page)
@@ -71,7 +73,7 @@ func (v View) Grep(ctx context.Context, q GrepQuery) (*Grepped, error) {
 		}
 		for i := 0; i < len(runs) && err == nil; i++ {
 			q.Progress(found.Searched, max(total, found.Searched+1))
-			err = v.History.grepRun(ctx, q, runs[i], found)
+			err = v.History.grepRun(ctx, q, runs[i], recent, found)
 			page.Before, q.Skip = runs[i].Cursor(), 0
 		}
 	}
@@ -93,10 +95,10 @@ func (h *History) countRuns(ctx context.Context, q RunQuery) (count int, err err
 	return count, err
 }
 
-func (h *History) grepRun(ctx context.Context, q GrepQuery, run *projections.Run, found *Grepped) error {
+func (h *History) grepRun(ctx context.Context, q GrepQuery, run *projections.Run, recent *recentRecords, found *Grepped) error {
 	g := &grepper{GrepQuery: q, run: run, found: found, partial: map[events.DispatchID]*partialLine{}, incomplete: run.Erased != nil}
 	if run.Erased == nil {
-		log := runLog{History: h, w: g, origin: func(o Origin) { g.from = o.Dispatch }, step: q.Step, sources: map[events.DispatchID]*source{}}
+		log := runLog{History: h, w: g, origin: func(o Origin) { g.from = o.Dispatch }, step: q.Step, recent: recent, sources: map[events.DispatchID]*source{}}
 		if err := errors.Join(log.writeNew(ctx, run, true), ctx.Err()); err != nil {
 			return err
 		}

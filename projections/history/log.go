@@ -108,6 +108,8 @@ type runLog struct {
 	last     *source
 	midLine  bool
 	expired  bool
+	// recent is nil unless the output of other runs is read too.
+	recent *recentRecords
 }
 
 func (l *runLog) addSources(run *projections.Run) {
@@ -171,7 +173,7 @@ func (l *runLog) writeSources(ctx context.Context, last bool) error {
 	}
 	slices.Sort(seqs)
 	for _, seq := range slices.Compact(seqs) {
-		record, err := l.config.Output.Get(ctx, seq)
+		record, err := l.recent.get(ctx, l.History, seq)
 		if errors.Is(err, journal.ErrExpired) {
 			l.expired = true
 			continue
