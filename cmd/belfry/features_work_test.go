@@ -76,7 +76,7 @@ var workFeatures = []feature{
 	{"after in a chain", 9, "followers", following(chained)},
 
 	{"secrets set", 20, "secrets", settingSecrets},
-	{"secrets in a step", 20, "secrets", usingSecrets},
+	{"secrets in a step", 2, "secrets", usingSecrets},
 	{"console secrets", 20, "secrets", withSecrets(viewing("secrets"))},
 	{"alert test", 2, "sinks", withAlerts(running("alert test"))},
 	{"alert silences", 2, "sinks", withAlerts(running("alert silences"))},
