@@ -26,6 +26,9 @@ type GrepQuery struct {
 	Skip int
 	// Progress is told how many runs have been searched, of about how many.
 	Progress func(done, total int)
+
+	recent  *recentRecords
+	matcher *lineMatcher
 }
 
 // Match is a line of output.
@@ -64,7 +67,7 @@ func (v View) Grep(ctx context.Context, q GrepQuery) (*Grepped, error) {
 	total, err := v.History.countRuns(ctx, q.RunQuery)
 	found, page := new(Grepped), q.RunQuery
 	page.Limit = runsPerRead
-	recent := &recentRecords{records: map[uint64]journal.Record{}}
+	q.recent, q.matcher = &recentRecords{records: map[uint64]journal.Record{}}, newLineMatcher(q.Pattern)
 	for more := true; more && err == nil; {
 		var runs []*projections.Run
 		runs, more, err = v.Runs(ctx, page)
@@ -73,7 +76,7 @@ func (v View) Grep(ctx context.Context, q GrepQuery) (*Grepped, error) {
 		}
 		for i := 0; i < len(runs) && err == nil; i++ {
 			q.Progress(found.Searched, max(total, found.Searched+1))
-			err = v.History.grepRun(ctx, q, runs[i], recent, found)
+			err = v.History.grepRun(ctx, q, runs[i], found)
 			page.Before, q.Skip = runs[i].Cursor(), 0
 		}
 	}
@@ -95,10 +98,10 @@ func (h *History) countRuns(ctx context.Context, q RunQuery) (count int, err err
 	return count, err
 }
 
-func (h *History) grepRun(ctx context.Context, q GrepQuery, run *projections.Run, recent *recentRecords, found *Grepped) error {
+func (h *History) grepRun(ctx context.Context, q GrepQuery, run *projections.Run, found *Grepped) error {
 	g := &grepper{GrepQuery: q, run: run, found: found, partial: map[events.DispatchID]*partialLine{}, incomplete: run.Erased != nil}
 	if run.Erased == nil {
-		log := runLog{History: h, w: g, origin: func(o Origin) { g.from = o.Dispatch }, step: q.Step, recent: recent, sources: map[events.DispatchID]*source{}}
+		log := runLog{History: h, w: g, origin: func(o Origin) { g.from = o.Dispatch }, step: q.Step, recent: q.recent, sources: map[events.DispatchID]*source{}}
 		if err := errors.Join(log.writeNew(ctx, run, true), ctx.Err()); err != nil {
 			return err
 		}
@@ -175,7 +178,7 @@ func (g *grepper) take(line *partialLine) error {
 	if bytes.IndexByte(text, 0x1b) >= 0 {
 		text = colours.ReplaceAll(text, nil)
 	}
-	if !g.Pattern.Match(text) {
+	if !g.matcher.match(text) {
 		return nil
 	}
 	g.matched++
