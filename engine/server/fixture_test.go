@@ -99,6 +99,10 @@ func TestWhatEarlierReleasesStoredStillOpens(t *testing.T) {
 			if !read(t, s, sound) || run.Status != events.Succeeded || config.Dir == restored.Dir && logOf(t, s, run) != "hello\n" {
 				t.Errorf("%s: a server has lost something", release)
 			}
+			filtered, _, err := s.Node.View().Runs(t.Context(), history.RunQuery{Project: run.Project, RunFilter: history.RunFilter{RanOn: "db1"}})
+			if err != nil || len(filtered) != 1 || filtered[0].ID != run.ID {
+				t.Errorf("%s: a filter finds %d runs (%v), want the one that was stored", release, len(filtered), err)
+			}
 		}
 	}
 }
