@@ -22,8 +22,9 @@ import (
 // Topic is that of all the checks.
 const Topic doctor.Topic = "nats"
 
-// Batched direct gets came in 2.11, and streams that are exempt from an fsync a message in 2.12.
-const leastMajor, leastMinor = 2, 12
+// leastVersion has batched direct gets, and streams that are exempt from an fsync a message. So has 2.12.0, but there such
+// a get deadlocks its stream when it meets a write.
+var leastVersion = []int{2, 12, 4}
 
 // answerTimeout is for each request. JetStream gives no answer while it elects a leader.
 const answerTimeout = 2 * time.Second
@@ -47,7 +48,7 @@ func Diagnose(ctx context.Context, conn *nats.Conn, replicas int) []doctor.Check
 		return []doctor.Check{doctor.Fail(Topic, "%v", err)}
 	}
 	checks := []doctor.Check{
-		doctor.Pass(Topic, "%s runs %s, and takes messages of %s", conn.ConnectedServerName(), conn.ConnectedServerVersion(), doctor.Size(conn.MaxPayload())),
+		doctor.Pass(Topic, "%s runs %s, and takes messages of %s", conn.ConnectedAddr(), conn.ConnectedServerVersion(), doctor.Size(conn.MaxPayload())),
 		found.checkRoom(),
 	}
 	if most := found.account.Limits.MaxStreams; most > 0 && found.account.Streams+2 > most {
@@ -121,10 +122,11 @@ func forbidden(violation error) error {
 }
 
 func checkServer(version string, maxPayload int64) error {
-	var major, minor int
-	_, _ = fmt.Sscanf(version, "%d.%d", &major, &minor) // One that cannot be read counts as too old.
-	if slices.Compare([]int{major, minor}, []int{leastMajor, leastMinor}) < 0 {
-		return fmt.Errorf("that NATS is version %s, and Belfry needs %d.%d or later; upgrade it, or leave out --nats-url to use the built-in one", version, leastMajor, leastMinor)
+	var major, minor, patch int
+	_, _ = fmt.Sscanf(version, "%d.%d.%d", &major, &minor, &patch) // One that cannot be read counts as too old.
+	if slices.Compare([]int{major, minor, patch}, leastVersion) < 0 {
+		return fmt.Errorf("that NATS is version %s, and Belfry needs %d.%d.%d or later; upgrade it, or leave out --nats-url to use the built-in one",
+			version, leastVersion[0], leastVersion[1], leastVersion[2])
 	}
 	if maxPayload < hostproto.MaxStreamedBytes {
 		return fmt.Errorf("that NATS takes messages of up to %s, and Belfry needs 1 MiB; set max_payload to 1MB, its default, or more", doctor.Size(maxPayload))

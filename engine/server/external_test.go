@@ -292,3 +292,16 @@ func TestAHostOnAnExistingNATSHearsOfARemovalThatItMissed(t *testing.T) {
 		}
 	}
 }
+
+func TestServersThatFirstStartTogetherAgreeOnTheirStreams(t *testing.T) {
+	t.Parallel()
+	var configs []server.Config
+	for _, member := range startNATSCluster(t, 3, "jetstream {store_dir: DIR, max_file_store: 512MB}") {
+		configs = append(configs, onNATS(t, member.ClientURL()))
+	}
+	for _, s := range servertest.StartAll(t, configs) {
+		if size := must(s.Node.Output().Size(t.Context())).Limit; size > 128<<20 {
+			t.Errorf("output may take %d bytes", size)
+		}
+	}
+}

@@ -1,21 +1,25 @@
 package journal
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/belfry/belfry/internal/timing"
 )
 
-// NATS reserves a stream's MaxBytes, and tells no client how much room its servers have. So a stream with a size first
-// reserves several times that, or the most that NATS grants, and then keeps one share. The journal needs the rest.
+// NATS reserves a stream's MaxBytes, and tells no client how much room its servers have. So an empty stream first finds
+// how much NATS grants, and a stream with a size takes at most one share of that. The journal needs the rest.
 const (
 	shares = 4
 	// leastBytes is the smallest useful stream.
-	leastBytes = 4 << 20
-	// reservingKey marks a stream that has yet to give the other shares back.
-	reservingKey = "belfry.reserving"
+	leastBytes  = 4 << 20
+	probeStream = "BELFRY_PROBE"
 )
 
 // Error codes of the JetStream API that nats.go has no name for.
@@ -28,39 +32,71 @@ func lacksRoom(err error) bool {
 	return hasCode(err, codeNoStorage, codeStreamTooLarge) || hasCode(err, codeNoPeers) && strings.Contains(err.Error(), "insufficient storage")
 }
 
-// create makes a stream, which is to be passed to keepShare.
-func (s stream) create(ctx context.Context, config jetstream.StreamConfig) (jetstream.Stream, error) {
-	if config.MaxBytes <= 0 {
-		return s.js.CreateStream(ctx, config)
+// embedded reports whether NATS is in this process, where it has no limits.
+func (s stream) embedded() bool { return s.js.Conn().Opts.InProcessServer != nil }
+
+// fit returns the size to give the stream if it has to be created.
+func (s stream) fit(ctx context.Context, wanted int64) (int64, error) {
+	if wanted <= 0 || s.embedded() {
+		return wanted, nil
 	}
-	config.Metadata = map[string]string{reservingKey: "true"}
-	for config.MaxBytes *= shares; ; config.MaxBytes /= 2 {
-		handle, err := s.js.CreateStream(ctx, config)
-		if !lacksRoom(err) {
-			return handle, err
-		}
-		if config.MaxBytes <= shares*leastBytes {
-			if handle, err := s.js.Stream(ctx, s.name); err == nil { // Another server has reserved the room meanwhile.
-				return handle, nil
-			}
-			return nil, fmt.Errorf("NATS has under %d MiB to spare (%v); raise its max_file_store, or the account's max_file", config.MaxBytes>>20, err) //nolint:errorlint // It must not be retried.
+	// Another server's probe may hold the room, and a cluster takes a moment to learn that it is free again.
+	for tries := 1; ; tries++ {
+		size, err := s.largestGranted(ctx, wanted)
+		if !lacksRoom(err) || tries == 5 || !timing.Sleep(ctx, time.Second) {
+			return size, err
 		}
 	}
 }
 
-// keepShare finishes create, also for a server that stopped in between.
-func (s stream) keepShare(ctx context.Context, config jetstream.StreamConfig) error {
-	if config.Metadata[reservingKey] == "" {
+func (s stream) largestGranted(ctx context.Context, wanted int64) (int64, error) {
+	for size := wanted; ; size /= 2 {
+		err := s.manage(ctx, func(context.Context, jetstream.Stream) error { return nil })
+		if !errors.Is(err, jetstream.ErrStreamNotFound) {
+			return size, err
+		}
+		err = s.probe(ctx, shares*size)
+		if !lacksRoom(err) {
+			return size, err
+		}
+		if size <= leastBytes {
+			return 0, fmt.Errorf("NATS has under %d MiB to spare (%w); raise its max_file_store, or the account's max_file", shares*size>>20, err)
+		}
+	}
+}
+
+// probe reserves so many bytes, and gives them back.
+func (s stream) probe(ctx context.Context, bytes int64) error {
+	remove := func(ctx context.Context) error {
+		if err := s.js.DeleteStream(ctx, probeStream); !errors.Is(err, jetstream.ErrStreamNotFound) {
+			return err
+		}
 		return nil
 	}
-	delete(config.Metadata, reservingKey)
-	config.MaxBytes /= shares
-	_, err := s.js.UpdateStream(ctx, config)
-	return err
+	var answer error
+	err := retryFrom(ctx, bulkTimeout, func(ctx context.Context) error {
+		if err := remove(ctx); err != nil { // A server may have stopped in the midst of this.
+			return err
+		}
+		_, answer = s.js.CreateStream(ctx, jetstream.StreamConfig{Name: probeStream, Subjects: []string{"belfry.probe"}, MaxBytes: bytes, Replicas: s.replicas})
+		switch {
+		case lacksRoom(answer):
+			return nil
+		case errors.Is(answer, jetstream.ErrStreamNameAlreadyInUse), errors.Is(answer, jetstream.ErrStreamNotFound):
+			return errNotCurrent // Another server is probing too.
+		case answer != nil:
+			return answer
+		}
+		return remove(ctx)
+	})
+	return cmp.Or(err, answer)
 }
 
 // filesLimit gives files as much room as output has, if that is less than usual.
 func (j *Journal) filesLimit(ctx context.Context) (limit int64, err error) {
+	if j.stream.embedded() {
+		return filesMaxBytes, nil
+	}
 	err = j.stream.sibling(OutputStream).existing().manage(ctx, func(_ context.Context, output jetstream.Stream) error {
 		limit = filesMaxBytes
 		if size := output.CachedInfo().Config.MaxBytes; size > 0 {

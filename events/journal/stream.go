@@ -238,20 +238,23 @@ func (s stream) purge(ctx context.Context, seq uint64, options ...jetstream.Stre
 // operator may have tuned, unless an earlier release created it with fewer subjects.
 func (s stream) ensure(ctx context.Context, config jetstream.StreamConfig) error {
 	config.Name, config.Replicas, config.Storage, config.AllowDirect = s.name, s.replicas, jetstream.FileStorage, true
-	err := retry(ctx, func(ctx context.Context) error {
+	size, err := s.fit(ctx, config.MaxBytes)
+	if err != nil {
+		return fmt.Errorf("open stream %s: %w", s.name, err)
+	}
+	config.MaxBytes = size
+	err = retry(ctx, func(ctx context.Context) error {
 		handle, err := s.js.Stream(ctx, s.name)
 		if errors.Is(err, jetstream.ErrStreamNotFound) {
-			handle, err = s.create(ctx, config)
+			_, err = s.js.CreateStream(ctx, config)
+			if config.MaxBytes > 0 && lacksRoom(err) {
+				return errNotCurrent // Another server's probe holds the room that fit found.
+			}
+		} else if err == nil && len(handle.CachedInfo().Config.Subjects) < len(config.Subjects) {
+			kept := handle.CachedInfo().Config
+			kept.Subjects, kept.RePublish = config.Subjects, config.RePublish
+			_, err = s.js.UpdateStream(ctx, kept)
 		}
-		if err != nil {
-			return err
-		}
-		kept := handle.CachedInfo().Config
-		if len(kept.Subjects) >= len(config.Subjects) {
-			return s.keepShare(ctx, kept)
-		}
-		kept.Subjects, kept.RePublish = config.Subjects, config.RePublish
-		_, err = s.js.UpdateStream(ctx, kept)
 		return err
 	})
 	if err != nil && !errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
