@@ -169,12 +169,16 @@ func TestSalvageOutlivesDamageToOutputAndToTheStreamsSettings(t *testing.T) {
 	fire(t, s, "first")
 	fire(t, s, "second")
 	check(s.Stop())
-	flipIn(config.Dir, journal.OutputStream, "hello")
+	// A host that waits long for an acknowledgement sends its output again, so there may be several copies.
+	change(blockOf(config.Dir, journal.OutputStream, "1.blk"), func(b []byte) []byte {
+		return bytes.Replace(b, []byte("hello"), []byte("jello"), bytes.Count(b, []byte("hello"))-1)
+	})
 	change(blockOf(config.Dir, journal.Stream, "../meta.inf"), flipMiddle)
 	saved := salvage(t, config.Dir)
 	s = restored(t, saved.Before)
-	if saved.Damage != "" || logOf(t, s, finishedRun(t, s, "second")) != "hello\n" || !strings.Contains(logOf(t, s, finishedRun(t, s, "first")), "not kept") {
-		t.Errorf("%+v", saved)
+	first, second := logOf(t, s, finishedRun(t, s, "first")), logOf(t, s, finishedRun(t, s, "second"))
+	if saved.Damage != "" || second != "hello\n" || !strings.Contains(first, "not kept") {
+		t.Errorf("%+v, with the logs %q and %q", saved, first, second)
 	}
 	finishedRun(t, servertest.StartWith(t, config), "second")
 }

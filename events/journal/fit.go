@@ -51,7 +51,10 @@ func (s stream) fit(ctx context.Context, wanted int64) (int64, error) {
 
 func (s stream) largestGranted(ctx context.Context, wanted int64) (int64, error) {
 	for size := wanted; ; size /= 2 {
-		err := s.manage(ctx, func(context.Context, jetstream.Stream) error { return nil })
+		err := retry(ctx, func(ctx context.Context) error {
+			_, err := s.js.Stream(ctx, s.name)
+			return err
+		})
 		if !errors.Is(err, jetstream.ErrStreamNotFound) {
 			return size, err
 		}

@@ -141,7 +141,8 @@ func (s Schedules) unused(ctx context.Context, script wire.Script) bool {
 
 // Delete also removes the script that was made for the schedule's command, if nothing else uses it and the token may.
 func (s Schedules) Delete(ctx context.Context, name events.ScheduleName) error {
-	script, own := s.ownScript(ctx, name)
+	schedule, _ := s.API.Schedule(ctx, s.Project, name) // The deletion reports one that is missing.
+	script, own := s.commandScriptOf(ctx, schedule)
 	if err := s.API.DeleteSchedule(ctx, s.Project, name); err != nil || !own {
 		return err
 	}
@@ -154,23 +155,26 @@ func (s Schedules) Delete(ctx context.Context, name events.ScheduleName) error {
 
 // Command is the shell line of a schedule that was made from a command, and is otherwise empty.
 func (s Schedules) Command(ctx context.Context, schedule wire.Schedule) string {
-	if schedule.Target != commandTarget(schedule.Name) {
-		return ""
-	}
-	script, _ := s.ownScript(ctx, schedule.Name)
+	script, _ := s.commandScriptOf(ctx, schedule)
 	return strings.TrimSpace(strings.TrimPrefix(script.Source, commandPreamble))
 }
 
-func (s Schedules) ownScript(ctx context.Context, name events.ScheduleName) (wire.Script, bool) {
-	script, err := s.API.Script(ctx, s.Project, events.SourceName(commandTarget(name).Name))
+// commandScriptOf goes by the target, which keeps its name when the schedule is renamed.
+func (s Schedules) commandScriptOf(ctx context.Context, schedule wire.Schedule) (wire.Script, bool) {
+	if schedule.Target.Kind != events.TargetScript || !strings.HasPrefix(schedule.Target.Name, commandFolder) {
+		return wire.Script{}, false
+	}
+	script, err := s.API.Script(ctx, s.Project, events.SourceName(schedule.Target.Name))
 	if err != nil || !strings.HasPrefix(script.Source, commandPreamble) {
 		return wire.Script{}, false
 	}
 	return script, true
 }
 
+const commandFolder = "commands/"
+
 func commandTarget(name events.ScheduleName) events.Target {
-	return events.Target{Kind: events.TargetScript, Name: "commands/" + string(name)}
+	return events.Target{Kind: events.TargetScript, Name: commandFolder + string(name)}
 }
 
 const commandPreamble = "#!/bin/sh\n# Made by belfry schedule, which replaces or deletes it while these two lines stand.\nexec "

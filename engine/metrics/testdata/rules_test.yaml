@@ -54,6 +54,7 @@ tests:
       - {series: 'belfry_feed_lag_commits{instance="a",job="belfry"}', values: '0x19 5000x40'}
       - {series: 'belfry_shed_bytes_total{project="p",kind="output"}', values: '0x19 4096x40'}
       - {series: 'belfry_journal_damaged{instance="a"}', values: '0x19 1x40'}
+      - {series: 'belfry_archive_failing{instance="a"}', values: '0x19 1x40'}
       - {series: 'belfry_disk_free_ratio{instance="a",job="belfry"}', values: '0.5x19 0.05x40'}
     promql_expr_test:
       - {eval_time: 55m, expr: 'count(ALERTS{alertstate="firing",alertname="BelfryFiringHeld"})', exp_samples: [{labels: '{}', value: 1}]}
@@ -67,4 +68,5 @@ tests:
       - {eval_time: 55m, expr: 'count(ALERTS{alertstate="firing",alertname="BelfryDiskFilling"})', exp_samples: [{labels: '{}', value: 1}]}
       - {eval_time: 55m, expr: 'count(ALERTS{alertstate="firing",alertname="BelfrySheds"})', exp_samples: [{labels: '{}', value: 1}]}
       - {eval_time: 55m, expr: 'count(ALERTS{alertstate="firing",alertname="BelfryJournalDamaged"})', exp_samples: [{labels: '{}', value: 1}]}
+      - {eval_time: 55m, expr: 'count(ALERTS{alertstate="firing",alertname="BelfryArchiveFailing"})', exp_samples: [{labels: '{}', value: 1}]}
       - {eval_time: 19m, expr: 'ALERTS{alertname!="BelfryHasNoLeader"}', exp_samples: []}
