@@ -96,7 +96,8 @@ function confirmed(question, verb) {
   dialog.querySelector("[value=yes]").textContent = verb;
   dialog.returnValue = "";
   dialog.showModal();
-  return new Promise((answer) => (dialog.onclose = () => answer(dialog.returnValue === "yes")));
+  // The close event of the question before may come after this one has opened.
+  return new Promise((answer) => (dialog.onclose = () => dialog.open || answer(dialog.returnValue === "yes")));
 }
 
 // A form with several actions has a formaction, and perhaps a question, on each button.
