@@ -80,7 +80,7 @@ func serverCommand() *cobra.Command {
 
 Variables:
   BELFRY_ADMIN_TOKEN          the first admin token (default: generated into --data)
-  BELFRY_ALLOW_NETWORKS       private networks that projects' sinks and sources may reach
+  BELFRY_ALLOW_NETWORKS       loopback or link-local ranges that projects' sinks and sources may reach
   BELFRY_CONSOLE_HOSTS        more host names that the console answers to
   BELFRY_CLUSTER_SECRET       shared by all servers; needed with --peers or --nats-url
   BELFRY_DEFAULT_SCHEDULE_TZ  the zone of a cron that names none (default UTC)
