@@ -47,6 +47,10 @@ func (j *Journal) FeedBulk() Bulk {
 
 // OpenFeed finds or creates the feed on subjects. The subject of each event comes from subject.
 func (j *Journal) OpenFeed(ctx context.Context, subjects string, subject func(line []byte) string) (*Feed, error) {
+	limit, err := j.feedLimit(ctx)
+	if err != nil {
+		return nil, err
+	}
 	f := &Feed{journal: j, stream: j.FeedBulk().stream.existing(), subject: subject}
 	f.message.Header = nats.Header{jetstream.ExpectedLastSeqHeader: {""}}
 	return f, f.stream.ensure(ctx, jetstream.StreamConfig{
@@ -54,7 +58,7 @@ func (j *Journal) OpenFeed(ctx context.Context, subjects string, subject func(li
 		Subjects:    []string{subjects},
 		PersistMode: withoutFsync(j.stream.replicas),
 		MaxAge:      feedMaxAge,
-		MaxBytes:    feedMaxBytes,
+		MaxBytes:    limit,
 	})
 }
 

@@ -37,7 +37,7 @@ func (s stream) embedded() bool { return s.js.Conn().Opts.InProcessServer != nil
 
 // fit returns the size to give the stream if it has to be created.
 func (s stream) fit(ctx context.Context, wanted int64) (int64, error) {
-	if wanted <= 0 || s.embedded() {
+	if wanted <= 0 || s.embedded() || s.name == FeedStream { // The feed is sized by feedLimit.
 		return wanted, nil
 	}
 	// Another server's probe may hold the room, and a cluster takes a moment to learn that it is free again.
@@ -96,14 +96,23 @@ func (s stream) probe(ctx context.Context, bytes int64) error {
 }
 
 // filesLimit gives files as much room as output has, if that is less than usual.
-func (j *Journal) filesLimit(ctx context.Context) (limit int64, err error) {
+func (j *Journal) filesLimit(ctx context.Context) (int64, error) {
+	return j.besideOutput(ctx, filesMaxBytes, 1)
+}
+
+// feedLimit gives the feed half as much. A probe would come just after output's, when a cluster's count of its room is stale.
+func (j *Journal) feedLimit(ctx context.Context) (int64, error) {
+	return j.besideOutput(ctx, feedMaxBytes, 2)
+}
+
+func (j *Journal) besideOutput(ctx context.Context, usual, divisor int64) (limit int64, err error) {
+	limit = usual
 	if j.stream.embedded() {
-		return filesMaxBytes, nil
+		return limit, nil
 	}
 	err = j.stream.sibling(OutputStream).existing().manage(ctx, func(_ context.Context, output jetstream.Stream) error {
-		limit = filesMaxBytes
 		if size := output.CachedInfo().Config.MaxBytes; size > 0 {
-			limit = min(limit, size)
+			limit = min(usual, size/divisor)
 		}
 		return nil
 	})
