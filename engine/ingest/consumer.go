@@ -6,9 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
+	"unicode"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -79,6 +82,8 @@ func (c *consumer) explain(err error) (why, remedy string) {
 	switch {
 	case noSecret:
 		return secret + " is not set, or cannot be read", "give it the NATS server's URL with `belfry secret set " + c.trigger.URLSecret + "`"
+	case errors.Is(err, errNotURL):
+		return secret + " does not hold a NATS URL", "give it one like tls://nats.example.com:4222, or name another secret"
 	case errors.Is(err, egress.ErrForbidden):
 		return "the URL in " + secret + " leads to a loopback or link-local address of the server", "use another address, or ask the operator to list it in " + egress.AllowVariable
 	case errors.Is(err, nats.ErrAuthorization):
@@ -103,14 +108,29 @@ func (c *consumer) options() []nats.Option {
 	}
 }
 
+var errNotURL = errors.New("not a NATS URL")
+
+// isNATSURL keeps a member who names some other secret from having it looked up in DNS, or sent as a login:
+// the client takes any text for a host name, and any scheme for its own.
+func isNATSURL(list string) bool {
+	servers := strings.FieldsFunc(list, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	return len(servers) > 0 && !slices.ContainsFunc(servers, func(server string) bool {
+		if scheme, rest, found := strings.Cut(server, "://"); found {
+			return rest == "" || !slices.Contains([]string{"nats", "tls", "ws", "wss"}, strings.ToLower(scheme))
+		}
+		_, err := strconv.ParseUint(server[strings.LastIndexByte(server, ':')+1:], 10, 16)
+		return err != nil || !strings.Contains(server, ":")
+	})
+}
+
 // read returns when the source fails or ctx ends.
 func (c *consumer) read(ctx context.Context) error {
 	url, err := readSecret(ctx, c.node, c.Project, c.trigger.URLSecret)
 	if err != nil {
 		return err
 	}
-	if strings.Trim(url, ", /") == "" {
-		return nats.ErrNoServers // The client would take it for its default URL.
+	if !isNATSURL(url) {
+		return errNotURL
 	}
 	conn, err := nats.Connect(url, c.options()...)
 	if err != nil {

@@ -86,6 +86,23 @@ func TestEachMessageHasOneRun(t *testing.T) {
 	s.until("the consumer is deleted", func() bool { return must(js.Stream(ctx, "ORDERS")).CachedInfo().State.Consumers == 0 })
 }
 
+func TestATriggerConnectsOnlyWithASecretThatIsANATSURL(t *testing.T) {
+	s := start(t)
+	url, _ := startSource(t)
+	s.create("paid", orders)
+	bare := strings.TrimPrefix(url, "nats://")
+	for _, c := range []struct{ refused, taken string }{
+		{"smtp://" + bare, url},
+		{"hunter2@127.0.0.1", bare},
+		{url + ",https://" + bare, url + ", " + url + ","},
+	} {
+		check(s.api.SetSecret(t.Context(), project, "SOURCE", events.SecretValue(c.refused)))
+		s.awaitTrouble("does not hold a NATS URL")
+		check(s.api.SetSecret(t.Context(), project, "SOURCE", events.SecretValue(c.taken)))
+		s.awaitTrouble("no such stream")
+	}
+}
+
 func TestMessagesWaitForAPauseAndAFullQueue(t *testing.T) {
 	s, ctx := start(t), t.Context()
 	url, js := startSource(t)
