@@ -5,7 +5,9 @@ import (
 	"html"
 	"net/http"
 	"net/url"
+	"path"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -41,6 +43,38 @@ func TestEmptyPagesTeachTheFirstStep(t *testing.T) {
 		"board": "The board is empty", "replay": "Choose a time", "eligibility": "No host to ask",
 	} {
 		expectText(t, v.page(path), lesson)
+	}
+}
+
+func TestFailedListsLeaveOutStoppedWork(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.join("db1", nil)
+	broken := w.runWorkflow("stop/sibling", `steps: [{id: slow, run: sleep 600}, {id: broken, run: exit 3}]`)
+	w.eventually("the run fails", func() bool {
+		return must(w.api.Run(w.ctx, project, events.RunID(path.Base(broken)))).Status == events.Failed
+	})
+	v := w.signedIn(w.Token)
+	for status, want := range map[string]string{"failed": "[broken]", "stopped": "[slow]"} {
+		if got := fmt.Sprint(matches(`<li id="step-(\w+)"`, v.page(broken+"/steps?status="+status))); got != want {
+			t.Errorf("the %s steps are %s, want %s", status, got, want)
+		}
+	}
+
+	// More cancelled runs follow it than one page looks through.
+	must(w.api.DrainHost(w.ctx, "db1"))
+	for range 520 {
+		started := must(w.api.StartRun(w.ctx, project, wire.NewRun{Target: events.Target{Kind: events.TargetWorkflow, Name: "stop/sibling"}}))
+		must(w.api.CancelRun(w.ctx, project, started.Request))
+	}
+	listed := func(page string) []string { return slices.Compact(matches(`href="(runs/[0-9a-f-]{36})"`, page)) }
+	if stopped := listed(v.page("runs?status=stopped")); len(stopped) != 50 || slices.Contains(stopped, broken) {
+		t.Errorf("the stopped runs are %v", stopped)
+	}
+	first := v.page("runs?status=failed")
+	expectText(t, first, "None so far")
+	if failed := listed(v.get(fromPages(matches(`href="([^"]+)" rel="next"`, first)[0])).body); !slices.Equal(failed, []string{broken}) {
+		t.Errorf("the failed runs are %v, want %s", failed, broken)
 	}
 }
 

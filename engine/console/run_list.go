@@ -36,11 +36,13 @@ type runsPage struct {
 func (v *visit) runs() error {
 	f := v.form
 	filter, scope := v.runScope()
-	query := wire.RunQuery{
-		Paging: v.paging("cursor"), RunFilter: scope.RunFilter, Schedule: scope.Schedule, Host: scope.Host,
-		Status: textOf[events.Status](f, "status"), HostSchedule: textOf[events.HostScheduleID](f, "host_schedule"),
-	}
-	found, err := v.api.Runs(v.ctx, v.project, query)
+	status := textOf[statusFilter](f, "status")
+	found, err := sift(status, v.paging("cursor"), func(paging wire.Paging) (wire.Page[wire.Run], error) {
+		return v.api.Runs(v.ctx, v.project, wire.RunQuery{
+			Paging: paging, RunFilter: scope.RunFilter, Schedule: scope.Schedule, Host: scope.Host,
+			Status: status.status(), HostSchedule: textOf[events.HostScheduleID](f, "host_schedule"),
+		})
+	}, func(run wire.Run) events.Reason { return run.Reason })
 	if err == nil && len(found.Items) == 0 && filter.Search != "" {
 		// The list also shows the start of each run's id.
 		if run, notRun := v.api.Run(v.ctx, v.project, events.RunID(strings.ToLower(filter.Search))); notRun == nil {

@@ -15,6 +15,38 @@ const stopped tone = "stopped"
 
 var stopWords = map[events.Reason]string{events.Cancelled: "Cancelled", events.Replaced: "Replaced", events.RunEnded: "Stopped"}
 
+// statusFilter is a list's Status field. It has Stopped apart from Failed, which in the API are one status.
+type statusFilter string
+
+func (f statusFilter) status() events.Status {
+	if f == "stopped" {
+		return events.Failed
+	}
+	return events.Status(f)
+}
+
+// mostSifted bounds how many of the API's pages are read for one of the console's.
+const mostSifted = 10
+
+// sift reads pages until it has enough of what the filter wants. Its page can be empty and still have a next.
+func sift[T any](f statusFilter, paging wire.Paging, list func(wire.Paging) (wire.Page[T], error), reason func(T) events.Reason) (found wire.Page[T], _ error) {
+	if f.status() != events.Failed {
+		return list(paging)
+	}
+	for range mostSifted {
+		page, err := list(paging)
+		if err != nil {
+			return found, err
+		}
+		found.Items = append(found.Items, slices.DeleteFunc(page.Items, func(item T) bool { return reason(item).Stops() != (f == "stopped") })...)
+		found.Next, paging.Cursor = page.Next, page.Next
+		if page.Next == "" || len(found.Items) >= paging.Limit/2 {
+			break
+		}
+	}
+	return found, nil
+}
+
 // endingStanding does not call work failed that was only stopped.
 func endingStanding(ending events.Ending) standing {
 	switch {

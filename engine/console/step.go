@@ -64,7 +64,10 @@ type stepsPage struct {
 
 func (v *visit) steps() error {
 	run, noRun := v.api.Run(v.ctx, v.project, v.runID())
-	page, err := v.listSteps(wire.StepQuery{Paging: v.paging("cursor"), Step: textOf[events.StepID](v.form, "step"), Status: textOf[events.Status](v.form, "status")})
+	status := textOf[statusFilter](v.form, "status")
+	page, err := sift(status, v.paging("cursor"), func(paging wire.Paging) (wire.Page[wire.Step], error) {
+		return v.listSteps(wire.StepQuery{Paging: paging, Step: textOf[events.StepID](v.form, "step"), Status: status.status()})
+	}, func(step wire.Step) events.Reason { return step.Reason })
 	if err = cmp.Or(noRun, err); err != nil {
 		return err
 	}
