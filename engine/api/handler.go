@@ -116,6 +116,10 @@ func (c *call) run() (err error) {
 	} else if c.Slow {
 		err = c.reserve(c.ctx, c.Project, journalReaders, 1)
 	}
+	// A large body can take an hour to arrive, and its token may have ended meanwhile.
+	if err == nil && c.Session != nil && c.Method != http.MethodGet {
+		err = c.recheck(c.ctx)
+	}
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -185,4 +186,20 @@ func TestTheJoinCommandHasTheAddressThatTheAdminUsed(t *testing.T) {
 		joined := decode[wire.JoinedHost](c.want(201, "POST /v1/hosts", `{"id":"db1"}`))
 		same(t, "servers", joined.Servers, []string{strings.Replace(c.server.NATS, "127.0.0.1", want, 1)})
 	}
+}
+
+func TestAChangeIsRefusedIfItsTokenEndsWhileItsBodyArrives(t *testing.T) {
+	c := start(t)
+	issued := decode[wire.IssuedToken](c.want(201, "POST "+tokens, `{"name":"ci","role":"member"}`))
+	body, sending := io.Pipe()
+	answered := make(chan *http.Response)
+	go func() { answered <- c.with(issued.Secret).begin("POST "+schedules, body) }()
+	must(io.WriteString(sending, " "))
+	c.until(tokens, "last_used_at")
+	c.want(204, "DELETE "+tokens+"/"+string(issued.ID))
+	must(io.WriteString(sending, draft("late")))
+	sending.Close()
+	response := <-answered
+	defer response.Body.Close()
+	same(t, "status", response.StatusCode, 401)
 }
