@@ -39,6 +39,7 @@ func TestSimulation(t *testing.T) {
 				s.takeTurn()
 				sender.takeTurn()
 				s.checkLimits()
+				s.checkDeleted()
 			}
 			s.checkJournal()
 			s.heal()
@@ -214,9 +215,10 @@ func (s *simulation) checkLimits() {
 func (s *simulation) heal() {
 	s.healed = true
 	s.step(command(decide.ReleaseFiring{Force: true}))
+	s.step(command(decide.DeleteProject{Project: simGuest, Force: true}))
 	s.step(command(decide.PauseProject{Project: home}))
 	s.step(command(decide.ConfigureProject{Project: home, Patch: parse[events.SettingsPatch](`{"alerts":[],"autonomy":{"concurrency":0}}`)}))
-	for _, name := range simSchedules {
+	for _, name := range simNames {
 		s.step(command(decide.PauseSchedule{ScheduleRef: ref(name)}))
 	}
 	for _, h := range s.hosts {

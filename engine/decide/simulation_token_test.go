@@ -28,7 +28,7 @@ func (s *simulation) someCredentialCommand() func(*decide.Engine) {
 		command(decide.NoteTokenUses{LastUsed: map[events.TokenID]time.Time{token: s.now}}),
 		command(decide.WarnOfExpiry{}),
 		command(decide.RevokeToken{Project: home, ID: token}),
-		command(decide.StartSession{Subject: "ada", Hash: hash, Vouched: vouched}),
+		commandBy("user:bo", decide.StartSession{Subject: "bo", Hash: hash, Vouched: vouched}),
 		command(decide.ConfirmSession{ID: session, Vouched: vouched}),
 		command(decide.EndSession{ID: session}))
 }

@@ -14,25 +14,33 @@ import (
 
 const simSandbox = "box"
 
-var simSchedules = []string{"a", "b", "c", "d", "e", "f"}
+// simNames has two more, which only a rename gives.
+var (
+	simNames     = []string{"a", "b", "c", "d", "e", "f", "g", "h"}
+	simSchedules = simNames[:6]
+)
 
 // command ignores refusals: the simulated user asks for things at random.
-func command[R any](c decide.Command[R]) func(*decide.Engine) {
-	return func(e *decide.Engine) { _, _ = decide.Do(e, "ada", c) }
+func command[R any](c decide.Command[R]) func(*decide.Engine) { return commandBy("ada", c) }
+
+func commandBy[R any](by events.Actor, c decide.Command[R]) func(*decide.Engine) {
+	return func(e *decide.Engine) { _, _ = decide.Do(e, by, c) }
 }
 
 func (s *simulation) furnish() {
-	for i, id := range []events.HostID{"ash", "birch", "cedar", simSandbox} {
+	for i, id := range []events.HostID{"ash", "birch", "cedar", simGuestHost, simSandbox} {
 		h := &simHost{simulation: s, id: id, offer: events.Offer{
 			Level: hostproto.Level, MaxWorkers: 2 + i, AllowScripts: i != 1, Labels: map[string]string{"zone": pick(s, "eu", "us")},
 			Profiles: []events.ProfileOffer{{Name: "job", Private: true}, {Name: "agent", Board: true}, {Name: "launch"}},
 			Crews:    []events.ProfileOffer{{Name: "pair", Workers: 2}},
-			Repos:    []events.RepoOffer{{Name: "acme/api", CheckedOut: i%2 == 0, OnDemand: i == 3}},
+			Repos:    []events.RepoOffer{{Name: "acme/api", CheckedOut: i%2 == 0, OnDemand: id == simSandbox}},
 		}}
 		h.wipe()
 		s.hosts = append(s.hosts, h)
-		if id != simSandbox {
+		if id != simSandbox && id != simGuestHost {
 			s.send(s.round(command(decide.JoinHost{ID: id})))
+		}
+		if id != simSandbox {
 			h.start()
 		}
 	}
@@ -58,6 +66,9 @@ func (s *simulation) someCommand() func(*decide.Engine) {
 	if s.oneIn(25) {
 		return s.someCredentialCommand()
 	}
+	if s.oneIn(15) {
+		return s.someUpkeepCommand()
+	}
 	name, host := pick(s, simSchedules...), pick(s, s.hosts...).id
 	cancel := decide.CancelRun{Project: home, Run: pick(s, append(slices.Sorted(maps.Keys(s.state.Runs)), "none")...)}
 	settings := fmt.Sprintf(`{"autonomy":{"concurrency":%d,"parked_concurrency":%d,"no_host_ttl_hours":%v},"locks":{"x":%d}}`,
@@ -71,7 +82,7 @@ func (s *simulation) someCommand() func(*decide.Engine) {
 		return pick(s, command(decide.DeleteSchedule{ScheduleRef: ref(name)}), command(decide.PauseSchedule{ScheduleRef: ref(name)}))
 	case 27:
 		if s.oneIn(2) {
-			return command(decide.RenameSchedule{ScheduleRef: ref(name), To: events.ScheduleName(pick(s, append(simSchedules, "g", "h")...))})
+			return command(decide.RenameSchedule{ScheduleRef: ref(name), To: events.ScheduleName(pick(s, simNames...))})
 		}
 	case 6, 7:
 		return command(decide.ResumeSchedule{ScheduleRef: ref(name)})

@@ -29,7 +29,8 @@ const (
 )
 
 // rules rises when the engine makes a promise that the audit can check. Skips propagate from 1 on.
-const rules = 1
+// From 2 on, live tokens have names of their own, and one that has ended changes nothing.
+const rules = 2
 
 // Claim returns the events of a bid to lead, and applies nothing: a node that
 // loses the bid keeps its state. The winner applies them as it would any commit.

@@ -30,7 +30,7 @@ type Rule string
 type Violation struct {
 	Commit uint64    `json:"commit"`
 	At     time.Time `json:"at,omitzero"`
-	Rule   Rule      `json:"rule" enum:"chain,never_twice,accounted_for,only_when_due,overlap,eligible_host,coherent"`
+	Rule   Rule      `json:"rule" enum:"chain,never_twice,accounted_for,only_when_due,overlap,eligible_host,credentials,coherent"`
 	events.About
 	Message string `json:"message"`
 }

@@ -19,6 +19,12 @@ func From(state *projections.State) *Checker {
 			c.recalled[stepKey{id, step}] = true
 		}
 	}
+	for _, t := range state.Tokens {
+		c.issue(c.tokens, t.ID, credential{t.Name, t.Project, t.Host, t.ExpiresAt})
+	}
+	for _, s := range state.Sessions {
+		c.issue(c.sessions, s.ID, credential{name: s.Name, expiresAt: s.ExpiresAt})
+	}
 	for _, p := range state.Projects {
 		c.adoptProject(p)
 	}

@@ -29,6 +29,8 @@ const (
 	Overlap wire.Rule = "overlap"
 	// Eligible is that each dispatch goes to a host that can take it.
 	Eligible wire.Rule = "eligible_host"
+	// Credentials is that tokens and sessions are distinct, and that none acts after its end.
+	Credentials wire.Rule = "credentials"
 	// Coherent is that each event concerns something that exists.
 	Coherent wire.Rule = "coherent"
 )
@@ -50,6 +52,9 @@ type Checker struct {
 	calendars map[trigger.Trigger]*trigger.Calendar
 	zones     map[string]*zone
 	recent    recentRuns
+	// tokens and sessions are those that have not been ended, and actors all the names that any has had.
+	tokens, sessions map[events.TokenID]*credential
+	actors           map[events.Actor]*actor
 	// expected are the runs that the commit in hand has yet to give to followers.
 	expected map[events.RunID]followerRun
 
@@ -74,6 +79,7 @@ func New() *Checker {
 		projects: map[events.ProjectName]*project{}, hosts: map[events.HostID]*host{}, runs: map[events.RunID]*run{},
 		recalled: map[stepKey]bool{}, calendars: map[trigger.Trigger]*trigger.Calendar{}, zones: map[string]*zone{},
 		expected: map[events.RunID]followerRun{},
+		tokens:   map[events.TokenID]*credential{}, sessions: map[events.TokenID]*credential{}, actors: map[events.Actor]*actor{},
 	}
 }
 
@@ -90,6 +96,7 @@ func (c *Checker) Commit(seq uint64, at time.Time, all []events.Event) {
 	for _, event := range all {
 		c.about = event.Concerns()
 		c.take(event)
+		c.checkActor()
 	}
 	c.requireFollowers()
 	if len(all) < smallCommit && !c.held && !c.ledSince.IsZero() && at.Sub(c.ledSince) > grace {
@@ -199,6 +206,7 @@ func (c *Checker) take(event events.Event) {
 		c.takeForProject(event)
 		c.takeForCard(event)
 		c.takeForAlert(event)
+		c.takeForCredential(event)
 		c.takeForHost(event)
 		c.takeForHostSchedule(event)
 	}

@@ -17,6 +17,12 @@ func (c *Checker) deleteProject(p *project) {
 	if len(p.schedules)+len(p.scripts)+len(p.workflows)+len(p.endpoints)+len(p.secrets)+len(p.cards) > 0 {
 		c.breaks(Coherent, "project %s is deleted while it has definitions or cards", p.name)
 	}
+	for _, t := range c.tokens {
+		if t.project == p.name {
+			c.breaks(Credentials, "project %s is deleted while it has a token", p.name)
+			break
+		}
+	}
 	p.paused = false
 }
 
