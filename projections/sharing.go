@@ -58,6 +58,9 @@ func (table *sharing) policy(policy *events.Policy) *events.Policy {
 }
 
 func (table *sharing) routine(r Routine) *Routine {
+	if known := table.routines[r]; known != nil { // Its policy is a shared one already.
+		return known
+	}
 	r.Policy = table.policy(r.Policy)
 	if known := table.routines[r]; known != nil {
 		return known

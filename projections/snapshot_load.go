@@ -14,10 +14,19 @@ import (
 )
 
 // Load reads the parts of a snapshot, joined.
-func Load(r io.Reader) (*State, error) {
-	loading := &loader{State: New(), scripts: map[events.Digest]*Script{}, plans: map[events.Digest]*Plan{}}
+func Load(r io.Reader) (*State, error) { return LoadWithout(r, nil) }
+
+// TextDropper takes from scripts and cards the text that a reader of a snapshot has no use for.
+type TextDropper interface {
+	DropScript(*Script)
+	DropCard(*Card)
+}
+
+// LoadWithout is Load, and passes each script and card to drop as it is read, so that their text is never all in memory.
+func LoadWithout(r io.Reader, drop TextDropper) (*State, error) {
+	loading := &loader{State: New(), drop: drop, scripts: map[events.Digest]*Script{}, plans: map[events.Digest]*Plan{}}
 	number := 0
-	for records, err := range async.Map(pagesOf(r), func(p page) int { return p.lines }, loading.decode) {
+	for records, err := range async.Map(pagesOf(r), page.weight, loading.decode) {
 		if err != nil {
 			return nil, err
 		}
@@ -44,6 +53,9 @@ type page struct {
 
 const pageBytes = 256 << 10
 
+// weight counts bytes too, or a snapshot of a few long lines would all be read ahead.
+func (p page) weight() int { return p.lines + p.text.Len()>>9 }
+
 // Most of a start goes on collecting garbage, so loading makes little.
 var blankPages = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
@@ -54,9 +66,9 @@ func pagesOf(r io.Reader) iter.Seq2[page, error] {
 			text := blankPages.Get().(*bytes.Buffer)
 			text.Reset()
 			_, err := io.CopyN(text, buffered, pageBytes)
-			if err == nil {
+			for more := err == nil; more; more = errors.Is(err, bufio.ErrBufferFull) {
 				var rest []byte
-				rest, err = buffered.ReadBytes('\n')
+				rest, err = buffered.ReadSlice('\n')
 				text.Write(rest)
 			}
 			ended = errors.Is(err, io.EOF)
@@ -75,6 +87,7 @@ func pagesOf(r io.Reader) iter.Seq2[page, error] {
 
 type loader struct {
 	*State
+	drop    TextDropper
 	scripts map[events.Digest]*Script
 	plans   map[events.Digest]*Plan
 	runs    []*Run
@@ -84,34 +97,73 @@ type loader struct {
 
 // decode runs on any core. Only the first line fills the state, and nothing is taken before it has.
 func (l *loader) decode(p page) ([]record, error) {
-	defer blankPages.Put(p.text)
+	if p.text.Cap() <= 4*pageBytes {
+		defer blankPages.Put(p.text)
+	}
 	records := make([]record, 0, p.lines)
 	var routine Routine
-	var policy events.Policy
 	for line := range bytes.Lines(p.text.Bytes()) {
 		records = append(records, record{})
 		rec, number := &records[len(records)-1], p.before+len(records)
-		if number == 1 {
-			rec.State = l.State
-		} else if bytes.HasPrefix(line, []byte(`{"schedule":`)) {
-			routine, policy = Routine{Policy: &policy}, events.Policy{}
+		var err error
+		switch {
+		case number == 1:
+			err = l.decodeState(line, rec)
+		case bytes.HasPrefix(line, []byte(`{"schedule":`)):
+			routine = Routine{}
 			rec.Schedule = &Schedule{Routine: &routine}
-		}
-		err := events.Unmarshal(line, rec)
-		if number == 1 && (rec.Format < 1 || rec.Format > SnapshotFormat) && (err == nil || rec.Format != 0) {
-			err = fmt.Errorf("its format is %d, and this version of Belfry reads up to %d", rec.Format, SnapshotFormat)
+			err = l.decodeSchedule(line, rec.Schedule)
+		default:
+			err = events.Unmarshal(line, rec)
 		}
 		if err != nil {
 			return nil, atLine(number, err)
 		}
-		if rec.Schedule != nil {
-			rec.Schedule.splitBounds()
-			l.compacting.Lock()
-			l.shared.compact(rec.Schedule)
-			l.compacting.Unlock()
+		if l.drop != nil && rec.Script != nil {
+			l.drop.DropScript(rec.Script)
+		}
+		if l.drop != nil && rec.Card != nil {
+			l.drop.DropCard(rec.Card)
 		}
 	}
 	return records, nil
+}
+
+func (l *loader) decodeState(line []byte, rec *record) error {
+	rec.State = l.State
+	err := events.Unmarshal(line, rec)
+	if (rec.Format < 1 || rec.Format > SnapshotFormat) && (err == nil || rec.Format != 0) {
+		return fmt.Errorf("its format is %d, and this version of Belfry reads up to %d", rec.Format, SnapshotFormat)
+	}
+	return err
+}
+
+// decodeSchedule decodes only a policy that it has not met, since the shared ones are found by their text.
+func (l *loader) decodeSchedule(line []byte, schedule *Schedule) error {
+	var rec struct {
+		Schedule struct {
+			*Schedule
+			Policy events.JSON `json:"policy"`
+		} `json:"schedule"`
+	}
+	rec.Schedule.Schedule = schedule
+	if err := events.Unmarshal(line, &rec); err != nil {
+		return err
+	}
+	l.compacting.Lock()
+	schedule.Policy = l.shared.policies[string(rec.Schedule.Policy)]
+	l.compacting.Unlock()
+	if schedule.Policy == nil {
+		schedule.Policy = new(events.Policy)
+		if err := events.Unmarshal([]byte(rec.Schedule.Policy), schedule.Policy); err != nil {
+			return err
+		}
+		schedule.splitBounds()
+	}
+	l.compacting.Lock()
+	defer l.compacting.Unlock()
+	l.shared.compact(schedule)
+	return nil
 }
 
 func (l *loader) take(rec *record) error {

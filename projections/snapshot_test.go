@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -140,6 +141,38 @@ func heapInUse() float64 {
 	runtime.GC()
 	runtime.ReadMemStats(&stats)
 	return float64(stats.HeapAlloc)
+}
+
+// heapWatcher drops the text of scripts, and notes the most heap in use meanwhile.
+type heapWatcher struct {
+	sync.Mutex
+	most float64
+}
+
+func (*heapWatcher) DropCard(*projections.Card) {}
+
+func (w *heapWatcher) DropScript(script *projections.Script) {
+	w.Lock()
+	defer w.Unlock()
+	script.Source = ""
+	w.most = max(w.most, heapInUse())
+}
+
+func TestLoadingHoldsLittleOfTheTextThatItDrops(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2)) // It reads further ahead for each core.
+	state, source := withSchedules(t, 1), strings.Repeat("x", events.MaxScriptBytes)
+	for i := range 64 {
+		apply(t, state, &events.ScriptSaved{About: events.About{Project: events.DefaultProject}, Name: events.SourceName(fmt.Sprint("large/", i)), Source: source})
+	}
+	whole := snapshot(t, state, func() {})
+	before, watcher := heapInUse(), new(heapWatcher)
+	if _, err := projections.LoadWithout(bytes.NewReader(whole), watcher); err != nil {
+		t.Fatal(err)
+	}
+	if held := watcher.most - before; watcher.most == 0 || held > float64(len(whole))/2 {
+		t.Errorf("it held %.0f bytes of a snapshot of %d", held, len(whole))
+	}
+	runtime.KeepAlive(state)
 }
 
 func BenchmarkSnapshot(b *testing.B) {

@@ -24,8 +24,7 @@ type Auditor struct {
 	now     func() time.Time
 	// progress hears how far a read of the journal has come.
 	progress func(wire.Progress)
-	// keptScript is the one script whose text a replay keeps.
-	keptScript events.SourceName
+	dropper  textDropper
 	*server
 	*file
 	*archived

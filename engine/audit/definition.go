@@ -30,7 +30,7 @@ func (a *Auditor) Definition(ctx context.Context, project events.ProjectName, q 
 	if !known {
 		var unwritten error
 		keeping := *a
-		keeping.keptScript = events.SourceName(key.Name)
+		keeping.dropper.kept = events.SourceName(key.Name)
 		err = keeping.replay(ctx, func(s *projections.State) {
 			text, err := textOf(s, project, key)
 			past, unwritten = wire.PastDefinition{Moment: momentOf(s), Before: past.After, After: text}, cmp.Or(unwritten, err)

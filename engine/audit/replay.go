@@ -88,16 +88,31 @@ func (a *Auditor) fromSnapshot(ctx context.Context, path string, seq uint64) (st
 		defer snapshot.Close()
 		head = snapshot.Head
 		if head.Seq <= seq && a.live.Holds(ctx, head) == nil {
-			state, _ = projections.Load(snapshot)
+			state, _ = projections.LoadWithout(snapshot, a.dropper)
 		}
 	}
 	return state, head
 }
 
+// hasSnapshotBetween reports whether a replay can skip some of the way from one commit to a later one.
+func (a *Auditor) hasSnapshotBetween(from, to uint64) bool {
+	if a.archived != nil { // It has a snapshot near each.
+		return true
+	}
+	return a.server != nil && slices.ContainsFunc(a.snapshots.Paths(), func(path string) bool {
+		snapshot, err := journal.OpenSnapshotFile(path)
+		if err != nil {
+			return false
+		}
+		defer snapshot.Close()
+		return from+1 < snapshot.Head.Seq && snapshot.Head.Seq <= to
+	})
+}
+
 // replay folds the journal into a state of its own, and shows that to look at each of the commits, which must not descend.
-// That state lacks the text of scripts and cards, which can be most of its size, apart from keptScript.
+// That state lacks the text of scripts and cards, which can be most of its size, apart from the one that dropper keeps.
 func (a *Auditor) replay(ctx context.Context, look func(*projections.State), stops ...uint64) error {
-	if a.archived != nil && len(stops) > 1 { // It has a snapshot near each.
+	if len(stops) > 1 && a.hasSnapshotBetween(stops[0], stops[1]) {
 		return cmp.Or(a.replay(ctx, look, stops[0]), a.replay(ctx, look, stops[1:]...))
 	}
 	if err := replays.Acquire(ctx, 1); err != nil {
@@ -110,10 +125,10 @@ func (a *Auditor) replay(ctx context.Context, look func(*projections.State), sto
 	}
 	for _, p := range state.Projects {
 		for _, script := range p.Scripts {
-			a.blank(script)
+			a.dropper.DropScript(script)
 		}
 		for _, card := range p.Cards {
-			card.Body = ""
+			a.dropper.DropCard(card)
 		}
 	}
 	last := stops[len(stops)-1]
@@ -145,9 +160,14 @@ func (a *Auditor) replay(ctx context.Context, look func(*projections.State), sto
 
 var spaces = sync.OnceValue(func() string { return strings.Repeat(" ", events.MaxScriptBytes) })
 
-// blank keeps a script's length, on which it depends which plans a project keeps.
-func (a *Auditor) blank(script *projections.Script) {
-	if script.Name != a.keptScript && len(script.Source) <= len(spaces()) {
+// textDropper drops the text of all cards, and of all scripts but one.
+type textDropper struct{ kept events.SourceName }
+
+func (textDropper) DropCard(card *projections.Card) { card.Body = "" }
+
+// DropScript keeps a script's length, on which it depends which plans a project keeps.
+func (d textDropper) DropScript(script *projections.Script) {
+	if script.Name != d.kept && len(script.Source) <= len(spaces()) {
 		script.Source = spaces()[:len(script.Source)]
 	}
 }
@@ -158,11 +178,11 @@ func (a *Auditor) dropText(state *projections.State, commit history.Commit) {
 		switch e := event.(type) {
 		case *events.ScriptSaved:
 			if p := state.Projects[e.Project]; p != nil && p.Scripts[e.Name] != nil {
-				a.blank(p.Scripts[e.Name])
+				a.dropper.DropScript(p.Scripts[e.Name])
 			}
 		case *events.CardAdded:
 			if p := state.Projects[e.Project]; p != nil && p.Cards[e.Card] != nil {
-				p.Cards[e.Card].Body = ""
+				a.dropper.DropCard(p.Cards[e.Card])
 			}
 		}
 	}

@@ -94,6 +94,25 @@ func TestADiffListsWhatChangedAndNotWhatMerelyFired(t *testing.T) {
 	}
 }
 
+func TestADiffSkipsToASnapshotBetweenItsMoments(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "00:30")
+	w.host("db1", 4)
+	w.create("edited")
+	from := w.last.Seq
+	since := wire.DiffQuery{ReplayQuery: wire.ReplayQuery{Seq: from}}
+	do(w, decide.SaveScript{Project: home, Name: "ops/report", Source: "true"})
+	w.until("05:30")
+	try(w.snapshots.Save(w.last.Head, w.last.At, w.snapshot))
+	w.edit("edited", cron("0 6 * * *"))
+	diff := both(w, func(a *Auditor) (wire.Diff, error) { return a.Diff(w.ctx, home, since) })
+	folded := uint64(0)
+	must(w.Reporting(func(wire.Progress) { folded++ }).Diff(w.ctx, home, since))
+	if diff.Total != 2 || folded > from {
+		t.Errorf("it folded %d commits to find %s", folded, indented(diff))
+	}
+}
+
 func TestAScheduleHistoryHasEachEditWithItsAuthorAndDiff(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, "00:30")
