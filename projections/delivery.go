@@ -2,6 +2,7 @@ package projections
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -70,15 +71,15 @@ const NeedFollowsNothing events.NeedKind = "follows_nothing"
 // NeedWebhookSecret is for a webhook trigger whose secret is not set.
 const NeedWebhookSecret events.NeedKind = "webhook_secret"
 
+// firstMissing returns the first few names, in order, that triggers use and that do not exist.
+func firstMissing[Name ~string, T any](used map[Name]T, exists func(Name) bool) []Name {
+	missing := slices.DeleteFunc(slices.Collect(maps.Keys(used)), exists)
+	slices.Sort(missing)
+	return missing[:min(len(missing), needsListed)]
+}
+
 func (p *Project) webhookNeeds() (needs []events.Need) {
-	var unset []events.SecretName
-	for name := range p.webhooks {
-		if _, set := p.Secrets.Names[name]; !set {
-			unset = append(unset, name)
-		}
-	}
-	slices.Sort(unset)
-	for _, name := range unset[:min(len(unset), needsListed)] {
+	for _, name := range firstMissing(p.webhooks, func(name events.SecretName) bool { _, set := p.Secrets.Names[name]; return set }) {
 		hook := p.webhooks[name].First()
 		needs = append(needs, events.Need{
 			Kind: NeedWebhookSecret, About: events.About{Project: p.Name, Schedule: hook.Name}, Since: hook.UpdatedAt,
@@ -91,14 +92,7 @@ func (p *Project) webhookNeeds() (needs []events.Need) {
 // followerNeeds lists the event triggers that cannot fire as they are.
 func (p *Project) followerNeeds() []events.Need {
 	needs := p.webhookNeeds()
-	var gone []events.ScheduleName
-	for followed := range p.followers {
-		if p.Schedule(followed) == nil {
-			gone = append(gone, followed)
-		}
-	}
-	slices.Sort(gone)
-	for _, followed := range gone[:min(len(gone), needsListed)] {
+	for _, followed := range firstMissing(p.followers, func(name events.ScheduleName) bool { return p.Schedule(name) != nil }) {
 		follower := p.followers[followed].First()
 		needs = append(needs, events.Need{
 			Kind: NeedFollowsNothing, About: events.About{Project: p.Name, Schedule: follower.Name}, Since: follower.UpdatedAt,

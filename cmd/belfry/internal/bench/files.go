@@ -31,12 +31,8 @@ func Files(ctx context.Context, r *rig) error {
 	for i, command := range []string{`ln "$0" "$BELFRY_FILES_OUT/data"`, `cmp "$0" "$BELFRY_FILES_IN/send/data"`} {
 		name := []string{"send", "receive"}[i]
 		config := fmt.Sprintf("id: %s\nprofiles:\n  %[1]s: {command: [sh, -c, %q, %q]}\n", name, command, source)
-		host, err := r.servers[i%r.Nodes].NewHost(ctx, events.HostID(name), config)
+		host, err := r.addHost(ctx, r.servers[i%r.Nodes], events.HostID(name), config)
 		if err != nil {
-			return err
-		}
-		r.closers = append(r.closers, host.Stop)
-		if err := host.Start(ctx); err != nil {
 			return err
 		}
 		pids = append(pids, host.PID())

@@ -34,13 +34,7 @@ func Neighbour(ctx context.Context, r *rig) error {
 		return err
 	}
 	defer n.Close()
-	host, err := r.servers[0].NewHost(ctx, neighbour.Host, fmt.Sprintf("id: %s\n%s", neighbour.Host, n.HostConfig), neighbour.Project)
-	if err != nil {
-		return err
-	}
-	// It is stopped, not killed, and before the server, so that it can end its work.
-	r.closers = append(r.closers, host.Stop)
-	if err := host.Start(ctx); err != nil {
+	if _, err := r.addHost(ctx, r.servers[0], neighbour.Host, fmt.Sprintf("id: %s\n%s", neighbour.Host, n.HostConfig), neighbour.Project); err != nil {
 		return err
 	}
 	first := r.firstDue()

@@ -184,6 +184,16 @@ func (r *rig) startHosts(ctx context.Context) error {
 	return nil
 }
 
+// addHost starts a workload's own host. It is stopped, not killed, and before the server, so that it can end its work.
+func (r *rig) addHost(ctx context.Context, server *launch.Server, id events.HostID, file string, projects ...events.ProjectName) (*launch.Process, error) {
+	host, err := server.NewHost(ctx, id, file, projects...)
+	if err != nil {
+		return nil, err
+	}
+	r.closers = append(r.closers, host.Stop)
+	return host, host.Start(ctx)
+}
+
 func (r *rig) openHost(ctx context.Context, id events.HostID, server *launch.Server) (*hostd.Daemon, error) {
 	joined, err := r.api.JoinHost(ctx, wire.NewHost{ID: id})
 	if err != nil {
