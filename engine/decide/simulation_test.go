@@ -12,6 +12,7 @@ import (
 	"github.com/belfry/belfry/engine/decide"
 	"github.com/belfry/belfry/events"
 	"github.com/belfry/belfry/events/hostproto"
+	"github.com/belfry/belfry/internal/timing"
 	"github.com/belfry/belfry/projections"
 )
 
@@ -72,6 +73,8 @@ type simulation struct {
 	network []packet
 	starts  map[attempt]events.HostID
 	healed  bool
+	// latest is the furthest that the clock has been. A reservation outlasts its being set back.
+	latest time.Time
 }
 
 func newSimulation(t *testing.T, seed uint64) *simulation {
@@ -176,6 +179,7 @@ func (s *simulation) tick(d time.Duration) {
 
 // checkLimits holds after every round: nothing waits for what it could have.
 func (s *simulation) checkLimits() {
+	s.latest = timing.Later(s.latest, s.now)
 	if s.state.Hold != nil {
 		return
 	}
@@ -256,7 +260,7 @@ func (s *simulation) mayBeReserved(step *projections.Step) func(*projections.Hos
 	return func(h *projections.Host) bool {
 		for line := range s.state.RoomQueues(h) {
 			for crew := range line.After(0) {
-				if crew.Crew != "" && crew.Order < step.Order && s.now.Sub(crew.ReasonSince) >= time.Minute {
+				if crew.Crew != "" && crew.Order < step.Order && s.latest.Sub(crew.ReasonSince) >= time.Minute {
 					return true
 				}
 			}
