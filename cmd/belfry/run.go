@@ -77,6 +77,9 @@ func runListCommand(name string) *cobra.Command {
 		if filtered {
 			return "No run matches."
 		}
+		if page, err := s.api.Schedules(s.ctx, s.project, wire.ScheduleQuery{Paging: wire.Paging{Limit: 1}}); err != nil || len(page.Items) > 0 {
+			return try("Nothing has run yet.", "schedule list")(s)
+		}
 		return try("Nothing has run yet.", "schedule create hello --every 10s -- date")(s)
 	})
 }
