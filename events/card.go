@@ -15,7 +15,7 @@ type CardSpec struct {
 	Priority         int         `json:"priority,omitempty" doc:"Higher goes first, from -1000 to 1000; equal cards go oldest first"`
 	Key              string      `json:"key,omitempty" doc:"Adding a card with a key that the project has seen returns the first card"`
 	MaxAttempts      int         `json:"max_attempts,omitempty" doc:"How many claims may end in a crash, a timeout or a lost lease before the card fails; 3 if left out"`
-	RetryBackoffSecs int         `json:"retry_backoff_secs,omitempty" doc:"The wait after the first failed attempt, which doubles each time, up to an hour. If left out, 10 for a card with start, and otherwise none"`
+	RetryBackoffSecs int         `json:"retry_backoff_secs,omitempty" doc:"The wait after the first failed attempt, which doubles each time, up to an hour. If left out or 0, it is 10 for a card with start, and otherwise none"`
 	Start            bool        `json:"start,omitempty" doc:"Start the profile for this card, instead of waiting for a worker"`
 }
 

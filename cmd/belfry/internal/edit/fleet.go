@@ -49,8 +49,8 @@ func Card() []Field[events.CardSpec] {
 		One("start", "start", "start --profile for this card, instead of waiting for a worker", Bool, func(c *events.CardSpec) *bool { return &c.Start }),
 		One("priority n", "priority", "higher goes first, from -1000 to 1000", Int, func(c *events.CardSpec) *int { return &c.Priority }),
 		One("key text", "key", "add nothing if a card has had this key", Text, func(c *events.CardSpec) *string { return &c.Key }),
-		One("max-attempts n", "max_attempts", "crashes, timeouts and lost leases until it fails (default 3)", Int, func(c *events.CardSpec) *int { return &c.MaxAttempts }),
-		One("retry-delay duration", "retry_backoff_secs", "wait after a failed attempt, doubling each time (default 10s with --start)", Seconds, func(c *events.CardSpec) *int { return &c.RetryBackoffSecs }),
+		One("max-attempts n", "max_attempts", "crashes, timeouts and lost leases until it fails (default 3)", NotZero(Int), func(c *events.CardSpec) *int { return &c.MaxAttempts }),
+		One("retry-delay duration", "retry_backoff_secs", "wait after a failed attempt, doubling each time (default 10s with --start)", NotZero(Seconds), func(c *events.CardSpec) *int { return &c.RetryBackoffSecs }),
 	}
 }
 
@@ -67,7 +67,7 @@ func CardClaim() []Field[wire.CardClaim] {
 	return []Field[wire.CardClaim]{
 		One("profile name", "profile", "pass over cards meant for another profile", Text, func(c *wire.CardClaim) *events.ProfileName { return &c.Profile }),
 		One("repo name", "repo", "pass over cards for another repository", Text, func(c *wire.CardClaim) *events.RepoName { return &c.Repo }),
-		One("lease duration", "lease_secs", "the card returns to the board after this long (default 30m)", Seconds, func(c *wire.CardClaim) *int { return &c.LeaseSecs }),
+		One("lease duration", "lease_secs", "the card returns to the board after this long (default 30m)", NotZero(Seconds), func(c *wire.CardClaim) *int { return &c.LeaseSecs }),
 		One("renew", "renew", "extend the lease on a card that you hold", Bool, func(c *wire.CardClaim) *bool { return &c.Renew }),
 	}
 }

@@ -1,6 +1,7 @@
 package edit
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strconv"
@@ -52,6 +53,17 @@ func Seconds(text string) (int, error) {
 		err = fmt.Errorf("%s is not a whole number of seconds", text)
 	}
 	return int(d / time.Second), err
+}
+
+// NotZero adapts a parser to a field in which 0 stands for a default that is not 0.
+func NotZero(parse func(string) (int, error)) func(string) (int, error) {
+	return func(text string) (int, error) {
+		n, err := parse(text)
+		if err == nil && n == 0 {
+			err = errors.New("must be more than 0; leave it out for the default")
+		}
+		return n, err
+	}
 }
 
 // FutureTime reads a time. One such as 02:00 is the next to come.

@@ -44,7 +44,7 @@ func monitorFields() []Field[events.Target] {
 			*t = events.Target{Kind: events.TargetPing, GraceSecs: t.GraceSecs}
 			return nil
 		}},
-		One("grace duration", "target.grace_secs", "how late a monitor's ping may be (default 1h)", Seconds, func(t *events.Target) *int { return &t.GraceSecs }),
+		One("grace duration", "target.grace_secs", "how late a monitor's ping may be (default 1h)", NotZero(Seconds), func(t *events.Target) *int { return &t.GraceSecs }),
 	}
 }
 

@@ -79,7 +79,7 @@ func Execution() []Field[execution] {
 			return &events.EachHost{MaxParallel: n}, err
 		}, eachHost).Required(),
 		One("timeout duration", "timeout_secs", "end the work after this long", Seconds, func(x *execution) *int { return &x.TimeoutSecs }),
-		One("max-wait duration", "max_wait_secs", "give up waiting for a host after this long", Seconds, func(x *execution) *int { return &x.MaxWaitSecs }),
+		One("max-wait duration", "max_wait_secs", "give up waiting for a host after this long", NotZero(Seconds), func(x *execution) *int { return &x.MaxWaitSecs }),
 		Many("lock names", "locks", "hold these project locks while running", Commas(Text[events.LockName]), func(x *execution) *[]events.LockName { return &x.Locks }),
 		Many("secret names", "secrets", "give a script these project secrets, as variables", Commas(Text[events.SecretName]), func(x *execution) *[]events.SecretName { return &x.Secrets }),
 	}
