@@ -7,9 +7,11 @@ import (
 	"os"
 	"runtime"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/belfry/belfry/cmd/belfry/internal/bench"
 	"github.com/belfry/belfry/cmd/belfry/internal/display"
@@ -22,7 +24,7 @@ func init() { addCommand(groupAdmin, benchCommand) }
 
 func benchCommand() *cobra.Command {
 	burst := func(use, short string) *cobra.Command {
-		return workloadCommand(use, short, bench.Burst, bench.Options{Schedules: 10_000})
+		return workloadCommand(use, short, bench.Burst, bench.Options{Schedules: 10_000}, "call clients nodes hosts lead")
 	}
 	cmd := burst("bench", "Measure Belfry on this machine")
 	cmd.Long = `Measure Belfry on this machine. Alone, it runs the burst.
@@ -38,24 +40,25 @@ fsync on, and removes them afterwards. It exits with status 1 if a fire is misse
   belfry bench recurring -n 10000 --for 1m`
 	return parentCommand(cmd,
 		burst("burst", "Fire many schedules at one instant"),
-		workloadCommand("flow", "Start three-step runs and wait for each, from concurrent clients", bench.Flow, bench.Options{Clients: 256, For: 15 * time.Second}),
-		workloadCommand("lone", "Fire one schedule a second on an idle server", bench.Lone, bench.Options{Schedules: 15}),
-		workloadCommand("creates", "Create schedules from concurrent clients", bench.Creates, bench.Options{Schedules: 10_000}),
-		workloadCommand("items", "Run one step for each of many items", bench.Items, bench.Options{Items: events.MaxItems}),
-		workloadCommand("files", "Pass 256 MiB of files between two hosts", bench.Files, bench.Options{Percent: 100, Hosts: 1}),
-		workloadCommand("webhooks", "Send lone webhooks, and then many at once", bench.Webhooks, bench.Options{Items: 50_000}),
-		workloadCommand("messages", "Publish lone NATS messages, and then read a backlog", bench.Messages, bench.Options{Items: 50_000}),
-		workloadCommand("monitors", "Compare the memory of monitors with that of schedules", bench.Monitors, bench.Options{Schedules: 100_000}),
-		workloadCommand("recurring", "Fire each schedule every 10s, evenly spread", bench.Recurring, bench.Options{Schedules: 100_000, For: 10 * time.Minute}),
+		workloadCommand("flow", "Start three-step runs and wait for each, from concurrent clients", bench.Flow, bench.Options{Clients: 256, For: 15 * time.Second}, "call clients nodes hosts"),
+		workloadCommand("lone", "Fire one schedule a second on an idle server", bench.Lone, bench.Options{Schedules: 15}, "call clients nodes hosts lead"),
+		workloadCommand("creates", "Create schedules from concurrent clients", bench.Creates, bench.Options{Schedules: 10_000}, "clients nodes hosts"),
+		workloadCommand("items", "Run one step for each of many items", bench.Items, bench.Options{Items: events.MaxItems}, "call nodes hosts"),
+		workloadCommand("files", "Pass 256 MiB of files between two hosts", bench.Files, bench.Options{Percent: 100, Hosts: 1}, "nodes"),
+		workloadCommand("webhooks", "Send lone webhooks, and then many at once", bench.Webhooks, bench.Options{Items: 50_000}, "call nodes hosts"),
+		workloadCommand("messages", "Publish lone NATS messages, and then read a backlog", bench.Messages, bench.Options{Items: 50_000}, "call"),
+		workloadCommand("monitors", "Compare the memory of monitors with that of schedules", bench.Monitors, bench.Options{Schedules: 100_000}, "clients nodes hosts"),
+		workloadCommand("recurring", "Fire each schedule every 10s, evenly spread", bench.Recurring, bench.Options{Schedules: 100_000, For: 10 * time.Minute}, "call clients nodes hosts lead"),
 		workloadCommand("neighbour", "Call every route at its limits, while another project fires ten times a second", bench.Neighbour,
-			bench.Options{Percent: 100, Hosts: 1, ServerFlags: []string{"--max-disk", "300MiB"}}),
-		workloadCommand("archive", "Restore from an archive of many runs, restart after a kill, and ask about old runs", bench.Archive, bench.Options{Items: 10_000_000}),
-		workloadCommand("idle", "Start a server, and leave it alone", bench.Idle, bench.Options{For: 20 * time.Second}),
-		workloadCommand("scale", "Hold many schedules: memory, fires during a snapshot, pages and restart", bench.Scale, bench.Options{Schedules: 1_000_000, For: 2 * time.Minute}))
+			bench.Options{Percent: 100, Hosts: 1, ServerFlags: []string{"--max-disk", "300MiB"}}, "nodes hosts lead"),
+		workloadCommand("archive", "Restore from an archive of many runs, restart after a kill, and ask about old runs", bench.Archive, bench.Options{Items: 10_000_000}, ""),
+		workloadCommand("idle", "Start a server, and leave it alone", bench.Idle, bench.Options{For: 20 * time.Second}, "nodes hosts"),
+		workloadCommand("scale", "Hold many schedules: memory, fires during a snapshot, pages and restart", bench.Scale, bench.Options{Schedules: 1_000_000, For: 2 * time.Minute}, "call clients nodes hosts"))
 }
 
-// workloadCommand has flags for the size and the length of the workload if its defaults give those.
-func workloadCommand(use, short string, workload bench.Workload, options bench.Options) *cobra.Command {
+// workloadCommand has flags for the size and the length of the workload if its defaults give those,
+// and those of the shared flags that takes names.
+func workloadCommand(use, short string, workload bench.Workload, options bench.Options, takes string) *cobra.Command {
 	cmd := &cobra.Command{Use: use, Short: short, Args: argsAsInUse, ValidArgsFunction: completeEach()}
 	flags, mostItems := cmd.Flags(), options.Items
 	if options.Schedules > 0 {
@@ -67,17 +70,21 @@ func workloadCommand(use, short string, workload bench.Workload, options bench.O
 	if options.For > 0 {
 		flags.Var(when.DurationFlag(&options.For), "for", "how long to keep it up")
 	}
-	options.Call = bench.HTTP
 	if options.Percent > 0 {
-		flags.IntVar(&options.Percent, "percent", options.Percent, "how near to its limits each call goes, from 1 to 100")
-	} else {
-		flags.StringVar((*string)(&options.Call), "call", string(options.Call), "the `kind` of profile that a fire starts: http, nats or process")
+		flags.IntVar(&options.Percent, "percent", options.Percent, "how much of the full load, from 1 to 100")
+	}
+	var shared pflag.FlagSet
+	shared.StringVar((*string)(&options.Call), "call", string(bench.HTTP), "the `kind` of profile that a fire starts: http, nats or process")
+	shared.IntVar(&options.Clients, "clients", cmp.Or(options.Clients, 16), "how many clients call at once")
+	shared.IntVar(&options.Nodes, "nodes", 1, "how many servers: 1, 3 or 5")
+	shared.IntVar(&options.Hosts, "hosts", options.Hosts, "how many separate hosts; with 0, the one inside belfry dev")
+	shared.Var(when.DurationFlag(&options.Lead), "lead", "time from the first create to the first fire (default: what suffices)")
+	for name := range strings.FieldsSeq(takes) {
+		flags.AddFlag(shared.Lookup(name))
+	}
+	if flags.Lookup("call") != nil {
 		completeFlag(cmd, "call", completeWords("http", "nats", "process"))
 	}
-	flags.IntVar(&options.Clients, "clients", cmp.Or(options.Clients, 16), "how many clients call at once")
-	flags.IntVar(&options.Nodes, "nodes", 1, "how many servers: 1, 3 or 5")
-	flags.IntVar(&options.Hosts, "hosts", options.Hosts, "how many separate hosts; with 0, the one inside belfry dev")
-	flags.Var(when.DurationFlag(&options.Lead), "lead", "time from the first create to the first fire (default: what suffices)")
 	flags.StringVar(&options.Dir, "dir", "", "the `directory` whose disk is measured (default: the system's temporary one)")
 	times := flags.Int("repeat", 1, "run it this many times, and give medians")
 	addJSONFlag(cmd)

@@ -101,10 +101,8 @@ func Webhooks(ctx context.Context, r *rig) error {
 }
 
 // Messages times lone messages on a NATS of its own, and then how fast a backlog is recorded and acknowledged.
+// It needs belfry dev, which may reach loopback.
 func Messages(ctx context.Context, r *rig) error {
-	if r.Nodes > 1 || r.Hosts > 0 {
-		return errors.New("this workload runs on belfry dev, which may reach loopback; leave out --nodes and --hosts")
-	}
 	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	const name = "bench"
