@@ -4,6 +4,7 @@ package save
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -61,8 +62,7 @@ func (s Schedules) Over(ctx context.Context, was *wire.Schedule, d events.Schedu
 	}
 	var changes []events.Change
 	if command != nil {
-		d.Target = commandTarget(d.Name)
-		changes, err = s.commandChanges(ctx, d.Target, was != nil && was.Target == d.Target, command)
+		d.Target, changes, err = s.placeCommand(ctx, was, d.Name, command)
 		if err != nil {
 			return saved, err
 		}
@@ -84,6 +84,11 @@ func (s Schedules) Over(ctx context.Context, was *wire.Schedule, d events.Schedu
 	if err != nil {
 		return saved, err
 	}
+	if command != nil && was != nil && was.Target != d.Target {
+		if err := s.deleteCommand(ctx, *was); err != nil {
+			return saved, err
+		}
+	}
 	for _, outlook := range preview.Outlooks {
 		saved.NoHost = outlook.NoHost
 	}
@@ -104,26 +109,32 @@ func versionOf(schedule wire.Schedule) events.Digest {
 	return events.Item{Schedule: new(schedule.Draft())}.Version()
 }
 
-// commandChanges replaces an existing script only if it was made for a command, and is this schedule's own or unused.
-func (s Schedules) commandChanges(ctx context.Context, target events.Target, own bool, command []string) ([]events.Change, error) {
-	script := events.ScriptItem{Name: events.SourceName(target.Name), Source: commandScript(command)}
-	if err := events.CheckScript(script.Source); err != nil {
-		return nil, events.Within("command", err)
+// placeCommand chooses the script for a schedule's command. It replaces one only if that was made for a command, and is this
+// schedule's own or unused. A renamed schedule keeps its script, so the next to have the name gets one with a number.
+func (s Schedules) placeCommand(ctx context.Context, was *wire.Schedule, name events.ScheduleName, command []string) (events.Target, []events.Change, error) {
+	target, source := events.Target{Kind: events.TargetScript, Name: commandFolder + string(name)}, commandScript(command)
+	if err := events.CheckScript(source); err != nil {
+		return target, nil, events.Within("command", err)
 	}
-	item := events.Item{Script: &script}
-	change := events.Change{ItemKey: item.Key(), Save: &item}
-	switch old, err := s.API.Script(ctx, s.Project, script.Name); {
-	case wire.Is(err, events.NotFound):
-	case err != nil:
-		return nil, err
-	case old.Source == script.Source:
-		return nil, nil
-	case !strings.HasPrefix(old.Source, commandPreamble) || !own && !s.unused(ctx, old):
-		return nil, events.Problemf(events.Conflict, "", "the command would replace the script %s", script.Name).Try("schedule that script, change it, or delete it first")
-	default:
-		change.Was = scriptVersion(old)
+	for n := 2; ; n++ {
+		item := events.Item{Script: &events.ScriptItem{Name: events.SourceName(target.Name), Source: source}}
+		change := events.Change{ItemKey: item.Key(), Save: &item}
+		switch old, err := s.API.Script(ctx, s.Project, item.Script.Name); {
+		case wire.Is(err, events.NotFound):
+		case err != nil:
+			return target, nil, err
+		case !strings.HasPrefix(old.Source, commandPreamble):
+			return target, nil, events.Problemf(events.Conflict, "", "the command would replace the script %s", old.Name).Try("schedule that script, change it, or delete it first")
+		case (was == nil || was.Target != target) && !s.unused(ctx, old):
+			target.Name = fmt.Sprintf("%s%s.%d", commandFolder, name, n)
+			continue
+		case old.Source == source:
+			return target, nil, nil
+		default:
+			change.Was = scriptVersion(old)
+		}
+		return target, []events.Change{change}, nil
 	}
-	return []events.Change{change}, nil
 }
 
 func scriptVersion(script wire.Script) events.Digest {
@@ -142,9 +153,17 @@ func (s Schedules) unused(ctx context.Context, script wire.Script) bool {
 // Delete also removes the script that was made for the schedule's command, if nothing else uses it and the token may.
 func (s Schedules) Delete(ctx context.Context, name events.ScheduleName) error {
 	schedule, _ := s.API.Schedule(ctx, s.Project, name) // The deletion reports one that is missing.
-	script, own := s.commandScriptOf(ctx, schedule)
-	if err := s.API.DeleteSchedule(ctx, s.Project, name); err != nil || !own {
+	if err := s.API.DeleteSchedule(ctx, s.Project, name); err != nil {
 		return err
+	}
+	return s.deleteCommand(ctx, schedule)
+}
+
+// deleteCommand removes the script that a schedule had for its command, unless the server refuses that.
+func (s Schedules) deleteCommand(ctx context.Context, former wire.Schedule) error {
+	script, own := s.commandScriptOf(ctx, former)
+	if !own {
+		return nil
 	}
 	err := s.API.Push(ctx, s.Project, deletionOf(script))
 	if _, kept := errors.AsType[*events.Problem](err); kept {
@@ -172,10 +191,6 @@ func (s Schedules) commandScriptOf(ctx context.Context, schedule wire.Schedule) 
 }
 
 const commandFolder = "commands/"
-
-func commandTarget(name events.ScheduleName) events.Target {
-	return events.Target{Kind: events.TargetScript, Name: commandFolder + string(name)}
-}
 
 const commandPreamble = "#!/bin/sh\n# Made by belfry schedule, which replaces or deletes it while these two lines stand.\nexec "
 
