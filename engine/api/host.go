@@ -126,7 +126,7 @@ func removeHost(c *call, removal wire.Removal) (none, error) {
 func joinHost(c *call, host wire.NewHost) (wire.JoinedHost, error) {
 	secret := events.NewTokenSecret()
 	return viewed(func(projects []events.ProjectName) wire.JoinedHost {
-		return wire.JoinedHost{ID: host.ID, Projects: projects, Token: c.node.PinToken(secret), Servers: c.hostAddresses()}
+		return wire.JoinedHost{ID: host.ID, Projects: projects, Token: c.node.PinToken(secret), Servers: c.hostAddresses(), ExternalNATS: c.service.config.ExternalNATS}
 	})(submit(c, decide.JoinHost{
 		ID: host.ID, Projects: host.Projects, AllProjects: host.AllProjects, Rejoin: host.Rejoin, Hash: events.HashToken(secret),
 	}))

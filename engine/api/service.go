@@ -34,6 +34,8 @@ type Config struct {
 	People *signin.Service
 	// GuessedHost is the machine's name, if hosts' addresses have it only because none was configured.
 	GuessedHost string
+	// ExternalNATS says that hosts connect to a NATS that does not check their tokens.
+	ExternalNATS bool
 }
 
 // Service is the API of one node.

@@ -18,6 +18,7 @@ type site struct {
 func (s *Server) routes() http.Handler {
 	service := api.New(s.Node, api.Config{
 		Version: s.config.Version, Log: s.config.Log, People: signin.New(s.oidc, s.Node, s.creds.secret, s.config.Log), GuessedHost: s.guessedHost(),
+		ExternalNATS: s.config.mode() == external,
 	})
 	web := console.New(console.Config{
 		Node: s.Node, API: service, Secret: s.creds.secret,

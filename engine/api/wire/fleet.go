@@ -20,6 +20,8 @@ type JoinedHost struct {
 	Projects []events.ProjectName `json:"projects"`
 	Token    string               `json:"token" doc:"For BELFRY_HOST_TOKEN"`
 	Servers  []string             `json:"servers,omitempty" doc:"For belfry host --server"`
+
+	ExternalNATS bool `json:"external_nats,omitempty" doc:"The servers are a NATS that Belfry does not run, so the host needs a login of its own there"`
 }
 
 // HostState is a host's standing in a word.

@@ -105,7 +105,11 @@ func TestEnginesRunOnAStockNATSClusterWithCredentialsAndTLS(t *testing.T) {
 		leaderOf(t, servers[:1])
 	}
 	fireOnce(t, api, r, "second")
-	for _, said := range []string{servers[0].Log(), servers[1].Log(), site.Run("belfry", "hosts", "join", "db2")} {
+	joined := site.Run("belfry", "hosts", "join", "db2", "--json")
+	if !strings.Contains(joined, "external_nats") {
+		t.Errorf("nothing says that the host needs a NATS user:\n%s", joined)
+	}
+	for _, said := range []string{servers[0].Log(), servers[1].Log(), joined} {
 		if strings.Contains(said, "engine-password") {
 			t.Errorf("the password is in:\n%s", said)
 		}
