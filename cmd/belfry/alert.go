@@ -15,6 +15,7 @@ import (
 	"github.com/belfry/belfry/engine/api/op"
 	"github.com/belfry/belfry/engine/api/wire"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/internal/words"
 )
 
 func init() { addCommand(groupAdmin, alertCommand) }
@@ -22,7 +23,7 @@ func init() { addCommand(groupAdmin, alertCommand) }
 func alertCommand() *cobra.Command {
 	sinks, silences := pageOf(op.ListSinks), pageOf(op.ListSilences)
 	completeSinks := completeList(sinks, func(s wire.Sink) (string, string) { return string(s.Name), "" })
-	completeSilences := completeList(silences, func(s events.Silence) (string, string) { return string(s.ID), s.Words() })
+	completeSilences := completeList(silences, func(s events.Silence) (string, string) { return words.ShortID(s.ID), s.Words() })
 	return parentCommand(&cobra.Command{
 		Use: "alert", Aliases: []string{"alerts"}, Short: "Say where alerts go, test that, and silence them",
 		Example: `  belfry secret set OPS_SLACK    # asks for the webhook's URL
@@ -38,14 +39,25 @@ func alertCommand() *cobra.Command {
 		}),
 		alertTestCommand(completeSinks), alertSilenceCommand(),
 		listCommand(&cobra.Command{Use: "silences", Short: "List the silences in force"}, pages(silences), printSilences, func(*session) string { return "Nothing is silenced." }),
-		actionCommand("unsilence ID", "End a silence; what it covered that still stands is told", completeSilences, func(s *session, id events.SilenceID) (deleted, error) {
-			_, err := client.Do(s.ctx, s.api.Operations, op.Unsilence, op.Path{Project: s.project, Silence: id}, op.None{})
-			return deleted{[]string{string(id)}}, err
-		}, func(s *session, _ deleted) { s.Line("Ended the silence.") }))
+		actionCommand("unsilence ID", "End a silence; what it covered that still stands is told", completeSilences, unsilence,
+			func(s *session, _ deleted) { s.Line("Ended the silence.") }))
+}
+
+func unsilence(s *session, typed string) (deleted, error) {
+	silences, err := everything(func(paging wire.Paging) (wire.Page[events.Silence], error) { return pageOf(op.ListSilences)(s, paging) })
+	if err != nil {
+		return deleted{}, err
+	}
+	silence, err := edit.Pick(silences, typed, "silence", s.suggest("alert silences"), func(s events.Silence) (string, string) { return string(s.ID), string(s.ID) })
+	if err != nil {
+		return deleted{}, err
+	}
+	_, err = client.Do(s.ctx, s.api.Operations, op.Unsilence, op.Path{Project: s.project, Silence: silence.ID}, op.None{})
+	return deleted{[]string{string(silence.ID)}}, err
 }
 
 func printSinks(p *display.Printer, sinks []wire.Sink) {
-	table := p.Table("SINK", "GETS", "PENDING", "LAST DELIVERY")
+	table := p.Table("SINK", "GETS", "PENDING", "LAST ATTEMPT")
 	for _, sink := range sinks {
 		table.Row(sink.Name, sink.Words(), sink.Pending, sink.AnsweredAt)
 	}
@@ -60,7 +72,7 @@ func printSinks(p *display.Printer, sinks []wire.Sink) {
 func printSilences(p *display.Printer, silences []events.Silence) {
 	table := p.Table("ID", "COVERS", "UNTIL", "BY", "REASON")
 	for _, silence := range silences {
-		table.Row(string(silence.ID), silence.Words(), silence.Until, silence.CreatedBy, silence.Reason)
+		table.Row(words.ShortID(silence.ID), silence.Words(), silence.Until, silence.CreatedBy, silence.Reason)
 	}
 	table.Print()
 }
@@ -168,7 +180,7 @@ They are still recorded, and still show in belfry status. Those that stand when 
 		}
 		return s.Result(silence, func() {
 			s.Line("Silenced %s until %s.", silence.Words(), s.When(silence.Until.Round(time.Second)))
-			s.Hint("End it early with `%s`.", s.suggest("alert unsilence %s", silence.ID))
+			s.Hint("End it early with `%s`.", s.suggest("alert unsilence %s", words.ShortID(silence.ID)))
 		})
 	})
 }
