@@ -2,6 +2,7 @@ package projections
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/belfry/belfry/events"
@@ -17,6 +18,12 @@ func (s *State) renameSchedule(p *Project, at time.Time, e *events.ScheduleRenam
 		s.indexTrigger(schedule, false)
 		p.schedules.Delete(e.From)
 		schedule.Name, schedule.UpdatedAt = own(e.Schedule), at
+		for i, alert := range schedule.Watched().Alerts {
+			// Needs you and reminders repeat the message, which starts with the name.
+			if rest, named := strings.CutPrefix(alert.Message, string(e.From)+" "); named {
+				schedule.Watch.Alerts[i].Message = string(schedule.Name) + " " + rest
+			}
+		}
 		s.adoptSchedule(p, schedule)
 		for _, run := range schedule.Runs() {
 			s.touch(run)

@@ -36,8 +36,12 @@ It leaves alone a file that was edited here, and keeps the comments of one that 
 		if err := s.Result(report, func() { s.Text("", report.Text()) }); err != nil || len(report.Conflicts) == 0 {
 			return err
 		}
+		preview := "push " + args[0] + " --dry-run"
+		if vars, _ := s.cmd.Flags().GetStringArray("vars"); len(vars) > 0 {
+			preview += " --vars " + vars[0]
+		}
 		return fmt.Errorf("%s: `%s` shows the differences; push to keep yours, or pull with --force to take the server's",
-			words.Count(len(report.Conflicts), "conflict"), s.suggest("push %s --dry-run", args[0]))
+			words.Count(len(report.Conflicts), "conflict"), s.suggest("%s", preview))
 	})
 	addVarsFlag(cmd, &options.Vars)
 	cmd.Flags().BoolVar(&options.Force, "force", false, "overwrite files that were edited here")

@@ -26,7 +26,9 @@ func scheduleRenameCommand() *cobra.Command {
 			if schedule.Trigger.Kind == trigger.Webhook {
 				s.Note("Its webhook is now at /hooks/%s/%s; tell the sender.", s.project, schedule.Name)
 			}
-			s.Hint("If a host keeps %s.env for it in an env_dir, rename that file too.", args[0])
+			if kind := schedule.Target.Kind; kind != events.TargetPing && kind != events.TargetProfile {
+				s.Hint("If a host keeps %s.env for it in an env_dir, rename that file too.", args[0])
+			}
 		})
 	})
 }

@@ -67,6 +67,9 @@ func (t *inquiry) edits(name events.ScheduleName, before events.Entry, limit int
 		switch e := entry.Event.(type) {
 		case *events.ScheduleUpdated:
 			old = was(subject, "schedule.created", "schedule.updated")
+			if spec := specOf(old); spec != nil {
+				spec.Name = e.Spec.Name // A rename is an edit of its own.
+			}
 			if def := t.definitionAt(name, entry.Commit-1); def != nil && specOf(old) != nil && commitOf(def.defined) != 0 {
 				specOf(old).Enabled = def.paused == nil
 			}

@@ -148,7 +148,7 @@ func (p *Plan) planSaves(remote map[events.ItemKey]*stored, options PlanOptions)
 			planned.Action, change.Was, planned.item = Publish, s.Version, s.effect(f.Item)
 		}
 		if s != nil && differs {
-			planned.Action, planned.Reverts = Update, p.base.version(key) != "" && !s.unchangedSince(p.base.version(key))
+			planned.Action, planned.Reverts = Update, s.editedSince(p.base)
 			planned.Fields, planned.Diff = events.DiffItems(s.asFile, planned.item)
 		}
 		if endpoint := f.Item.Endpoint; endpoint != nil && s != nil && s.Endpoint.Published {

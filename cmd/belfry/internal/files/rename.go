@@ -82,7 +82,7 @@ func movedFiles(c *Checkout, remote map[events.ItemKey]*stored) map[events.ItemK
 
 // renamed is the stored schedule as it will be under its file's name. Version stays that of the old name.
 func (s *stored) renamed(f *File) *stored {
-	draft, next := *s.Schedule, &stored{StoredItem: s.StoredItem, renamedFrom: s.Schedule.Name}
+	draft, next := *s.Schedule, &stored{StoredItem: s.StoredItem, renamedFrom: s.Schedule.Name, unrenamed: s}
 	draft.Name = f.Item.Schedule.Name
 	next.Item = events.Item{Schedule: &draft}
 	next.asFile, next.fileVersion = next.Item, next.Item.Version()

@@ -77,6 +77,8 @@ type stored struct {
 	switchedVersion events.Digest
 	// renamedFrom is its name on the server, if the plan gives it another.
 	renamedFrom events.ScheduleName
+	// unrenamed is then the schedule under that name.
+	unrenamed *stored
 }
 
 func indexExport(export events.Export, c *Checkout) (map[events.ItemKey]*stored, error) {
@@ -122,6 +124,13 @@ func withEnabled(schedule events.Item, enabled bool) events.Item {
 // unchangedSince reports whether the server's copy still has a version, apart from a pause.
 func (s *stored) unchangedSince(version events.Digest) bool {
 	return version != "" && (version == s.fileVersion || version == s.switchedVersion)
+}
+
+// editedSince reports whether the server's copy is known to have changed since the last pull or push.
+func (s *stored) editedSince(base synced) bool {
+	s = cmp.Or(s.unrenamed, s)
+	version := base.version(s.Key())
+	return version != "" && !s.unchangedSince(version)
 }
 
 // effect is what the server would hold after saving a file's item. Saving can neither
