@@ -70,6 +70,9 @@ func eventsCommand() *cobra.Command {
 		return q.Result(entries, func() {
 			if len(entries) == 0 {
 				q.Note("No events match.")
+				if filter().Since.IsZero() {
+					q.Hint("Those that only a server's archive still has are found with --since.")
+				}
 			} else if more {
 				q.Hint("These are the latest %d; --limit shows more, and `belfry audit export` all.", limit)
 			}

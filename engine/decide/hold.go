@@ -42,8 +42,8 @@ func (c ReleaseFiring) decide(e *Engine) (Done, error) {
 		return Done{}, nil
 	}
 	if silent := Unreconciled(e.state); hold != nil && hold.Reason == events.HoldRestore && len(silent) > 0 && !c.Force {
-		return Done{}, events.Problemf(events.Conflict, "", "%d hosts, such as %s, have not said what they started since the backup", len(silent), silent[0]).
-			Try("wait for them to connect, or force the release at the risk of repeating their work elsewhere")
+		return Done{}, events.Problemf(events.Conflict, "", "host %s has not said what it started since the backup (%d in all)", silent[0], len(silent)).
+			Try("wait until each has connected, or force the release at the risk of repeating that work elsewhere")
 	}
 	e.emit(&events.FiringReleased{About: events.About{By: e.by}, Reset: c.Reset})
 	for _, name := range slices.Sorted(maps.Keys(e.state.Projects)) {

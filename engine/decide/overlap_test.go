@@ -261,7 +261,7 @@ func TestRestoreRepeatsNothingThatAHostStarted(t *testing.T) {
 	w.deliver(w.lead(decide.Term{Restored: true}))
 	birch.offers(`"profiles":[{"name":"job"}]`)
 	w.needs(projections.NeedFiringHeld)
-	refused(w, decide.ReleaseFiring{}, events.Conflict, "have not said")
+	refused(w, decide.ReleaseFiring{}, events.Conflict, "has not said")
 	epoch := ash.last.Recall.Epoch
 	ash.reports(hostproto.Report{Dispatch: ash.started[0].ID, Recalled: true, Ended: exited(0)}, hostproto.Report{Reconciled: epoch})
 	birch.reports(hostproto.Report{Reconciled: epoch})

@@ -22,8 +22,13 @@ func Stats(p *display.Printer, stats wire.Stats) {
 	}
 	table, rows := tableBy("SCHEDULE"), stats.SchedulesTotal
 	if len(stats.Buckets) > 0 {
-		table, rows = tableBy("FROM"), len(stats.Buckets)
-		for _, bucket := range stats.Buckets {
+		// "4h ago" is a moment more than four hours before the server's now, which begins one more stretch.
+		buckets := stats.Buckets
+		if last := buckets[len(buckets)-1]; last.Runs == 0 && stats.Until.Sub(last.Start) < time.Second {
+			buckets = buckets[:len(buckets)-1]
+		}
+		table, rows = tableBy("FROM"), len(buckets)
+		for _, bucket := range buckets {
 			statsRow(table, display.Time(bucket.Start), bucket.RunStats)
 		}
 	} else {
