@@ -108,34 +108,51 @@ func (c *Card) WakeAt() time.Time {
 
 var closedAs = map[events.Status]events.CardStatus{events.Succeeded: events.CardDone, events.Failed: events.CardFailed, events.Skipped: events.CardDropped}
 
+// CardStatus is that of the card that a step has opened, or empty.
+func (r *Run) CardStatus(step *Step) events.CardStatus {
+	switch _, name := step.Work(); {
+	case name == "", step.Expanded, step.Phase == events.PhasePending, step.ruledOut(), r.Cause == events.CauseHostSchedule, r.CardID != "",
+		step.Reason == events.RunEnded && step.WaitingSince.IsZero() && step.Dispatch == "":
+		return ""
+	case step.Closed != nil:
+		return step.Closed.Status
+	case step.Phase == events.PhaseDone:
+		return closedAs[step.Status]
+	case step.Wait != nil:
+		return events.CardWaiting
+	case step.Claim != nil || step.heldByHost():
+		return events.CardHeld
+	}
+	return events.CardOpen
+}
+
+// heldByHost reports whether the step's work has begun with no board worker to claim its card.
+func (s *Step) heldByHost() bool { return s.ClaimBy.IsZero() && !s.StartedAt.IsZero() }
+
 // Card returns the card that a step has opened, or nil. It works on finished runs too.
 func (r *Run) Card(step *Step) *Card {
-	_, name := step.Work()
-	if name == "" || step.Expanded || step.Phase == events.PhasePending || step.ruledOut() || r.Cause == events.CauseHostSchedule || r.CardID != "" ||
-		step.Reason == events.RunEnded && step.WaitingSince.IsZero() && step.Dispatch == "" {
+	status := r.CardStatus(step)
+	if status == "" {
 		return nil
 	}
+	_, name := step.Work()
 	card := &Card{
-		ID: events.StepCardID(r.ID, step.ID), Order: step.Order, Project: r.Project, Status: events.CardOpen,
+		ID: events.StepCardID(r.ID, step.ID), Order: step.Order, Project: r.Project, Status: status,
 		CardSpec:  events.CardSpec{Title: r.Name() + ": " + string(step.ID), Profile: name, Repo: step.Repo},
 		CreatedAt: r.CreatedAt, CreatedBy: r.By, Claim: step.Claim, Run: r.ID, Step: step.ID, Wait: step.Wait,
 	}
-	if step.ClaimBy.IsZero() && !step.StartedAt.IsZero() {
+	if step.heldByHost() {
 		card.Claim = &events.Claim{By: step.Host.Actor(), Host: step.Host, At: step.StartedAt}
 	}
 	card.Reason, card.Message = step.Why()
 	switch {
 	case step.Closed != nil:
-		card.Status, card.ClosedAt, card.Reason, card.Message, card.Output = step.Closed.Status, step.Closed.At, "", step.Closed.Message, step.Closed.Output
+		card.ClosedAt, card.Reason, card.Message, card.Output = step.Closed.At, "", step.Closed.Message, step.Closed.Output
 		if card.Status == events.CardFailed {
 			card.Reason = events.CardWasFailed
 		}
 	case step.Phase == events.PhaseDone:
-		card.Status, card.ClosedAt, card.Output = closedAs[step.Status], step.FinishedAt, step.Output
-	case step.Wait != nil:
-		card.Status = events.CardWaiting
-	case card.Claim != nil:
-		card.Status = events.CardHeld
+		card.ClosedAt, card.Output = step.FinishedAt, step.Output
 	}
 	return card
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -35,6 +36,11 @@ func commandSubject(node events.NodeName) string { return "belfry.node.command."
 type forwarder struct {
 	node      *Node
 	answering atomic.Int32
+
+	// Answers come to inbox and a command's number. A subscription for each would have to be announced to every server.
+	inbox   string
+	sent    atomic.Uint64
+	waiting sync.Map // a reply subject's chan *nats.Msg
 }
 
 type forwarded struct {
@@ -131,12 +137,10 @@ func (f *forwarder) send(ctx context.Context, leader *leadership, command forwar
 		return nil, err
 	}
 	n, replies := f.node, make(chan *nats.Msg, maxParts)
-	inbox, err := n.config.Conn.ChanSubscribe(n.config.Conn.NewInbox(), replies)
-	if err != nil {
-		return nil, errNotLeading
-	}
-	defer inbox.Unsubscribe() //nolint:errcheck // It fails only on a closed connection.
-	if sendParts(n.config.Conn, commandSubject(leader.node), inbox.Subject, encoded) != nil {
+	inbox := f.inbox + strconv.FormatUint(f.sent.Add(1), 10)
+	f.waiting.Store(inbox, replies)
+	defer f.waiting.Delete(inbox)
+	if sendParts(n.config.Conn, commandSubject(leader.node), inbox, encoded) != nil {
 		return nil, errNotLeading
 	}
 	var reply assembly
@@ -173,7 +177,19 @@ func (f *forwarder) send(ctx context.Context, leader *leadership, command forwar
 	return a.Result, a.err()
 }
 
+func (f *forwarder) takeReply(m *nats.Msg) {
+	if replies, waits := f.waiting.Load(m.Subject); waits {
+		select {
+		case replies.(chan *nats.Msg) <- m:
+		default: // The sender finds that a part is missing.
+		}
+	}
+}
+
 func (f *forwarder) serve() error {
+	if err := subscribe(f.node.life, f.node.config.Conn, f.inbox+"*", f.takeReply); err != nil {
+		return err
+	}
 	arriving := map[string]*assembly{}
 	return subscribe(f.node.life, f.node.config.Conn, commandSubject(f.node.config.Name), func(m *nats.Msg) {
 		for reply, stale := range arriving {

@@ -185,7 +185,7 @@ func (n *Node) open() (err error) {
 	n.replica = newReplica(files, n.Keyring, n.secrets, n.readers)
 	n.peers = newPeers(n)
 	n.loop = newLoop(n)
-	n.barriers, n.forwarder = &barriers{ask: n.lastStored}, &forwarder{node: n}
+	n.barriers, n.forwarder = &barriers{ask: n.lastStored}, &forwarder{node: n, inbox: c.Conn.NewInbox() + "."}
 	n.snapshots = &snapshotter{node: n, saving: semaphore.NewWeighted(1)}
 	n.peers.hearLeader(reached.LedAt)
 
@@ -209,7 +209,7 @@ func (n *Node) open() (err error) {
 		return err
 	}
 	n.spawn("send heartbeats", n.peers.sendHeartbeats)
-	return errors.Join(n.peers.listen(n.life), n.forwarder.serve(), diagnosis{n}.serve())
+	return errors.Join(n.forwarder.serve(), n.peers.listen(n.life), diagnosis{n}.serve())
 }
 
 // Eraser removes the bytes of erased runs.

@@ -37,9 +37,7 @@ func (c class) overlaps(other class) bool { return c&other != 0 }
 func classOf(run *projections.Run) class {
 	c := statusClass[run.Status]
 	for _, step := range run.Steps {
-		if card := run.Card(step); card != nil {
-			c |= cardClass[card.Status]
-		}
+		c |= cardClass[run.CardStatus(step)]
 	}
 	return c
 }
