@@ -125,15 +125,20 @@ func (b Bulk) Shed(ctx context.Context, project events.ProjectName, size int64) 
 	if err != nil {
 		return 0, err
 	}
-	seqs, shed, err := b.oldest(ctx, filter, size, info.State.LastSeq)
-	if err != nil || len(seqs) == 0 {
+	old, err := b.oldest(ctx, filter, size, info.State.LastSeq)
+	switch {
+	case err != nil || len(old.seqs) == 0:
 		return 0, err
+	case old.areLarge() && !info.Config.DenyDelete:
+		return old.bytes, b.Delete(ctx, old.seqs)
+	case old.later == 0:
+		return old.bytes, b.stream.purge(ctx, old.seqs[len(old.seqs)-1]+1, jetstream.WithPurgeSubject(filter))
 	}
-	// To purge a subject, NATS loads every block that has it, also past the last message to go. That pays only for many small messages.
-	if !areLarge(seqs, shed) || info.Config.DenyDelete {
-		return shed, b.stream.purge(ctx, seqs[len(seqs)-1]+1, jetstream.WithPurgeSubject(filter))
-	}
-	return shed, b.Delete(ctx, seqs)
+	// Given a sequence, NATS would load every later block that has the subject too. Given a count it stops
+	// at the last message to go, though one more goes for each that has arrived since they were counted.
+	return old.bytes, b.stream.manage(ctx, func(ctx context.Context, handle jetstream.Stream) error {
+		return handle.Purge(ctx, jetstream.WithPurgeSubject(filter), jetstream.WithPurgeKeep(old.later))
+	})
 }
 
 // Delete drops messages one by one.
@@ -149,27 +154,34 @@ func (b Bulk) Delete(ctx context.Context, seqs []uint64) error {
 	})
 }
 
-// areLarge reports whether messages that take so many bytes are shed one by one.
-func areLarge(seqs []uint64, bytes int64) bool { return bytes >= int64(len(seqs))*(8<<10) }
+// oldMessages are the first that match a filter. later counts the others that do.
+type oldMessages struct {
+	seqs  []uint64
+	bytes int64
+	later uint64
+}
+
+// areLarge reports whether they are shed one by one.
+func (o oldMessages) areLarge() bool { return o.bytes >= int64(len(o.seqs))*(8<<10) }
 
 // oldest lists the first messages that match the filter and come before end, until they take size bytes.
 // Large ones come a batch at a time, since NATS loads every block to read a subject from anywhere but its start.
-func (b Bulk) oldest(ctx context.Context, filter string, size int64, end uint64) (seqs []uint64, taken int64, _ error) {
+func (b Bulk) oldest(ctx context.Context, filter string, size int64, end uint64) (old oldMessages, _ error) {
 	from := b.stream
 	from.batchBytes = 4 * smallBatchBytes
-	for next := uint64(1); ; next = seqs[len(seqs)-1] + 1 {
+	for next := uint64(1); ; next = old.seqs[len(old.seqs)-1] + 1 {
 		batch, err := from.get(ctx, fmt.Sprintf(`"seq":%d,"next_by_subj":%q`, next, filter), readBatchMessages)
 		if err != nil || len(batch) == 0 {
-			return seqs, taken, err
+			return old, err
 		}
 		for _, m := range batch {
-			if taken >= size || m.seq >= end {
-				return seqs, taken, nil
+			if old.bytes >= size || m.seq >= end {
+				return old, nil
 			}
-			seqs, taken = append(seqs, m.seq), taken+int64(len(m.data)+len(filter)+recordOverhead)
+			old = oldMessages{append(old.seqs, m.seq), old.bytes + int64(len(m.data)+len(filter)+recordOverhead), m.later}
 		}
-		if areLarge(seqs, taken) {
-			return seqs, taken, nil
+		if old.areLarge() {
+			return old, nil
 		}
 	}
 }

@@ -41,3 +41,33 @@ func TestOutputOfTheFirstReleaseIsReadAndShedBesideNewOutput(t *testing.T) {
 		t.Errorf("after shedding: %v", err)
 	}
 }
+
+func TestSheddingSmallMessagesTakesOnlyAProjectsOldest(t *testing.T) {
+	ctx := t.Context()
+	embedded := must(broker.Start(ctx, broker.Config{Name: "ash", Dir: t.TempDir(), Log: slog.New(slog.DiscardHandler)}))
+	defer embedded.Stop()
+	conn := must(embedded.Connect())
+	defer conn.Close()
+	output := must(must(Open(ctx, conn, 1)).OpenOutput(ctx))
+	const each = 2 * readBatchMessages
+	for n := range each {
+		// The last is light's, since a stream's last message is never shed.
+		for _, project := range []events.ProjectName{"heavy", "light"} {
+			must(output.Append(ctx, Record{Project: project, Chunks: []hostproto.LogChunk{{Data: []byte{byte(n)}}}}))
+		}
+	}
+	size := must(output.Shed(ctx, "heavy", 1))
+	for _, round := range []struct{ shed, left int64 }{{readBatchMessages + 9, readBatchMessages - 10}, {each, 0}} {
+		must(output.Shed(ctx, "heavy", round.shed*size))
+		kept := map[events.ProjectName]int64{}
+		for record, err := range output.Between(ctx, 0, 2*each) {
+			if err != nil || record.Project == "heavy" && int64(record.Seq) <= 2*(each-round.left) {
+				t.Fatalf("record %d is kept: %v", record.Seq, err)
+			}
+			kept[record.Project]++
+		}
+		if kept["heavy"] != round.left || kept["light"] != each {
+			t.Fatalf("%v are kept, want %d of heavy's and all of light's", kept, round.left)
+		}
+	}
+}

@@ -42,6 +42,8 @@ type stored struct {
 	seq uint64
 	// data is packed, except as between yields it: a whole batch could unpack to many times its size.
 	data []byte
+	// later counts the messages after it that the request matched. It is zero if NATS did not say.
+	later uint64
 }
 
 // manage makes a request about the stream, until it is answered.
@@ -148,7 +150,8 @@ func (s stream) get(ctx context.Context, start string, limit int) (batch []store
 			if err != nil {
 				return fmt.Errorf("read %s: %w", s.name, err)
 			}
-			batch = append(batch, stored{at, reply.Data})
+			later, _ := strconv.ParseUint(reply.Header.Get("Nats-Num-Pending"), 10, 64)
+			batch = append(batch, stored{at, reply.Data, later})
 		}
 		return nil
 	})
@@ -205,8 +208,8 @@ func (s stream) between(ctx context.Context, after, last uint64) iter.Seq2[store
 				return
 			}
 			for _, m := range batch {
-				after = m.seq
-				if after > last || !yield(stored{m.seq, Unpack(m.data)}, nil) {
+				after, m.data = m.seq, Unpack(m.data)
+				if after > last || !yield(m, nil) {
 					return
 				}
 			}
