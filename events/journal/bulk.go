@@ -25,6 +25,8 @@ type Bulk struct {
 	prefix string
 	// unsorted, if set, is the one subject on which an earlier release stored every project's messages.
 	unsorted string
+	// unsized says that no subject gives a size, so that all messages are taken to be of the average one.
+	unsized bool
 	// limit stands in for the stream's own limit on bytes, if it has none.
 	limit int64
 }
@@ -82,13 +84,18 @@ func (b Bulk) usageOf(info *jetstream.StreamInfo) Usage {
 	return Usage{int64(info.State.Bytes), cmp.Or(max(info.Config.MaxBytes, 0), b.limit), map[events.ProjectName]int64{}}
 }
 
+func (b Bulk) countSubjects(ctx context.Context, filter string) (info *jetstream.StreamInfo, err error) {
+	err = b.stream.manage(ctx, func(ctx context.Context, handle jetstream.Stream) (err error) {
+		info, err = handle.Info(ctx, jetstream.WithSubjectFilter(filter))
+		return err
+	})
+	return info, err
+}
+
 // Usage measures the stream by project.
 func (b Bulk) Usage(ctx context.Context) (Usage, error) {
-	var info *jetstream.StreamInfo
-	if err := b.stream.manage(ctx, func(ctx context.Context, handle jetstream.Stream) (err error) {
-		info, err = handle.Info(ctx, jetstream.WithSubjectFilter(">"))
-		return err
-	}); err != nil {
+	info, err := b.countSubjects(ctx, ">")
+	if err != nil {
 		return Usage{}, err
 	}
 	usage := b.usageOf(info)
@@ -121,9 +128,12 @@ func (b Bulk) Shed(ctx context.Context, project events.ProjectName, size int64) 
 	if project != "" {
 		filter = b.prefix + "." + string(project) + ".>"
 	}
-	info, err := b.stream.info(ctx)
-	if err != nil {
+	info, err := b.countSubjects(ctx, filter)
+	if err != nil || len(info.State.Subjects) == 0 {
 		return 0, err
+	}
+	if b.unsized {
+		return b.shedByCount(ctx, filter, size, info.State)
 	}
 	old, err := b.oldest(ctx, filter, size, info.State.LastSeq)
 	switch {
@@ -131,13 +141,30 @@ func (b Bulk) Shed(ctx context.Context, project events.ProjectName, size int64) 
 		return 0, err
 	case old.areLarge() && !info.Config.DenyDelete:
 		return old.bytes, b.Delete(ctx, old.seqs)
-	case old.later == 0:
-		return old.bytes, b.stream.purge(ctx, old.seqs[len(old.seqs)-1]+1, jetstream.WithPurgeSubject(filter))
+	}
+	return old.bytes, b.keepLatest(ctx, filter, old.later, old.seqs[len(old.seqs)-1]+1)
+}
+
+// shedByCount reads no message, which would cost about as much as storing it did.
+func (b Bulk) shedByCount(ctx context.Context, filter string, size int64, state jetstream.StreamState) (int64, error) {
+	var held uint64
+	for _, count := range state.Subjects {
+		held += count
+	}
+	average := state.Bytes / state.Msgs
+	count := min(held-1, (uint64(size)+average-1)/average)
+	return int64(count * average), b.keepLatest(ctx, filter, held-count, state.LastSeq)
+}
+
+// keepLatest drops all but so many of the messages that match the filter. To keep none, it drops those before end.
+func (b Bulk) keepLatest(ctx context.Context, filter string, count, end uint64) error {
+	if count == 0 {
+		return b.stream.purge(ctx, end, jetstream.WithPurgeSubject(filter))
 	}
 	// Given a sequence, NATS would load every later block that has the subject too. Given a count it stops
 	// at the last message to go, though one more goes for each that has arrived since they were counted.
-	return old.bytes, b.stream.manage(ctx, func(ctx context.Context, handle jetstream.Stream) error {
-		return handle.Purge(ctx, jetstream.WithPurgeSubject(filter), jetstream.WithPurgeKeep(old.later))
+	return b.stream.manage(ctx, func(ctx context.Context, handle jetstream.Stream) error {
+		return handle.Purge(ctx, jetstream.WithPurgeSubject(filter), jetstream.WithPurgeKeep(count))
 	})
 }
 

@@ -42,7 +42,7 @@ type Feed struct {
 
 // FeedBulk is the feed's stream, which exists once a leader has opened the feed.
 func (j *Journal) FeedBulk() Bulk {
-	return Bulk{stream: j.stream.sibling(FeedStream), prefix: "belfry.events"}
+	return Bulk{stream: j.stream.sibling(FeedStream), prefix: "belfry.events", unsized: true}
 }
 
 // OpenFeed finds or creates the feed on subjects. The subject of each event comes from subject.
