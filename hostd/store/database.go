@@ -48,7 +48,8 @@ func openDatabase(dir string, log *slog.Logger) (*database, error) {
 	options := &pebble.Options{
 		FormatMajorVersion: pebble.FormatTableFormatV6,
 		// Ids are random, so each compaction rewrites the level below. Fewer and larger ones cost less.
-		L0CompactionThreshold: 8,
+		L0CompactionThreshold: 16,
+		LBaseMaxBytes:         16 << 20,
 		L0StopWritesThreshold: 64,
 		DisableTableStats:     true,
 		FS:                    vfs.OnDiskFull(vfs.Default, d.awaitRoom),

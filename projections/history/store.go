@@ -71,7 +71,8 @@ func (h *History) openStore() (*pebble.DB, error) {
 		MemTableSize: 8 << 20,
 		CacheSize:    48 << 20,
 		// Ids are random, so each compaction rewrites the level below. Fewer and larger ones cost less.
-		L0CompactionThreshold: 8,
+		L0CompactionThreshold: 16,
+		LBaseMaxBytes:         16 << 20,
 		L0StopWritesThreshold: 64,
 		DisableTableStats:     true,
 		FS:                    vfs.OnDiskFull(vfs.Default, h.awaitRoom),
