@@ -95,10 +95,8 @@ func hostsJoinCommand() *cobra.Command {
 	}, func(s *session, joined wire.JoinedHost) {
 		s.Hint("Paste this on %s. It holds the host's token, which is not shown again.", joined.ID)
 		s.Line("%s", joined.Command())
-		if joined.ExternalNATS {
-			s.Hint("Your NATS does not know that token. If it needs a login, set BELFRY_NATS_CREDS there, or in place of --server, BELFRY_SERVER with USER:PASSWORD@ in the address.")
-		} else if joined.OnlyLoopback() {
-			s.Hint("That address works on the server's own machine alone. For another, the server's --nats must not be loopback, and --server must name it as that machine knows it.")
+		if caveat := joined.Caveat(); caveat != "" {
+			s.Hint("%s", caveat)
 		}
 	})
 	cmd.Aliases = []string{"add"}

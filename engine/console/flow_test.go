@@ -265,6 +265,7 @@ func publishJoinAndAddACard(b *tab) {
 	b.fill("id", "db1")
 	b.press("#join", "Issue its token")
 	b.see("#result", "belfry host join --id db1 --server "+b.NATS)
+	b.see("#result", "own machine alone")
 	b.see("#list", "db1")
 }
 

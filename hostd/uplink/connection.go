@@ -149,7 +149,7 @@ func (d *Dialer) Dial(ctx context.Context, host events.HostID, on Handlers) (*na
 		if d.ownLogin && (errors.Is(err, nats.ErrAuthorization) || errors.Is(err, nats.ErrPermissionViolation)) {
 			err = fmt.Errorf("%w; this host's NATS user must be able to publish %s and subscribe to %s", err, hostproto.MessageSubject(host), hostproto.OrderSubject(host))
 		} else if errors.Is(err, nats.ErrAuthorization) {
-			err = fmt.Errorf("%w; it may be revoked, or another server's. `belfry hosts join %s --rejoin` gives a new one", ErrTokenRefused, host)
+			err = fmt.Errorf("%w; it may be revoked, or another server's. `belfry hosts join %s --rejoin` gives a new one. A NATS that Belfry does not run needs a login of its own instead", ErrTokenRefused, host)
 		} else if errors.Is(err, nats.ErrPermissionViolation) {
 			err = fmt.Errorf("the token is not host %s's; the id in the host's file must be the one that it was joined under, or `belfry hosts join %[1]s --rejoin` gives a token for this id", host)
 		}

@@ -84,7 +84,7 @@ func (v View) WriteLog(ctx context.Context, w io.Writer, project events.ProjectN
 // pausePerStep slows the follower of a large run, since each round copies the run under the state's lock.
 const pausePerStep = 50 * time.Microsecond
 
-const notKept = "[belfry: %d bytes of output are not kept: they expired, or were shed for lack of room]"
+const notKept = "[belfry: %d bytes of output are not kept: they expired, were shed for lack of room, or were left behind by a restore]"
 
 // source is one dispatch, and how far its output has been written.
 type source struct {

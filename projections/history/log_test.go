@@ -32,7 +32,7 @@ func TestALogHasEachByteOnceAndOnlyFromItsOwnHost(t *testing.T) {
 	w.print("db1", k.Dispatch, 2, "e\ntwo")
 	w.print("db1", k.Dispatch, 17, "three\n")
 	w.commit(k.end(events.Succeeded, 30)...)
-	const want = "one\ntwo\n[belfry: 10 bytes of output are not kept: they expired, or were shed for lack of room]\nthree\n[belfry: 7 bytes of output are not kept: they expired, or were shed for lack of room]\n"
+	const want = "one\ntwo\n[belfry: 10 bytes of output are not kept: they expired, were shed for lack of room, or were left behind by a restore]\nthree\n[belfry: 7 bytes of output are not kept: they expired, were shed for lack of room, or were left behind by a restore]\n"
 	if got := w.log(k.Run, LogOptions{}); got != want {
 		t.Errorf("the log is %q", got)
 	}

@@ -213,7 +213,8 @@ type usage struct {
 	known bool
 	at    time.Time
 	// PSS divides each shared page among the processes that map it, and private leaves such pages out.
-	pssMiB, privateMiB float64
+	// Anonymous also leaves out the program's file, whose pages the kernel can take back.
+	pssMiB, privateMiB, anonymousMiB float64
 	cpuSecs            float64
 }
 
@@ -227,6 +228,7 @@ func (r *rig) usage() usage {
 	return usage{
 		known: err == nil && statErr == nil, at: time.Now(), cpuSecs: stat.CPUTime(),
 		pssMiB: float64(memory.Pss) / (1 << 20), privateMiB: float64(memory.PrivateClean+memory.PrivateDirty) / (1 << 20),
+		anonymousMiB: float64(memory.Anonymous) / (1 << 20),
 	}
 }
 

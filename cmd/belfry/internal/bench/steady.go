@@ -33,6 +33,7 @@ func Idle(ctx context.Context, r *rig) error {
 	}
 	if after := r.usage(); after.known {
 		r.figures.addMemory("", after)
+		r.figures.add("anonymous_mib", after.anonymousMiB)
 		r.figures.add("cpu_percent_of_a_core", 100*(after.cpuSecs-before.cpuSecs)/time.Since(began).Seconds())
 	}
 	return nil
