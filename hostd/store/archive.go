@@ -35,12 +35,12 @@ func (s *Store) archive(batch *pebble.Batch, entries []*ledger.Entry) error {
 		if err := cmp.Or(badEntry, badID); err != nil {
 			return err
 		}
-		s.summary = summary{s.summary.Bytes + size, timing.Later(s.summary.LastDue, entry.Due)}
+		s.summary, s.oldest = summary{s.summary.Bytes + size, timing.Later(s.summary.LastDue, entry.Due)}, min(s.oldest, active)
 	}
 	if s.summary.Bytes > maxArchiveBytes {
 		// Damage among the oldest entries must not stop checkpoints. Pebble has logged it.
-		_ = s.db.scan(entryKey, 0, func(key, value []byte) (bool, error) {
-			s.summary.Bytes -= int64(len(value))
+		_ = s.db.scan(entryKey, s.oldest, func(key, value []byte) (bool, error) {
+			s.summary.Bytes, s.oldest = s.summary.Bytes-int64(len(value)), numberIn(key)
 			id := key[len(numberedKey(entryKey, 0)):]
 			return s.summary.Bytes > maxArchiveBytes, cmp.Or(batch.Delete(key, nil), batch.Delete(append([]byte{idKey}, id...), nil))
 		})

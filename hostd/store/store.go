@@ -45,6 +45,8 @@ type Store struct {
 	unsaved []ledger.Record
 	next    int64 // the number of the next commit
 	summary summary
+	// oldest is a Unix time before which nothing is archived. A scan from earlier would step over every deleted entry.
+	oldest int64
 
 	logSize, checkpointSize int64
 }

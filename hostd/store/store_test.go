@@ -42,6 +42,7 @@ func open(t testing.TB, dir string) *Store {
 func (s *Store) crash(t *testing.T) {
 	t.Helper()
 	saved := t.TempDir()
+	s.db.TestOnlyWaitForCleaning() // Pebble deletes old files in the background.
 	must(t, os.CopyFS(saved, os.DirFS(s.db.dir)))
 	must(t, s.db.Close())
 	s.db.failure = ErrFailed
