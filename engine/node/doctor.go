@@ -138,13 +138,11 @@ func (n diagnosis) checkJournal(ctx context.Context) []doctor.Check {
 		leader = doctor.Fail(doctor.Leader, "a write would not succeed: %v", err)
 	}
 	info, err := n.journal.Info(ctx)
-	var behind []string
-	for _, replica := range info.Peers {
-		if !replica.Current {
-			behind = append(behind, replica.Name)
-		}
+	behind := info.Behind()
+	if info.Replicas > 1 && len(behind) == 0 {
+		behind = n.journal.Lagging(ctx)
 	}
-	replicas := doctor.Pass(doctor.Replicas, "all %d replicas of the journal are current", info.Replicas)
+	replicas := doctor.Pass(doctor.Replicas, "all %d replicas of the journal, output and files are current", info.Replicas)
 	switch {
 	case err != nil:
 		replicas = doctor.Fail(doctor.Replicas, "most of the journal's replicas are out of reach").

@@ -17,7 +17,6 @@ import (
 
 	"github.com/belfry/belfry/engine/auth"
 	"github.com/belfry/belfry/engine/decide"
-	"github.com/belfry/belfry/engine/doctor"
 	"github.com/belfry/belfry/engine/node"
 	"github.com/belfry/belfry/engine/server"
 	"github.com/belfry/belfry/engine/server/servertest"
@@ -44,9 +43,7 @@ func restart(t *testing.T, s running, change func(*server.Config)) running {
 	config.HTTP = "127.0.0.1:0"
 	change(&config)
 	s = servertest.StartAll(t, []server.Config{config})[0]
-	timingtest.Eventually(t, "every replica is current", func() bool {
-		return !slices.ContainsFunc(s.Node.Diagnose(t.Context()), func(c doctor.Check) bool { return c.Topic == doctor.Replicas && c.Verdict != doctor.OK })
-	})
+	s.AwaitReplicas(t)
 	return s
 }
 
@@ -89,6 +86,9 @@ func TestAnyMemberTakesWritesAndEveryMemberReadsThem(t *testing.T) {
 	other := servers[(lost+1)%3]
 	timingtest.Eventually(t, "Needs you names the lost member", func() bool { return needs(other, node.NeedServerDown) })
 	fire(t, other, "without")
+	timingtest.Eventually(t, "its replica of the output is named", func() bool {
+		return slices.Contains(other.Node.Journal().Lagging(t.Context()), string(servers[lost].Config.Name)+" for "+journal.OutputStream)
+	})
 	replaced := restart(t, servers[lost], func(c *server.Config) { c.Dir = t.TempDir() })
 	fire(t, replaced, "after")
 	if run := finishedRun(t, replaced, "before"); logOf(t, replaced, run) != "hello\n" || len(host.received()) != 3 {
@@ -129,9 +129,7 @@ func TestOneServerBecomesThreeAndTheLastOfThreeBecomesOne(t *testing.T) {
 	}
 	do(t, servers[0], decide.CreateProject{Name: "clustered"})
 	survivor := servers[1]
-	timingtest.Eventually(t, "every replica has it", func() bool {
-		return !slices.ContainsFunc(must(survivor.Node.Journal().Info(t.Context())).Peers, func(r journal.Replica) bool { return !r.Current })
-	})
+	survivor.AwaitReplicas(t)
 	for _, s := range servers {
 		check(s.Stop())
 	}

@@ -86,8 +86,35 @@ type Replica struct {
 }
 
 // Info's Last is at or past every commit acknowledged before the call.
-func (j *Journal) Info(ctx context.Context) (Info, error) {
-	raw, err := j.stream.info(ctx)
+func (j *Journal) Info(ctx context.Context) (Info, error) { return j.stream.describe(ctx) }
+
+// Lagging names the replicas that are not current, of the streams beside the journal that runs wait for.
+// NATS elects each stream's leader apart, and a replica that is still empty does not count toward its quorum.
+func (j *Journal) Lagging(ctx context.Context) (replicas []string) {
+	for _, name := range []string{OutputStream, FilesStream} {
+		info, err := j.stream.sibling(name).existing().describe(ctx)
+		if err != nil {
+			replicas = append(replicas, "most of "+name)
+		}
+		for _, replica := range info.Behind() {
+			replicas = append(replicas, replica+" for "+name)
+		}
+	}
+	return replicas
+}
+
+// Behind names the replicas that are not current.
+func (i Info) Behind() (names []string) {
+	for _, replica := range i.Peers {
+		if !replica.Current {
+			names = append(names, replica.Name)
+		}
+	}
+	return names
+}
+
+func (s stream) describe(ctx context.Context) (Info, error) {
+	raw, err := s.info(ctx)
 	if err != nil {
 		return Info{}, err
 	}

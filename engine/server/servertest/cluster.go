@@ -5,11 +5,14 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"slices"
 	"sync"
 	"testing"
 
+	"github.com/belfry/belfry/engine/doctor"
 	"github.com/belfry/belfry/engine/server"
 	"github.com/belfry/belfry/events"
+	"github.com/belfry/belfry/internal/timing/timingtest"
 )
 
 var handedOut sync.Map
@@ -65,5 +68,16 @@ func StartAll(t testing.TB, configs []server.Config) []*Server {
 	if err := errors.Join(failures...); err != nil {
 		t.Fatal(err)
 	}
+	if len(servers) > 2 {
+		servers[0].AwaitReplicas(t)
+	}
 	return servers
+}
+
+// AwaitReplicas returns once the cluster can lose any member. A new member is ready before it has a copy of every stream.
+func (s *Server) AwaitReplicas(t testing.TB) {
+	t.Helper()
+	timingtest.Eventually(t, "every replica is current", func() bool {
+		return !slices.ContainsFunc(s.Node.Diagnose(t.Context()), func(c doctor.Check) bool { return c.Topic == doctor.Replicas && c.Verdict != doctor.OK })
+	})
 }
