@@ -215,7 +215,7 @@ type usage struct {
 	// PSS divides each shared page among the processes that map it, and private leaves such pages out.
 	// Anonymous also leaves out the program's file, whose pages the kernel can take back.
 	pssMiB, privateMiB, anonymousMiB float64
-	cpuSecs            float64
+	cpuSecs                          float64
 }
 
 func (r *rig) usage() usage {
