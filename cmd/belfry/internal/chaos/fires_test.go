@@ -99,12 +99,13 @@ func (c *cluster) account(r *receiver, firstDue map[events.ScheduleName]time.Tim
 	c.Run("belfry", "backup", file)
 	backup := must(journal.OpenBackup(file))
 	defer backup.Close()
-	// The feed is fenced by event numbers, so if it has the last event, it has each one once.
+	// The feed is fenced by event numbers, so if it has reached the last event, it was given each one once.
+	// It need not hold them all, since a full disk sheds it.
 	harness.Eventually(c.t, func() error {
 		return c.withJetStream(func(ctx context.Context, js jetstream.JetStream) error {
 			feed, err := js.Stream(ctx, journal.FeedStream)
-			if err == nil && feed.CachedInfo().State.Msgs < backup.Head.Events {
-				err = fmt.Errorf("the feed has %d of %d events", feed.CachedInfo().State.Msgs, backup.Head.Events)
+			if err == nil && feed.CachedInfo().State.LastSeq < backup.Head.Events {
+				err = fmt.Errorf("the feed is at event %d of %d", feed.CachedInfo().State.LastSeq, backup.Head.Events)
 			}
 			return err
 		})
