@@ -138,7 +138,7 @@ func (n diagnosis) checkJournal(ctx context.Context) []doctor.Check {
 		leader = doctor.Fail(doctor.Leader, "a write would not succeed: %v", err)
 	}
 	info, err := n.journal.Info(ctx)
-	behind := info.Behind()
+	behind := info.Behind
 	if info.Replicas > 1 && len(behind) == 0 {
 		behind = n.journal.Lagging(ctx)
 	}

@@ -71,18 +71,12 @@ func (j *Journal) config() jetstream.StreamConfig {
 
 // Info describes the journal as the leader of its stream has it.
 type Info struct {
-	First    uint64    `json:"first"` // the oldest sequence kept; above 1 once trimmed
-	Last     uint64    `json:"last"`
-	Bytes    uint64    `json:"bytes"`
-	Replicas int       `json:"replicas"`
-	Leader   string    `json:"leader,omitempty"`
-	Peers    []Replica `json:"peers,omitempty"`
-}
-
-// Replica is a copy of the journal other than the leader's.
-type Replica struct {
-	Name    string `json:"name"`
-	Current bool   `json:"current"`
+	First    uint64   `json:"first"` // the oldest sequence kept; above 1 once trimmed
+	Last     uint64   `json:"last"`
+	Bytes    uint64   `json:"bytes"`
+	Replicas int      `json:"replicas"`
+	Leader   string   `json:"leader,omitempty"`
+	Behind   []string `json:"behind,omitempty"` // the replicas that are not current
 }
 
 // Info's Last is at or past every commit acknowledged before the call.
@@ -96,21 +90,11 @@ func (j *Journal) Lagging(ctx context.Context) (replicas []string) {
 		if err != nil {
 			replicas = append(replicas, "most of "+name)
 		}
-		for _, replica := range info.Behind() {
+		for _, replica := range info.Behind {
 			replicas = append(replicas, replica+" for "+name)
 		}
 	}
 	return replicas
-}
-
-// Behind names the replicas that are not current.
-func (i Info) Behind() (names []string) {
-	for _, replica := range i.Peers {
-		if !replica.Current {
-			names = append(names, replica.Name)
-		}
-	}
-	return names
 }
 
 func (s stream) describe(ctx context.Context) (Info, error) {
@@ -122,7 +106,9 @@ func (s stream) describe(ctx context.Context) (Info, error) {
 	if raw.Cluster != nil {
 		info.Leader = raw.Cluster.Leader
 		for _, peer := range raw.Cluster.Replicas {
-			info.Peers = append(info.Peers, Replica{peer.Name, peer.Current && !peer.Offline && peer.Active < QuorumWindow})
+			if !peer.Current || peer.Offline || peer.Active >= QuorumWindow {
+				info.Behind = append(info.Behind, peer.Name)
+			}
 		}
 	}
 	return info, nil
